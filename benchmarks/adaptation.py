@@ -12,7 +12,7 @@ from drjax import mesh
 from drjax.adapters import blend, gues
 from drjax.config import loading
 from drjax.data import crop, phantom
-from drjax.graders import model
+from drjax.graders import model, storage
 from drjax.models import classifier
 from drjax.tasks import adapting, runtime
 
@@ -44,7 +44,7 @@ def _adapter_steps(config: Any, crops: np.ndarray, size: int) -> Iterator[jax.Ar
     variables = jax.jit(classifier.Classifier("resnet50").init)(key, np.zeros((1, 32, 32, 3)))
     with tempfile.TemporaryDirectory() as folder:
         spec = model.Spec("resnet50", size, crops.shape[1])
-        model.save(model.Grader(spec, variables, {}), Path(folder, "model"))
+        storage.save(model.Grader(spec, variables, {}), Path(folder, "model"))
         adapter = adapting.build(config, adapting.load_grader(folder, config.grader, None))
     state = adapter.init(key)
     while True:

@@ -1,12 +1,13 @@
 """Scores under a resampling of whole patients, for paired intervals."""
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from drjax import records
+from drjax import decision, records
 
 MIN_PATIENTS = 20  # With fewer, the intervals are too narrow.
 _NUM_RESAMPLES, _AT_ONCE = 2000, 50
@@ -40,15 +41,22 @@ def scores(graded: Graded, seed: int = 0) -> dict[str, np.ndarray]:
 
     The resamples follow from the patients and the seed, so two graders' scores are paired.
     """
-    owner = owners(graded.patients)
-    count, used = len(np.unique(owner)), graded.grades >= 0
-    known = graded.scored()
-    parts = [_weighted(*known, np.ones((1, used.sum())))]
+    known, used = graded.scored(), graded.grades >= 0
+    return resample(graded.patients, lambda times: _weighted(*known, times[:, used]), seed)
+
+
+def resample(
+    patients: np.ndarray, function: Callable[[np.ndarray], dict[str, np.ndarray]], seed: int = 0
+) -> dict[str, np.ndarray]:
+    """`function` gets how often each of the rows counts, [R, N], and gives scores [R]."""
+    owner = owners(patients)
+    count = len(np.unique(owner))
+    parts = [function(np.ones((1, len(owner))))]
     random = np.random.default_rng(seed)
     for _ in range(_NUM_RESAMPLES // _AT_ONCE):
         draws = random.integers(max(count, 1), size=(_AT_ONCE, count))
         times = np.array([np.bincount(draw, minlength=count) for draw in draws], float)
-        parts.append(_weighted(*known, times[:, owner[used]]))
+        parts.append(function(times[:, owner]))
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     if count < MIN_PATIENTS:
         for values in found.values():
@@ -87,7 +95,7 @@ def _weighted(
     areas = np.array(
         [_area(probabilities[:, a], truth == a, truth == b, weights) for a, b in pairs]
     )
-    risk = probabilities[:, records.REFERABLE_GRADE :].sum(1)
+    risk = decision.risk(probabilities)
     referable = truth >= records.REFERABLE_GRADE
     return found | {
         "auc": np.nansum(areas, 0) / np.isfinite(areas).sum(0),

@@ -1,6 +1,7 @@
 """Local paths, atomic writes and versioned JSON."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -43,6 +44,11 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def write_text(path: Path, text: str) -> None:
     # A file name need not be valid UTF-8; it is then written with escapes.
     with atomic(path) as partial:
@@ -54,14 +60,15 @@ def write_json(path: Path, content: Mapping[str, Any], version: int) -> None:
     write_text(path, json.dumps(record, indent=2, allow_nan=False) + "\n")
 
 
-def read_json(path: Path, version: int) -> dict[str, Any]:
-    """Reads what `write_json` wrote, refusing any other format version."""
+def read_json(path: Path, version: int, earliest: int | None = None) -> dict[str, Any]:
+    """Reads what `write_json` wrote, refusing any format version but `earliest` to `version`."""
     try:
         content = json.loads(path.read_bytes())
         found = content.pop("format_version")
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise errors.DrjaxError(f"{path} is damaged or was not written by drjax") from error
-    check_version(path, found, version)
+    if found not in range(earliest or version, version):
+        check_version(path, found, version)
     return content
 
 

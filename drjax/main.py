@@ -11,8 +11,9 @@ from drjax import allocator, errors, files
 
 _USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR]
        drjax prepare DATA
-       drjax predict PHOTOS... --model RUN --out grades.csv
-       drjax evaluate grades.csv --labels labels.csv --out DIR"""
+       drjax predict PHOTOS... --model RUN --out grades.csv [--report]
+       drjax evaluate grades.csv --labels labels.csv --out DIR
+       drjax export RUN --out model.onnx"""
 _EXAMPLES = """examples:
   drjax --config=configs/dgadr.py        a demo on phantom eyes, with no data or network
   drjax --config=configs/dgadr.py:cpu --config.data.root=DATA --config.data.target=idrid
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if argv is None:
         allocator.restart()
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
-    commands = {"prepare": _prepare, "predict": _predict, "evaluate": _evaluate}
+    commands = {"prepare": _prepare, "predict": _predict, "evaluate": _evaluate, "export": _export}
     try:
         if arguments[0] in commands:
             commands[arguments[0]](arguments[1:])
@@ -102,11 +103,23 @@ def _predict(arguments: list[str]) -> None:
     parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="files, or folders to search")
     parser.add_argument("--model", metavar="RUN", help="a run's folder, or its model folder")
     parser.add_argument("--out", required=True, type=files.local, help="the CSV file to write")
+    parser.add_argument(
+        "--report",
+        nargs="?",
+        const="",
+        metavar="PAGE.html",
+        help="also write a page, most urgent photographs first (default: beside the CSV file)",
+    )
     values = parser.parse_intermixed_args(arguments)
     from drjax.tasks import predict, runtime
 
     runtime.start()
-    predict.run(values.photos, values.model, values.out)
+    report = (
+        values.report
+        if values.report is None
+        else files.local(values.report or f"{values.out.parent / values.out.stem}.html")
+    )
+    predict.run(values.photos, values.model, values.out, report)
 
 
 def _evaluate(arguments: list[str]) -> None:
@@ -124,6 +137,17 @@ def _evaluate(arguments: list[str]) -> None:
     from drjax.tasks import evaluate
 
     evaluate.run(values.grades, values.labels, values.unadapted, values.out, values.columns)
+
+
+def _export(arguments: list[str]) -> None:
+    parser = _Parser(prog="drjax export", description="Write a grader as ONNX.", allow_abbrev=False)
+    parser.add_argument("model", metavar="RUN", help="a run's folder, or its model folder")
+    parser.add_argument("--out", required=True, type=files.local, help="the .onnx file to write")
+    values = parser.parse_args(arguments)
+    from drjax.tasks import export, runtime
+
+    runtime.start()
+    export.run(values.model, values.out)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import metrics
 
-from drjax import records
+from drjax import decision, records
 
 TITLES = {
     "accuracy": "Accuracy",
@@ -61,7 +61,7 @@ def _scores(
         areas = [metrics.roc_auc_score(truth[in_] == a, probabilities[in_, a]) for a, in_ in pairs]
         scores["auc"] = float(np.mean(areas))
     if _both_sides(truth) and probabilities is not None:
-        risk = probabilities[:, records.REFERABLE_GRADE :].sum(1)
+        risk = decision.risk(probabilities)
         scores["referable_auc"] = metrics.roc_auc_score(truth >= records.REFERABLE_GRADE, risk)
     return scores
 

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import optax
 
 from drjax import errors
+from drjax.models import stages
 from drjax.records import Tree
 
 _LATEST_RESTART = 0.3  # As a share of the run; Fishr restarts at step 1500 of 5000.
@@ -20,10 +21,12 @@ def make(
     warmup_fraction: float,
     hold_fraction: float = 0.0,
     restart_step: int = 0,
+    layer_decay: float = 1.0,
 ) -> optax.GradientTransformation:
     """Nesterov SGD or Adam, with decay added to the gradient, or AdamW.
 
-    `momentum` is Adam's beta 1. The rate rises, holds, and then follows the schedule.
+    `momentum` is Adam's beta 1. The rate rises, holds, and then follows the schedule. Each
+    block of the backbone has `layer_decay` times the rate of what is above it.
     """
     warmup_steps = int(warmup_fraction * num_steps)
     first = warmup_steps + int(hold_fraction * num_steps)
@@ -51,12 +54,22 @@ def make(
     return optax.chain(
         _restarting(direction, restart) if restart else direction,
         optax.scale_by_learning_rate(rate),
+        *([_by_height(layer_decay)] if layer_decay < 1 else []),
     )
 
 
 def restart_at(restart_step: int, num_steps: int) -> int:
     """The step of the restart, which comes earlier in a short run."""
     return min(restart_step, int(_LATEST_RESTART * num_steps))
+
+
+def _by_height(decay: float) -> optax.GradientTransformation:
+    def scale(updates: Tree, params: Tree) -> Tree:
+        layers = updates["backbone"]
+        factors = {name: decay**height for name, height in stages.heights(layers).items()}
+        return updates | {"backbone": {n: optax.tree.scale(factors[n], layers[n]) for n in layers}}
+
+    return optax.stateless(scale)
 
 
 def _restarting(inner: optax.GradientTransformation, step: int) -> optax.GradientTransformation:

@@ -28,6 +28,7 @@ class Batch(NamedTuple):
     valid: Any  # bool [B]; false for padding
     grade: Any = None  # int32 [B]
     domain: Any = None  # int32 [B]; an index into the sources
+    maps: Any = None  # What the frozen stages give for the plain view, if that is computed once
 
 
 class Method(NamedTuple):

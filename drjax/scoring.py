@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drjax import bootstrap, comparison, errors, metrics, records
+from drjax import bootstrap, comparison, errors, metrics, records, screening
 from drjax.data import columns, domains, grades, labels, manifest, names, tables
 
 FORMAT_VERSION = 1  # Of metrics.json
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
+_FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
 
 
 def hold_out(domain: manifest.Domain, named: columns.Named) -> manifest.Listing:
@@ -61,6 +62,7 @@ def score(
         }
         graded, used = graded | had_grade, used & had_grade
     scores = _score(true_grades[used], joined[used], predictions)
+    scores |= screening.score(_screened(truth.iloc[list(partners)], joined, predictions)[labelled])
     if before is not None:
         scores["unadapted"] = _score(true_grades[used], before[used], unadapted or predictions)
         pair = (table["grade"].to_numpy()[used] for table in (joined, before))
@@ -117,6 +119,27 @@ def _score(truth: np.ndarray, table: pd.DataFrame, path: Path) -> dict[str, Any]
     return metrics.score(truth, table["grade"].to_numpy(), _probabilities(table, path))
 
 
+def _screened(truth: pd.DataFrame, table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Without a `refer` column, a referable grade is a referral."""
+    given = table["grade"].to_numpy(int)
+    graded, refer, confidence = (
+        given >= 0,
+        given >= records.REFERABLE_GRADE,
+        np.full(len(given), np.nan),
+    )
+    if "refer" in table:
+        flags = (
+            table["refer"][graded].str.lower().str.replace(r"[.,]0*$", "", regex=True).map(_FLAGS)
+        )
+        for place in flags.index[flags.isna()]:
+            raise errors.DrjaxError(f"{path}, {place}: refer must be 1 or 0, or yes or no")
+        refer[graded] = flags.to_numpy(bool)
+    if (probabilities := _probabilities(table[graded], path)) is not None:
+        confidence[graded] = probabilities[np.arange(graded.sum()), given[graded]]
+    rows = truth[["patient", "eye"]].assign(truth=truth["grade"])
+    return rows.assign(grade=given, refer=refer, confidence=confidence).reset_index(drop=True)
+
+
 def _read_pair(
     predictions: Path, unadapted: Path | None, domain: str
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
@@ -170,7 +193,9 @@ def _read_predictions(path: Path, domain: str) -> pd.DataFrame:
     (sheet,) = sheets
     found = columns.find(list(sheet), {}, path)
     own = [tables.heading(UNADAPTED + name) for name in ("grade", *records.PROBABILITY_COLUMNS)]
-    extra = [name for name in ("domain", *records.PROBABILITY_COLUMNS, *own) if name in sheet]
+    extra = [
+        name for name in ("domain", "refer", *records.PROBABILITY_COLUMNS, *own) if name in sheet
+    ]
     errors.require(sheet[extra].shape[1] == len(extra), f"{path} repeats a heading; remove one")
     table = sheet[extra].assign(
         image=labels.image_names(sheet[found["image"]], path),

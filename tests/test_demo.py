@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import stats
 
 from drjax.data import phantom
-from drjax.graders import inspection, model
+from drjax.graders import inspection, storage
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +28,7 @@ def test_the_demo_learns_offline_and_says_that_it_is_a_demo(demo):
 
 
 def test_grad_cam_lands_on_the_lesions(demo, monkeypatch):
-    grader = model.load(demo[0])
+    grader = storage.load(demo[0])
 
     def draw():
         randoms, side = map(np.random.default_rng, range(96)), grader.spec.crop_size

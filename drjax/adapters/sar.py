@@ -9,7 +9,7 @@ import optax
 from drjax import records
 from drjax.adapters import white_box
 from drjax.graders import model
-from drjax.models import resnet
+from drjax.models import stages
 from drjax.records import Adapter, Tree
 
 _MARGIN = 0.4 * math.log(records.NUM_GRADES)
@@ -23,7 +23,7 @@ def make(grader: model.Grader, learning_rate: float) -> Adapter:
 
 
 def _adapts(path: tuple[str, ...]) -> bool:
-    return white_box.is_normalization(path) and resnet.stage_of(path[1]) < 4
+    return white_box.is_normalization(path) and stages.of(path[1]) < stages.LAST
 
 
 def _rule(problem: white_box.Problem, state: Tree) -> tuple[Tree, jax.Array]:

@@ -2,12 +2,17 @@
 
 import jax
 
+from drjax import errors
 from drjax.adapters import white_box
 from drjax.graders import model
 from drjax.records import Adapter, Tree
 
 
 def make(grader: model.Grader, learning_rate: float) -> Adapter:
+    errors.require(
+        "batch_stats" in grader.variables,
+        "the adapter statistics changes only BatchNorm, and a transformer has none; use none",
+    )
     return white_box.make(grader, _rule, _adapts, learning_rate)
 
 

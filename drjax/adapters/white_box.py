@@ -33,8 +33,7 @@ Rule = Callable[[Problem, Tree], tuple[Tree, jax.Array]]
 
 
 def is_normalization(path: tuple[str, ...]) -> bool:
-    """Convolutions have no bias, so these are the normalization layers' weights."""
-    return path[0] == "backbone" and path[-1] in ("scale", "bias")
+    return path[0] == "backbone" and path[-2].startswith(("bn", "downsample_1", "norm"))
 
 
 def entropies(logits: jax.Array) -> jax.Array:

@@ -27,6 +27,8 @@ class Policy:
 
 def plain(images: jax.Array, size: int) -> jax.Array:
     """Resizes uint8 images [B, S, S, 3] to floats [B, size, size, 3] in [0, 1]."""
+    if images.shape[1:3] == (size, size):
+        return images / 255
     return jax.image.resize(images / 255, (len(images), size, size, 3), "bilinear")
 
 

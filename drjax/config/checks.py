@@ -12,7 +12,7 @@ _RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     (
         "train.num_steps loss.focal_gamma weight_decay prior_weight guidance kl_weight "
         "optimizer.restart_step alignment_weight penalty_weight logit_weight feature_weight "
-        "contrastive_weight method.reconstruction_weight",
+        "contrastive_weight method.reconstruction_weight network.depth",
         lambda x: x >= 0,
         "0 or more",
     ),
@@ -51,12 +51,20 @@ _RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     ("gues.width gues.num_latents", lambda x: 1 <= x <= 256, "1 to 256"),
     ("gues.optimizer", lambda x: x in ("rmsprop", "sgd"), "rmsprop or sgd"),
     ("augment.hue", lambda x: 0 <= x <= 0.5, "0 to 0.5"),
-    ("augment.min_area", lambda x: 0 < x <= 1, "more than 0 and at most 1"),
+    (
+        "augment.min_area layer_decay screening.sensitivity",
+        lambda x: 0 < x <= 1,
+        "more than 0 and at most 1",
+    ),
     ("train.batch_size", lambda x: x >= 2, "2 or more"),
     ("method.num_neighbors", lambda x: x >= 1, "1 or more"),
     ("train.selection", lambda x: x in ("best", "last", "ema", "swad"), "best, last, ema or swad"),
     ("report.photographs_per_domain", lambda x: x == 0 or 20 <= x <= 2000, "0, or 20 to 2000"),
-    ("network.image_size", lambda x: 32 <= x <= 2048 and x % 4 == 0, "a multiple of 4, 32 to 2048"),
+    ("network.image_size", lambda x: 32 <= x <= 2048, "32 to 2048"),
+    ("network.pooling", lambda x: x in ("mean", "attention", "token"), "mean, attention or token"),
+    ("screening.flips", lambda x: x in ("none", "horizontal", "both"), "none, horizontal or both"),
+    ("screening.rule", lambda x: x in ("likeliest", "median"), "likeliest or median"),
+    ("screening.fundus_margin", lambda x: x == 0 or x >= 1, "0 for no check, or else 1 or more"),
     ("network.frozen_stages", lambda x: 0 <= x <= 5, "0 to 5"),
     (
         "precision",

@@ -19,7 +19,11 @@ _DEFAULTS = {
     "network": {
         "backbone": "timm/resnet50.a1_in1k",
         "image_size": 224,
+        "depth": 0,
         "frozen_stages": 0,
+        "precompute": True,
+        "pooling": "mean",
+        "store_backbone": True,
         "precision": "auto",
     },
     "augment": {
@@ -43,6 +47,7 @@ _DEFAULTS = {
         "schedule": "constant",
         "warmup_fraction": 0.0,
         "restart_step": 0,
+        "layer_decay": 1.0,
     },
     "train": {
         "batch_size": 128,
@@ -53,6 +58,14 @@ _DEFAULTS = {
         "validate_every_epochs": 5,
         "log_every_steps": 50,
         "checkpoint_every_steps": 1000,
+    },
+    "screening": {
+        "flips": "none",
+        "calibrate": False,
+        "rule": "likeliest",
+        "sensitivity": 0.9,
+        "fundus_margin": 0.0,
+        "quality_labels": "",
     },
     "report": {"photographs_per_domain": 200},
 }
@@ -89,7 +102,9 @@ _DEMO: Overlay = {
     "data.target": "rose",
     "network.backbone": "random:tiny",
     "network.image_size": 64,
+    "network.depth": 0,
     "network.frozen_stages": 0,
+    "network.store_backbone": True,
     "optimizer.learning_rate": 3e-3,
     "train.num_steps": 400,
     "train.validate_every_epochs": 5,

@@ -78,7 +78,7 @@ def _absolute(values: recipe.Overlay) -> recipe.Overlay:
 
     resolved = {}
     for key, value in values.items():
-        if key.endswith("unlabelled"):
+        if key.endswith(("unlabelled", "quality_labels")):
             resolved[key] = ",".join(map(resolve, between_commas(value)))
         elif key.endswith(("data.root", "data.synthetic", "diffusion.reuse")) and value:
             resolved[key] = (

@@ -2,7 +2,8 @@
 
 from drjax.config import grade, recipe
 
-_SHARED = "seed", "data.root", "data.target", "data.sources", "network"
+_NETWORK = "backbone", "image_size", "depth", "frozen_stages", "precision"
+_SHARED = "seed", "data.root", "data.target", "data.sources", *(f"network.{x}" for x in _NETWORK)
 _DEFAULTS = {
     "unlabelled": "",
     "method": {"temperature": 0.07, "projection_size": 128},

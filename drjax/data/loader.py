@@ -1,8 +1,8 @@
 """Shuffled batches from the cache, delivered to the devices ahead of the step."""
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import grain
 import jax
@@ -21,13 +21,18 @@ class Examples(NamedTuple):
 
 
 def batches(
-    parts: Sequence[Examples], batch_size: int, seed: int, start: int, stop: int
+    parts: Sequence[Examples],
+    batch_size: int,
+    seed: int,
+    start: int,
+    stop: int,
+    maps: Callable[[Any], np.ndarray] | None = None,
 ) -> Iterator[records.Batch]:
     """The batches of steps `start` to `stop`, drawn without replacement, epoch after epoch.
 
     A batch depends only on the seed and its step, so the step is all that a resumed run
     needs. It has `batch_size` photographs of each part, then any padding that the devices
-    need. One that ends an epoch is filled from the next.
+    need. One that ends an epoch is filled from the next. `maps` gives a batch's from its images.
     """
     count = batch_size * len(parts)
     padded = np.arange(mesh.round_up(count))
@@ -45,7 +50,11 @@ def batches(
             np.concatenate(x)[padded % count] for x in zip(*columns, strict=True)
         )
         batch = records.Batch(
-            image, padded < count, grade.astype(np.int32), domain.astype(np.int32)
+            image,
+            padded < count,
+            grade.astype(np.int32),
+            domain.astype(np.int32),
+            maps and maps(image),
         )
         return jax.device_put(batch, mesh.split())
 

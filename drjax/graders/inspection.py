@@ -8,51 +8,70 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drjax import mesh
+from drjax import mesh, records
 from drjax.augment import views
-from drjax.graders import model
-from drjax.models import classifier, resnet
+from drjax.graders import batching, model
+from drjax.models import classifier, stages
 from drjax.records import Tree
 
-_MIN_SIDE = 7  # Of a heat map: the last stage's at 224 px
+_MIN_SIDE = 7  # Of a ResNet's heat map: the last stage's at 224 px
 
 
 def features(grader: model.Grader, images: Iterable[np.ndarray]) -> np.ndarray:
-    """The backbone's pooled features [N, C] of crops."""
-    function = functools.partial(_features, grader.spec, mesh.on_cpu(), grader.variables)
-    return np.concatenate(model.each(function, images))
+    """The pooled features [N, C] of crops."""
+    spec, known = grader.spec, grader.known
+    first = known.num_stages if known else 0
+    inputs = (known([crop])[0] for crop in images) if known else images
+    function = functools.partial(_features, spec, mesh.on_cpu(), first, grader.variables)
+    return batching.join(batching.each(function, inputs, spec.architecture))
 
 
-def heat_maps(grader: model.Grader, images: Iterable[np.ndarray]) -> np.ndarray:
-    """Grad-CAM (Selvaraju et al. 2017) for each crop's predicted grade: [N, S, S] in [0, 1].
+def heat_maps(
+    grader: model.Grader, images: Iterable[np.ndarray], of_referral: bool = False
+) -> np.ndarray:
+    """Grad-CAM (Selvaraju et al. 2017) for each crop: [N, S, S] in [0, 1].
 
-    It shows what speaks for that grade against grade 0, or for grade 0 against all.
-    It uses the last stage whose maps have seven cells a side, so small inputs get an earlier one.
+    It shows what speaks for the likeliest grade against grade 0, or for grade 0 against all; or
+    else for a referable grade against the others.
     """
-    function = functools.partial(_heat_maps, grader.spec, mesh.on_cpu(), grader.variables)
-    return np.concatenate(model.each(function, images))
+    spec = grader.spec
+    function = functools.partial(_heat_maps, spec, mesh.on_cpu(), of_referral, grader.variables)
+    return batching.join(batching.each(function, images, spec.architecture))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _features(spec: model.Spec, on_cpu: bool, variables: Tree, images: Any) -> jax.Array:
-    view = views.plain(images, spec.image_size)
-    return jnp.asarray(model.network(variables, spec, on_cpu).apply(variables, view)[1])
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _features(spec: model.Spec, on_cpu: bool, first: int, variables: Tree, x: Any) -> jax.Array:
+    x = x if first else classifier.normalize(views.plain(x, spec.image_size))
+    return model.network(variables, spec, on_cpu).bind(variables).from_stage(x, first)[1]
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _heat_maps(spec: model.Spec, on_cpu: bool, variables: Tree, images: Any) -> jax.Array:
-    network = model.network(variables, spec, on_cpu).bind(variables)
-    last = max(n for n in resnet.STAGES if spec.image_size >= _MIN_SIDE * 2 ** (n + 1))
+def _num_stages_below(spec: model.Spec) -> int:
+    if isinstance(spec.architecture, str):
+        return 1 + max(n for n in stages.ALL if spec.image_size >= _MIN_SIDE * 2 ** (n + 1))
+    # A head on the class token alone has no gradient for the last patches.
+    return stages.LAST if spec.pooling == "token" else len(stages.ALL)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def _heat_maps(
+    spec: model.Spec, on_cpu: bool, of_referral: bool, variables: Tree, images: Any
+) -> jax.Array:
+    network, below = model.network(variables, spec, on_cpu).bind(variables), _num_stages_below(spec)
     view = classifier.normalize(views.plain(images, spec.image_size))
-    maps = network.maps(view, resnet.STAGES[: last + 1])
+    maps = network.maps(view, stages.ALL[:below])
 
     def evidence(maps: jax.Array) -> jax.Array:
-        logits, _ = network.read_out(network.maps(maps, resnet.STAGES[last + 1 :]))
+        logits, _ = network.from_stage(maps, below)
+        if of_referral:
+            milder, referable = jnp.split(logits, [records.REFERABLE_GRADE], 1)
+            return jnp.sum(jax.nn.logsumexp(referable, 1) - jax.nn.logsumexp(milder, 1))
         # Against all grades, a middle one's evidence would be the places without lesions.
         against = jnp.where(logits.argmax(1) > 0, logits[:, 0], logits.mean(1))
         return jnp.sum(logits.max(1) - against)
 
-    weights = jax.grad(evidence)(maps).mean((1, 2), keepdims=True)
-    heat = jax.nn.relu(jnp.sum(weights * maps, -1))
-    heat = jax.image.resize(heat, images.shape[:3], "bilinear")
+    weights = network.cells(jax.grad(evidence)(maps)).mean((1, 2), keepdims=True)
+    heat = jnp.sum(weights * network.cells(maps), -1)
+    if not isinstance(spec.architecture, str):  # Unlike a rectified map, tokens have no zero.
+        heat -= heat.mean((1, 2), keepdims=True)
+    heat = jax.image.resize(jax.nn.relu(heat), images.shape[:3], "bilinear")
     return heat / jnp.maximum(heat.max((1, 2), keepdims=True), 1e-12)

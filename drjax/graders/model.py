@@ -1,30 +1,42 @@
-"""A trained grader, and its folder: `model.safetensors` and `model.json`."""
+"""A trained grader: the one definition of what it answers for a crop."""
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Iterable
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from flax import traverse_util
 
-from drjax import errors, files, mesh, records
+from drjax import decision, mesh, records
 from drjax.augment import views
-from drjax.models import classifier, resnet, weights
+from drjax.graders import batching, memo
+from drjax.models import classifier, stages
+from drjax.records import Tree
 
-FORMAT_VERSION = 1
-WEIGHTS = "model.safetensors"
-_IMAGES_PER_DEVICE = 16
+CHECKS = "checks"  # The collection of variables that holds those of `drjax.calibration`
+FUNDUS, QUALITY = "fundus", "quality"
+# The axes of a batch to reverse, for each view
+FLIPS: dict[str, list[tuple[int, ...]]] = {
+    "none": [()],
+    "horizontal": [(), (2,)],
+    "both": [(), (2,), (1,), (1, 2)],
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    architecture: str
+    architecture: classifier.Architecture
     image_size: int  # The network's input
     crop_size: int  # The square to which a photograph is cropped first
+    pooling: str = "mean"
+    flips: str = "none"  # The mirror images over which the logits are averaged
+
+
+class Answers(NamedTuple):
+    probabilities: Any  # [N, 5]
+    checks: dict[str, Any]  # For each check that the grader has, scores [N] that fail above 0
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,81 +44,81 @@ class Grader:
     """Grades in float32 whatever the training precision, so that all devices agree."""
 
     spec: Spec
-    variables: records.Tree = dataclasses.field(repr=False)
+    variables: Tree = dataclasses.field(repr=False)
     origin: dict[str, Any]  # How it was trained, and on which domains
+    decides: decision.Decision = dataclasses.field(default_factory=decision.Decision)
+    known: memo.Memo | None = None  # In a run, what the frozen stages give
 
     def __call__(self, images: Any) -> jax.Array:
         """Probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
-        return _probabilities(self.variables, images, self.spec, mesh.on_cpu())
+        return _answer(self.spec, mesh.on_cpu(), 0, self.variables, images).probabilities
 
-    def grade_all(self, images: Iterable[np.ndarray]) -> np.ndarray:
-        """Probabilities [N, 5] for any number of crops, in batches of one compiled shape."""
-        return np.concatenate([np.empty((0, records.NUM_GRADES), np.float32), *each(self, images)])
+    def answer(self, crops: Iterable[np.ndarray]) -> Answers:
+        """For any number of crops."""
+        nothing = {name: np.empty(0) for name in self.variables.get(CHECKS, ())}
+        empty = Answers(np.empty((0, records.NUM_GRADES), np.float32), nothing)
+        return batching.join([empty, *self._each(_answer, crops)])
+
+    def grade_all(self, crops: Iterable[np.ndarray]) -> np.ndarray:
+        return self.answer(crops).probabilities
+
+    def measure(self, crops: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The logits [N, 5], and the features [N, C] that the checks read."""
+        return batching.join(self._each(_measure, crops))
+
+    def _each(self, function: Callable[..., Tree], crops: Iterable[np.ndarray]) -> list[Tree]:
+        first, flips = self.known.num_stages if self.known else 0, FLIPS[self.spec.flips]
+        if known := self.known:
+            crops = (known([np.flip(crop[None], axes)[0] for axes in flips]) for crop in crops)
+        bound = functools.partial(function, self.spec, mesh.on_cpu(), first, self.variables)
+        return batching.each(bound, crops, self.spec.architecture)
 
 
-def each(function: Callable[[Any], jax.Array], images: Iterable[np.ndarray]) -> list[np.ndarray]:
-    """The results of a function of a batch, batch by batch, without those of the padding."""
-    size = _IMAGES_PER_DEVICE * jax.device_count()
-    stream = iter(images)
-    results: list[tuple[Any, int]] = []
-    while batch := list(itertools.islice(stream, size)):
-        padded = np.stack(batch + batch[-1:] * (size - len(batch)))
-        results.append((function(jax.device_put(padded, mesh.split())), len(batch)))
-        # Keeps one batch in flight, and no more.
-        results[-2:-1] = [(np.asarray(values), count) for values, count in results[-2:-1]]
-    return [np.asarray(values)[:count] for values, count in results]
+def network(variables: Tree, spec: Spec, on_cpu: bool) -> classifier.Classifier:
+    has_encoder = classifier.ENCODER in variables["params"]
+    return classifier.Classifier(spec.architecture, "float32", on_cpu, has_encoder, spec.pooling)
 
 
 def logits(
-    variables: records.Tree, images: Any, spec: Spec, on_cpu: bool, valid: jax.Array | None = None
+    variables: Tree, images: Any, spec: Spec, on_cpu: bool, valid: jax.Array | None = None
 ) -> jax.Array:
     """Given `valid`, BatchNorm uses the statistics of those images in place of the stored ones."""
-    view = views.plain(images, spec.image_size)
-    apply = network(variables, spec, on_cpu).apply
-    (found, _), _ = apply(variables, view, valid is not None, valid, mutable="batch_stats")
-    return found
+    return _forward(spec, on_cpu, 0, variables, images, valid)[0]
 
 
-def network(variables: records.Tree, spec: Spec, on_cpu: bool) -> classifier.Classifier:
-    has_encoder = classifier.ENCODER in variables["params"]
-    return classifier.Classifier(spec.architecture, on_cpu=on_cpu, has_encoder=has_encoder)
+def answer(spec: Spec, on_cpu: bool, first: int, variables: Tree, inputs: Any) -> Answers:
+    """For crops, or if `first` is not 0, for the maps [B, flips, ...] of the stages before it."""
+    found, features = _forward(spec, on_cpu, first, variables, inputs)
+    checks = {
+        name: jnp.sum(features * check["kernel"], 1) + check["bias"]
+        for name, check in variables.get(CHECKS, {}).items()
+    }
+    return Answers(jax.nn.softmax(found), checks)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _probabilities(variables: records.Tree, images: Any, spec: Spec, on_cpu: bool) -> jax.Array:
-    return jax.nn.softmax(logits(variables, images, spec, on_cpu))
-
-
-def save(grader: Grader, folder: Path) -> None:
-    """Writes a new folder, which appears only when whole."""
-    tensors = traverse_util.flatten_dict(grader.variables, sep="/")
-    description = {**dataclasses.asdict(grader.spec), "origin": grader.origin}
-    with files.atomic(folder) as partial:
-        files.write_json(partial / "model.json", description, FORMAT_VERSION)
-        weights.write_tensors(partial / WEIGHTS, tensors)
-
-
-def locate(path: Path) -> Path:
-    return path / "model" if (path / "model").is_dir() else path
-
-
-def load(path: Path) -> Grader:
-    """Opens a model's folder, or a run's folder that holds one."""
-    folder = locate(path)
-    errors.require(
-        (folder / "model.json").is_file() and (folder / WEIGHTS).is_file(),
-        f"there is no model in {path}; give the folder of a finished run, or its model folder",
+def _forward(
+    spec: Spec,
+    on_cpu: bool,
+    first: int,
+    variables: Tree,
+    inputs: Any,
+    valid: jax.Array | None = None,
+) -> tuple[jax.Array, jax.Array]:
+    own, flips = (
+        network(variables, spec, on_cpu).bind(variables, mutable="batch_stats"),
+        FLIPS[spec.flips],
     )
-    description = files.read_json(folder / "model.json", FORMAT_VERSION)
-    damaged = f"the model in {folder} is damaged; copy it again from its run"
-    names = [field.name for field in dataclasses.fields(Spec)]
-    errors.require({"origin", *names} <= set(description), damaged)
-    spec = Spec(*(description[name] for name in names))
-    if spec.architecture not in resnet.ARCHITECTURES:
-        raise errors.unknown("architecture", spec.architecture, resnet.ARCHITECTURES)
-    tensors = weights.read_tensors(folder / WEIGHTS)
-    variables = traverse_util.unflatten_dict(tensors, sep="/")
-    has_encoder = classifier.ENCODER in variables.get("params", {})
-    expected = classifier.variable_shapes(spec.architecture, has_encoder)
-    errors.require(jax.tree.map(np.shape, variables) == jax.tree.map(np.shape, expected), damaged)
-    return Grader(spec, jax.device_put(variables, mesh.replicated()), description["origin"])
+    if first:
+        starts = [inputs[:, number] for number in range(len(flips))]
+    else:
+        view = classifier.normalize(views.plain(inputs, spec.image_size))
+        starts = [jnp.flip(view, axes) if axes else view for axes in flips]
+    maps = [own.maps(x, stages.ALL[first:], valid is not None, valid) for x in starts]
+    features = own.summary(maps[0])
+    length = jnp.sqrt(jnp.sum(features * features, 1, keepdims=True))
+    found = [own.read_out(x)[0] for x in maps]
+    return sum(found[1:], found[0]) / len(found), features / jnp.maximum(length, 1e-12)
+
+
+_answer = jax.jit(answer, static_argnums=(0, 1, 2))
+_measure = jax.jit(_forward, static_argnums=(0, 1, 2))

@@ -1,15 +1,24 @@
 """A grader in an ONNX file, run by ONNX Runtime."""
 
+import json
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from drjax import errors
+from drjax import errors, files
 
+FORMAT_VERSION = 1  # Of the record in a file that drjax exported
+RECORD, PROBABILITIES = "drjax", "probabilities"
 _TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8"}
+
+
+class Opened(NamedTuple):
+    function: Callable[[np.ndarray], np.ndarray]
+    image_size: int
+    record: dict[str, Any]  # Empty unless drjax exported the file
 
 
 def load(
@@ -21,12 +30,19 @@ def load(
     mean: Sequence[float],
     std: Sequence[float],
     output: str,
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A float input gets `(pixels / 255 * pixel_range - mean) / std`; a uint8 one, the pixels."""
-    session = _open(path)
-    inputs, outputs = session.get_inputs(), [entry.name for entry in session.get_outputs()]
+) -> Opened:
+    """A float input gets `(pixels / 255 * pixel_range - mean) / std`; a uint8 one, the pixels.
+
+    A file that drjax exported describes itself, and the settings are not used.
+    """
+    opened = session(path)
+    inputs, outputs = opened.get_inputs(), [entry.name for entry in opened.get_outputs()]
     errors.require(len(inputs) == 1, f"{path} has {len(inputs)} inputs; it must take only images")
     (entry,) = inputs
+    record = json.loads(opened.get_modelmeta().custom_metadata_map.get(RECORD, "{}"))
+    if record:
+        files.check_version(path, record.get("format_version"), FORMAT_VERSION)
+        image_size, layout, output = entry.shape[1], "NHWC", PROBABILITIES
     errors.require(
         entry.type in (*_TYPES, "tensor(uint8)"), f"{path} takes {entry.type}, not floats or uint8"
     )
@@ -52,16 +68,20 @@ def load(
         size = fixed[0] or len(images)
         filled = np.resize(images, (len(images) + -len(images) % size, *images.shape[1:]))
         answers = [
-            session.run([output or outputs[0]], {entry.name: batch.transpose(order)})[0]
+            opened.run([output or outputs[0]], {entry.name: batch.transpose(order)})[0]
             for batch in np.split(filled, len(filled) // size)
         ]
         return np.concatenate(answers)[: len(images)]
 
-    return grade
+    return Opened(grade, image_size, record)
 
 
-def _open(path: Path) -> Any:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or the import alone reports to its makers.
+def silence_runtime() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or its import alone reports to its makers.
+
+
+def session(path: Path) -> Any:
+    silence_runtime()
     try:
         import onnxruntime
     except ImportError as error:

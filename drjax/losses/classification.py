@@ -26,6 +26,18 @@ def focal(logits: ArrayLike, grades: ArrayLike, *, gamma: float = 2.0) -> jax.Ar
     return jnp.mean(miss**gamma * losses)
 
 
+def ordinal(logits: jax.Array, grades: jax.Array) -> jax.Array:
+    """The batch mean of four binary cross-entropies: is the grade at least 1, 2, 3 and 4?
+
+    A miss by three grades is wrong three times. The true probabilities still minimize it.
+    """
+    levels = jnp.arange(logits.shape[-1])
+    is_above = levels >= levels[1:, None]
+    is_true_side = is_above == (grades[:, None] >= levels[1:])[..., None]
+    logs = jax.nn.log_softmax(logits.astype(jnp.float32))[:, None]
+    return -jax.nn.logsumexp(jnp.where(is_true_side, logs, -jnp.inf), -1).sum(1).mean()
+
+
 def domain_grade_weights(grade_counts: np.ndarray, domain_sizes: np.ndarray) -> np.ndarray:
     """The weights [domains, 5] of DG-ADR's supplement, section 8.
 

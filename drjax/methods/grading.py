@@ -47,8 +47,11 @@ class Setup(network.Setup):
         images: jax.Array | None = None,
     ) -> Outputs:
         """The network in training mode, on `images` or else on a random view of the batch."""
+        first = 0
+        if images is None and batch.maps is not None:
+            images, first = batch.maps, self.frozen_stages
         images = self.view(batch, key) if images is None else images
-        logits, features, carry = self.run(params, frozen, carry, images, batch.valid)
+        logits, features, carry = self.run(params, frozen, carry, images, batch.valid, first)
         accuracy = jnp.mean(logits.argmax(-1) == batch.grade)
         return Outputs(logits, features, carry, {"accuracy": accuracy})
 
@@ -81,7 +84,15 @@ def grade_loss(
         losses = classification.cross_entropies(logits, batch.grade)
         return jnp.mean(jnp.asarray(weights)[batch.domain, batch.grade] * losses)
 
-    choices = {"focal": focal, "cross_entropy": plain, "weighted_cross_entropy": weighted}
+    def ordinal(logits: jax.Array, batch: Batch) -> jax.Array:
+        return classification.ordinal(logits, batch.grade)
+
+    choices = {
+        "focal": focal,
+        "ordinal": ordinal,
+        "cross_entropy": plain,
+        "weighted_cross_entropy": weighted,
+    }
     if name not in choices:
         raise errors.unknown("loss.name", name, choices)
     return choices[name]

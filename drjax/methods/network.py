@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from drjax.augment import views
-from drjax.models import classifier, resnet
+from drjax.models import classifier, stages
 from drjax.records import Batch, Tree
 
 
@@ -35,27 +35,39 @@ class Setup:
 
         fresh = start(key, self.pretrained)
         layers = fresh["params"]["backbone"]
-        names = [name for name in layers if resnet.stage_of(name) < self.frozen_stages]
+        names = [name for name in layers if stages.of(name) < self.frozen_stages]
         frozen = {name: layers.pop(name) for name in names}
-        return fresh["params"], frozen, {"batch_stats": fresh["batch_stats"]}
+        return fresh["params"], frozen, {"batch_stats": fresh.get("batch_stats", {})}
 
     def view(self, batch: Batch, key: jax.Array) -> jax.Array:
         """A random view of each image: [B, S, S, 3] in [0, 1]."""
         return views.random(key, batch.image, self.image_size, self.policy)
 
     def run(
-        self, params: Tree, frozen: Tree, carry: Tree, images: jax.Array, valid: jax.Array
+        self,
+        params: Tree,
+        frozen: Tree,
+        carry: Tree,
+        x: jax.Array,
+        valid: jax.Array,
+        first: int = 0,
     ) -> tuple[jax.Array, jax.Array, Tree]:
-        """Logits, features and the new carry, in training mode."""
+        """Logits, features and the new carry, in training mode.
+
+        `x` is images in [0, 1], or if `first` is not 0, what the stages before it give.
+        """
         (logits, features), statistics = self.network.apply(
-            variables(params, frozen, carry), images, True, valid, mutable=["batch_stats"]
+            variables(params, frozen, carry),
+            *(x if first else classifier.normalize(x), first, True, valid),
+            method="from_stage",
+            mutable=["batch_stats"],
         )
         return logits, features, {**carry, **statistics}
 
 
 def variables(params: Tree, frozen: Tree, carry: Tree) -> Tree:
     """Joins a method's three trees into the classifier's variables."""
-    own = {name: params[name] for name in ("head", classifier.ENCODER) if name in params}
+    own = {name: params[name] for name in classifier.ABOVE_BACKBONE if name in params}
     return {
         "params": {"backbone": {**frozen, **params["backbone"]}, **own},
         "batch_stats": carry["batch_stats"],

@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 
 from drjax import records
-from drjax.models import resnet
+from drjax.models import resnet, stages, vit
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 ENCODER = "latent_encoder"  # Among the weights, it marks a classifier that has one.
+ABOVE_BACKBONE = ("attention", ENCODER, "head")
+
+Architecture = str | vit.Architecture  # A ResNet has a name.
 
 
 class LatentEncoder(nn.Module):
@@ -24,39 +27,79 @@ class LatentEncoder(nn.Module):
         return _dense(256)(x), _dense(256)(x)
 
 
+class Attention(nn.Module):
+    """Pools a map by learned weights (Ilse et al. 2018), as a mean would drown a small lesion."""
+
+    width: int = 64
+    num_heads: int = 4
+
+    @nn.compact
+    def __call__(self, cells: jax.Array) -> jax.Array:
+        _, rows, columns, channels = cells.shape
+        hidden = nn.relu(_dense(self.width)(cells.reshape(-1, rows * columns, channels)))
+        shares = nn.softmax(_dense(self.num_heads)(hidden).swapaxes(1, 2))
+        pooled = jnp.matmul(shares, hidden, precision="highest")
+        return pooled.reshape(-1, self.num_heads * self.width)
+
+
 class Classifier(nn.Module):
     """Maps images [B, H, W, 3] in [0, 1] to float32 logits [B, 5] and pooled features [B, C]."""
 
-    architecture: str
+    architecture: Architecture
     dtype: str = "float32"  # Of the backbone's activations; weights are always float32.
     on_cpu: bool = False
     has_encoder: bool = False  # Whether the head reads the latent mean in place of the features
+    pooling: str = "mean"  # Or `attention`, or for a transformer `token`
 
     def setup(self) -> None:
-        self.backbone = resnet.ResNet(self.architecture, self.on_cpu)
+        own = self.architecture
+        self.backbone = (
+            resnet.ResNet(own, self.on_cpu) if isinstance(own, str) else vit.Transformer(own)
+        )
+        self.attention = Attention()
         self.latent_encoder = LatentEncoder()
         self.head = _dense(records.NUM_GRADES)
 
     def __call__(
         self, images: jax.Array, train: bool = False, valid: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
-        return self.read_out(self.maps(normalize(images), resnet.STAGES, train, valid))
+        return self.from_stage(normalize(images), 0, train, valid)
+
+    def from_stage(
+        self, x: jax.Array, first: int, train: bool = False, valid: jax.Array | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """Logits and features from what the stages before `first` give."""
+        return self.read_out(self.maps(x, stages.ALL[first:], train, valid))
 
     def maps(
         self,
         x: jax.Array,
-        stages: Sequence[int],
+        chosen: Sequence[int],
         train: bool = False,
         valid: jax.Array | None = None,
     ) -> jax.Array:
-        """Takes normalized images, or an earlier stage's maps, through some of the backbone."""
-        valid = jnp.ones(len(x), bool) if valid is None else valid
+        """Takes normalized images, or an earlier stage's maps, through the `chosen` stages."""
+        valid = jnp.ones(x.shape[0], bool) if valid is None else valid
         # Left to itself, an accelerator rounds the operands of a float32 product.
         with jax.default_matmul_precision("highest" if self.dtype == "float32" else None):
-            return self.backbone(x.astype(self.dtype), train, valid, stages)
+            return self.backbone(x.astype(self.dtype), train, valid, chosen)
+
+    def cells(self, maps: jax.Array) -> jax.Array:
+        """The part of the maps that has a place in the image: [B, H, W, C]."""
+        return maps if isinstance(self.architecture, str) else vit.patches(maps, self.architecture)
+
+    def summary(self, maps: jax.Array) -> jax.Array:
+        """The mean of the cells, after a transformer's class token."""
+        mean = self.cells(maps).mean((1, 2), dtype=jnp.float32)
+        return (
+            mean if isinstance(self.architecture, str) else jnp.concatenate([maps[:, 0], mean], 1)
+        )
 
     def read_out(self, maps: jax.Array) -> tuple[jax.Array, jax.Array]:
-        features = maps.mean((1, 2), dtype=jnp.float32)
+        features = maps[:, 0].astype(jnp.float32) if self.pooling == "token" else self.summary(maps)
+        if self.pooling == "attention":
+            attended = self.attention(self.cells(maps).astype(jnp.float32))
+            features = jnp.concatenate([features, attended], 1)
         code = self.latent_encoder(features)[0] if self.has_encoder else features
         return self.head(code), features
 
@@ -70,7 +113,9 @@ def normalize(images: jax.Array) -> jax.Array:
     return (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)
 
 
-def variable_shapes(architecture: str, has_encoder: bool = False) -> records.Tree:
+def variable_shapes(
+    architecture: Architecture, has_encoder: bool = False, pooling: str = "mean"
+) -> records.Tree:
     """The tree of a classifier's variables, with shapes in place of values."""
-    init = Classifier(architecture, has_encoder=has_encoder).init
+    init = Classifier(architecture, has_encoder=has_encoder, pooling=pooling).init
     return jax.eval_shape(lambda: init(jax.random.key(0), jnp.zeros((1, 32, 32, 3))))

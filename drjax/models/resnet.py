@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax.models import cpu
+from drjax.models import cpu, stages
 
 
 class Architecture(NamedTuple):
@@ -22,12 +22,6 @@ ARCHITECTURES = {
     "resnet50": Architecture((3, 4, 6, 3), bottleneck=True),
     "tiny": Architecture((1, 1, 1, 1), bottleneck=False, width=16),  # For the demo and tests.
 }
-STAGES = range(5)  # The stem, and the four stages of blocks
-
-
-def stage_of(layer: str) -> int:
-    """The stage of a top-level layer: 0 for the stem, and 3 for `layer3_1`."""
-    return int(layer[len("layer")]) if layer.startswith("layer") else 0
 
 
 class Conv(nn.Module):
@@ -117,22 +111,22 @@ class ResNet(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: jax.Array, train: bool, valid: jax.Array, stages: Sequence[int] = STAGES
+        self, x: jax.Array, train: bool, valid: jax.Array, chosen: Sequence[int] = stages.ALL
     ) -> jax.Array:
-        """With only some `stages`, `x` is what the stage before them gives."""
+        """With only some stages `chosen`, `x` is what the stage before them gives."""
         depths, bottleneck, width = ARCHITECTURES[self.architecture]
-        if 0 in stages:
+        if 0 in chosen:
             x = Conv(width, 7, 2, self.on_cpu, name="conv1")(x)
             x = BatchNorm(name="bn1")(x, train, valid)
             # ReLU commutes with the maximum, and has a quarter of the work after it.
-            if self.on_cpu:
-                x = nn.relu(cpu.max_pool(x))
-            else:
-                x = nn.relu(nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))))
+            x = nn.relu(self.pool(x))
         for stage, depth in enumerate(depths, 1):
-            for i in range(depth if stage in stages else 0):
+            for i in range(depth if stage in chosen else 0):
                 stride = 2 if stage > 1 and i == 0 else 1
                 name = f"layer{stage}_{i}"
                 block = Block(width * 2 ** (stage - 1), stride, bottleneck, self.on_cpu, name=name)
                 x = block(x, train, valid)
         return x
+
+    def pool(self, x: jax.Array) -> jax.Array:
+        return cpu.max_pool(x) if self.on_cpu else nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))

@@ -1,5 +1,6 @@
-"""Pretrained backbones from timm or torchvision safetensors, with every tensor accounted for."""
+"""Pretrained backbones from safetensors files, with every tensor accounted for."""
 
+import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,50 +9,53 @@ from typing import Any, NamedTuple
 import huggingface_hub
 import numpy as np
 import safetensors.numpy
-from flax import traverse_util
 
 from drjax import errors, files, records
-from drjax.models import classifier, resnet
+from drjax.models import classifier, resnet, resnet_weights, vit, vit_weights
 
 BACKBONE = "backbone.safetensors"  # In the folder of a pretraining run
 RECORD = "drjax"  # The prefix of what drjax keeps in a file beside the weights
 _RANDOM = "random:"
 _FILE_NAME = "model.safetensors"
-_TORCH_NAMES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
+# The JSON files that describe a transformer, by its layout
+_SETTINGS = {
+    vit_weights.TIMM_MARK: ("config.json",),
+    vit_weights.TRANSFORMERS_MARK: ("config.json", "preprocessor_config.json"),
 }
+_STORED_SETTINGS = {"num_attention_heads": "num_heads", "layer_norm_eps": "epsilon"}
 
 
 class Backbone(NamedTuple):
-    architecture: str
-    variables: records.Tree  # `params` and `batch_stats`; empty for a random start
+    architecture: classifier.Architecture
+    variables: records.Tree  # `params` and any `batch_stats`; empty for a random start
     dropped: tuple[str, ...] = ()  # Tensors of the file that are no part of the backbone
     path: Path | None = None
 
 
-def load(name: str) -> Backbone:
-    """Loads a hub name, a safetensors file, a folder with one, or `random:<architecture>`."""
-    if name.startswith(_RANDOM):
-        choices = [_RANDOM + architecture for architecture in resnet.ARCHITECTURES]
-        if name not in choices:
-            raise errors.unknown("backbone", name, choices)
-        return Backbone(name.removeprefix(_RANDOM), {})
-    path = _locate(name)
-    tensors = {key: x for key, x in read_tensors(path).items() if not key.startswith(f"{RECORD}.")}
-    return _convert(tensors, name)._replace(path=path)
+def load(name: str, depth: int = 0) -> Backbone:
+    """Loads a hub name, a safetensors file, a folder with one, or `random:<architecture>`.
+
+    Unless `depth` is 0, a transformer keeps only so many blocks.
+    """
+    backbone = _random(name) if name.startswith(_RANDOM) else _pretrained(name, depth)
+    errors.require(
+        not depth or getattr(backbone.architecture, "depth", None) == depth,
+        f"network.depth shortens a pretrained transformer, and {name} is none; set it to 0",
+    )
+    return backbone
 
 
-def to_tensors(variables: records.Tree) -> dict[str, np.ndarray]:
+def to_tensors(
+    variables: records.Tree, architecture: classifier.Architecture
+) -> dict[str, np.ndarray]:
     """The backbone among a classifier's variables, under the names and in the layout of timm."""
-    return {
-        _torch_name(layers, leaf): np.transpose(x, (3, 2, 0, 1)) if x.ndim == 4 else x
-        for (_, part, *layers, leaf), x in traverse_util.flatten_dict(variables).items()
-        if part == "backbone"
+    if isinstance(architecture, str):
+        return resnet_weights.to_tensors(variables)
+    stored = {
+        f"{RECORD}.{key}": np.array([getattr(architecture, field)])
+        for key, field in _STORED_SETTINGS.items()
     }
+    return vit_weights.to_tensors(variables["params"]["backbone"], architecture) | stored
 
 
 def is_hub_name(name: str) -> bool:
@@ -76,7 +80,49 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
         raise errors.DrjaxError(message) from error
 
 
-def _locate(name: str) -> Path:
+def _random(name: str) -> Backbone:
+    known: dict[str, classifier.Architecture] = {x: x for x in resnet.ARCHITECTURES}
+    known |= vit.ARCHITECTURES
+    if name.removeprefix(_RANDOM) not in known:
+        raise errors.unknown("backbone", name, [_RANDOM + choice for choice in known])
+    return Backbone(known[name.removeprefix(_RANDOM)], {})
+
+
+def _pretrained(name: str, depth: int) -> Backbone:
+    local = _local(name)
+    path = local or _download(name, _FILE_NAME)
+    tensors = read_tensors(path)
+    stored = {key: tensors.pop(key) for key in list(tensors) if key.startswith(f"{RECORD}.")}
+    marks = (resnet_weights.MARK, *_SETTINGS)
+    found = [(key.removesuffix(x), x) for key in tensors for x in marks if key.endswith(x)]
+    errors.require(
+        len(found) == 1,
+        f"{name} holds {len(found)} ResNets or transformers with the names of timm, torchvision "
+        "or transformers; it must hold one",
+    )
+    ((prefix, mark),) = found
+    architecture: classifier.Architecture
+    if mark in _SETTINGS:
+        beside = [path.with_name(x) if local else _download(name, x) for x in _SETTINGS[mark]]
+        settings = {key: x for file in beside if file.exists() for key, x in _json(file).items()}
+        settings |= {
+            key.removeprefix(f"{RECORD}."): x[0] for key, x in stored.items() if x.size == 1
+        }
+        architecture, variables = vit_weights.take(tensors, prefix, name, settings, depth)
+    else:
+        architecture, variables = resnet_weights.take(tensors, prefix, name)
+    return Backbone(architecture, variables, tuple(sorted(tensors)), path)
+
+
+def _json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise errors.DrjaxError(f"{path} is not a JSON object; mend it or remove it") from error
+
+
+def _local(name: str) -> Path | None:
+    """None for a name on the hub."""
     path = files.local(name)
     for candidate in (path, path / _FILE_NAME, path / BACKBONE, path / "simclr" / BACKBONE):
         if candidate.is_file():
@@ -86,50 +132,17 @@ def _locate(name: str) -> Path:
         f"no weights at {path}; set network.backbone to a safetensors file, a finished SimCLR run, "
         "or a hub name such as timm/resnet50.a1_in1k",
     )
+    return None
+
+
+def _download(name: str, file: str) -> Path:
+    # A file that is already here is used without a word to the hub, which may be out of reach.
+    if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, file), str):
+        return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(name, _FILE_NAME))
+        return Path(huggingface_hub.hf_hub_download(name, file))
     except (OSError, ValueError) as error:
         raise errors.DrjaxError(
-            f"cannot fetch {name} from the Hugging Face hub ({type(error).__name__}); check the "
-            "name and the network, or set network.backbone to a local safetensors file"
+            f"cannot fetch {name} from the Hugging Face hub ({file}: {type(error).__name__}); "
+            "check the name and the network, or set network.backbone to a local safetensors file"
         ) from error
-
-
-def _torch_name(layers: list[str], leaf: str) -> str:
-    return ".".join([*layers, ""]).replace("_", ".") + _TORCH_NAMES[leaf]
-
-
-def _convert(tensors: dict[str, np.ndarray], name: str) -> Backbone:
-    first = "layer1.0.conv1.weight"
-    prefixes = [key.removesuffix(first) for key in tensors if key.endswith(first)]
-    errors.require(
-        len(prefixes) == 1,
-        f"{name} holds {len(prefixes)} ResNets with timm or torchvision names; it must hold one",
-    )
-    prefix = prefixes[0]
-    architecture = "resnet50" if f"{prefix}layer1.0.conv3.weight" in tensors else "resnet18"
-    if len(tensors[prefix + first]) == resnet.ARCHITECTURES["tiny"].width:
-        architecture = "tiny"  # From the SimCLR demo
-    remedy = "use a whole ResNet-18 or ResNet-50"
-    variables = {}
-    shapes = traverse_util.flatten_dict(classifier.variable_shapes(architecture))
-    for (collection, part, *layers, leaf), expected in shapes.items():
-        if part != "backbone":
-            continue
-        key = prefix + _torch_name(layers, leaf)
-        errors.require(key in tensors, f"{name} lacks the tensor {key}; {remedy}")
-        tensor = tensors.pop(key).astype(np.float32)
-        tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
-        errors.require(
-            tensor.shape == expected.shape,
-            f"{key} in {name} has the wrong shape for {architecture}; {remedy}",
-        )
-        variables[collection, *layers, leaf] = tensor
-    dropped = sorted(key for key in tensors if not key.endswith("num_batches_tracked"))
-    # A deeper ResNet has every tensor of a shallower one, and would load as nonsense.
-    for key in dropped:
-        errors.require(
-            not re.match(re.escape(prefix) + r"(layer\d|conv1|bn1)\.", key),
-            f"{name} has the tensor {key}, which {architecture} lacks; {remedy}",
-        )
-    return Backbone(architecture, traverse_util.unflatten_dict(variables), tuple(dropped))

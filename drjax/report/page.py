@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from drjax import metrics, records
-from drjax.report import figures, plots, verdict
+from drjax import metrics, records, screening
+from drjax.report import figures, plots, text, verdict
 
 
 class Case(NamedTuple):
@@ -69,6 +69,8 @@ def render(
         warning=warning,
         grade_names=records.GRADE_NAMES,
         metric_titles=metrics.TITLES,
+        screening_titles=screening.TITLES,
+        text=text,
         targets=targets,
         training=training,
         insights=training and training.insights,

@@ -1,4 +1,4 @@
-"""Scores as a table for the terminal."""
+"""Scores as text, for the terminal and the pages."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from drjax import metrics, records
+from drjax import screening as programme
 
 
 def summary(targets: Mapping[str, Any]) -> str:
@@ -20,5 +21,34 @@ def summary(targets: Mapping[str, Any]) -> str:
         }
         cells = [[metrics.percent(row[key]) for key in metrics.TITLES] for row in rows.values()]
         table = pd.DataFrame(cells, list(rows), list(metrics.TITLES.values()))
-        lines += [table.to_string(), *scores["notes"]]
+        lines += [table.to_string(), *_programme(scores), *scores["notes"]]
     return "\n".join([*lines, records.DISCLAIMER])
+
+
+def with_interval(scores: Mapping[str, Any], key: str) -> str:
+    low, high = (metrics.percent(scores["intervals"][key][end]) for end in ("low", "high"))
+    return metrics.percent(scores[key]) + ("" if low == "n/a" else f" ({low} to {high})")
+
+
+def screening(origin: Mapping[str, Any]) -> list[str]:
+    """What a model's referrals and probabilities rest on."""
+    facts = origin.get("screening", {})
+    lines = ["The model refers by grade alone: its validation was too small to set a threshold."]
+    if found := facts.get("referral"):
+        lines = [
+            f"The referral threshold gave a sensitivity of {found['sensitivity']:.1%} and a "
+            f"specificity of {found['specificity']:.1%} on {found['count']} source validation "
+            "photographs; at another hospital both will differ."
+        ]
+    is_calibrated = facts.get("temperature") is not None
+    return [
+        *lines,
+        f"Probabilities are {'calibrated on the sources' if is_calibrated else 'not calibrated'}.",
+    ]
+
+
+def _programme(scores: Mapping[str, Any]) -> list[str]:
+    if "intervals" not in scores:  # A run that finished without these scores
+        return []
+    cells = [f"{title} {with_interval(scores, key)}" for key, title in programme.TITLES.items()]
+    return [f"{'; '.join(cells)}; {scores['ungraded']} not graded."]

@@ -103,7 +103,9 @@ def _adapt(
         raise errors.DrjaxError(f"{error}{kept}") from error
     finally:
         if grader:
-            tables.write(folder / workdir.PREDICTIONS, stream.predictions(done, table))
+            tables.write(
+                folder / workdir.PREDICTIONS, stream.predictions(done, table, grader.decides)
+            )
     _report(experiment, domain, listing, grader, done, faults, folder)
 
 
@@ -158,5 +160,5 @@ def _report(
 
 
 def _domains_seen(grader: adapting.Grader) -> list[str]:
-    origin = grader.own.origin if grader.own else {}
+    origin = grader.origin
     return [name for key in origin if key.endswith("domains") for name in origin[key]]

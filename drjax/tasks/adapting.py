@@ -1,16 +1,15 @@
 """Assembles a grader and an adapter from a config."""
 
-import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from drjax import errors, files, records, user_code
+from drjax import decision, errors, files, records, user_code
 from drjax.adapters import blend, gues, prevalence, sar, shot_im, source, statistics, tent
-from drjax.graders import black_box, model, onnx_file
+from drjax.graders import black_box, model, onnx_file, storage
 
 _WHITE_BOX = {"statistics": statistics, "tent": tent, "shot_im": shot_im, "sar": sar}
 PICTURE_ADAPTERS = ("gues", "blend")
@@ -21,6 +20,8 @@ class Grader(NamedTuple):
     call: black_box.Checked
     digest: str = ""  # Of its weights, where they are a file
     own: model.Grader | None = None  # If it is drjax's, and so can be opened
+    origin: Mapping[str, Any] = {}  # If it is drjax's, or was exported by drjax
+    decides: decision.Decision = decision.Decision()
 
 
 def parts(config: ConfigDict) -> set[str]:
@@ -35,23 +36,25 @@ def parts(config: ConfigDict) -> set[str]:
 
 
 def load_grader(name: str, settings: ConfigDict, function: Callable[..., Any] | None) -> Grader:
-    digest = ""
-    if function is None:
-        path = files.local(name)
-        if path.is_dir():
-            own = model.load(path)
-            call = black_box.Checked(name, own, own.spec.crop_size, takes_padding=True)
-            return Grader(call, _digest(model.locate(path) / model.WEIGHTS), own)
-        if path.is_file() and path.suffix.lower() == ".onnx":
-            function, digest = _onnx(path, settings), _digest(path)
-        else:
-            errors.require(
-                user_code.is_reference(name),
-                f"there is no grader {name}; set model to a run's folder, an .onnx file, or "
-                "file.py:function",
-            )
-            function = user_code.load(name, "grader", "model")
-    return Grader(black_box.Checked(name, function, settings.image_size, settings.logits), digest)
+    if function:
+        return Grader(black_box.Checked(name, function, settings.image_size, settings.logits))
+    path = files.local(name)
+    if path.is_dir():
+        own = storage.load(path)
+        call = black_box.Checked(name, own, own.spec.crop_size, takes_padding=True)
+        digest = files.digest(storage.locate(path) / storage.WEIGHTS)
+        return Grader(call, digest, own, own.origin, own.decides)
+    if path.is_file() and path.suffix.lower() == ".onnx":
+        function, side, record = _onnx(path, settings)
+        call = black_box.Checked(name, function, side, settings.logits and not record)
+        decides = decision.Decision(**record.get("decision", {}))
+        return Grader(call, files.digest(path), None, record.get("origin", {}), decides)
+    errors.require(
+        user_code.is_reference(name),
+        f"there is no grader {name}; set model to a run's folder, an .onnx file, or "
+        "file.py:function",
+    )
+    return load_grader(name, settings, user_code.load(name, "grader", "model"))
 
 
 def build(config: ConfigDict, grader: Grader | None) -> records.Adapter:
@@ -76,7 +79,7 @@ def build(config: ConfigDict, grader: Grader | None) -> records.Adapter:
 
 
 def _source_prevalence(listed: str, grader: Grader | None) -> list[float]:
-    recorded = grader.own.origin.get("prevalence") if grader and grader.own else None
+    recorded = grader.origin.get("prevalence") if grader else None
     errors.require(
         listed or recorded,
         "prevalence needs the share or count of each grade in the grader's training data; give "
@@ -91,7 +94,7 @@ def _source_prevalence(listed: str, grader: Grader | None) -> list[float]:
     return shares or []
 
 
-def _onnx(path: Path, settings: ConfigDict) -> Callable[..., Any]:
+def _onnx(path: Path, settings: ConfigDict) -> onnx_file.Opened:
     mean, std = (_numbers(f"grader.{key}", settings[key], 3) for key in ("mean", "std"))
     errors.require(min(std) > 0, f"grader.std is {settings.std!r}; use numbers above 0")
     rest = {key: settings[key] for key in ("image_size", "layout", "pixel_range", "output")}
@@ -105,8 +108,3 @@ def _numbers(key: str, listed: str, count: int) -> list[float]:
         f"{key} is {listed!r}; use {count} numbers between commas",
     )
     return [float(word) for word in words]
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

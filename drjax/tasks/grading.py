@@ -1,5 +1,6 @@
 """Assembles a grading job for the loop, from a config and prepared sources."""
 
+import dataclasses
 import functools
 import math
 
@@ -7,10 +8,10 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from drjax import console, errors, mesh, methods, metrics, optim, records
+from drjax import console, decision, errors, mesh, methods, metrics, optim, records
 from drjax.augment import views
 from drjax.data import crop, loader, provenance
-from drjax.graders import model
+from drjax.graders import memo, model
 from drjax.methods import grading, network
 from drjax.models import classifier, weights
 from drjax.records import Tree
@@ -31,9 +32,20 @@ def check_batch_size(batch_size: int) -> None:
     )
 
 
-def load_backbone(name: str) -> tuple[weights.Backbone, provenance.Seen | None]:
-    """The backbone, and what it has seen if drjax pretrained it."""
-    backbone = weights.load(name)
+def load_backbone(
+    name: str, settings: ConfigDict
+) -> tuple[weights.Backbone, provenance.Seen | None]:
+    """The backbone, and what it has seen if drjax pretrained it. `settings` are the network's."""
+    backbone = weights.load(name, settings.depth)
+    is_resnet = isinstance(backbone.architecture, str)
+    errors.require(
+        not is_resnet or settings.image_size % 4 == 0,
+        f"network.image_size is {settings.image_size}; for a ResNet, use a multiple of 4",
+    )
+    errors.require(
+        not is_resnet or settings.get("pooling") != "token",
+        "network.pooling is token, and a ResNet has no class token; use mean or attention",
+    )
     dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
     console.say(f"Backbone {name}{dropped}.")
     record = provenance.read(backbone.path) if backbone.path else None
@@ -52,7 +64,12 @@ def num_steps(plan: ConfigDict, num_photographs: int) -> int:
 def network_setup(config: ConfigDict, backbone: weights.Backbone) -> network.Setup:
     dtype = precision(config.network.precision)
     return network.Setup(
-        network=classifier.Classifier(backbone.architecture, dtype, mesh.on_cpu()),
+        network=classifier.Classifier(
+            backbone.architecture,
+            dtype,
+            mesh.on_cpu(),
+            pooling=config.network.get("pooling", "mean"),
+        ),
         pretrained=backbone.variables,
         frozen_stages=config.network.frozen_stages,
         image_size=config.network.image_size,
@@ -62,7 +79,20 @@ def network_setup(config: ConfigDict, backbone: weights.Backbone) -> network.Set
 
 def spec(config: ConfigDict, backbone: weights.Backbone) -> model.Spec:
     size = config.network.image_size
-    return model.Spec(backbone.architecture, size, crop.side(size))
+    return model.Spec(
+        backbone.architecture, size, crop.side(size), config.network.pooling, config.screening.flips
+    )
+
+
+def frozen_maps(config: ConfigDict, backbone: weights.Backbone) -> memo.Memo | None:
+    """A ResNet has none, as even its frozen stages normalize by the batch."""
+    setup = network_setup(config, backbone)
+    is_fixed = setup.frozen_stages and setup.pretrained and "batch_stats" not in setup.pretrained
+    if not (config.network.precompute and is_fixed and setup.policy == views.Policy()):
+        return None
+    return memo.Memo(
+        setup.network, setup.pretrained["params"], setup.frozen_stages, setup.image_size
+    )
 
 
 def job(
@@ -70,6 +100,7 @@ def job(
     backbone: weights.Backbone,
     train: loader.Examples,
     validation: loader.Examples | None,
+    known: memo.Memo | None = None,
 ) -> loop.Job:
     """Checks all that is left to check, and compiles nothing."""
     plan = config.train
@@ -94,18 +125,20 @@ def job(
         "ema": averaging.moving_average(plan.ema_decay),
         "swad": averaging.swad(),
     }
+    decides = decision.Decision(config.screening.rule)
+    untrained = model.Grader(spec(config, backbone), {}, {}, decides, known)
     return loop.Job(
         method=methods.build(_setup(config, backbone, train, length), **config.method),
         optimizer=optim.make(length, **config.optimizer),
-        batches=functools.partial(loader.batches, [train], plan.batch_size, config.seed),
+        batches=functools.partial(
+            loader.batches, [train], plan.batch_size, config.seed, maps=known
+        ),
         seed=config.seed,
         num_steps=length,
         log_every=plan.log_every_steps,
         checkpoint_every=plan.checkpoint_every_steps,
         validate_every=interval,
-        validate=functools.partial(_validate, spec(config, backbone), validation)
-        if validation
-        else None,
+        validate=functools.partial(_validate, untrained, validation) if validation else None,
         rule=rules[plan.selection],
     )
 
@@ -134,16 +167,16 @@ def _setup(
 
 
 def _validate(
-    spec: model.Spec, examples: loader.Examples, params: Tree, frozen: Tree, carry: Tree
+    untrained: model.Grader, examples: loader.Examples, params: Tree, frozen: Tree, carry: Tree
 ) -> dict[str, float]:
-    grader = model.Grader(spec, network.variables(params, frozen, carry), origin={})
+    grader = dataclasses.replace(untrained, variables=network.variables(params, frozen, carry))
     probabilities = grader.grade_all(examples.pixels[row] for row in examples.rows)
     errors.require(
         np.isfinite(probabilities).all(),
         "training stopped: the validation probabilities are not finite; lower "
         "optimizer.learning_rate and use a new --workdir",
     )
-    scores = metrics.score(examples.grades, probabilities.argmax(1), probabilities)
+    scores = metrics.score(examples.grades, grader.decides.grades(probabilities), probabilities)
     true = probabilities[np.arange(len(probabilities)), examples.grades]
     loss = -float(np.log(np.maximum(true, 1e-30)).mean())
     return {name: scores[name] for name in metrics.TITLES if scores[name] is not None} | {

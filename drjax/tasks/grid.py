@@ -153,7 +153,8 @@ def _synthesis(pipeline: ConfigDict, folder: Path) -> Run:
 def _stage(pipeline: ConfigDict, name: str, changes: recipe.Overlay, folder: Path) -> Run:
     """A stage's folder follows from its settings, so rows and seeds that agree on them share it."""
     config = settings.assign(settings.stage(pipeline, name), {"seed": 0, **changes})
-    values = recipe.flatten(config.to_dict()).items()
+    # Without the defaults, so that a key which a later release adds moves no folder.
+    values = recipe.flatten(config.to_dict()).items() - settings.STAGES[name].defaults.items()
     digest = _digest(repr(sorted(x for x in values if not x[0].endswith(workdir.FREE_TO_CHANGE))))
     return Run(loading.Experiment(name, config), folder / workdir.STAGES / f"{name}-{digest}")
 

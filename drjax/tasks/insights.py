@@ -37,7 +37,7 @@ def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
     known: dict[tuple[str, str], tuple[int, int, float]] = {}
     for name, (images, (truth, _, answers, probabilities)) in joined.items():
         assert probabilities is not None
-        rows = zip(truth, answers, probabilities.max(1), strict=True)
+        rows = zip(truth, answers, probabilities[np.arange(len(answers)), answers], strict=True)
         known |= {(name, image): row for image, row in zip(images, rows, strict=True)}
     keys = zip(targets["domain"], targets["image"], strict=True)
     values = np.array([known.get(key, (-1, -1, -1)) for key in keys]).reshape(-1, 3)

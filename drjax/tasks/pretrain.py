@@ -26,7 +26,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     config = experiment.config
     grading.check_batch_size(config.train.batch_size)
     sources, targets = unlabelled.survey(config)
-    backbone, earlier = grading.load_backbone(config.network.backbone)
+    backbone, earlier = grading.load_backbone(config.network.backbone, config.network)
     size = crop.side(config.network.image_size)
     table, held_out, pixels = unlabelled.prepare(sources, targets, size)
     if earlier:
@@ -48,7 +48,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     def run() -> None:
         with workdir.claim(folder, config, {workdir.SPLIT: table[_COLUMNS]}):
             if not (folder / weights.BACKBONE).exists():
-                _train(job, provenance.of(used, list(targets), earlier), folder)
+                _train(job, backbone, provenance.of(used, list(targets), earlier), folder)
             history = workdir.read_history(folder)
             last = {name: history[-1][f"train/{name}"] for name in ("loss", "matched")}
             figures = {
@@ -61,11 +61,12 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     return run
 
 
-def _train(job: loop.Job, seen: provenance.Seen, folder: Path) -> None:
+def _train(job: loop.Job, backbone: weights.Backbone, seen: provenance.Seen, folder: Path) -> None:
     console.say(f"Training simclr for {job.num_steps} steps on {mesh.describe()}.")
     chosen, frozen, history = loop.train(job, folder)
     first, last = (row["train/loss"] for row in (history[0], history[-1]))
     console.say(f"NT-Xent went from {first:.2f} to {last:.2f}.")
     workdir.write_history(folder, history)
-    tensors = weights.to_tensors(network.variables(chosen.params, frozen, chosen.carry))
+    variables = network.variables(chosen.params, frozen, chosen.carry)
+    tensors = weights.to_tensors(variables, backbone.architecture)
     provenance.save(folder / weights.BACKBONE, seen, {"method": "simclr"}, tensors)

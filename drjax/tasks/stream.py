@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import console, errors, mesh, records, scoring
+from drjax import console, decision, errors, mesh, records, scoring
 from drjax.data import cache, manifest
 from drjax.data.readers import layouts
 from drjax.graders import black_box
 from drjax.records import Adapter
-from drjax.tasks import journal, predict
+from drjax.tasks import gradebook, journal
 from drjax.training import history
 
 # Takes a batch's rows and its overlays.
@@ -101,7 +101,9 @@ def run(
                 done.save()
 
 
-def predictions(done: journal.Journal, table: pd.DataFrame) -> pd.DataFrame:
+def predictions(
+    done: journal.Journal, table: pd.DataFrame, decides: decision.Decision
+) -> pd.DataFrame:
     """Every grade so far in the stream's order, and then the photographs that have none."""
     latest = {row["image"]: number for number, row in enumerate(done.rows)}
     # A camera may use a name again. The earlier grade stays, under a name that no label has.
@@ -114,7 +116,7 @@ def predictions(done: journal.Journal, table: pd.DataFrame) -> pd.DataFrame:
 
     def grades(kind: str) -> pd.DataFrame:
         values = np.array([row[kind] for row in done.rows]).reshape(-1, records.NUM_GRADES)
-        found = predict.table([*images, *rest["image"]], statuses, values)
+        found = gradebook.table([*images, *rest["image"]], statuses, values, decides)
         if any(row["grades_only"] for row in done.rows):
             found[records.PROBABILITY_COLUMNS] = np.nan
         return found

@@ -1,20 +1,21 @@
 """A grading run: prepare, train, save the model, predict the targets, and only then score them."""
 
+import dataclasses
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import console, mesh, records, scoring
+from drjax import console, errors, files, mesh, records, scoring
 from drjax.config import loading, recipe
 from drjax.data import columns, provenance, synthetic, tables
-from drjax.graders import model
+from drjax.graders import model, storage
 from drjax.methods import network
+from drjax.models import stages, weights
 from drjax.report import page
-from drjax.tasks import grading, inputs, insights, predict, workdir
+from drjax.tasks import finishing, gradebook, grading, inputs, insights, workdir
 from drjax.training import loop
 
 
@@ -28,7 +29,8 @@ def plan(
     grading.check_batch_size(config.train.batch_size)
     listings = inputs.survey(inputs.root(data), data)
     images = synthetic.load(Path(images_path)) if images_path else None
-    backbone, seen = grading.load_backbone(backbone_name)
+    backbone, seen = grading.load_backbone(backbone_name, config.network)
+    reference = _reference(config.network, backbone_name, backbone)
     spec = grading.spec(config, backbone)
     prepared = inputs.prepare(listings, spec.crop_size, data)
     if seen:
@@ -36,7 +38,9 @@ def plan(
     stored = {workdir.SPLIT: prepared.split}
     if images:
         prepared, stored[workdir.SYNTHETIC] = inputs.add_synthetic(prepared, images, spec.crop_size)
-    job = grading.job(config, backbone, prepared.train, prepared.validation)
+    known = grading.frozen_maps(config, backbone)
+    job = grading.job(config, backbone, prepared.train, prepared.validation, known)
+    sources = finishing.plan(config.screening, prepared)
     origin = {
         "method": config.method.name,
         "backbone": backbone_name,
@@ -56,29 +60,63 @@ def plan(
     def run() -> None:
         with workdir.claim(folder, config, stored):
             if not (folder / workdir.MODEL).exists():
-                _train(job, spec, origin, folder)
-            _score(experiment.name, config, listings, prepared, folder)
+                grader = _train(job, model.Grader(spec, {}, origin, known=known), prepared, folder)
+                grader = finishing.finish(grader, config.screening, sources, prepared.train.pixels)
+                storage.save(grader, folder / workdir.MODEL, reference)
+            grader = dataclasses.replace(storage.load(folder / workdir.MODEL), known=known)
+            _score(experiment.name, config, grader, listings, prepared, folder)
 
     return run
 
 
-def _train(job: loop.Job, spec: model.Spec, origin: dict[str, Any], folder: Path) -> None:
+def _reference(
+    settings: ConfigDict, name: str, backbone: weights.Backbone
+) -> dict[str, str] | None:
+    """What stands for the backbone's weights in a model that does not hold them."""
+    if settings.store_backbone:
+        return None
+    is_unchanged = (
+        settings.frozen_stages == len(stages.ALL) and "batch_stats" not in backbone.variables
+    )
+    if not (is_unchanged and backbone.path):
+        raise errors.DrjaxError(
+            "network.store_backbone can be false only for a pretrained transformer with "
+            "network.frozen_stages=5; set it to true"
+        )
+    is_local = files.local(name).exists()
+    return {
+        "name": str(backbone.path.absolute()) if is_local else name,
+        "sha256": files.digest(backbone.path),
+    }
+
+
+def _train(
+    job: loop.Job, grader: model.Grader, prepared: inputs.Inputs, folder: Path
+) -> model.Grader:
+    origin, started = grader.origin, time.monotonic()
     console.say(f"Components: {page.components(origin)}.")
+    if grader.known:
+        console.say(f"The frozen stages run once for each photograph, into {grader.known.folder}.")
+        rows = (*prepared.train.rows, *prepared.validation.rows)
+        grader.known.fill([prepared.train.pixels[row] for row in rows])
     console.say(f"Training {origin['method']} for {job.num_steps} steps on {mesh.describe()}.")
-    started = time.monotonic()
     chosen, frozen, history = loop.train(job, folder)
     minutes = (time.monotonic() - started) / 60
     console.say(f"Trained in {minutes:.1f} minutes; keeping the weights of step {chosen.step}.")
+    workdir.write_history(folder, history)
     origin = {**origin, "step": int(chosen.step), "devices": mesh.describe()}
     variables = network.variables(chosen.params, frozen, chosen.carry)
-    workdir.write_history(folder, history)
-    model.save(model.Grader(spec, variables, origin), folder / workdir.MODEL)
+    return dataclasses.replace(grader, variables=variables, origin=origin)
 
 
 def _score(
-    title: str, config: ConfigDict, listings: inputs.Listings, prepared: inputs.Inputs, folder: Path
+    title: str,
+    config: ConfigDict,
+    grader: model.Grader,
+    listings: inputs.Listings,
+    prepared: inputs.Inputs,
+    folder: Path,
 ) -> None:
-    grader = model.load(folder / workdir.MODEL)
     tables.write(folder / workdir.PREDICTIONS, _predictions(grader, prepared))
     named = columns.parse(config.data.columns)
     scores = {
@@ -106,6 +144,8 @@ def _score(
 def _predictions(grader: model.Grader, prepared: inputs.Inputs) -> pd.DataFrame:
     targets = prepared.targets
     crops = [prepared.train.pixels[row] for row in targets["row"] if row >= 0]  # Views of the map
-    probabilities = grader.grade_all(console.progress(crops, "Grading", len(crops), "photograph"))
-    table = predict.table(list(targets["image"]), list(targets["status"]), probabilities)
+    answers = grader.answer(console.progress(crops, "Grading", len(crops), "photograph"))
+    table = gradebook.screened(
+        list(targets["image"]), list(targets["status"]), answers, grader.decides
+    )
     return table.assign(domain=list(targets["domain"]))

@@ -1,10 +1,10 @@
 import numpy as np
 
-from drjax.graders import inspection, model
+from drjax.graders import inspection, storage
 
 
 def test_the_features_are_those_that_the_head_reads(finished_run):
-    grader = model.load(finished_run)
+    grader = storage.load(finished_run)
     crops = np.random.default_rng(0).integers(0, 256, (19, 37, 37, 3), np.uint8)
     head = grader.variables["params"]["head"]
     odds = np.exp(inspection.features(grader, crops) @ head["kernel"] + head["bias"])

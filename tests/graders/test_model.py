@@ -6,7 +6,7 @@ import safetensors.numpy
 
 import drjax
 from drjax.data import photographs
-from drjax.graders import model
+from drjax.graders import storage
 
 
 @pytest.fixture
@@ -41,11 +41,11 @@ def version_1(tmp_path):
 def test_format_1_keeps_its_meaning(version_1):
     image = np.random.RandomState(1).randint(0, 256, (37, 37, 3)).astype(np.uint8)
     recorded = [0.07354, 0.18051, 0.09758, 0.10847, 0.53990]
-    np.testing.assert_allclose(model.load(version_1).grade_all([image])[0], recorded, atol=1e-4)
+    np.testing.assert_allclose(storage.load(version_1).grade_all([image])[0], recorded, atol=1e-4)
 
 
 def test_a_grade_does_not_depend_on_the_rest_of_the_batch(version_1, data_root):
-    grader = model.load(version_1)
+    grader = storage.load(version_1)
     crops = [photographs.read(path, 37).pixels for path in data_root.glob("amber/images/*")]
     together = grader.grade_all(crops)
     assert together.shape == (30, 5) and together.std(0).max() > 1e-3
@@ -63,7 +63,7 @@ def test_a_model_that_gives_nan_grades_nothing(version_1, data_root):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("model.json", b'version": 1', b'version": 2', "format version 2"),
+        ("model.json", b'version": 1', b'version": 3', "format version 3"),
         ("model.json", b"tiny", b"resnet18", "is damaged"),
         ("model.json", b"crop_size", b"size", "is damaged"),
         ("model.json", b"{", b"", "is damaged"),

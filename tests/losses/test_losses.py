@@ -103,3 +103,15 @@ def test_nt_xent_matches_the_released_code():
     loss, _ = contrastive.nt_xent(first, second, case["temperature"])
     assert loss == pytest.approx(case["loss"], abs=1e-5)
     assert contrastive.nt_xent(first, 2 * first, 0.07)[1] == 1
+
+
+def test_the_ordinal_loss_is_four_binary_cross_entropies():
+    random = np.random.default_rng(0)
+    logits, grades = random.normal(0, 3, (20, 5)), np.arange(20) % 5
+    total = 0
+    for odds, grade in zip(np.exp(logits), grades, strict=True):
+        for level in range(1, 5):
+            above = odds[level:].sum() / odds.sum()
+            total -= np.log(above if grade >= level else 1 - above)
+    assert classification.ordinal(logits, grades) == pytest.approx(total / 20, rel=1e-5)
+    assert np.isfinite(jax.grad(classification.ordinal)(1000 * logits, grades)).all()

@@ -80,7 +80,9 @@ def test_a_pretrained_backbone_is_saved_as_timm_would_with_its_record(tmp_path, 
     variables = {name: {"backbone": x} for name, x in load(tmp_path, resnet18).variables.items()}
     digests, fingerprints = np.ones((2, 32), np.uint8), np.ones((2, 176), np.uint8)
     seen = provenance.Seen(["origa"], ["idrid"], digests, fingerprints)
-    provenance.save(tmp_path / "backbone.safetensors", seen, {}, weights.to_tensors(variables))
+    provenance.save(
+        tmp_path / "backbone.safetensors", seen, {}, weights.to_tensors(variables, "resnet18")
+    )
     with safetensors.safe_open(tmp_path / "backbone.safetensors", "numpy") as file:
         # This spells out version 1 of the record.
         assert json.loads(file.metadata()["drjax"]) == {

@@ -19,7 +19,9 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     grades, labels = tmp_path / "new/grades.csv", data_root / "rose/labels.csv"
     run("predict", data_root / "rose", "--model", alone, "--out", grades)
     ours, theirs = pd.read_csv(grades), pd.read_csv(finished_run / "predictions.csv")
-    assert ",".join(ours) == "image,status,grade,p0,p1,p2,p3,p4"
+    assert ",".join(ours) == (
+        "image,status,grade,p0,p1,p2,p3,p4,refer,patient,eye,eye_grade,patient_grade,patient_refer"
+    )
     np.testing.assert_allclose(ours.loc[:, "grade":"p4"], theirs.loc[:, "grade":"p4"], atol=1e-6)
     run("evaluate", grades, "--labels", labels, "--out", tmp_path / "scores")
     ours, theirs = (
@@ -41,7 +43,7 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
         (tmp_path / name).touch()
     run("predict", ".", "empty.jpg", "--model", finished_run, "--out", "grades.csv")
     lines = (tmp_path / "grades.csv").read_text().splitlines()[1:]
-    assert lines[1:3] == ["black.png,blank image,,,,,,", "empty.jpg,not an image,,,,,,"]
+    assert lines[1:3] == ["black.png,blank image,,,,,,,", "empty.jpg,not an image,,,,,,,"]
     assert [line.split(",ok,")[0] for line in lines[::3]] == ["'=a.jpg", "sub/b é.JPG"]
     assert len(lines) == 4
     out = capsys.readouterr().out
@@ -65,6 +67,9 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
         ("predict {data}/rose/labels.csv --model {run} --out g.csv", "1 not an image"),
         ("predict {data}/rose --model {run} --out {data}/rose/labels.csv", "another --out"),
         ("predict {data}/rose --model {run} --out .", "name a .csv file"),
+        ("predict {data}/rose --model {run} --out g.csv --report {run}/report.html", "another"),
+        ("predict {data}/rose --report {data}/pale --model {run} --out g.csv", "a .html file"),
+        ("export {run} --out model.txt", "an .onnx file"),
         ("evaluate {run}/predictions.csv --labels absent.csv --out x", "no file absent.csv"),
         ("evaluate {run}/predictions.csv --labels {data}/rose/labels.csv --out {run}", "a run's"),
         ("evaluate {run}/predictions.csv --out x", "add --labels"),

@@ -1,0 +1,49 @@
+"""What is fitted to the sources after training: temperature, threshold and the two checks.
+
+A check is a `kernel` and a `bias`. It fails where its score on unit-length features is above 0.
+"""
+
+import math
+
+import numpy as np
+from scipy import optimize, special
+from sklearn import linear_model
+
+Check = dict[str, np.ndarray]
+_TEMPERATURES = 0.25, 8.0  # A small validation set without mistakes would drive it to 0.
+_QUALITY_C = 0.003  # The inverse strength of the penalty, on standardized features
+
+
+def temperature(logits: np.ndarray, grades: np.ndarray) -> float:
+    """The divisor of the logits that makes the true grades likeliest (Guo et al. 2017)."""
+
+    def loss(divisor: float) -> float:
+        return -special.log_softmax(logits / divisor, 1)[np.arange(len(grades)), grades].mean()
+
+    return float(optimize.minimize_scalar(loss, bounds=_TEMPERATURES).x)
+
+
+def threshold(risks: np.ndarray, sensitivity: float) -> float:
+    """The highest threshold that so many of the referable photographs' `risks` reach."""
+    needed = math.ceil(round(sensitivity * len(risks), 6))
+    return float(np.sort(risks)[-needed])
+
+
+def fundus_check(features: np.ndarray, margin: float) -> Check:
+    """Fails `margin` times as far from the features' mean direction as 99% of them lie."""
+    centre = features.mean(0) / np.linalg.norm(features.mean(0))
+    radius = margin * np.percentile(np.linalg.norm(features - centre, axis=1), 99)
+    return _check(-centre, 1 - radius**2 / 2)
+
+
+def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
+    """A logistic regression, whose score is the log odds of poor quality."""
+    mean, deviation = features.mean(0), features.std(0) + 1e-9
+    fitted = linear_model.LogisticRegression(C=_QUALITY_C, max_iter=1000)
+    fitted.fit((features - mean) / deviation, is_poor)
+    kernel = fitted.coef_[0] / deviation
+    return _check(kernel, fitted.intercept_[0] - mean @ kernel)
+
+
+def _check(kernel: np.ndarray, bias: float) -> Check:
+    return {"kernel": kernel.astype(np.float32), "bias": np.array([bias], np.float32)}

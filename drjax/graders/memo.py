@@ -1,0 +1,91 @@
+"""What a transformer's frozen stages give for a crop, computed once and kept in the cache.
+
+A folder belongs to one set of frozen weights at one input size. It has a float16 `.npy` file for
+each crop, named for the crop's SHA-256, so runs with other targets or heads share it.
+"""
+
+import functools
+import hashlib
+import math
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from drjax import console, errors, files, mesh
+from drjax.augment import views
+from drjax.graders import batching
+from drjax.models import classifier, stages
+from drjax.records import Tree
+
+FORMAT_VERSION = 1
+
+
+class Memo:
+    def __init__(
+        self, network: classifier.Classifier, params: Tree, num_stages: int, image_size: int
+    ) -> None:
+        """`params` are the backbone's, and its first `num_stages` stages never change."""
+        self.num_stages, self._architecture = num_stages, network.architecture
+        frozen = {name: x for name, x in params.items() if stages.of(name) < num_stages}
+        is_pooled = num_stages == len(stages.ALL) and network.pooling != "attention"
+        settings = network.architecture, num_stages, image_size, is_pooled
+        digest = hashlib.sha256(repr(settings).encode())
+        for weight in jax.tree.leaves(frozen):
+            digest.update(np.ascontiguousarray(weight).data)
+        self.folder = files.cache_folder() / f"maps-v{FORMAT_VERSION}" / digest.hexdigest()[:32]
+        on_devices = jax.device_put(frozen, mesh.replicated())
+        self._compute = functools.partial(_maps, *settings, on_devices)
+
+    def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
+        paths = [self._path(crop) for crop in crops]
+        self._add({path: x for path, x in zip(paths, crops, strict=True) if not path.exists()})
+        return np.stack([np.load(path) for path in paths])
+
+    def fill(self, crops: Sequence[np.ndarray]) -> None:
+        """Computes those that are missing, in whole batches."""
+        new = [(path, crop) for crop in crops if not (path := self._path(crop)).exists()]
+        if not new:
+            return
+        self.folder.mkdir(parents=True, exist_ok=True)
+        needed = 2 * len(new) * math.prod(jax.eval_shape(self._compute, crops[0][None]).shape)
+        errors.require(
+            needed < shutil.disk_usage(self.folder).free,
+            f"the frozen stages' outputs need {needed / 1e9:.1f} GB in {self.folder}; point "
+            "DRJAX_CACHE at a larger disk, or use --config.network.precompute=false",
+        )
+        count = batching.size(self._architecture)
+        starts = range(0, len(new), count)
+        for start in console.progress(starts, "Frozen stages", len(starts), "batch"):
+            self._add(dict(new[start : start + count]))
+
+    def _path(self, crop: np.ndarray) -> Path:
+        return self.folder / f"{hashlib.sha256(np.ascontiguousarray(crop).data).hexdigest()}.npy"
+
+    def _add(self, crops: dict[Path, np.ndarray]) -> None:
+        batches = batching.each(self._compute, crops.values(), self._architecture)
+        for path, maps in zip(crops, (x for batch in batches for x in batch), strict=True):
+            with files.atomic(path) as partial, partial.open("wb") as file:
+                np.save(file, maps)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+def _maps(
+    architecture: classifier.Architecture,
+    num_stages: int,
+    image_size: int,
+    is_pooled: bool,
+    frozen: Tree,
+    images: jax.Array,
+) -> jax.Array:
+    network = classifier.Classifier(architecture).bind({"params": {"backbone": frozen}})
+    view = classifier.normalize(views.plain(images, image_size))
+    maps = network.maps(view, stages.ALL[:num_stages])
+    if is_pooled:  # All that is read of the patches is their mean, so one patch stands for them.
+        cells = network.cells(maps)
+        leading = maps[:, : -cells.shape[1] * cells.shape[2]]
+        maps = jnp.concatenate([leading, cells.mean((1, 2))[:, None]], 1)
+    return maps.astype(jnp.float16)

@@ -1,0 +1,92 @@
+"""A grader's folder: `model.safetensors` and `model.json`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import traverse_util
+
+from drjax import decision, errors, files, mesh
+from drjax.graders import model
+from drjax.models import classifier, resnet, vit, weights
+from drjax.records import Tree
+
+FORMAT_VERSION = 2
+WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
+# What version 1 had no entries for
+_VERSION_1: dict[str, Any] = {"pooling": "mean", "flips": "none", "decision": {}, "backbone": None}
+
+
+def save(grader: model.Grader, folder: Path, backbone: dict[str, str] | None = None) -> None:
+    """Writes a new folder, which appears only when whole.
+
+    Given the `name` and `sha256` of an unchanged `backbone`, it leaves those weights out.
+    """
+    tensors = traverse_util.flatten_dict(grader.variables, sep="/")
+    if backbone:
+        tensors = {key: x for key, x in tensors.items() if not key.startswith("params/backbone/")}
+    own = grader.spec.architecture
+    description = {
+        **dataclasses.asdict(grader.spec),
+        "architecture": own if isinstance(own, str) else own._asdict(),
+        "decision": grader.decides._asdict(),
+        "backbone": backbone,
+        "origin": grader.origin,
+    }
+    with files.atomic(folder) as partial:
+        files.write_json(partial / _DESCRIPTION, description, FORMAT_VERSION)
+        weights.write_tensors(partial / WEIGHTS, tensors)
+
+
+def locate(path: Path) -> Path:
+    return path / "model" if (path / "model").is_dir() else path
+
+
+def load(path: Path) -> model.Grader:
+    """Opens a model's folder, or a run's folder that holds one."""
+    folder = locate(path)
+    errors.require(
+        (folder / _DESCRIPTION).is_file() and (folder / WEIGHTS).is_file(),
+        f"there is no model in {path}; give the folder of a finished run, or its model folder",
+    )
+    description = _VERSION_1 | files.read_json(folder / _DESCRIPTION, FORMAT_VERSION, earliest=1)
+    variables = traverse_util.unflatten_dict(weights.read_tensors(folder / WEIGHTS), sep="/")
+    damaged = f"the model in {folder} is damaged; copy it again from its run"
+    try:
+        grader = _assemble(description, variables)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise errors.DrjaxError(damaged) from error
+    errors.require(_is_whole(grader), damaged)
+    return dataclasses.replace(grader, variables=jax.device_put(variables, mesh.replicated()))
+
+
+def _assemble(description: dict[str, Any], variables: Tree) -> model.Grader:
+    values = {field.name: description[field.name] for field in dataclasses.fields(model.Spec)}
+    own = values["architecture"]
+    if not isinstance(own, str):
+        values["architecture"] = vit.Architecture(**own)
+    elif own not in resnet.ARCHITECTURES:
+        raise errors.unknown("architecture", own, resnet.ARCHITECTURES)
+    if named := description["backbone"]:
+        backbone = weights.load(named["name"], own["depth"])
+        errors.require(
+            backbone.path and files.digest(backbone.path) == named["sha256"],
+            f"{named['name']} is no longer the backbone that this model was trained on, whose "
+            f"weights have the SHA-256 {named['sha256']}; restore them at {backbone.path}",
+        )
+        variables["params"]["backbone"] = backbone.variables["params"]
+    decides = decision.Decision(**description["decision"])
+    return model.Grader(model.Spec(**values), variables, description["origin"], decides)
+
+
+def _is_whole(grader: model.Grader) -> bool:
+    spec, own = grader.spec, {k: v for k, v in grader.variables.items() if k != model.CHECKS}
+    has_encoder = classifier.ENCODER in own.get("params", {})
+    expected = classifier.variable_shapes(spec.architecture, has_encoder, spec.pooling)
+    return (
+        jax.tree.map(np.shape, own) == jax.tree.map(np.shape, expected)
+        and spec.flips in model.FLIPS
+        and grader.decides.rule in decision.RULES
+    )

@@ -1,0 +1,116 @@
+"""The vision transformer of ViT, DeiT and DINOv2, at any input size."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from drjax.models import stages
+
+
+class Architecture(NamedTuple):
+    width: int
+    depth: int  # Blocks; each stage has a quarter of them.
+    num_heads: int
+    hidden_width: int
+    patch_size: int
+    grid_size: int  # Patches a side for which positions were learned
+    num_tokens: int  # Before the patches: the class token, and any for distillation or registers
+    has_scales: bool  # DINOv2's learned scale on each residual branch
+    epsilon: float
+
+
+ARCHITECTURES = {"tiny_vit": Architecture(32, 4, 2, 64, 8, 4, 1, False, 1e-6)}  # For the demo
+MIN_DEPTH = stages.LAST
+
+
+def blocks(depth: int) -> list[str]:
+    """The blocks' names, from the first."""
+    numbers = [1 + stages.LAST * index // depth for index in range(depth)]
+    return [f"layer{n}_{numbers[:index].count(n)}" for index, n in enumerate(numbers)]
+
+
+def patches(tokens: jax.Array, architecture: Architecture) -> jax.Array:
+    """The patches' tokens as a map [B, H, W, C]."""
+    side = math.isqrt(tokens.shape[1] - architecture.num_tokens)
+    return tokens[:, architecture.num_tokens :].reshape(-1, side, side, architecture.width)
+
+
+class Embedding(nn.Module):
+    """From square images to tokens. Pixels beyond the last whole patch are not seen."""
+
+    architecture: Architecture
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        own = self.architecture
+        size, side, init = own.patch_size, x.shape[1] // own.patch_size, nn.initializers.normal()
+        tokens = self.param("tokens", init, (own.num_tokens, own.width))
+        learned = self.param("positions", init, (own.grid_size, own.grid_size, own.width))
+        # OpenCV's bicubic weights are PyTorch's, and JAX's are not.
+        resize = cv2.resize(
+            np.eye(own.grid_size), (own.grid_size, side), interpolation=cv2.INTER_CUBIC
+        )
+        positions = jnp.einsum("ai,ijc->ajc", np.float32(resize), learned)
+        positions = jnp.einsum("bj,ajc->abc", np.float32(resize), positions)
+        x = x[:, : side * size, : side * size].reshape(-1, side, size, side, size * 3)
+        x = x.swapaxes(2, 3).reshape(-1, side * side, size * size * 3)
+        x = nn.Dense(own.width, dtype=x.dtype, name="projection")(x)
+        x += positions.reshape(-1, own.width).astype(x.dtype)
+        tokens = jnp.broadcast_to(tokens.astype(x.dtype), (x.shape[0], *tokens.shape))
+        return jnp.concatenate([tokens, x], 1)
+
+
+class Block(nn.Module):
+    architecture: Architecture
+    is_last: bool  # The last block ends with the transformer's final normalization.
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        own, length = self.architecture, x.shape[1]
+
+        def dense(name: str, width: int, y: jax.Array) -> jax.Array:
+            return nn.Dense(width, dtype=x.dtype, name=name)(y)
+
+        def norm(name: str) -> jax.Array:
+            return nn.LayerNorm(own.epsilon, x.dtype, use_fast_variance=False, name=name)(x)
+
+        def scaled(name: str, y: jax.Array) -> jax.Array:
+            if not own.has_scales:
+                return y
+            return y * self.param(name, nn.initializers.ones, (own.width,)).astype(x.dtype)
+
+        heads = -1, length, own.num_heads, own.width // own.num_heads
+        q, k, v = (
+            y.reshape(heads) for y in jnp.split(dense("qkv", 3 * own.width, norm("norm1")), 3, -1)
+        )
+        y = jax.nn.dot_product_attention(q, k, v).reshape(-1, length, own.width)
+        x += scaled("scale1", dense("proj", own.width, y))
+        y = nn.gelu(dense("fc1", own.hidden_width, norm("norm2")), approximate=False)
+        x += scaled("scale2", dense("fc2", own.width, y))
+        return norm("norm") if self.is_last else x
+
+
+class Transformer(nn.Module):
+    """Maps normalized images [B, S, S, 3] to tokens [B, T, C], the class token first."""
+
+    architecture: Architecture
+
+    @nn.compact
+    def __call__(
+        self, x: jax.Array, train: bool, valid: jax.Array, chosen: Sequence[int] = stages.ALL
+    ) -> jax.Array:
+        """With only some stages `chosen`, `x` is what the stage before them gives."""
+        del train, valid  # No image depends on another.
+        if 0 in chosen:
+            x = Embedding(self.architecture, name="embedding")(x)
+        names = blocks(self.architecture.depth)
+        for name in names:
+            if stages.of(name) in chosen:
+                x = Block(self.architecture, name == names[-1], name=name)(x)
+        return x

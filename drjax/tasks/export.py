@@ -1,0 +1,27 @@
+"""Writes a saved grader as an ONNX file."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from drjax import console, errors, files, records
+from drjax.data import phantom
+from drjax.graders import conversion, storage
+
+
+def run(model_path: str, out: Path) -> None:
+    errors.require(
+        out.suffix.lower() == ".onnx" and not out.is_dir(), f"--out is {out}; name an .onnx file"
+    )
+    errors.require(not out.exists(), f"{out} exists; remove it, or choose another --out")
+    grader = storage.load(files.local(model_path))
+    side, random = grader.spec.crop_size, np.random.default_rng(0)
+    eyes = [phantom.draw(random, grade, phantom.CAMERAS["amber"], False) for grade in (0, 2, 4)]
+    samples = np.stack([np.asarray(Image.fromarray(eye).resize((side, side))) for eye in eyes])
+    difference = conversion.write(grader, out, samples)
+    console.say(
+        f"Wrote {out}, which takes crops of the field of view as uint8 RGB [N, {side}, {side}, 3]. "
+        f"On three phantom eyes, ONNX Runtime's probabilities differ by at most {difference:.1g}."
+    )
+    console.say(records.DISCLAIMER)
