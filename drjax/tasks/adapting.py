@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from drjax import decision, errors, files, records, user_code
-from drjax.adapters import blend, gues, prevalence, sar, shot_im, source, statistics, tent
+from drjax.adapters import blend, gues, mirror, prevalence, sar, shot_im, source, statistics, tent
 from drjax.graders import black_box, model, onnx_file, storage
 
 _WHITE_BOX = {"statistics": statistics, "tent": tent, "shot_im": shot_im, "sar": sar}
 PICTURE_ADAPTERS = ("gues", "blend")
-_NAMES = ("none", "prevalence", *PICTURE_ADAPTERS, *_WHITE_BOX)
+_NAMES = ("none", "mirror", "prevalence", *PICTURE_ADAPTERS, *_WHITE_BOX)
 
 
 class Grader(NamedTuple):
@@ -29,7 +29,7 @@ def parts(config: ConfigDict) -> set[str]:
     names = {name.strip().lower().replace("-", "_") for name in config.adapter.split("+")}
     for name in sorted(names - set(_NAMES)):
         raise errors.unknown("adapter", name, _NAMES)
-    for group in PICTURE_ADAPTERS, _WHITE_BOX:
+    for group in PICTURE_ADAPTERS, ("mirror", *_WHITE_BOX):
         chosen = sorted(names & set(group))
         errors.require(len(chosen) < 2, f"{' and '.join(chosen)} do not combine; choose one")
     return names - {"none"}
@@ -58,20 +58,21 @@ def load_grader(name: str, settings: ConfigDict, function: Callable[..., Any] | 
 
 
 def build(config: ConfigDict, grader: Grader | None) -> records.Adapter:
-    """From the inside out: the grader or a white-box adapter, the prevalence, the pictures."""
+    """From the inside out: the grader, mirrored or opened; the prevalence; the pictures."""
     names = parts(config)
     adapter = source.make(grader.call if grader else lambda images, valid: None)
+    if grader:
+        grader.call.needs_probabilities = bool(names & {"mirror", "prevalence"})
+        adapter = mirror.make(grader.call) if "mirror" in names else adapter
     for name in names & set(_WHITE_BOX):
         if not grader or not grader.own:
             raise errors.DrjaxError(
                 f"{name} changes the grader itself, so model must be a drjax run; for a black box, "
-                "use gues, blend or prevalence"
+                "use gues, blend, mirror or prevalence"
             )
         adapter = _WHITE_BOX[name].make(grader.own, config.white_box.learning_rate)
     if "prevalence" in names:
         shares = _source_prevalence(config.prevalence.source, grader)
-        if grader:
-            grader.call.needs_probabilities = True
         adapter = prevalence.make(adapter, **{**config.prevalence, "source": shares})
     if "blend" in names:
         return blend.make(adapter)

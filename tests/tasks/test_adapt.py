@@ -47,6 +47,15 @@ def test_the_unadapted_grades_are_the_models_own(finished_run, data_root, tmp_pa
     assert "not a medical device" in page and "not a medical device" in capsys.readouterr().out
 
 
+def test_mirror_averages_the_graders_two_answers(photos, tmp_path):
+    _, flipped = adapt(tmp_path / "a", photos, lambda x: vendor(x[:, :, ::-1]), adapter="none")
+    _, both = adapt(tmp_path / "b", photos, adapter="mirror")
+    assert np.abs(both[OWN] - flipped[OWN]).max(axis=None) > 0.1
+    np.testing.assert_allclose(both[ADAPTED], (both[OWN] + flipped[OWN]) / 2, atol=1e-6)
+    with pytest.raises(drjax.DrjaxError, match="needs probabilities"):
+        adapt(tmp_path / "c", photos, lambda x: vendor(x).argmax(1), adapter="mirror")
+
+
 def test_labels_and_names_change_no_grade(data_root, photos, tmp_path):
     _, labelled = adapt(tmp_path / "a", data_root / "rose")
     for number, path in enumerate(sorted(photos.iterdir(), reverse=True)):
