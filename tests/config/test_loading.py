@@ -88,7 +88,8 @@ def test_the_pipeline_joins_the_three_configs():
     ],
 )
 def test_the_manual_lists_every_key(repository, name, page):
-    manual = "".join((repository / f"docs/{x}.md").read_text() for x in (page, "configuration"))
+    pages = page, "configuration", "screening"
+    manual = "".join((repository / f"docs/{x}.md").read_text() for x in pages)
     keys = {re.sub(r"\w+\.(?=optimizer\.)", "", key) for key in values(name, {})}
     keys = {re.sub(r"^run\..+", "run.KEY", key) for key in keys}
     assert {key for key in keys if f"`{key}`" not in manual} == set()

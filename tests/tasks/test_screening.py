@@ -196,9 +196,11 @@ def test_bad_settings_get_one_line(settings, flags, refusal, tmp_path, changes, 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["trained", "finished_run"])
-def test_an_exported_model_agrees_and_serves_as_a_black_box(kind, request, data_root, tmp_path):
+def test_an_exported_model_agrees_and_serves_as_a_black_box(
+    kind, request, run_offline, data_root, tmp_path
+):
     folder, path = request.getfixturevalue(kind), tmp_path / "model.onnx"
-    run("export", folder, "--out", path)
+    assert "differ by at most" in run_offline("export", folder, "--out", path)
     grader, session = storage.load(folder), onnx_file.session(path)
     paths = sorted(data_root.glob("rose/images/*"))
     for count in 1, 7:
