@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Submits a run to GPU nodes, with one process for each GPU.
+set -euo pipefail
+
+usage="usage: launch/slurm.sh [--dry-run] --gpus-per-node=[TYPE:]N [SBATCH_OPTION...] -- ARGS
+
+Run it with drjax on the PATH, from a folder that the nodes share. ARGS are drjax's.
+Two minutes before the time limit the run saves and stops; the same command resumes it."
+
+fail() {
+  echo "slurm.sh: error: $1" >&2
+  exit 1
+}
+
+dry_run=false gpus='' options=()
+while (($#)) && [[ $1 != -- ]]; do
+  case $1 in
+    -h | --help) echo "$usage" && exit ;;
+    --dry-run) dry_run=true ;;
+    --gpus-per-node=*) gpus=${1#*=} ;;
+    *) options+=("$1") ;;
+  esac
+  shift
+done
+[[ ${gpus##*:} =~ ^[1-9][0-9]*$ ]] || fail "give --gpus-per-node=N; see --help"
+(($# > 1)) || fail "give drjax's arguments after --; see --help"
+
+# JAX gives each process the GPU with its number, so every process must see all of its node's.
+submit=(
+  sbatch --job-name=drjax "--gpus-per-node=$gpus" "--ntasks-per-node=${gpus##*:}" --cpus-per-task=4
+  --signal=TERM@120 --requeue --open-mode=append ${options[@]+"${options[@]}"}
+)
+script="#!/usr/bin/env bash
+exec srun drjax $(printf '%q ' "${@:2}")--hosts=auto"
+if $dry_run; then
+  printf '%q ' "${submit[@]}"
+  printf "<<'SCRIPT'\n%s\nSCRIPT\n" "$script"
+else
+  "${submit[@]}" <<<"$script"
+fi

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# What tpu.sh does on each worker, in its home folder: install, run ARGS, logs or stop.
+set -euo pipefail
+
+is_running() {
+  ! flock --nonblock drjax.lock true
+}
+
+case ${1-} in
+  install)
+    # The TPU images come with a Python that is too old.
+    python3 -m pip install --quiet --user uv
+    python3 -m uv venv --quiet --allow-existing --python 3.12 drjax-venv
+    python3 -m uv pip install --quiet --python drjax-venv --reinstall-package drjax \
+      "./drjax-source[tpu]"
+    ;;
+  run)
+    # The run holds the lock. gcloud repeats a command whose connection broke.
+    exec 9>drjax.lock
+    flock --nonblock 9 || { echo "a run is still going; see logs, or stop it" >&2; exit 1; }
+    setsid drjax-venv/bin/drjax "${@:2}" --hosts=auto </dev/null >drjax.log 2>&1 &
+    echo $! >drjax.pid
+    ;;
+  logs)
+    if is_running; then tail -n +1 -f --pid="$(cat drjax.pid)" drjax.log; else cat drjax.log; fi
+    ;;
+  stop)
+    if is_running; then kill -TERM "$(cat drjax.pid)"; fi
+    flock drjax.lock true
+    ;;
+  *)
+    echo "worker.sh is run by tpu.sh; see launch/tpu.sh --help" >&2
+    exit 1
+    ;;
+esac

@@ -1,0 +1,141 @@
+"""The launch scripts against fakes. The fake gcloud has one worker, which is a folder."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+GCLOUD = """
+import json, os, pathlib, shutil, subprocess, sys
+top, words = pathlib.Path(os.environ["FAKE"]), sys.argv[1:]
+with (top / "calls").open("a") as log:
+    print(json.dumps(words), file=log)
+flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)
+states, verb = top / "states", words[3]
+if verb == "list":
+    now, *later = states.read_text().split(",")
+    states.write_text(",".join(later or [now]))
+    sys.exit("no access") if now == "ERROR" else print(now)
+elif verb == "ssh":
+    sys.exit(subprocess.run(["bash", "-c", flags["--command"]], cwd=top / "worker").returncode)
+elif verb == "scp":
+    source, place = pathlib.Path(words[5]), top / "worker" / words[6].split(":")[1]
+    shutil.copytree(source, place / source.name if place.exists() else place)
+"""
+DRJAX = """
+import json, signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit("saved"))
+print(json.dumps(sys.argv[1:]), flush=True)
+time.sleep(60 if "--slow" in sys.argv else 0)
+"""
+ODD = ["--config=my  config.py", '--workdir=gs://b/it\'s "a" $(run)', "--config.seed=`id`;\n*"]
+TPU = "tpu.sh", "--name=eye", "--zone", "z-1", "--project=a b"
+
+
+@pytest.fixture
+def launch(tmp_path, repository):
+    def fake(path, text):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text if text.startswith("#!") else f"#!{sys.executable} -S\n{text}")
+        path.chmod(0o755)
+
+    fake(tmp_path / "bin/gcloud", GCLOUD)
+    fake(tmp_path / "bin/drjax", DRJAX)
+    fake(tmp_path / "worker/drjax-venv/bin/drjax", DRJAX)
+    fake(tmp_path / "bin/python3", '#!/bin/sh\necho "$@" >>"$FAKE/installs"')
+    fake(tmp_path / "bin/sleep", "#!/bin/sh")
+    fake(tmp_path / "bin/sbatch", '#!/bin/sh\nprintf "%s\\n" "$@" >"$FAKE/calls"; bash')
+    fake(tmp_path / "bin/srun", '#!/bin/sh\nexec "$@"')
+    environment = {"PATH": f"{tmp_path}/bin:{os.defpath}", "FAKE": str(tmp_path)}
+
+    def run(script, *arguments, status=0):
+        command = [repository / "launch" / script, *arguments]
+        result = subprocess.run(command, env=environment, capture_output=True, text=True)
+        assert result.returncode == status, result.stderr
+        return result.stderr if status else result.stdout
+
+    return run
+
+
+def calls(folder):
+    return [json.loads(line) for line in (folder / "calls").read_text().splitlines()]
+
+
+def test_the_scripts_pass_shellcheck(repository):
+    program = shutil.which("shellcheck", path=sysconfig.get_path("scripts"))
+    subprocess.run([program, *repository.glob("launch/*"), repository / ".ci/run"], check=True)
+
+
+def test_a_preempted_tpu_is_replaced_and_the_run_gets_its_arguments(launch, tmp_path):
+    (tmp_path / "states").write_text("SUSPENDED,WAITING_FOR_RESOURCES,PROVISIONING,ACTIVE")
+    (tmp_path / "my 'data'/idrid").mkdir(parents=True)
+    options = "--type=v5litepod-16", "--spot", f"--data={tmp_path}/my 'data'"
+    assert "eye is PROVISIONING" in launch(*TPU, *options, "resume", *ODD)
+    assert json.loads(launch(*TPU, "logs")) == [*ODD, "--hosts=auto"]
+    assert (tmp_path / "worker/data/idrid").is_dir()
+    assert (tmp_path / "worker/drjax-source/configs/dgadr.py").is_file()
+    assert "./drjax-source[tpu]" in (tmp_path / "installs").read_text()
+    _, delete, create, *rest = calls(tmp_path)
+    assert delete[2:7] == ["queued-resources", "delete", "eye", "--force", "--quiet"]
+    assert create[3:] == [
+        *("create", "eye", "--node-id=eye", "--accelerator-type=v5litepod-16"),
+        *("--runtime-version=v2-alpha-tpuv5-lite", "--spot", "--zone=z-1", "--project=a b"),
+    ]
+    assert all("--worker=all" in call for call in rest if call[2] == "tpu-vm")
+
+
+def test_a_run_is_started_once_and_stopped_by_sigterm(launch, tmp_path):
+    (tmp_path / "states").write_text("ACTIVE")
+    launch(*TPU, "install")
+    launch(*TPU, "run", *ODD, "--slow")
+    assert "still going" in launch(*TPU, "run", *ODD, status=1)
+    assert "still going" in launch(*TPU, "--type=v4-8", "resume", *ODD, status=1)
+    launch(*TPU, "stop")
+    assert launch(*TPU, "logs").endswith("saved\n")
+    assert not any(call[3] in ("create", "delete") for call in calls(tmp_path))
+
+
+@pytest.mark.parametrize("states", ["ERROR", "ACCEPTED,ERROR", "ACCEPTED,FAILED"])
+def test_a_fault_in_the_cloud_ends_the_script(launch, tmp_path, states):
+    (tmp_path / "states").write_text(states)
+    launch(*TPU, "--type=v6e-8", "resume", *ODD, status=1)
+    assert {call[3] for call in calls(tmp_path)} == {"list"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        (["create"], "give --type"),
+        (["--type=v9-8", "create"], "give --runtime"),
+        (["--data=nowhere", "stage"], "give a folder"),
+        (["create", "--spot"], "options go before it"),
+        (["run"], "with --config"),
+        (["--type=v6e-8", "resume", "--config=a.py"], "needs --workdir=gs://"),
+        (["--name=A;b", "delete"], "small letters"),
+        (["start"], "unknown command"),
+    ],
+)
+def test_bad_arguments_reach_no_cloud(launch, tmp_path, arguments, expected):
+    assert expected in launch(*TPU, *arguments, status=1)
+    assert not (tmp_path / "calls").exists()
+
+
+def test_a_dry_run_prints_and_runs_nothing(launch, tmp_path):
+    options = "--dry-run", "--type=v6e-8", "--data=gs://b/fundus"
+    for command in "create", "install", "stage", "logs", "stop", "delete":
+        assert "gcloud compute tpus" in launch(*TPU, *options, command)
+    assert r"storage\ rsync\ gs://b/fundus" in launch(*TPU, *options, "resume", *ODD)
+    assert launch("slurm.sh", "--dry-run", "--gpus-per-node=4", "--", *ODD).startswith("sbatch")
+    assert not (tmp_path / "calls").exists()
+
+
+def test_slurm_gets_a_task_for_each_gpu(launch, tmp_path):
+    out = launch("slurm.sh", "--gpus-per-node=h100:4", "--nodes=2", "-J", "a 'b'", "--", *ODD)
+    assert json.loads(out) == [*ODD, "--hosts=auto"]
+    options = (tmp_path / "calls").read_text().splitlines()
+    assert {"--ntasks-per-node=4", "--gpus-per-node=h100:4", "--nodes=2", "a 'b'"} <= set(options)
+    assert "--gpus-per-node=N" in launch("slurm.sh", "--", *ODD, status=1)
