@@ -52,9 +52,9 @@ class Classifier(nn.Module):
     pooling: str = "mean"  # Or `attention`, or for a transformer `token`
 
     def setup(self) -> None:
-        own = self.architecture
+        own, on_cpu = self.architecture, self.on_cpu
         self.backbone = (
-            resnet.ResNet(own, self.on_cpu) if isinstance(own, str) else vit.Transformer(own)
+            resnet.ResNet(own, on_cpu) if isinstance(own, str) else vit.Transformer(own, on_cpu)
         )
         self.attention = Attention()
         self.latent_encoder = LatentEncoder()

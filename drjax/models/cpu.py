@@ -68,6 +68,14 @@ def conv_transpose(
     return y[:, start : start + length, start : start + length]
 
 
+def attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
+    """`jax.nn.dot_product_attention` for [B, T, heads, C], dividing after the second product."""
+    q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
+    scores = (q * q.shape[-1] ** -0.5 @ k.mT).astype(jnp.float32)
+    shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    return (shares @ v / shares.sum(-1, keepdims=True)).astype(v.dtype).swapaxes(1, 2)
+
+
 @jax.custom_vjp
 def max_pool(x: jax.Array) -> jax.Array:
     """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""

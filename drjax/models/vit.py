@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drjax.models import stages
+from drjax.models import cpu, stages
 
 
 class Architecture(NamedTuple):
@@ -69,6 +69,7 @@ class Embedding(nn.Module):
 class Block(nn.Module):
     architecture: Architecture
     is_last: bool  # The last block ends with the transformer's final normalization.
+    on_cpu: bool
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -89,7 +90,8 @@ class Block(nn.Module):
         q, k, v = (
             y.reshape(heads) for y in jnp.split(dense("qkv", 3 * own.width, norm("norm1")), 3, -1)
         )
-        y = jax.nn.dot_product_attention(q, k, v).reshape(-1, length, own.width)
+        attend = cpu.attention if self.on_cpu else jax.nn.dot_product_attention
+        y = attend(q, k, v).reshape(-1, length, own.width)
         x += scaled("scale1", dense("proj", own.width, y))
         y = nn.gelu(dense("fc1", own.hidden_width, norm("norm2")), approximate=False)
         x += scaled("scale2", dense("fc2", own.width, y))
@@ -100,6 +102,7 @@ class Transformer(nn.Module):
     """Maps normalized images [B, S, S, 3] to tokens [B, T, C], the class token first."""
 
     architecture: Architecture
+    on_cpu: bool = False
 
     @nn.compact
     def __call__(
@@ -112,5 +115,5 @@ class Transformer(nn.Module):
         names = blocks(self.architecture.depth)
         for name in names:
             if stages.of(name) in chosen:
-                x = Block(self.architecture, name == names[-1], name=name)(x)
+                x = Block(self.architecture, name == names[-1], self.on_cpu, name=name)(x)
         return x

@@ -41,6 +41,13 @@ def test_conv_and_its_gradients_match_the_stock_convolution(side, stride, height
         np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max())
 
 
+def test_attention_and_its_gradients_match_the_stock_attention():
+    inputs = 3 * np.random.default_rng(0).normal(size=(3, 2, 7, 3, 4)).astype(np.float32)
+    stock = value_and_gradients(jax.nn.dot_product_attention, *inputs)
+    for actual, expected in zip(value_and_gradients(cpu.attention, *inputs), stock, strict=True):
+        np.testing.assert_allclose(actual, expected, atol=1e-4)
+
+
 @pytest.mark.parametrize("num_levels", [3, 10**6], ids=["ties", "distinct"])
 def test_max_pool_and_its_gradient_match_the_stock_pooling(num_levels):
     x = -np.random.default_rng(0).integers(1, num_levels, (2, 8, 6, 3)).astype(np.float32)

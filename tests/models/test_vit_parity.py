@@ -26,7 +26,7 @@ def for_torch(images, mean, std):
 
 def ours(backbone, images):
     """All tokens, and the features that a head would get."""
-    network = classifier.Classifier(backbone.architecture)
+    network = classifier.Classifier(backbone.architecture, on_cpu=True)
 
     def run(network, images):
         tokens = network.maps(classifier.normalize(images), stages.ALL)
