@@ -1,51 +1,170 @@
-"""The step and the input path that `configs/dgadr.py` trains with."""
+"""The steps and the input path that drjax's configs run, with random weights."""
 
+import dataclasses
+import functools
+import itertools
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
+from ml_collections import ConfigDict
 
-from drjax import mesh
-from drjax.augment import views
+from benchmarks import timing
+from drjax import mesh, optim
 from drjax.config import loading
-from drjax.data import crop
-from drjax.models import weights
+from drjax.data import crop, loader
+from drjax.graders import batching, model
+from drjax.methods import simclr
+from drjax.models import classifier, weights
+from drjax.records import Method
 from drjax.tasks import grading, inputs
 from drjax.training import loop, step
 
+_ENDLESS = 10**6  # Steps
 
-def start(
-    root: Path, batch_size: int, size: int, count: int
-) -> tuple[Iterator[jax.Array], Iterator[jax.Array], dict[str, Any]]:
-    """Returns `count` whole steps, as many of input and augmentation alone, and a description."""
-    overrides = {
-        "data.root": root,
-        "data.validation_fraction": 0,
-        "network.image_size": size,
-        "train.batch_size": batch_size,
-        "train.selection": "last",
-    }
-    config = loading.load("configs/dgadr.py", overrides).config
-    sources = inputs.prepare(inputs.survey(root, config.data), crop.side(size), config.data)
-    job = grading.job(config, weights.load("random:resnet50"), sources.train, None)
-    stop = 2 * count + 8  # The loader is still reading ahead when the timing ends.
 
-    def losses() -> Iterator[jax.Array]:
-        state, frozen, key = loop.start(job)
-        advance = step.make(job.method, job.optimizer)
-        for batch in job.batches(0, stop):
-            state, scalars = advance(state, frozen, batch, key)
-            yield scalars["loss"]
+def train(root: Path, batch_size: int, size: int) -> timing.Workload:
+    config = _config("dgadr", root, batch_size, size)
+    config.train.selection = "last"
+    job = grading.job(config, weights.load("random:resnet50"), _examples(root, size), None)
+    return _training(job, batch_size, config.network.precision)
 
-    def augmented() -> Iterator[jax.Array]:
-        policy = views.Policy(**config.augment)
-        augment = jax.jit(lambda key, images: views.random(key, images, size, policy).sum())
-        for number, batch in enumerate(job.batches(0, stop)):
-            yield augment(jax.random.key(number), batch.image)
 
-    return (
-        losses(),
-        augmented(),
-        {"device": mesh.describe(), "precision": grading.precision(config.network.precision)},
+def pretrain(root: Path, batch_size: int, size: int) -> timing.Workload:
+    """Half as many photographs, as each has two views."""
+    count = mesh.round_up(max(batch_size // 2, 2))
+    config = _config("simclr", root, count, size)
+    setup = grading.network_setup(config, weights.load("random:resnet50"))
+    method, optimizer = simclr.create(setup, **config.method), optim.make(99, **config.optimizer)
+    job = _job(method, optimizer, [_examples(root, size)], count)
+    return _training(job, count, config.network.precision)
+
+
+def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
+    """DreamBooth with LoRA on Stable Diffusion 1.4's architecture; on a CPU, on the demo's."""
+    from benchmarks import full_size
+    from drjax.diffusion import loading as models
+    from drjax.methods import dreambooth
+    from drjax.tasks import finetune
+
+    config = loading.load("draug:lora", {"data.root": root}).config
+    own, tiny, on_cpu = config.dreambooth, models.load("random:tiny"), mesh.on_cpu()
+    networks = dataclasses.replace(
+        tiny.networks if on_cpu else full_size.NETWORKS,
+        dtype=grading.precision(config.diffusion.precision),
+        rematerialize=config.diffusion.rematerialize,
+        cpu_gradients=on_cpu,
     )
+    random, shapes = np.random.default_rng(0), networks.weight_shapes()
+    drawn = jax.tree.map(lambda x: 0.02 * random.standard_normal(x.shape, np.float32), shapes)
+    tokenizer = tiny.tokenizer if on_cpu else dataclasses.replace(tiny.tokenizer, length=77)
+    method = dreambooth.create(
+        models.Model(networks, tokenizer, drawn),
+        prior_weight=own.prior_weight,
+        lora_rank=own.lora_rank,
+    )
+    side, count = 64 if on_cpu else config.diffusion.resolution, jax.device_count()
+    pixels, zeros = random.integers(256, size=(8, side, side, 3), dtype=np.uint8), np.zeros(8, int)
+    parts = [loader.Examples(pixels, np.arange(8), zeros + x, zeros) for x in (0, dreambooth.CLASS)]
+    job = _job(method, finetune.optimizer(own), parts, count)
+    return _training(job, 2 * count, config.diffusion.precision)
+
+
+def infer(root: Path, batch_size: int, size: int) -> timing.Workload:
+    """From prepared crops to probabilities, as validation and the scoring of a target go."""
+    spec, examples = model.Spec("resnet50", size, crop.side(size)), _examples(root, size)
+    init = jax.jit(classifier.Classifier("resnet50").init)
+    variables = mesh.put(init(jax.random.key(0), np.zeros((1, 32, 32, 3))), mesh.replicated())
+    grader, count = model.Grader(spec, variables, {}), batching.size("resnet50")
+    count *= max(batch_size // count, 1)
+    crops = [examples.pixels[row] for row in np.resize(examples.rows, count)]
+    answer = jax.jit(functools.partial(model.answer, spec, mesh.on_cpu(), 0))
+    return timing.Workload(
+        itertools.repeat(crops),
+        lambda batch: grader.grade_all(batch)[0, 0],
+        count,
+        _details("float32"),
+        _device_bytes,
+        lambda: _flops(answer, variables, np.stack(crops)),
+    )
+
+
+def feed(root: Path, batch_size: int, size: int) -> timing.Workload:
+    """The loader alone, in shuffled batches of 128 from a mapped file of 4,000 crops."""
+    examples, count = _examples(root, size), 4000
+    with tempfile.TemporaryFile() as file:
+        pixels = np.memmap(file, np.uint8, "w+", shape=(count, *examples.pixels.shape[1:]))
+    pixels[:] = examples.pixels[examples.rows[0]]
+    rows = np.arange(count)
+    batches = loader.batches([loader.Examples(pixels, rows, rows, rows)], 128, 0, 0, _ENDLESS)
+    corner = jax.jit(lambda images: images[0, 0, 0, 0])
+    return timing.Workload(
+        batches, lambda x: corner(x.image), 128, _details("uint8"), _device_bytes
+    )
+
+
+def products(root: Path, batch_size: int, size: int) -> timing.Workload:
+    """A large matrix product on each device, in the precision that training has there."""
+    side, dtype = 2048 if mesh.on_cpu() else 8192, grading.precision("auto")
+    drawn = jax.random.normal(jax.random.key(0), (jax.device_count(), side, side), dtype)
+    square = jax.jit(lambda x: (x @ x, jnp.zeros(())))
+    return timing.Workload(
+        itertools.repeat(mesh.put(drawn, mesh.split())),
+        lambda x: square(x)[1],
+        0,
+        _details(dtype),
+        _device_bytes,
+        lambda: 2 * len(drawn) * side**3,
+    )
+
+
+def _config(name: str, root: Path, batch_size: int, size: int) -> ConfigDict:
+    values = {"data.root": root, "network.image_size": size, "train.batch_size": batch_size}
+    return loading.load(name, values).config
+
+
+def _examples(root: Path, size: int) -> loader.Examples:
+    data = loading.load("erm", {"data.root": root, "data.validation_fraction": 0}).config.data
+    return inputs.prepare(inputs.survey(root, data), crop.side(size), data).train
+
+
+def _job(method: Method, optimizer: Any, parts: list[loader.Examples], count: int) -> loop.Job:
+    batches = functools.partial(loader.batches, parts, count, 0)
+    return loop.Job(method, optimizer, batches, 0, _ENDLESS, _ENDLESS, _ENDLESS)
+
+
+def _training(job: loop.Job, num_images: int, precision: str) -> timing.Workload:
+    state, frozen, key = loop.start(job)
+    advance = step.make(job.method, job.optimizer)
+    batches: Iterator[Any] = job.batches(0, _ENDLESS)
+
+    def one(batch: Any) -> jax.Array:
+        nonlocal state
+        state, scalars = advance(state, frozen, batch, key)
+        return scalars["loss"]
+
+    return timing.Workload(
+        batches,
+        one,
+        num_images,
+        _details(grading.precision(precision)),
+        _device_bytes,
+        lambda: _flops(advance, state, frozen, next(batches), key),
+    )
+
+
+def _flops(function: Any, *arguments: Any) -> float | None:
+    """XLA's count for the program as written, where the backend has one."""
+    return (function.lower(*arguments).cost_analysis() or {}).get("flops")
+
+
+def _details(precision: str) -> dict[str, Any]:
+    return {"device": mesh.describe(), "precision": precision}
+
+
+def _device_bytes() -> int | None:
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")

@@ -88,12 +88,11 @@ def memory(reference: str, num_devices: int) -> None:
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", num_devices)
     method, _, (state, frozen, batch, key) = training_step(reference)
+    shard = configs.load(reference, {"data.root": "unused"}).config.diffusion.shard
 
     def share(tree: records.Tree) -> int:
-        return sum(
-            math.prod(mesh.sharded(x.shape).shard_shape(x.shape)) * x.dtype.itemsize
-            for x in jax.tree.leaves(tree)
-        )
+        pairs = zip(*map(jax.tree.leaves, (tree, step.layout(tree, shard))), strict=True)
+        return sum(math.prod(where.shard_shape(x.shape)) * x.dtype.itemsize for x, where in pairs)
 
     def backward(params: records.Tree, *rest: Any) -> Any:
         return jax.vjp(lambda x: method.loss(x, *rest)[0], params)[1]

@@ -1,6 +1,8 @@
 """Speed on whatever device is present, beside PyTorch. Needs the torch extra.
 
-train: images per second of the whole ResNet-50 DG-ADR step, in drjax and two styles of PyTorch.
+train, infer: the whole ResNet-50 DG-ADR step, and grading, in drjax and two styles of PyTorch.
+pretrain, diffusion: SimCLR's step and DreamBooth's.
+feed: the input path alone.
 prepare: 12-megapixel JPEGs per CPU second, in drjax and with Pillow.
 adapt: milliseconds per photograph of four adapters, and of GUES's step in drjax and PyTorch.
 
@@ -10,32 +12,30 @@ They take turns for several rounds, and the medians are reported.
 
 import argparse
 import importlib.util
-import multiprocessing
+import itertools
 import os
 import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
-from concurrent import futures
 from pathlib import Path
 from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks import timing
 from drjax import allocator, files, mesh
 from drjax.tasks import runtime
 
-FORMAT_VERSION = 1
-STYLES = ("drjax", "released_style", "tuned_torch")
-PARTS = ("prepare", "train", "adapt")
-WARMUP_STEPS = 3
+FORMAT_VERSION = 2
+BASELINES = ("released_style", "tuned_torch")
+STEPS = {"train": BASELINES, "infer": BASELINES, "pretrain": (), "diffusion": (), "feed": ()}
+PARTS = (*STEPS, "prepare", "adapt")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, metavar="FILE", help="where to write the results")
-    parser.add_argument("--only", choices=PARTS, help="measure one part")
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS, help="some parts")
     parser.add_argument(
         "--batch-size", type=positive, help="default: train 16, adapt 4 on CPU; else 128 and 64"
     )
@@ -52,16 +52,15 @@ def main() -> None:
         sys.exit('the baselines need PyTorch: pip install ".[torch]"')
     if options.photographs and not options.photographs.is_dir():
         sys.exit(f"there is no folder {options.photographs}")
-    parts = dict(zip(PARTS, (run_prepare, run_train, run_adapt), strict=True))
-    results: dict[str, Any] = {}
-    for name in [options.only] if options.only else PARTS:
-        results |= parts[name](options)
+    results = run_steps(options) if set(options.only) & set(STEPS) else {}
+    results |= run_prepare(options) if "prepare" in options.only else {}
+    results |= run_adapt(options) if "adapt" in options.only else {}
     if options.json:
         files.write_json(options.json, results, FORMAT_VERSION)
 
 
 def run_prepare(options: argparse.Namespace) -> dict[str, Any]:
-    rates = isolated(measure_preparation, options.photographs, options.rounds)
+    rates = timing.isolated(measure_preparation, options.photographs, options.rounds)
     print(
         f"Preparation, photographs per CPU second: drjax {rates['drjax']:.1f}, "
         f"Pillow {rates['pillow']:.1f}; {rates['drjax'] / rates['pillow']:.2f} x"
@@ -69,40 +68,62 @@ def run_prepare(options: argparse.Namespace) -> dict[str, Any]:
     return {"prepare": rates}
 
 
-def run_train(options: argparse.Namespace) -> dict[str, Any]:
-    on_cpu = isolated(mesh.on_cpu)
+def run_steps(options: argparse.Namespace) -> dict[str, Any]:
+    on_cpu = timing.isolated(mesh.on_cpu)
     batch_size = options.batch_size or (16 if on_cpu else 128)
     steps = options.steps or (5 if on_cpu else 50)
-    rounds: dict[str, list[dict[str, Any]]] = {style: [] for style in STYLES}
+    results: dict[str, Any] = {"batch_size": batch_size, "image_size": options.image_size}
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DRJAX_CACHE"] = f"{folder}/cache"
         root = Path(folder, "data")
         write_photographs(root, batch_size)
-        for _ in range(options.rounds):
-            for style in STYLES:
-                # Tuned PyTorch gets the allocator settings of the drjax command too.
-                tunables = "" if style == "released_style" else allocator.TUNABLES
-                os.environ["GLIBC_TUNABLES"] = tunables
-                result = isolated(measure, style, root, batch_size, options.image_size, steps)
-                rounds[style].append(result)
-                print(style, result, flush=True)
 
-    def median(style: str, key: str) -> float:
-        return statistics.median(result[key] for result in rounds[style])
+        def once(part: str, style: str) -> dict[str, Any]:
+            # Tuned PyTorch gets the allocator settings of the drjax command too.
+            os.environ["GLIBC_TUNABLES"] = "" if style == "released_style" else allocator.TUNABLES
+            count = 20 * steps if part in ("feed", "products") else steps
+            return timing.isolated(
+                measure, part, style, root, batch_size, options.image_size, count
+            )
 
-    train = {style: median(style, "images_per_second") for style in STYLES}
-    share = median("drjax", "input_share")
-    for style, rate in train.items():
-        print(f"{style:15}{rate:9.2f} images/s{rate / train['released_style']:7.2f} x")
-    print(f"Input and augmentation take {share:.1%} of the drjax step.")
-    settings = {"batch_size": batch_size, "image_size": options.image_size, "steps": steps}
-    return {"train": train, "input_share": share, **settings, "rounds": rounds}
+        results["products"] = best = once("products", "drjax")
+        print("Matrix products: {gflops:.0f} GFLOP/s in {precision}, {device}".format(**best))
+        for part in (name for name in STEPS if name in options.only):
+            styles = "drjax", *STEPS[part]
+            rounds = [{x: once(part, x) for x in styles} for _ in range(options.rounds)]
+            results[part] = {x: summarize([found[x] for found in rounds]) for x in styles}
+            for style in styles:
+                print(
+                    f"{part}, {style}: {describe(results[part], style, best['gflops'])}", flush=True
+                )
+    return results
+
+
+def summarize(rounds: list[dict[str, Any]]) -> dict[str, Any]:
+    """Medians, but for the compiling, which only the first round does without a cache."""
+    keys = [
+        key for key in ("images_per_second", "peak_gib", "input_wait", "gflops") if rounds[0][key]
+    ]
+    medians = {key: statistics.median(found[key] for found in rounds) for key in keys}
+    return rounds[0] | medians | {"rounds": [found["images_per_second"] for found in rounds]}
+
+
+def describe(styles: dict[str, Any], style: str, best_gflops: float) -> str:
+    own = styles[style]
+    facts = [f"{own['images_per_second']:.2f} images/s in {own['precision']}"]
+    if released := styles.get("released_style"):
+        facts.append(f"{own['images_per_second'] / released['images_per_second']:.2f} x released")
+    facts.append(f"compiling {own['compile_seconds']:.0f} s, peak {own['peak_gib']:.1f} GiB")
+    facts.append(f"waiting for input {own['input_wait']:.1%}")
+    if own["gflops"]:
+        facts.append(f"{own['gflops']:.0f} GFLOP/s, {own['gflops'] / best_gflops:.0%} of products'")
+    return ", ".join(facts)
 
 
 def run_adapt(options: argparse.Namespace) -> dict[str, Any]:
     from benchmarks import adaptation
 
-    on_cpu = isolated(mesh.on_cpu)
+    on_cpu = timing.isolated(mesh.on_cpu)
     batch_size = options.batch_size or (4 if on_cpu else 64)
     steps = options.steps or (2 if on_cpu else 50)
     rounds: dict[str, list[float]] = {x: [] for x in adaptation.ADAPTERS + adaptation.GENERATORS}
@@ -111,7 +132,9 @@ def run_adapt(options: argparse.Namespace) -> dict[str, Any]:
         os.environ["DRJAX_CACHE"] = folder
         for _ in range(options.rounds):
             for name, times in rounds.items():
-                times.append(isolated(measure_adapter, name, batch_size, options.image_size, steps))
+                times.append(
+                    timing.isolated(measure_adapter, name, batch_size, options.image_size, steps)
+                )
                 print(f"{name:15}{times[-1]:9.1f} ms per photograph", flush=True)
     medians = {name: statistics.median(times) for name, times in rounds.items()}
     print(f"GUES's step is {medians['eager_torch'] / medians['drjax']:.2f} x as fast as PyTorch's.")
@@ -129,11 +152,6 @@ def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("use 1 or more")
     return int(text)
-
-
-def isolated(function: Any, *arguments: Any) -> Any:
-    with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
 
 
 def write_photographs(root: Path, batch_size: int) -> None:
@@ -158,35 +176,22 @@ def measure_adapter(name: str, batch_size: int, size: int, steps: int) -> float:
     from benchmarks import adaptation
 
     results = adaptation.steps(name, batch_size, size)
-    return 1000 * seconds_per_step(results, steps, warmup_steps=2) / batch_size
+    workload = timing.Workload(itertools.repeat(results), next, batch_size, {}, lambda: None)
+    return 1000 / timing.measure(workload, steps, num_warmups=2)["images_per_second"]
 
 
-def measure(style: str, root: Path, batch_size: int, size: int, steps: int) -> dict[str, Any]:
-    count = WARMUP_STEPS + steps
+def measure(
+    part: str, style: str, root: Path, batch_size: int, size: int, steps: int
+) -> dict[str, Any]:
     if style == "drjax":
         from benchmarks import drjax_step
 
         runtime.start()
-        losses, views, details = drjax_step.start(root, batch_size, size, count)
-        seconds = seconds_per_step(losses, steps)
-        details["input_share"] = seconds_per_step(views, steps) / seconds
-    else:
-        from benchmarks import torch_step
+        return timing.measure(getattr(drjax_step, part)(root, batch_size, size), steps)
+    from benchmarks import torch_step
 
-        results, details = torch_step.start(root, batch_size, size, count, style == "tuned_torch")
-        seconds = seconds_per_step(results, steps)
-    return {"images_per_second": batch_size / seconds, **details}
-
-
-def seconds_per_step(results: Iterator[Any], steps: int, warmup_steps: int = WARMUP_STEPS) -> float:
-    """Each result is a scalar on the device, and reading one waits for all work before it."""
-    for _ in range(warmup_steps):
-        next(results).item()
-    started = time.perf_counter()
-    for _ in range(steps):
-        last = next(results)
-    last.item()
-    return (time.perf_counter() - started) / steps
+    workload = torch_step.start(root, batch_size, size, style == "tuned_torch", part == "train")
+    return timing.measure(workload, steps)
 
 
 if __name__ == "__main__":

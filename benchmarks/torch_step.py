@@ -1,4 +1,4 @@
-"""The DG-ADR step in PyTorch, on one device, in the style of the released code and tuned.
+"""The DG-ADR step and inference in PyTorch, on one device, in the released style and tuned.
 
 Released style is eager float32, with Pillow augmentation in loader workers and mining in a
 Python loop. Tuned is channels-last with vectorized mining, bfloat16 where the processor has
@@ -6,7 +6,6 @@ it, drjax's allocator setting, and `torch.compile` on a GPU.
 """
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from PIL import Image
 from torch.nn import functional
 from torchvision import transforms
 
+from benchmarks import timing
 from drjax.data import labels, manifest
 from drjax.models import classifier
 
@@ -23,23 +23,26 @@ MARGIN, NUM_NEIGHBORS, ALIGNMENT_WEIGHT, FOCAL_WEIGHT = 0.1, 5, 10.0, 6.4
 
 
 class Photographs(torch.utils.data.Dataset):
-    def __init__(self, root: Path, size: int) -> None:
+    def __init__(self, root: Path, size: int, is_training: bool) -> None:
         self.rows = [
             (folder / row.image, row.grade, domain)
             for domain, folder in enumerate(sorted(root.iterdir()))
             for row in labels.require(folder / manifest.LABELS, {}).rows.itertuples()
         ]
-        self.augment = transforms.Compose(
-            [
-                transforms.RandomResizedCrop(size),
-                transforms.RandomHorizontalFlip(),
-                transforms.RandomVerticalFlip(),
-                transforms.TrivialAugmentWide(),
-                transforms.ToTensor(),
-                transforms.Normalize(classifier.IMAGENET_MEAN, classifier.IMAGENET_STD),
-                transforms.RandomErasing(0.2),
-            ]
-        )
+        tensor = [
+            transforms.ToTensor(),
+            transforms.Normalize(classifier.IMAGENET_MEAN, classifier.IMAGENET_STD),
+        ]
+        random = [
+            transforms.RandomResizedCrop(size),
+            transforms.RandomHorizontalFlip(),
+            transforms.RandomVerticalFlip(),
+            transforms.TrivialAugmentWide(),
+            *tensor,
+            transforms.RandomErasing(0.2),
+        ]
+        plain = [transforms.Resize((size, size)), *tensor]
+        self.augment = transforms.Compose(random if is_training else plain)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -82,9 +85,8 @@ def vector_alignment(x: torch.Tensor, grades: torch.Tensor, domains: torch.Tenso
 
 
 def start(
-    root: Path, batch_size: int, size: int, count: int, tuned: bool
-) -> tuple[Iterator[torch.Tensor], dict[str, Any]]:
-    """Returns `count` steps or more, and a description."""
+    root: Path, batch_size: int, size: int, tuned: bool, is_training: bool
+) -> timing.Workload:
     on_gpu = torch.cuda.is_available()
     device = "cuda" if on_gpu else "cpu"
     # Emulated bfloat16 is many times slower than float32, which nobody would call tuned.
@@ -107,21 +109,34 @@ def start(
         focal = ((1 - torch.exp(-entropies)) ** 2 * entropies).mean()
         return FOCAL_WEIGHT * focal + ALIGNMENT_WEIGHT * alignment(features, grades, domains)
 
-    def losses() -> Iterator[torch.Tensor]:
-        data, workers = Photographs(root, size), min(os.cpu_count() or 1, 16)
-        # The workers are still reading ahead when the timing ends.
-        order = torch.utils.data.RandomSampler(data, num_samples=(count + 2 * workers) * batch_size)
-        loader = torch.utils.data.DataLoader(
-            data, batch_size, sampler=order, num_workers=workers, pin_memory=on_gpu
-        )
-        compute = torch.compile(objective) if tuned and on_gpu else objective
-        for batch in loader:
-            loss = compute(*(x.to(device, non_blocking=tuned) for x in batch))
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            yield loss.detach()
+    def probability(images: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(device, torch.bfloat16, enabled=half):
+            return head(backbone(images.to(memory_format=layout))).float().softmax(1)[0, 0]
 
+    backbone.train(is_training)
+    compute: Any = objective if is_training else probability
+    compute = torch.compile(compute) if tuned and on_gpu else compute
+
+    def step(batch: list[torch.Tensor]) -> torch.Tensor:
+        batch = [x.to(device, non_blocking=tuned) for x in batch]
+        if not is_training:
+            with torch.no_grad():
+                return compute(batch[0])
+        loss = compute(*batch)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.detach()
+
+    data, workers = Photographs(root, size, is_training), min(os.cpu_count() or 1, 16)
+    order = torch.utils.data.RandomSampler(data, num_samples=10**9)
+    loader = torch.utils.data.DataLoader(
+        data, batch_size, sampler=order, num_workers=workers, pin_memory=on_gpu
+    )
     name = torch.cuda.get_device_name() if on_gpu else "cpu"
-    precision = "bfloat16" if half else "float32"
-    return losses(), {"device": f"1 x {name}, PyTorch {torch.__version__}", "precision": precision}
+    details = {
+        "device": f"1 x {name}, PyTorch {torch.__version__}",
+        "precision": "bfloat16" if half else "float32",
+    }
+    peak = torch.cuda.max_memory_allocated if on_gpu else lambda: None
+    return timing.Workload(iter(loader), step, batch_size, details, peak)

@@ -1,33 +1,58 @@
+import itertools
 import json
 import os
 import sys
 from unittest import mock
 
+import numpy as np
 import pytest
 
-from benchmarks import run
+from benchmarks import run, timing
 from drjax.models import resnet
+
+
+def test_compiling_waiting_and_work_are_told_apart(monkeypatch):
+    now, costs = [0.0], iter([12, 2, 2, 2, 2, 2, 2])
+
+    def spend(seconds):
+        now[0] += seconds
+        return np.float32(0)
+
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: now[0])
+    batches = map(spend, itertools.repeat(0.5))
+    workload = timing.Workload(
+        batches, lambda _: spend(next(costs)), 10, {}, lambda: 2**31, lambda: 5e9
+    )
+    assert timing.measure(workload, 4) == {
+        "images_per_second": 4,
+        "compile_seconds": 10,
+        "peak_gib": 2,
+        "input_wait": 0.2,
+        "gflops": 2,
+    }
 
 
 @pytest.mark.torch
 def test_the_benchmark_measures_every_part(tmp_path, monkeypatch):
     """With a tiny network for ResNet-50, and so in this process, but for PyTorch's workers."""
-    isolated, out = run.isolated, tmp_path / "speed.json"
+    isolated, out = timing.isolated, tmp_path / "speed.json"
 
     def call(function, *arguments):
-        has_workers = {"released_style", "tuned_torch"} & set(arguments)
+        has_workers = set(run.BASELINES) & set(arguments)
         return isolated(function, *arguments) if has_workers else function(*arguments)
 
     small = ["--batch-size=4", "--image-size=32", "--steps=1", "--rounds=1"]
     monkeypatch.setattr(sys, "argv", ["run.py", f"--json={out}", *small])
-    monkeypatch.setattr(run, "isolated", call)
+    monkeypatch.setattr(timing, "isolated", call)
     monkeypatch.setitem(resnet.ARCHITECTURES, "resnet50", resnet.ARCHITECTURES["tiny"])
     with mock.patch.dict(os.environ):
         run.main()
     results = json.loads(out.read_text())
-    assert list(results["train"]) == ["drjax", "released_style", "tuned_torch"]
-    assert all(0 < rate < 1e4 for rate in results["train"].values())
-    assert 0 < results["input_share"] < 1
+    assert list(results["train"]) == list(results["infer"]) == ["drjax", *run.BASELINES]
+    for part in "train", "infer", "pretrain", "diffusion":
+        own = results[part]["drjax"]
+        assert 0 < own["gflops"] < results["products"]["gflops"] and 0 < own["input_wait"] < 1
+        assert own["images_per_second"] < results["feed"]["drjax"]["images_per_second"]
     assert results["prepare"]["drjax"] > results["prepare"]["pillow"] > 0
     times = results["adapt"]["adapter_ms"] | results["adapt"]["gues_step_ms"]
     assert list(times) == ["shot_im", "tent", "sar", "gues", "drjax", "eager_torch"]
