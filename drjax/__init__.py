@@ -30,22 +30,24 @@ def run(
 
     Args:
         config: a file, with a preset if wanted, such as `"configs/dgadr.py:cpu"`.
-        workdir: the run's folder; by default one under `runs/`.
+        workdir: the run's folder or `gs://` path; by default one under `runs/`.
         overrides: values by dotted key, such as `{"data.target": "idrid"}`. To adapt to a
             grader in this process, give the function itself as `"model"`.
     """
     from drjax.config import loading
 
     experiment = loading.load(str(config), overrides or {})
-    folder = None if workdir is None else files.local(workdir)
     from drjax.tasks import experiments, runtime  # After the checks, as this takes seconds.
 
     runtime.start()
-    return experiments.run(experiment, folder)
+    return experiments.run(experiment, workdir)
 
 
 def load(path: files.PathLike | None = None) -> "predict.Model":
-    """Opens a run's folder or its `model` folder. Call `.predict(paths)` on the result."""
+    """Opens a run's folder, its `model` folder, or with no path the built-in grader.
+
+    Call `.predict(paths)` on the result.
+    """
     from drjax.tasks import predict, runtime
 
     runtime.start()

@@ -8,6 +8,13 @@ class DrjaxError(Exception):
     """A problem with the input or the run. The message names the cause and the remedy."""
 
 
+class Stopped(KeyboardInterrupt):
+    """SIGTERM has ended the run, which the same command resumes."""
+
+    def __init__(self, is_agreed: bool = False) -> None:
+        self.is_agreed = is_agreed  # Whether all hosts stop at this point
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> DrjaxError:
     """The error for a mistyped name, with the nearest known one or else all of them."""
     choices = sorted(known)

@@ -44,6 +44,12 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def below(folder: Path) -> list[str]:
+    """The files at any depth, without the hidden ones, which are locks and unfinished writes."""
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(x.as_posix() for x in found if not any(p.startswith(".") for p in x.parts))
+
+
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
@@ -72,7 +78,7 @@ def read_json(path: Path, version: int, earliest: int | None = None) -> dict[str
     return content
 
 
-def check_version(path: Path, found: object, version: int) -> None:
+def check_version(path: PathLike, found: object, version: int) -> None:
     errors.require(
         found == version,
         f"{path} has format version {found}, but this drjax reads {version}; upgrade drjax",

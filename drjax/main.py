@@ -9,17 +9,19 @@ from typing import NoReturn
 import drjax
 from drjax import allocator, errors, files
 
-_USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR]
+_USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR] [--hosts auto]
        drjax prepare DATA
-       drjax predict PHOTOS... --model RUN --out grades.csv [--report]
+       drjax predict PHOTOS... [--model RUN] --out grades.csv [--report]
        drjax evaluate grades.csv --labels labels.csv --out DIR
-       drjax export RUN --out model.onnx"""
+       drjax export [RUN] --out model.onnx"""
 _EXAMPLES = """examples:
+  drjax predict photos/ --out grades.csv --report
   drjax --config=configs/dgadr.py        a demo on phantom eyes, with no data or network
   drjax --config=configs/dgadr.py:cpu --config.data.root=DATA --config.data.target=idrid
   drjax --config=configs/gues.py:cpu --config.model=RUN --config.data.root=PHOTOS
 
 drjax is research software, not a medical device."""
+_MODEL = "a run's folder, or its model folder (default: the built-in grader)"
 _COLUMNS = "the labels' headings, if unusual: image=Photo,grade=Stage,patient=No"
 
 
@@ -43,6 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (errors.DrjaxError, OSError) as error:
         print("drjax: error:", *str(error).splitlines(), file=sys.stderr)
         return 1
+    except errors.Stopped:
+        print("drjax: stopped by SIGTERM; the same command resumes a run", file=sys.stderr)
+        return 143
     except KeyboardInterrupt:
         print("drjax: interrupted; the same command resumes a run", file=sys.stderr)
         return 130
@@ -64,12 +69,22 @@ def _experiment(arguments: list[str]) -> None:
         metavar="FILE[:PRESET]",
         help="configs/{dgadr,erm,simclr,draug,pipeline,gues,sweep,...}.py, or your own",
     )
-    parser.add_argument("--workdir", metavar="DIR", help="the run's folder (default: one in runs/)")
+    parser.add_argument(
+        "--workdir", metavar="DIR", help="the run's folder or gs:// path (default: one in runs/)"
+    )
+    parser.add_argument(
+        "--hosts",
+        help="to run on several: auto on a TPU pod or under Slurm, or ADDRESS:PORT,COUNT,INDEX",
+    )
     keys = {match[1] for word in arguments if (match := re.match(r"--config\.([^=]+)", word))}
     for key in sorted(keys):
         parser.add_argument(f"--config.{key}", dest=f"config.{key}")
     values = vars(parser.parse_args(arguments))
     overrides = {key: values[f"config.{key}"] for key in sorted(keys)}
+    if values["hosts"] is not None:
+        from drjax import hosts
+
+        hosts.join(values["hosts"])
     drjax.run(values["config"], workdir=values["workdir"], overrides=overrides)
 
 
@@ -101,7 +116,7 @@ def _prepare(arguments: list[str]) -> None:
 def _predict(arguments: list[str]) -> None:
     parser = _Parser(prog="drjax predict", description="Grade photographs.", allow_abbrev=False)
     parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="files, or folders to search")
-    parser.add_argument("--model", metavar="RUN", help="a run's folder, or its model folder")
+    parser.add_argument("--model", metavar="RUN", help=_MODEL)
     parser.add_argument("--out", required=True, type=files.local, help="the CSV file to write")
     parser.add_argument(
         "--report",
@@ -141,7 +156,7 @@ def _evaluate(arguments: list[str]) -> None:
 
 def _export(arguments: list[str]) -> None:
     parser = _Parser(prog="drjax export", description="Write a grader as ONNX.", allow_abbrev=False)
-    parser.add_argument("model", metavar="RUN", help="a run's folder, or its model folder")
+    parser.add_argument("model", nargs="?", metavar="RUN", help=_MODEL)
     parser.add_argument("--out", required=True, type=files.local, help="the .onnx file to write")
     values = parser.parse_args(arguments)
     from drjax.tasks import export, runtime

@@ -1,6 +1,5 @@
 """Joins saved predictions to held-out grades. No other module reads a target's grades."""
 
-import collections
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +8,9 @@ import numpy as np
 import pandas as pd
 
 from drjax import bootstrap, comparison, errors, metrics, records, screening
-from drjax.data import columns, domains, grades, labels, manifest, names, tables
+from drjax.data import columns, domains, grade_tables, grades, labels, manifest
 
 FORMAT_VERSION = 1  # Of metrics.json
-UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
-_FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
 
 
 def hold_out(domain: manifest.Domain, named: columns.Named) -> manifest.Listing:
@@ -38,9 +35,9 @@ def score(
     In place of its folder, the domain may have a label file alone. Unadapted grades, from their
     own table or the same one, are compared on the photographs that have both.
     """
-    predicted, before = _read_pair(predictions, unadapted, domain.name)
+    predicted, before = grade_tables.read_pair(predictions, unadapted, domain.name)
     truth, warnings = _read_truth(domain, named)
-    partners = _match(list(truth["image"]), list(predicted["image"]))
+    partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
     errors.require(
         partners,
         f"no image in {predictions} is listed in {domain.folder} (compare "
@@ -91,21 +88,21 @@ def join(
 
     The first result names each photograph as the predictions do.
     """
-    predicted = _read_predictions(predictions, domain.name)
+    predicted = grade_tables.read(predictions, domain.name)
     truth, _ = _read_truth(domain, named)
     truth = truth[truth["grade"] >= 0]
-    partners = _match(list(truth["image"]), list(predicted["image"]))
+    partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
     rows = predicted.reset_index(drop=True).reindex([partners.get(n) for n in range(len(truth))])
     found = rows["grade"].fillna(grades.BLANK).to_numpy(int)
     probabilities = np.zeros((len(rows), records.NUM_GRADES))
-    probabilities[found >= 0] = _probabilities(rows[found >= 0], predictions)
+    probabilities[found >= 0] = grade_tables.probabilities(rows[found >= 0], predictions)
     labels = truth["grade"].to_numpy(int), truth["patient"].to_numpy()
     return rows["image"].to_numpy(), bootstrap.Graded(*labels, found, probabilities)
 
 
 def changes(predictions: Path, unadapted: Path | None, domain: str) -> dict[str, Any] | None:
     """How adaptation moved the grades, if there are unadapted ones. It needs no labels."""
-    predicted, before = _read_pair(predictions, unadapted, domain)
+    predicted, before = grade_tables.read_pair(predictions, unadapted, domain)
     if before is None:
         return None
     new, old = predicted["grade"].to_numpy(), before["grade"].to_numpy()
@@ -116,57 +113,18 @@ def changes(predictions: Path, unadapted: Path | None, domain: str) -> dict[str,
 
 
 def _score(truth: np.ndarray, table: pd.DataFrame, path: Path) -> dict[str, Any]:
-    return metrics.score(truth, table["grade"].to_numpy(), _probabilities(table, path))
+    return metrics.score(truth, table["grade"].to_numpy(), grade_tables.probabilities(table, path))
 
 
 def _screened(truth: pd.DataFrame, table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Without a `refer` column, a referable grade is a referral."""
     given = table["grade"].to_numpy(int)
-    graded, refer, confidence = (
-        given >= 0,
-        given >= records.REFERABLE_GRADE,
-        np.full(len(given), np.nan),
-    )
-    if "refer" in table:
-        flags = (
-            table["refer"][graded].str.lower().str.replace(r"[.,]0*$", "", regex=True).map(_FLAGS)
-        )
-        for place in flags.index[flags.isna()]:
-            raise errors.DrjaxError(f"{path}, {place}: refer must be 1 or 0, or yes or no")
-        refer[graded] = flags.to_numpy(bool)
-    if (probabilities := _probabilities(table[graded], path)) is not None:
+    graded, confidence = given >= 0, np.full(len(given), np.nan)
+    if (probabilities := grade_tables.probabilities(table[graded], path)) is not None:
         confidence[graded] = probabilities[np.arange(graded.sum()), given[graded]]
     rows = truth[["patient", "eye"]].assign(truth=truth["grade"])
-    return rows.assign(grade=given, refer=refer, confidence=confidence).reset_index(drop=True)
-
-
-def _read_pair(
-    predictions: Path, unadapted: Path | None, domain: str
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The grades and any unadapted ones, row by row. What one table lacks is not graded there."""
-    table = _read_predictions(predictions, domain)
-    if unadapted is None:
-        prefix = tables.heading(UNADAPTED)
-        own = table.filter(regex=f"^{prefix}").rename(columns=lambda x: x.removeprefix(prefix))
-        if "grade" not in own:
-            return table, None
-        return table, own.assign(grade=grades.parse_column(own["grade"], predictions))
-    other = _read_predictions(unadapted, domain)
-    partners = _match(list(other["image"]), list(table["image"]))
-    errors.require(
-        partners,
-        f"no image in {predictions} is in {unadapted} (compare {table['image'].iloc[0]} with "
-        f"{other['image'].iloc[0]}); give the grades of the same photographs",
-    )
-    absent = other[~np.isin(np.arange(len(other)), list(partners))]
-    places = [*(table.index[row] for row in partners.values()), *(f"{x} " for x in absent.index)]
-    before = pd.concat([other.iloc[list(partners)], absent]).set_axis(places)
-    table = pd.concat([table, before[["image"]].iloc[len(partners) :]])
-    after, before = (
-        x.fillna({"grade": grades.BLANK}).fillna("").astype({"grade": int})
-        for x in (table, before.reindex(table.index))
-    )
-    return after, before
+    return rows.assign(
+        grade=given, refer=grade_tables.referrals(table, path), confidence=confidence
+    ).reset_index(drop=True)
 
 
 def _read_truth(
@@ -181,66 +139,3 @@ def _read_truth(
         *notes,
         *grades.doubts(rows["grade"]),
     ]
-
-
-def _read_predictions(path: Path, domain: str) -> pd.DataFrame:
-    def is_header(header: list[str]) -> bool:
-        return all(columns.matches(header, role, {}) for role in ("image", "grade"))
-
-    sheets = tables.read(path, is_header)
-    errors.require(sheets, f"{path} has no header row with image and grade; name the columns so")
-    errors.require(len(sheets) == 1, f"{path} has {len(sheets)} sheets of grades; keep one")
-    (sheet,) = sheets
-    found = columns.find(list(sheet), {}, path)
-    own = [tables.heading(UNADAPTED + name) for name in ("grade", *records.PROBABILITY_COLUMNS)]
-    extra = [
-        name for name in ("domain", "refer", *records.PROBABILITY_COLUMNS, *own) if name in sheet
-    ]
-    errors.require(sheet[extra].shape[1] == len(extra), f"{path} repeats a heading; remove one")
-    table = sheet[extra].assign(
-        image=labels.image_names(sheet[found["image"]], path),
-        grade=grades.parse_column(sheet[found["grade"]], path),
-    )
-    errors.require(len(table), f"{path} has no rows; run drjax predict first")
-    if "domain" in table and len(covered := sorted(set(table["domain"]))) > 1:
-        errors.require(
-            domain in covered,
-            f"{path} covers {', '.join(covered)}; give labels in a folder named for one of them",
-        )
-        table = table[table["domain"] == domain]
-    table = table.drop_duplicates(["image", "grade"])
-    for place, image in table["image"][table["image"].duplicated()].items():
-        raise errors.DrjaxError(f"{path}, {place}: {image} has two grades; keep one")
-    return table
-
-
-def _probabilities(table: pd.DataFrame, path: Path) -> np.ndarray | None:
-    cells = table.reindex(columns=records.PROBABILITY_COLUMNS, fill_value="")
-    if (cells == "").all(axis=None):
-        return None
-    numbers = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
-    values = numbers.to_numpy(float)
-    sound = (values >= 0).all(1) & (np.abs(values.sum(1) - 1) < 0.03)
-    for place in table.index[~sound]:
-        raise errors.DrjaxError(f"{path}, {place}: p0 to p4 must be fractions that sum to 1")
-    return values
-
-
-def _match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
-    """Maps label rows to prediction rows, one to one."""
-    equal = set(labelled) & set(predicted)
-    partners = {}
-    remedy = "give paths with the folders that tell them apart, or the domain's folder as --labels"
-    for row, fits in enumerate(names.candidates(labelled, predicted)):
-        if labelled[row] not in equal:
-            fits = [other for other in fits if predicted[other] not in equal]
-        errors.require(
-            len(fits) < 2, f"{labelled[row]} matches {len(fits)} images in the grades; {remedy}"
-        )
-        if fits:
-            partners[row] = fits[0]
-    for row, count in collections.Counter(partners.values()).most_common(1):
-        errors.require(
-            count == 1, f"{predicted[row]} matches {count} images in the labels; {remedy}"
-        )
-    return partners

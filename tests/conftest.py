@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import fsspec
 import pytest
+from fsspec.implementations import memory
 
 os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["NO_GCE_CHECK"] = "true"
@@ -18,14 +20,29 @@ from drjax.data import phantom
 from drjax.tasks import runtime
 
 REPOSITORY = Path(__file__).parents[1]
-# Runs the command line with a hook that turns any use of the network into a failure.
-OFFLINE = """
+# Turns any use of the network into a failure.
+NO_NETWORK = """
 import os, runpy, sys
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "0"
 events = ("socket.connect", "socket.getaddrinfo")
 sys.addaudithook(lambda event, _: event in events and os._exit(99))
-runpy.run_module("drjax.main", run_name="__main__")
 """
+OFFLINE = NO_NETWORK + 'runpy.run_module("drjax.main", run_name="__main__")'
+
+
+class Bucket(memory.MemoryFileSystem):
+    @classmethod
+    def _strip_protocol(cls, path):
+        return super()._strip_protocol(path.removeprefix("gs://"))
+
+
+fsspec.register_implementation("gs", Bucket, clobber=True)  # No test may reach a real one.
+
+
+@pytest.fixture
+def bucket():
+    Bucket.store.clear()
+    return fsspec.filesystem("gs")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -120,6 +137,26 @@ def run_offline():
         result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def run_notebook(tmp_path_factory):
+    """Runs a notebook untouched and offline. Returns its runs' folder, and what it printed."""
+
+    def run(name):
+        import nbclient
+        import nbformat
+
+        notebook = nbformat.read(REPOSITORY / f"colab/{name}.ipynb", 4)
+        setup = f"{NO_NETWORK}\nsys.path.insert(0, {str(REPOSITORY)!r})"
+        notebook.cells.insert(0, nbformat.v4.new_code_cell(setup))
+        folder = tmp_path_factory.mktemp(name)
+        nbclient.NotebookClient(notebook, timeout=1500).execute(cwd=str(folder))
+        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+        assert any("data:image/" in x.get("data", {}).get("text/html", "") for x in outputs)
+        return folder / "runs", "".join(x.text for x in outputs if x.get("name") == "stdout")
 
     return run
 

@@ -14,15 +14,15 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def demo(run_offline, tmp_path_factory):
+def demo(run_notebook):
     """The folder of DG-ADR's demo, and what it printed."""
-    folder = tmp_path_factory.mktemp("demo")
-    return folder, run_offline("--config=configs/dgadr.py", f"--workdir={folder}")
+    runs, printed = run_notebook("dgadr")
+    return runs / "dgadr", printed
 
 
 def test_the_demo_learns_offline_and_says_that_it_is_a_demo(demo):
     folder, printed = demo
-    assert printed.startswith("Demo:") and "Demo:" in (folder / "report.html").read_text()
+    assert "Demo:" in printed and "Demo:" in (folder / "report.html").read_text()
     results = json.loads((folder / "metrics.json").read_text())
     assert results["demo"] and results["targets"]["rose"]["qwk"] >= 0.6
 

@@ -41,7 +41,8 @@ def test_help_loads_no_heavy_library(repository):
         ("--config=elsewhere/dgadr.py", "unknown config file"),
         ("--config=configs/dgadr.py:gpu", "unknown preset 'gpu'"),
         ("--workdir={data}/runs", "inside data.root"),
-        ("--workdir=gs://bucket/run", "not a local path"),
+        ("--workdir=s3://bucket/run", "not a local path"),
+        ("--hosts=127.0.0.1:1,2,2", "ADDRESS:PORT,COUNT,INDEX"),
         ("--workdri=x", "unrecognized arguments"),
     ],
 )

@@ -1,9 +1,10 @@
-"""Moves TFDS data sets to and from Cloud Storage, when the user names a `gs://` path."""
+"""Moves TFDS data sets and runs to and from Cloud Storage, when the user names a `gs://` path."""
 
 import contextlib
 import hashlib
+import json
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,62 @@ import filelock
 
 from drjax import console, errors, files
 from drjax.data.readers import tfds
+
+FORMAT_VERSION = 1
+_CONTENTS = "drjax-files.json"
+
+
+class Copy:
+    """A run in a bucket, downloaded into an empty `folder`.
+
+    A bucket cannot rename. So only the files that `_CONTENTS` lists count, and they are listed
+    once they are there: an upload that is cut short leaves no half of a model or checkpoint.
+    """
+
+    def __init__(self, url: str, folder: Path) -> None:
+        self._url, self._folder = url.rstrip("/"), folder
+        names = []
+        with _connect(self._url) as (store, top):
+            self._exists = store.exists(f"{top}/{_CONTENTS}")
+            errors.require(
+                self._exists or all(path.endswith("/") for path in store.find(top)),
+                f"{url} holds files that are no run of drjax's; choose another --workdir",
+            )
+            if self._exists:
+                contents = json.loads(store.cat_file(f"{top}/{_CONTENTS}"))
+                files.check_version(url, contents["format_version"], FORMAT_VERSION)
+                names = contents["files"]
+            for name in console.progress(names, "Downloading", len(names), "file"):
+                _download(store, top, name, folder)
+        self._uploaded = self._stamps()
+
+    def upload(self) -> None:
+        old, new = self._uploaded, self._stamps()
+        if new == old:
+            return
+        changed = sorted((x for x in new if new[x] != old.get(x)), key=new.__getitem__)
+        with _connect(self._url) as (store, top):
+
+            def list_only(names: Iterable[str]) -> None:
+                contents = {"format_version": FORMAT_VERSION, "files": sorted(names)}
+                store.pipe_file(f"{top}/{_CONTENTS}", json.dumps(contents).encode())
+
+            def put(names: Iterable[str]) -> None:
+                for name in names:
+                    store.put_file(str(self._folder / name), f"{top}/{name}")
+
+            if not self._exists:
+                list_only([])
+            put(name for name in changed if name not in old)
+            list_only(new)
+            put(name for name in changed if name in old)  # Last, as they may refer to new files
+            self._exists, self._uploaded = True, new
+            for name in old.keys() - new.keys():
+                store.rm_file(f"{top}/{name}")
+
+    def _stamps(self) -> dict[str, tuple[int, int]]:
+        found = {name: (self._folder / name).stat() for name in files.below(self._folder)}
+        return {name: (stat.st_mtime_ns, stat.st_size) for name, stat in found.items()}
 
 
 def exists(url: str) -> bool:
@@ -43,12 +100,16 @@ def local_copy(root: str) -> Path:
         copy.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(copy.parent / ".lock"):
             for path in console.progress(paths, "Downloading", len(paths), "file"):
-                target = (copy / posixpath.relpath(path, top)).resolve()
-                errors.require(target.is_relative_to(copy.resolve()), f"{path} leaves {root}")
-                if not target.exists():
-                    with files.atomic(target) as partial:
-                        store.get_file(path, str(partial))
+                _download(store, top, posixpath.relpath(path, top), copy)
     return copy
+
+
+def _download(store: Any, top: str, name: str, folder: Path) -> None:
+    target = (folder / name).resolve()
+    errors.require(target.is_relative_to(folder.resolve()), f"{name} leaves {top}; remove it")
+    if not target.exists():
+        with files.atomic(target) as partial:
+            store.get_file(posixpath.join(top, name), str(partial))
 
 
 @contextlib.contextmanager

@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 from scipy import special
 
-from drjax import errors, records
+from drjax import errors, hosts, mesh, records
 
 
 @dataclasses.dataclass
@@ -26,21 +27,31 @@ class Checked:
     def __call__(self, images: Any, valid: Any) -> np.ndarray:
         # The unadapted grade and an adapter often ask the same, and a call may cost money.
         if images is not self._last[0]:
-            self._last = images, self._call(images, np.asarray(valid))
+            found = self._call(images) if self.takes_padding else self._share(images, valid)
+            self._last = images, found
         return self._last[1]
 
-    def _call(self, images: Any, valid: np.ndarray) -> np.ndarray:
-        given = images if self.takes_padding else np.asarray(images)[valid]
+    def _call(self, images: Any) -> np.ndarray:
         try:
-            answer = self.function(given)
+            answer = self.function(images)
         except (Exception, SystemExit) as error:
             raise self._fault(f"raised {type(error).__name__}: {error}") from error
-        found = self._probabilities(answer, len(given))
-        if self.takes_padding:
-            return found
-        padded = np.full((len(valid), records.NUM_GRADES), 1 / records.NUM_GRADES, np.float32)
-        padded[valid] = found
-        return padded
+        return self._probabilities(mesh.get(answer) if self.takes_padding else answer, len(images))
+
+    def _share(self, images: Any, valid: Any) -> np.ndarray:
+        """The hosts share the photographs out, and then their answers or a fault."""
+        pixels, valid = mesh.get((images, valid))
+        own = np.array_split(np.flatnonzero(valid), jax.process_count())[jax.process_index()]
+        found = np.zeros((len(valid), records.NUM_GRADES), np.float32)
+        found[own] = np.nan
+        try:
+            if len(own):
+                found[own] = self._call(pixels[own])
+        finally:
+            found = hosts.gather(found).sum(0)
+        if np.isnan(found).any():
+            raise self._fault("failed on another host, whose output names the cause")
+        return np.where(valid[:, None], found, np.float32(1 / records.NUM_GRADES))
 
     def _probabilities(self, answer: Any, count: int) -> np.ndarray:
         try:

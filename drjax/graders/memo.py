@@ -37,8 +37,8 @@ class Memo:
         for weight in jax.tree.leaves(frozen):
             digest.update(np.ascontiguousarray(weight).data)
         self.folder = files.cache_folder() / f"maps-v{FORMAT_VERSION}" / digest.hexdigest()[:32]
-        on_devices = jax.device_put(frozen, mesh.replicated())
-        self._compute = functools.partial(_maps, *settings, on_devices)
+        on_devices = mesh.put(frozen, mesh.replicated(local=True))
+        self._compute = functools.partial(_maps, *settings, network.on_cpu, on_devices)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         paths = [self._path(crop) for crop in crops]
@@ -66,22 +66,25 @@ class Memo:
         return self.folder / f"{hashlib.sha256(np.ascontiguousarray(crop).data).hexdigest()}.npy"
 
     def _add(self, crops: dict[Path, np.ndarray]) -> None:
-        batches = batching.each(self._compute, crops.values(), self._architecture)
+        # Each host has its own cache, and so its own gaps to fill.
+        batches = batching.each(self._compute, crops.values(), self._architecture, local=True)
         for path, maps in zip(crops, (x for batch in batches for x in batch), strict=True):
             with files.atomic(path) as partial, partial.open("wb") as file:
                 np.save(file, maps)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3, 4))
 def _maps(
     architecture: classifier.Architecture,
     num_stages: int,
     image_size: int,
     is_pooled: bool,
+    on_cpu: bool,
     frozen: Tree,
     images: jax.Array,
 ) -> jax.Array:
-    network = classifier.Classifier(architecture).bind({"params": {"backbone": frozen}})
+    network = classifier.Classifier(architecture, on_cpu=on_cpu)
+    network = network.bind({"params": {"backbone": frozen}})
     view = classifier.normalize(views.plain(images, image_size))
     maps = network.maps(view, stages.ALL[:num_stages])
     if is_pooled:  # All that is read of the patches is their mean, so one patch stands for them.

@@ -15,6 +15,7 @@ from drjax.records import Tree
 
 FORMAT_VERSION = 2
 WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
+BUILT_IN = Path(__file__).parents[1] / "builtin"
 # What version 1 had no entries for
 _VERSION_1: dict[str, Any] = {"pooling": "mean", "flips": "none", "decision": {}, "backbone": None}
 
@@ -59,7 +60,7 @@ def load(path: Path) -> model.Grader:
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise errors.DrjaxError(damaged) from error
     errors.require(_is_whole(grader), damaged)
-    return dataclasses.replace(grader, variables=jax.device_put(variables, mesh.replicated()))
+    return dataclasses.replace(grader, variables=mesh.put(variables, mesh.replicated()))
 
 
 def _assemble(description: dict[str, Any], variables: Tree) -> model.Grader:

@@ -144,5 +144,6 @@ def _download(name: str, file: str) -> Path:
     except (OSError, ValueError) as error:
         raise errors.DrjaxError(
             f"cannot fetch {name} from the Hugging Face hub ({file}: {type(error).__name__}); "
-            "check the name and the network, or set network.backbone to a local safetensors file"
+            "check the name and the network; offline, copy HF_HOME from another machine, or train "
+            "from a local safetensors file"
         ) from error

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import jax
 from ml_collections import ConfigDict
 
-from drjax import console, files, records, scoring
+from drjax import console, errors, files, records, scoring, stopping
 from drjax.config import loading, settings
+from drjax.data import mirror
 from drjax.report import text, verdict
 from drjax.tasks import workdir
 
@@ -24,22 +26,30 @@ _MODULES = {
 }
 
 
-def run(experiment: loading.Experiment, folder: Path | None) -> dict[str, Any]:
+def run(experiment: loading.Experiment, place: files.PathLike | None) -> dict[str, Any]:
     """Runs or resumes an experiment, and returns the content of its `metrics.json`."""
     config = experiment.config
-    if settings.is_demo(config):
-        console.say(records.DEMO)
-    folder = folder or _default_folder(experiment.name, config)
-    plan(experiment, folder)()
-    results = files.read_json(folder / workdir.METRICS, scoring.FORMAT_VERSION)
-    if config.task in settings.STAGES:
-        key = "network.backbone" if config.task == "simclr" else "data.synthetic"
-        console.say(f"To train a grader with the result, add --config.{key}={folder}")
-    elif config.task == "adapt":
-        console.say(verdict.summary(results["targets"], results.get("changes")))
-    elif config.task != "sweep":
-        console.say(text.summary(results["targets"]))
-    console.say(f"Report: {folder / workdir.REPORT}")
+    place = _default_folder(experiment.name, config) if place is None else place
+    errors.require(
+        config.task != "sweep" or not (files.is_bucket(place) or jax.process_count() > 1),
+        "a sweep takes neither --hosts nor a bucket; give each machine its shard and num_shards, "
+        "and all the same shared folder",
+    )
+    with stopping.on_sigterm(), mirror.of(place) as folder:
+        if settings.is_demo(config):
+            console.say(records.DEMO)
+        plan(experiment, folder)()
+        results = files.read_json(folder / workdir.METRICS, scoring.FORMAT_VERSION)
+        shown = str(place).rstrip("/")
+        if config.task in settings.STAGES:
+            key = "network.backbone" if config.task == "simclr" else "data.synthetic"
+            local = "ITS_LOCAL_COPY" if files.is_bucket(place) else shown
+            console.say(f"To train a grader with the result, add --config.{key}={local}")
+        elif config.task == "adapt":
+            console.say(verdict.summary(results["targets"], results.get("changes")))
+        elif config.task != "sweep":
+            console.say(text.summary(results["targets"]))
+        console.say(f"Report: {shown}/{workdir.REPORT}")
     return results
 
 

@@ -10,12 +10,12 @@ from drjax.data import phantom
 from drjax.graders import conversion, storage
 
 
-def run(model_path: str, out: Path) -> None:
+def run(model_path: str | None, out: Path) -> None:
     errors.require(
         out.suffix.lower() == ".onnx" and not out.is_dir(), f"--out is {out}; name an .onnx file"
     )
     errors.require(not out.exists(), f"{out} exists; remove it, or choose another --out")
-    grader = storage.load(files.local(model_path))
+    grader = storage.load(storage.BUILT_IN if model_path is None else files.local(model_path))
     side, random = grader.spec.crop_size, np.random.default_rng(0)
     eyes = [phantom.draw(random, grade, phantom.CAMERAS["amber"], False) for grade in (0, 2, 4)]
     samples = np.stack([np.asarray(Image.fromarray(eye).resize((side, side))) for eye in eyes])

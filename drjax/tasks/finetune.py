@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -175,7 +174,7 @@ def _train_stage(
     )
     chosen, _, history = loop.train(job, place)
     workdir.write_history(place, history)
-    tensors = traverse_util.flatten_dict(jax.device_get(chosen.params), sep="/")
+    tensors = traverse_util.flatten_dict(mesh.get(chosen.params), sep="/")
     weights.write_tensors(place / WEIGHTS, tensors)
 
 

@@ -4,14 +4,13 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 from scipy import special
 from sklearn import metrics
 
-from drjax import calibration, console, decision, errors, records
+from drjax import calibration, console, decision, errors, mesh, records
 from drjax.config import loading
 from drjax.data import names, quality
 from drjax.graders import model
@@ -47,7 +46,7 @@ def finish(
     if not (settings.fundus_margin or settings.quality_labels):
         rows = rows[rows["split"] == names.VALIDATION]
     facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None}
-    variables, decides = jax.device_get(grader.variables), decision.Decision(settings.rule)
+    variables, decides = mesh.get(grader.variables), decision.Decision(settings.rule)
     if len(rows):
         crops = [pixels[row] for row in rows["row"]]
         logits, features = grader.measure(

@@ -5,13 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from drjax import console, errors, files, mesh
-from drjax.data import photographs
+from drjax.data import mirror, photographs
 from drjax.diffusion import img2img, loading
 from drjax.records import Tree
+
+_PUBLISH_EVERY_BATCHES = 50
 
 
 class Order(NamedTuple):
@@ -36,14 +37,13 @@ class Generator:
         size = self._batch_size
         batches = [orders[start : start + size] for start in range(0, len(orders), size)]
         left = [batch for batch in batches if not all(order.path.exists() for order in batch)]
-        placed = functools.cache(lambda: jax.device_put(weights(), mesh.replicated()))
+        placed = functools.cache(lambda: mesh.put(weights(), mesh.replicated()))
         done = len(batches) - len(left)
-        for batch in console.progress(left, label, len(batches), "batch", done):
+        for number, batch in enumerate(console.progress(left, label, len(batches), "batch", done)):
             _, parents, prompts, seeds = zip(*batch, *batch[-1:] * (size - len(batch)), strict=True)
             tokens = np.array([(self._negative, prompt) for prompt in prompts])
-            images = np.asarray(
-                self._generate(placed(), np.stack(parents), tokens, np.array(seeds, np.int32))
-            )
+            given = mesh.put((np.stack(parents), tokens, np.array(seeds, np.int32)), mesh.split())
+            images = mesh.get(self._generate(placed(), *given))
             errors.require(
                 np.isfinite(images).all(),
                 "generation stopped: an image is not finite; lower generate.guidance, or set "
@@ -53,3 +53,5 @@ class Generator:
             for order, image in zip(batch, pixels, strict=False):
                 with files.atomic(order.path) as partial:
                     partial.write_bytes(photographs.encode(image))
+            if number % _PUBLISH_EVERY_BATCHES == 0:
+                mirror.publish()

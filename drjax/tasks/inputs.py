@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import console, errors, records, scoring
+from drjax import console, errors, hosts, records, scoring
 from drjax.data import (
     audit,
     buckets,
@@ -87,6 +87,7 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     # Sources go in order of name, so that sorting a spreadsheet changes no run.
     ordered = {n: x._replace(rows=x.rows.sort_values("image")) for n, x in listings.sources.items()}
     table, pixels, _ = inventory.take(ordered | listings.targets, size)
+    hosts.require_same(list(table["sha256"]), "the hosts find different photographs in data.root")
     is_source = table["domain"].isin(listings.sources)
     sources, targets = inventory.without_ungraded(table[is_source]), table[~is_source]
     errors.require(

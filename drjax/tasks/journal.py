@@ -14,6 +14,7 @@ import numpy as np
 import safetensors
 
 from drjax import errors, files, mesh
+from drjax.data import mirror
 from drjax.models import weights
 from drjax.records import Adapter, Tree
 from drjax.tasks import workdir
@@ -38,7 +39,7 @@ class Journal:
         else:
             self.state = adapter.init(key)
             self._write_state()
-        self.state = jax.device_put(self.state, mesh.replicated())
+        self.state = mesh.put(self.state, mesh.replicated())
 
     def add(self, state: Tree, rows: list[dict[str, Any]], **examples: np.ndarray) -> None:
         for name, new in examples.items():
@@ -58,6 +59,7 @@ class Journal:
             files.write_json(self._entry(step), new, FORMAT_VERSION)
             self._write_state()
             self._saved = self.step, len(self.rows), len(self.history)
+            mirror.publish()
 
     def _entry(self, step: int) -> Path:
         return self._folder / workdir.JOURNAL / f"{step:08}.json"

@@ -21,12 +21,7 @@ class Model:
     """A saved grader, as `drjax.load` returns it."""
 
     def __init__(self, path: files.PathLike | None) -> None:
-        if path is None:
-            raise errors.DrjaxError(
-                "no model was given, and drjax has no built-in one; train one, and pass its folder "
-                "with --model"
-            )
-        self._grader = storage.load(files.local(path))
+        self._grader = storage.load(storage.BUILT_IN if path is None else files.local(path))
         if self._grader.origin.get("demo"):
             console.say(_DEMO)
 
@@ -63,6 +58,8 @@ def run(paths: Sequence[str], model_path: str | None, out: Path, report: Path | 
     _check_output(out, "--out", ".csv", b"image,status,grade,")
     if report:
         _check_output(report, "--report", ".html", b"<title>drjax: graded photographs")
+    if model_path is None:
+        console.say(f"Using the built-in grader. Its limits: {storage.BUILT_IN / 'README.md'}")
     loaded = Model(model_path)
     grades = loaded.predict(paths)
     counts = collections.Counter(grades["status"])

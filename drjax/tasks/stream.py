@@ -1,6 +1,7 @@
 """The pass over a stream: which photographs are new, their order, and their batches."""
 
 import contextlib
+import functools
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
@@ -11,8 +12,8 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import console, decision, errors, mesh, records, scoring
-from drjax.data import cache, manifest
+from drjax import console, decision, errors, hosts, mesh, profiling, records, stopping
+from drjax.data import cache, grade_tables, manifest
 from drjax.data.readers import layouts
 from drjax.graders import black_box
 from drjax.records import Adapter
@@ -62,22 +63,22 @@ def run(
     """Adds the new photographs to the journal, which is saved however the pass ends."""
     size, padded = settings.batch_size, mesh.round_up(settings.batch_size)
     starts = range(0, len(new), size)
+    hosts.require_same(list(new["sha256"]), "the hosts find different photographs in data.root")
     with contextlib.ExitStack() as stack:
+        should_stop = stack.enter_context(stopping.deferred())
         stack.callback(done.save)
         log = history.History(folder, done.history, done.step)
         stack.callback(log.close)
-        for start in stack.enter_context(
-            console.progress(starts, "Adapting", len(starts), "batch")
-        ):
+        bar = stack.enter_context(console.progress(starts, "Adapting", len(starts), "batch"))
+        for start in profiling.traced(bar):
             rows = new.iloc[start : start + size]
             count = len(rows)
-            crops = pixels[np.resize(rows["row"].to_numpy(int), padded)]
-            images, valid = jax.device_put((crops, np.arange(padded) < count), mesh.split())
+            images, valid = mesh.read_split(padded, functools.partial(_batch, pixels, rows))
             plain = grader(images, valid) if grader else None
             state, result = adapter.step(
                 done.state, images, valid, jax.random.fold_in(key, done.step)
             )
-            result = jax.device_get(result)
+            result = mesh.get(result)
             errors.require(
                 all(np.isfinite(values).all() for values in jax.tree.leaves(result)),
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
@@ -90,15 +91,21 @@ def run(
                     entry["grades_only"] = not grader.has_probabilities
             examples = {}
             if result.overlays is not None:
-                examples = {"images": crops[:count], "overlays": result.overlays[:count]}
-                if write:
+                examples = {"images": pixels[rows["row"]], "overlays": result.overlays[:count]}
+                if write and hosts.is_first():
                     write(rows, examples["overlays"])
-            done.add(jax.device_put(state, mesh.replicated()), entries, **examples)
+            done.add(mesh.put(state, mesh.replicated()), entries, **examples)
             if result.scalars:
                 log.add(result.scalars)
                 log.write(done.step, {})
             if done.step % settings.checkpoint_every_steps == 0:
                 done.save()
+            if should_stop():
+                break
+
+
+def _batch(pixels: np.ndarray, rows: pd.DataFrame, places: np.ndarray) -> tuple[np.ndarray, ...]:
+    return pixels[rows["row"].to_numpy(int)[places % len(rows)]], places < len(rows)
 
 
 def predictions(
@@ -122,4 +129,4 @@ def predictions(
         return found
 
     own = grades("unadapted").drop(columns=["image", "status"])
-    return grades("adapted").join(own.add_prefix(scoring.UNADAPTED))
+    return grades("adapted").join(own.add_prefix(grade_tables.UNADAPTED))

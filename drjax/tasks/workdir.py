@@ -10,9 +10,9 @@ import filelock
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import errors, files, scoring
+from drjax import errors, files, hosts, scoring
 from drjax.config import loading, recipe, settings
-from drjax.data import synthetic, tables
+from drjax.data import mirror, synthetic, tables
 from drjax.models import weights
 from drjax.report import stage
 
@@ -130,6 +130,10 @@ def claim(folder: Path, config: ConfigDict, inputs: Mapping[str, pd.DataFrame]) 
     try:
         check(folder, config)
         texts = {folder / name: tables.to_text(table) for name, table in inputs.items()}
+        hosts.require_same(
+            (config.to_json(sort_keys=True), *texts.values()),
+            "the hosts have different configs or source data; give all the same command and files",
+        )
         for path, text in texts.items():
             errors.require(
                 not path.exists() or path.read_bytes() == text.encode(),
@@ -139,6 +143,7 @@ def claim(folder: Path, config: ConfigDict, inputs: Mapping[str, pd.DataFrame]) 
         files.write_json(folder / CONFIG, config.to_dict(), FORMAT_VERSION)
         for path, text in texts.items():
             files.write_text(path, text)
+        mirror.publish()
         yield
     finally:
         lock.release()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import jax
 import optax
 
-from drjax import console, errors, mesh
+from drjax import console, errors, mesh, profiling, stopping
 from drjax.records import Batch, Method, Scalars, Tree
 from drjax.training import checkpoints, history, selection, step
 
@@ -49,9 +49,10 @@ def start(job: Job) -> tuple[step.State, Tree, jax.Array]:
 def train(job: Job, workdir: Path) -> Result:
     """Trains from the checkpoint in `workdir`, or from the start if there is none."""
     state, frozen, key = start(job)
-    memory = jax.device_put(job.rule.init(state), mesh.replicated())
+    memory = mesh.put(job.rule.init(state), mesh.replicated())
     rows: list[history.Row] = []
     with contextlib.ExitStack() as stack:
+        should_stop = stack.enter_context(stopping.deferred())
         store = checkpoints.Checkpoints(workdir / "checkpoints")
         stack.callback(store.close)
         if store.has_any():
@@ -69,7 +70,7 @@ def train(job: Job, workdir: Path) -> Result:
         )
         advance = step.make(job.method, job.optimizer, step.layout((state, frozen), job.shard))
         previous = None
-        for done, batch in enumerate(bar, first + 1):
+        for done, batch in enumerate(profiling.traced(bar), first + 1):
             state, scalars = advance(state, frozen, batch, key)
             memory = job.rule.track(memory, state)
             log.add(scalars)
@@ -82,7 +83,8 @@ def train(job: Job, workdir: Path) -> Result:
             to_log, to_validate, to_save = (
                 done % n == 0 or done == job.num_steps for n in intervals
             )
-            if not (to_log or to_validate or to_save):
+            to_stop = should_stop()
+            if not (to_log or to_validate or to_save or to_stop):
                 continue
             _finite_loss(scalars, done)
             scores = {}
@@ -92,8 +94,11 @@ def train(job: Job, workdir: Path) -> Result:
                 listed = ", ".join(f"{name} {score:.3f}" for name, score in scores.items())
                 console.say(f"Step {done}, source validation: {listed}")
             log.write(done, scores)
-            if to_save:
+            if to_save or to_stop:
                 store.save(done, {"state": state, "selection": memory}, {"history": [*log.rows]})
+            if to_stop:
+                console.say(f"Stopping after step {done}, with a checkpoint.")
+                break
     return Result(job.rule.choose(memory, state), frozen, log.rows)
 
 

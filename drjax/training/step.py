@@ -32,7 +32,7 @@ def init(
 ) -> tuple[State, Tree]:
     """The state before the first step and the method's frozen weights, on the devices."""
     trees = jnp.zeros((), jnp.int32), *method.init(key, batch)
-    count, params, frozen, carry = jax.device_put(trees, layout(trees, shard))
+    count, params, frozen, carry = mesh.put(trees, layout(trees, shard))
     shardings = layout(jax.eval_shape(optimizer.init, params), shard)
     opt_state = jax.jit(optimizer.init, out_shardings=shardings)(params)
     return State(count, params, carry, opt_state), frozen

@@ -27,6 +27,23 @@ def test_a_batch_depends_on_the_seed_and_its_step_alone():
     assert drawn(0, 7, 7) == []
 
 
+def test_photographs_that_stay_on_the_device_give_the_same_batches(monkeypatch):
+    class Counting(np.ndarray):
+        def __getitem__(self, rows):
+            reads.append(len(rows))
+            return np.asarray(self)[rows]
+
+    found, counts = [], []
+    for gigabytes in "0", "0.0000002":
+        reads = []
+        monkeypatch.setenv("DRJAX_DEVICE_DATA_GB", gigabytes)
+        batches = loader.batches([EXAMPLES._replace(pixels=PIXELS.view(Counting))], 4, 0, 2, 9)
+        found.append([np.asarray(batch.image) for batch in batches])
+        counts.append(sum(reads))
+    np.testing.assert_array_equal(*found)
+    assert counts == [28, 10]
+
+
 def test_each_part_fills_its_share_and_padding_is_marked(monkeypatch):
     monkeypatch.setattr(loader.mesh, "round_up", lambda size: 8)
     few = loader.Examples(PIXELS, np.array([1, 3]), np.array([5, 5]), np.zeros(2, int))

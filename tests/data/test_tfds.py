@@ -4,10 +4,8 @@ import struct
 import subprocess
 import sys
 
-import fsspec
 import numpy as np
 import pytest
-from fsspec.implementations import memory
 
 from drjax import errors, main
 from drjax.config import loading
@@ -100,15 +98,7 @@ def test_another_makers_data_set_is_a_domain(data_root, tmp_path, as_tfrecord):
     ]
 
 
-class Bucket(memory.MemoryFileSystem):
-    @classmethod
-    def _strip_protocol(cls, path):
-        return super()._strip_protocol(path.removeprefix("gs://"))
-
-
-def test_data_sets_go_through_a_bucket(data_root, tmp_path, monkeypatch, refusal):
-    monkeypatch.setitem(sys.modules["fsspec.registry"]._registry, "gs", Bucket)
-    assert isinstance(fsspec.filesystem("gs"), Bucket)
+def test_data_sets_go_through_a_bucket(data_root, tmp_path, monkeypatch, refusal, bucket):
     command = [
         "prepare",
         str(data_root),
@@ -118,7 +108,7 @@ def test_data_sets_go_through_a_bucket(data_root, tmp_path, monkeypatch, refusal
     ]
     assert main.main(command) == 0
     assert_same_inputs(prepared("gs://b/x"), prepared(data_root))
-    monkeypatch.setattr(Bucket, "get_file", pytest.fail)
+    monkeypatch.setattr(type(bucket), "get_file", pytest.fail)
     assert len(list(buckets.local_copy("gs://b/x").iterdir())) == 4
     assert "gs://b/x/amber exists" in refusal(*command)
     assert "holds no TFDS data set" in refusal("prepare", "gs://b/y")

@@ -21,9 +21,9 @@ def lesion_area(image):
     return np.mean((np.abs(green - surround) > 0.2 * surround)[central])
 
 
-def test_the_prompted_grade_steers_the_lesions(run_offline, tmp_path):
-    out = run_offline("--config=configs/draug.py", f"--workdir={tmp_path}")
-    assert out.startswith("Demo:") and "Demo:" in (tmp_path / "report.html").read_text()
+def test_the_prompted_grade_steers_the_lesions(run_notebook):
+    runs, printed = run_notebook("draug")
+    assert "Demo:" in printed and "Demo:" in (runs / "draug/report.html").read_text()
     random, grades = np.random.default_rng(7), np.arange(50) % 5
 
     def eye(grade):
@@ -36,7 +36,7 @@ def test_the_prompted_grade_steers_the_lesions(run_offline, tmp_path):
     assert correlation(map(eye, grades)) > 0.85, "the measure must follow real lesions"
 
     # One model, ten healthy eyes, and the same noise for each grade: only the prompt varies.
-    model, tuned = loading.load("random:tiny"), finetune.load(tmp_path)
+    model, tuned = loading.load("random:tiny"), finetune.load(runs / "draug")
     weights = tuned.weights("all-grades", model.weights)
     generate = img2img.make(model.networks, img2img.Settings(0.5, 7.5, 20, "pndm"))
     parents = np.stack([eye(0) for _ in range(10)]).repeat(5, 0)

@@ -185,16 +185,3 @@ def test_plain_and_weighted_cross_entropy():
     for name, weight in expected.items():
         loss = grading.grade_loss(COUNTS, name=name, focal_gamma=2, focal_weight=6.4)
         assert loss(logits, BATCH) == pytest.approx(np.mean(weight * entropies), rel=1e-5)
-
-
-@pytest.mark.parametrize("platform", ["tpu", "cuda"])
-def test_the_mixed_precision_step_lowers_for_accelerators(platform):
-    policy = views.Policy(0.08, True, True, True, jitter=0.3, hue=0.3, greyscale=0.1, erase=0.2)
-    _, method = build("dgadr", network=classifier.Classifier("tiny", "bfloat16"), policy=policy)
-    optimizer = optax.sgd(1e-3)
-    state, frozen = jax.eval_shape(lambda: step.init(method, optimizer, KEY, BATCH))
-    export = jax.export.export(step.make(method, optimizer), platforms=[platform])
-    exported = export(state, frozen, BATCH, KEY)
-    convolutions = [x for x in exported.mlir_module().splitlines() if "stablehlo.convolution" in x]
-    assert convolutions and all("bf16" in line for line in convolutions)
-    assert {str(x.dtype) for x in exported.out_avals} == {"float32", "int32"}

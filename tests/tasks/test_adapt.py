@@ -216,9 +216,9 @@ def test_eight_devices_give_the_grades_of_one(finished_run, photos, spawn, tmp_p
 
 
 @pytest.mark.slow
-def test_the_demo_runs_offline_and_its_generator_beats_a_flat_output(run_offline, tmp_path):
-    assert run_offline("--config=configs/gues.py", f"--workdir={tmp_path}").startswith("Demo:")
-    assert "Demo:" in (tmp_path / "report.html").read_text()
-    entries = [json.loads(x.read_text()) for x in sorted(tmp_path.glob("journal/*.json"))]
+def test_the_demo_runs_offline_and_its_generator_beats_a_flat_output(run_notebook):
+    runs, printed = run_notebook("gues")
+    assert "Demo:" in printed and "Demo:" in (runs / "gues/report.html").read_text()
+    entries = [json.loads(x.read_text()) for x in sorted(runs.glob("gues/journal/*.json"))]
     last = pd.DataFrame([row for entry in entries for row in entry["history"]])[-4:].mean()
     assert last["train/reconstruction"] < last["train/constant"]

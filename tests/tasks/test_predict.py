@@ -60,7 +60,6 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("predict {data}/rose --out g.csv", "--model"),
         ("predict {data}/rose --model . --out g.csv", "there is no model in"),
         ("predict absent --model {run} --out g.csv", "no file or folder absent"),
         ("predict . --model {run} --out g.csv", "no photographs in ."),

@@ -72,6 +72,30 @@ def test_a_killed_run_resumes_to_the_same_bytes(finished_run, flags, spawn, tmp_
     assert_same_run(tmp_path, finished_run)
 
 
+def test_a_run_in_a_bucket_outlives_a_broken_upload(
+    finished_run, flags, bucket, refusal, monkeypatch, tmp_path, capsys
+):
+    command, put = flags("gs://b/run"), type(bucket).put_file
+
+    def failing(self, local, remote):
+        if "checkpoints/30/record" in remote:
+            raise ConnectionError("the line is down")
+        put(self, local, remote)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(type(bucket), "put_file", failing)
+        assert "gs://b/run: the line is down" in refusal(*command)
+    assert main.main(command) == 0
+    out = capsys.readouterr().out
+    assert "Resuming from step 20" in out and "Report: gs://b/run/report.html" in out
+    bucket.get("gs://b/run", str(tmp_path / "run"), recursive=True)
+    assert_same_run(tmp_path / "run", finished_run)
+    assert not bucket.find("gs://b/run/checkpoints/50")
+    assert "gs://b/run holds a run with a different" in refusal(*command, "--config.seed=1")
+    assert "no run of drjax's" in refusal(*flags("gs://b"))
+    assert "a sweep takes neither" in refusal("--config=sweep", "--workdir=gs://b/table")
+
+
 def test_eight_devices_give_the_losses_of_one(finished_run, flags, spawn, tmp_path):
     process = spawn(flags(tmp_path, {"train.num_steps": 4}), devices=8)
     out, err = process.communicate()

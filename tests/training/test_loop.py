@@ -1,6 +1,7 @@
 """The loop, driven by a method that has nothing to do with grading."""
 
 import dataclasses
+import signal
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +9,7 @@ import numpy as np
 import optax
 import pytest
 
-from drjax import errors, records
+from drjax import errors, records, stopping
 from drjax.training import loop, selection
 
 
@@ -63,6 +64,27 @@ def test_the_best_weights_survive_an_interruption(tmp_path, capsys):
     assert "Resuming from step 8" in capsys.readouterr().out
     assert (resumed.chosen.step, resumed.chosen.params["w"]) == (4, 8)
     assert resumed == whole == loop.train(JOB, tmp_path / "whole")
+
+
+def test_sigterm_saves_the_step_in_hand(tmp_path, capsys):
+    def signalling(start, stop):
+        for number, batch in enumerate(batches(start, stop), start + 1):
+            if number == 6:
+                signal.raise_signal(signal.SIGTERM)
+            yield batch
+
+    with pytest.raises(errors.Stopped), stopping.on_sigterm():
+        loop.train(dataclasses.replace(JOB, batches=signalling), tmp_path / "a")
+    assert signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    assert loop.train(JOB, tmp_path / "a") == loop.train(JOB, tmp_path / "b")
+    assert "Resuming from step 6" in capsys.readouterr().out
+
+
+def test_the_profiler_leaves_a_trace(tmp_path, monkeypatch):
+    monkeypatch.setenv("DRJAX_PROFILE", str(tmp_path / "profile"))
+    loop.train(JOB, tmp_path / "run")
+    (trace,) = tmp_path.glob("profile/**/*.xplane.pb")
+    assert b"step" in trace.read_bytes()
 
 
 @pytest.mark.parametrize("bad_step", [5, 8])

@@ -1,0 +1,68 @@
+"""The local folder that stands in for a run's own, on a further host or for a bucket.
+
+Every host does the whole of a run's program, and so writes its files. Only the first host's
+count: the others work in a temporary folder that starts as the run's own did.
+"""
+
+import contextlib
+import contextvars
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from drjax import errors, files, hosts
+from drjax.data import buckets
+
+_upload = contextvars.ContextVar[Callable[[], None] | None]("upload", default=None)
+
+
+@contextlib.contextmanager
+def of(place: files.PathLike) -> Iterator[Path]:
+    """The folder in which this host does the run that is kept at `place`."""
+    with contextlib.ExitStack() as stack:
+        if hosts.is_first() and not files.is_bucket(place):
+            folder = files.local(place)
+        else:
+            files.cache_folder().mkdir(parents=True, exist_ok=True)
+            temporary = tempfile.TemporaryDirectory(prefix="run-", dir=files.cache_folder())
+            folder = Path(stack.enter_context(temporary))
+            _fill(folder, place, stack)
+        if not hosts.is_first():
+            stack.enter_context(
+                contextlib.redirect_stdout(stack.enter_context(Path(os.devnull).open("w")))
+            )
+        hosts.require_same(
+            files.below(folder),
+            f"the hosts find different files in {place}; use a shared folder or a gs:// path",
+        )
+        try:
+            yield folder
+        except errors.DrjaxError as error:
+            raise errors.DrjaxError(str(error).replace(str(folder), str(place))) from error
+        except errors.Stopped as stopped:
+            if stopped.is_agreed:  # A host that left first would take the others down mid-save.
+                stack.close()
+                hosts.wait()
+            raise
+    hosts.wait()
+
+
+def publish(finish_writing: Callable[[], None] = lambda: None) -> None:
+    """Brings a run's bucket, if it has one, up to date with the files so far."""
+    if upload := _upload.get():
+        finish_writing()
+        upload()
+
+
+def _fill(folder: Path, place: files.PathLike, stack: contextlib.ExitStack) -> None:
+    if files.is_bucket(place):
+        copy = buckets.Copy(str(place), folder)
+        if hosts.is_first():
+            stack.callback(_upload.reset, _upload.set(copy.upload))
+            stack.callback(copy.upload)
+    elif (own := files.local(place).absolute()).is_dir():
+        # A file is only ever replaced, never changed, so no write passes through a link.
+        hidden = shutil.ignore_patterns(".*")
+        shutil.copytree(own, folder, ignore=hidden, copy_function=os.symlink, dirs_exist_ok=True)
