@@ -14,5 +14,5 @@ def get_config() -> ConfigDict:
     # Only these two domains' terms allow weights to be passed on.
     config.data.update(sources="idrid,deepdrid", validation_fraction=0.2)
     config.network.update(image_size=336, store_backbone=False)
-    config.screening.fundus_margin = 1.5
+    config.screening.fundus_margin = 1.35
     return config
