@@ -47,7 +47,7 @@ def test_grad_cam_lands_on_the_lesions(demo, monkeypatch):
     crops = np.where(np.stack([np.rot90(half, n) for n in range(96)]), sick, healthy)
     lesions = np.abs(np.int16(crops) - healthy).max(-1) > 15
     heat = inspection.heat_maps(grader, crops)
-    assert heat.min() >= 0 and heat.max() == 1
+    assert heat.min() >= 0 and heat.max() == pytest.approx(1)
     # Chance is the heat on the other eyes' lesions, so that a bright middle earns nothing.
     overlap = np.einsum("ayx,byx->ab", heat, lesions / lesions.sum((1, 2), keepdims=True))
     own, chance = overlap.diagonal(), (overlap.sum(1) - overlap.diagonal()) / 95

@@ -15,10 +15,10 @@ import safetensors
 
 from drjax import errors, files
 from drjax.data import duplicates
-from drjax.models import weights
+from drjax.models import tensor_files
 
 FORMAT_VERSION = 1
-_DIGESTS, _FINGERPRINTS = f"{weights.RECORD}.sha256", f"{weights.RECORD}.fingerprints"
+_DIGESTS, _FINGERPRINTS = f"{tensor_files.RECORD}.sha256", f"{tensor_files.RECORD}.fingerprints"
 
 
 class Seen(NamedTuple):
@@ -72,16 +72,16 @@ def save(
         "details": details,
     }
     tensors = {**(tensors or {}), _DIGESTS: seen.digests, _FINGERPRINTS: seen.fingerprints}
-    weights.write_tensors(path, tensors, {weights.RECORD: json.dumps(record)})
+    tensor_files.write(path, tensors, {tensor_files.RECORD: json.dumps(record)})
 
 
 def read(path: Path) -> tuple[Seen, dict[str, Any]] | None:
     """The record and its details, or None for a file that drjax did not write."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            if weights.RECORD not in (file.metadata() or {}):
+            if tensor_files.RECORD not in (file.metadata() or {}):
                 return None
-            record = json.loads(file.metadata()[weights.RECORD])
+            record = json.loads(file.metadata()[tensor_files.RECORD])
             files.check_version(path, record["format_version"], FORMAT_VERSION)
             tensors = file.get_tensor(_DIGESTS), file.get_tensor(_FINGERPRINTS)
             return Seen(record["domains"], record["held_out"], *tensors), record["details"]

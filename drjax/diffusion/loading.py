@@ -11,7 +11,7 @@ from flax import traverse_util
 
 from drjax import errors, files
 from drjax.diffusion import components, text, tiny
-from drjax.models import weights
+from drjax.models import tensor_files, weights
 from drjax.records import Tree
 
 _TENSORS = {
@@ -121,7 +121,7 @@ def _tokenizer(folder: Path, networks: components.Networks) -> text.Tokenizer:
 
 def _convert(path: Path, shapes: Tree) -> Tree:
     tensors = {}
-    for key, tensor in weights.read_tensors(path).items():
+    for key, tensor in tensor_files.read(path).items():
         name = re.sub(r"\.(\d+)", r"_\1", key.removeprefix("text_model."))
         if path.parent.name == "vae":  # Its attention has been published under two namings.
             name = ".".join(_AUTOENCODER_NAMES.get(part, part) for part in name.split("."))

@@ -10,7 +10,7 @@ from flax import traverse_util
 
 from drjax import decision, errors, files, mesh
 from drjax.graders import model
-from drjax.models import classifier, resnet, vit, weights
+from drjax.models import classifier, resnet, tensor_files, vit, weights
 from drjax.records import Tree
 
 FORMAT_VERSION = 2
@@ -38,7 +38,7 @@ def save(grader: model.Grader, folder: Path, backbone: dict[str, str] | None = N
     }
     with files.atomic(folder) as partial:
         files.write_json(partial / _DESCRIPTION, description, FORMAT_VERSION)
-        weights.write_tensors(partial / WEIGHTS, tensors)
+        tensor_files.write(partial / WEIGHTS, tensors)
 
 
 def locate(path: Path) -> Path:
@@ -53,7 +53,7 @@ def load(path: Path) -> model.Grader:
         f"there is no model in {path}; give the folder of a finished run, or its model folder",
     )
     description = _VERSION_1 | files.read_json(folder / _DESCRIPTION, FORMAT_VERSION, earliest=1)
-    variables = traverse_util.unflatten_dict(weights.read_tensors(folder / WEIGHTS), sep="/")
+    variables = traverse_util.unflatten_dict(tensor_files.read(folder / WEIGHTS), sep="/")
     damaged = f"the model in {folder} is damaged; copy it again from its run"
     try:
         grader = _assemble(description, variables)

@@ -2,19 +2,17 @@
 
 import json
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
 import numpy as np
-import safetensors.numpy
 
 from drjax import errors, files, records
-from drjax.models import classifier, resnet, resnet_weights, vit, vit_weights
+from drjax.models import classifier, resnet, resnet_weights, tensor_files, vit, vit_weights
 
 BACKBONE = "backbone.safetensors"  # In the folder of a pretraining run
-RECORD = "drjax"  # The prefix of what drjax keeps in a file beside the weights
+_OWN = f"{tensor_files.RECORD}."
 _RANDOM = "random:"
 _FILE_NAME = "model.safetensors"
 # The JSON files that describe a transformer, by its layout
@@ -52,7 +50,7 @@ def to_tensors(
     if isinstance(architecture, str):
         return resnet_weights.to_tensors(variables)
     stored = {
-        f"{RECORD}.{key}": np.array([getattr(architecture, field)])
+        _OWN + key: np.array([getattr(architecture, field)])
         for key, field in _STORED_SETTINGS.items()
     }
     return vit_weights.to_tensors(variables["params"]["backbone"], architecture) | stored
@@ -61,23 +59,6 @@ def to_tensors(
 def is_hub_name(name: str) -> bool:
     is_file = name.endswith((".safetensors", ".pt", ".pth", ".bin", ".ckpt"))
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not is_file
-
-
-def write_tensors(
-    path: Path, tensors: Mapping[str, Any], metadata: dict[str, str] | None = None
-) -> None:
-    arrays = {name: np.ascontiguousarray(tensor) for name, tensor in tensors.items()}
-    with files.atomic(path) as partial:
-        # `save_file` would make a file that only its owner can read.
-        partial.write_bytes(safetensors.numpy.save(arrays, metadata))
-
-
-def read_tensors(path: Path) -> dict[str, np.ndarray]:
-    try:
-        return safetensors.numpy.load_file(path)
-    except safetensors.SafetensorError as error:
-        message = f"{path} is not a whole safetensors file ({error}); no other format is read"
-        raise errors.DrjaxError(message) from error
 
 
 def _random(name: str) -> Backbone:
@@ -91,8 +72,8 @@ def _random(name: str) -> Backbone:
 def _pretrained(name: str, depth: int) -> Backbone:
     local = _local(name)
     path = local or _download(name, _FILE_NAME)
-    tensors = read_tensors(path)
-    stored = {key: tensors.pop(key) for key in list(tensors) if key.startswith(f"{RECORD}.")}
+    tensors = tensor_files.read(path)
+    stored = {key: tensors.pop(key) for key in list(tensors) if key.startswith(_OWN)}
     marks = (resnet_weights.MARK, *_SETTINGS)
     found = [(key.removesuffix(x), x) for key in tensors for x in marks if key.endswith(x)]
     errors.require(
@@ -105,9 +86,7 @@ def _pretrained(name: str, depth: int) -> Backbone:
     if mark in _SETTINGS:
         beside = [path.with_name(x) if local else _download(name, x) for x in _SETTINGS[mark]]
         settings = {key: x for file in beside if file.exists() for key, x in _json(file).items()}
-        settings |= {
-            key.removeprefix(f"{RECORD}."): x[0] for key, x in stored.items() if x.size == 1
-        }
+        settings |= {key.removeprefix(_OWN): x[0] for key, x in stored.items() if x.size == 1}
         architecture, variables = vit_weights.take(tensors, prefix, name, settings, depth)
     else:
         architecture, variables = resnet_weights.take(tensors, prefix, name)

@@ -1,8 +1,4 @@
-"""DR-Aug's tuned models: which photographs teach each, their training, and their folder.
-
-`models/origin.safetensors` is written last. It names the base model, and the grades of each model.
-Each has a folder, with `dreambooth/` and `inversion/` if those stages were on.
-"""
+"""The tuning of DR-Aug's models: which photographs teach each, stage after stage."""
 
 import dataclasses
 import functools
@@ -21,12 +17,11 @@ from drjax import console, errors, mesh, optim, records
 from drjax.data import cache, loader, provenance, synthetic
 from drjax.diffusion import img2img, loading, lora, text
 from drjax.methods import dreambooth, textual_inversion
-from drjax.models import weights
-from drjax.records import Method, Tree
-from drjax.tasks import generate, workdir
+from drjax.models import tensor_files
+from drjax.records import Method
+from drjax.tasks import generate, tuned_models, workdir
 from drjax.training import loop
 
-FOLDER, WEIGHTS = "models", "weights.safetensors"
 STAGES = {"dreambooth": "DreamBooth", "inversion": "Textual inversion"}
 
 
@@ -37,25 +32,6 @@ class Lesson(NamedTuple):
     dreambooth: pd.DataFrame
     classes: pd.DataFrame  # Empty if they are to be generated, or not needed
     inversion: pd.DataFrame
-
-
-class Tuned(NamedTuple):
-    """A finished folder of models."""
-
-    folder: Path
-    seen: provenance.Seen
-    base: str
-    grades: dict[str, list[int]]  # By model
-    stages: list[str]
-
-    def weights(self, name: str, base: Tree) -> Tree:
-        for stage in self.stages:
-            base = lora.merge(base, _read(self.folder / name / stage))
-        return base
-
-    def prompts(self, name: str, tokenizer: text.Tokenizer) -> np.ndarray:
-        learned = self.grades[name] if "inversion" in self.stages else []
-        return textual_inversion.prompts(tokenizer, learned)
 
 
 def lessons(config: ConfigDict, training: pd.DataFrame) -> dict[str, Lesson]:
@@ -109,27 +85,18 @@ def train(
         current = model._replace(networks=networks)
         for stage in stages:
             place = folder / name / stage
-            if not (place / WEIGHTS).exists():
+            if not (place / tuned_models.WEIGHTS).exists():
                 parts = [examples(getattr(lesson, stage))]
                 if stage == "dreambooth" and _has_prior(config):
                     classes = examples(lesson.classes.assign(grade=dreambooth.CLASS))
                     parts.append(classes if len(classes.rows) else _classes(config, model, folder))
                 _train_stage(config, stage, _method(config, stage, current, lesson), parts, place)
             shutil.rmtree(place / "checkpoints", ignore_errors=True)  # Three times the weights
-            current = current._replace(weights=lora.merge(current.weights, _read(place)))
+            trained = tuned_models.read(place)
+            current = current._replace(weights=lora.merge(current.weights, trained))
     grades = {name: lesson.grades for name, lesson in planned.items()}
     details = {"base": config.diffusion.model, "grades": grades, "stages": stages}
     provenance.save(folder / synthetic.ORIGIN, seen, details)
-
-
-def load(run: Path) -> Tuned | None:
-    """The models of a DR-Aug run or a pipeline, if they are finished."""
-    for folder in (run / FOLDER, run / "draug" / FOLDER):
-        if (folder / synthetic.ORIGIN).is_file() and (
-            x := provenance.read(folder / synthetic.ORIGIN)
-        ):
-            return Tuned(folder, x[0], **x[1])
-    return None
 
 
 def _has_prior(config: ConfigDict) -> bool:
@@ -175,7 +142,7 @@ def _train_stage(
     chosen, _, history = loop.train(job, place)
     workdir.write_history(place, history)
     tensors = traverse_util.flatten_dict(mesh.get(chosen.params), sep="/")
-    weights.write_tensors(place / WEIGHTS, tensors)
+    tensor_files.write(place / tuned_models.WEIGHTS, tensors)
 
 
 def _classes(config: ConfigDict, model: loading.Model, folder: Path) -> loader.Examples:
@@ -196,7 +163,3 @@ def _classes(config: ConfigDict, model: loading.Model, folder: Path) -> loader.E
         errors.require(row >= 0, f"{order.path} is damaged; delete it, and run the command again")
     grades = np.full(count, dreambooth.CLASS)
     return loader.Examples(prepared.pixels, prepared.rows, grades, 0 * grades)
-
-
-def _read(place: Path) -> Tree:
-    return traverse_util.unflatten_dict(weights.read_tensors(place / WEIGHTS), sep="/")

@@ -15,7 +15,7 @@ import safetensors
 
 from drjax import errors, files, mesh
 from drjax.data import mirror
-from drjax.models import weights
+from drjax.models import tensor_files
 from drjax.records import Adapter, Tree
 from drjax.tasks import workdir
 
@@ -68,17 +68,17 @@ class Journal:
         tensors = {_name(path): x for path, x in jax.tree.leaves_with_path(self.state)}
         tensors |= {f"examples/{name}": x for name, x in self.examples.items()}
         record = {"format_version": FORMAT_VERSION, "step": self.step, "grader": self._grader}
-        metadata = {weights.RECORD: json.dumps(record)}
-        weights.write_tensors(self._folder / workdir.ADAPTER, tensors, metadata)
+        metadata = {tensor_files.RECORD: json.dumps(record)}
+        tensor_files.write(self._folder / workdir.ADAPTER, tensors, metadata)
 
     def _restore(self, like: Tree) -> Tree:
         path, remedy = self._folder / workdir.ADAPTER, "restore it, or choose another --workdir"
         errors.require(path.exists(), f"the stream's state {path} is missing; {remedy}")
         try:
             with safetensors.safe_open(path, "numpy") as file:
-                record = json.loads(file.metadata()[weights.RECORD])
+                record = json.loads(file.metadata()[tensor_files.RECORD])
             files.check_version(path, record["format_version"], FORMAT_VERSION)
-            tensors = weights.read_tensors(path)
+            tensors = tensor_files.read(path)
             state = jax.tree.map_with_path(lambda at, x: tensors[_name(at)].reshape(x.shape), like)
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise errors.DrjaxError(f"{path} is damaged; {remedy}") from error

@@ -14,7 +14,7 @@ from drjax.config import loading as configs
 from drjax.data import crop, domains, inventory, manifest, names, provenance, synthetic, tables
 from drjax.diffusion import img2img, loading
 from drjax.report import plots, variants
-from drjax.tasks import finetune, generate, grading, inputs, workdir
+from drjax.tasks import finetune, generate, grading, inputs, tuned_models, workdir
 
 SHEET = "sheet.png"
 _AUDIT_SIZE = 224  # As in the grading configs, whose cache and splits this run then shares
@@ -51,9 +51,10 @@ def plan(experiment: configs.Experiment, folder: Path) -> Callable[[], None]:
 
     def run() -> None:
         with workdir.claim(folder, config, {workdir.SPLIT: prepared.split}):
-            if not reuse and not finetune.load(folder):
-                finetune.train(config, model, lessons, rows, pixels, seen, folder / finetune.FOLDER)
-            tuned = finetune.load(Path(reuse or folder))
+            if not reuse and not tuned_models.load(folder):
+                models = folder / tuned_models.FOLDER
+                finetune.train(config, model, lessons, rows, pixels, seen, models)
+            tuned = tuned_models.load(Path(reuse or folder))
             assert tuned
             _generate(config, model, tuned, settings, table, pixels, folder / synthetic.FOLDER)
             _report(experiment, tuned, table, pixels, folder)
@@ -88,7 +89,7 @@ def _require_grades(training: pd.DataFrame, among: list[str], remedy: str) -> No
 
 
 def _check_reuse(config: ConfigDict, targets: pd.DataFrame) -> None:
-    run, tuned = config.diffusion.reuse, finetune.load(Path(config.diffusion.reuse))
+    run, tuned = config.diffusion.reuse, tuned_models.load(Path(config.diffusion.reuse))
     if not tuned:
         raise errors.DrjaxError(
             f"there are no finished models in {run}; set diffusion.reuse to a DR-Aug run's folder"
@@ -142,7 +143,7 @@ def _read(listings: inputs.Listings, used: pd.DataFrame, size: int) -> tuple[pd.
 def _generate(
     config: ConfigDict,
     model: loading.Model,
-    tuned: finetune.Tuned,
+    tuned: tuned_models.Tuned,
     settings: img2img.Settings,
     table: pd.DataFrame,
     pixels: np.ndarray,
@@ -165,7 +166,7 @@ def _generate(
 
 def _report(
     experiment: configs.Experiment,
-    tuned: finetune.Tuned,
+    tuned: tuned_models.Tuned,
     table: pd.DataFrame,
     pixels: np.ndarray,
     folder: Path,

@@ -30,6 +30,13 @@ def test_dgadr_is_the_published_recipe():
     assert values("configs/dgadr.py:paper", DATA)["network.backbone"] == "timm/resnet50.tv_in1k"
 
 
+def test_every_shipped_config_loads_with_and_without_data(repository):
+    for path in repository.glob("configs/*.py"):
+        demo, real = (values(str(path), x) for x in ({}, DATA))
+        assert real["data.root"].endswith("somewhere") and not demo["data.root"]
+        assert demo.get("network.backbone", "random:tiny") == "random:tiny"
+
+
 def test_the_command_line_wins_over_presets_and_the_demo():
     demo = values("dgadr:cpu", {"train.batch_size": "8", "augment.trivial": "False"})
     assert (demo["network.backbone"], demo["data.target"]) == ("random:tiny", "rose")

@@ -8,7 +8,7 @@ from scipy import stats
 
 from drjax.data import crop, phantom
 from drjax.diffusion import img2img, loading, text
-from drjax.tasks import finetune
+from drjax.tasks import tuned_models
 
 pytestmark = pytest.mark.slow
 
@@ -36,7 +36,7 @@ def test_the_prompted_grade_steers_the_lesions(run_notebook):
     assert correlation(map(eye, grades)) > 0.85, "the measure must follow real lesions"
 
     # One model, ten healthy eyes, and the same noise for each grade: only the prompt varies.
-    model, tuned = loading.load("random:tiny"), finetune.load(runs / "draug")
+    model, tuned = loading.load("random:tiny"), tuned_models.load(runs / "draug")
     weights = tuned.weights("all-grades", model.weights)
     generate = img2img.make(model.networks, img2img.Settings(0.5, 7.5, 20, "pndm"))
     parents = np.stack([eye(0) for _ in range(10)]).repeat(5, 0)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from drjax.config import loading
 from drjax.data import phantom
-from drjax.models import classifier, stages, weights
+from drjax.models import classifier, stages, tensor_files, weights
 
 pytestmark = pytest.mark.torch
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -102,7 +102,7 @@ def test_a_local_timm_file_gives_timms_tokens_and_survives_saving(name, options,
     variables = {"params": {"backbone": backbone.variables["params"]}}
     (tmp_path / "saved").mkdir()
     saved = tmp_path / "saved/backbone.safetensors"
-    weights.write_tensors(saved, weights.to_tensors(variables, backbone.architecture))
+    tensor_files.write(saved, weights.to_tensors(variables, backbone.architecture))
     again = weights.load(str(saved))
     assert again.architecture == backbone.architecture
     jax.tree.map(np.testing.assert_array_equal, again.variables, backbone.variables)

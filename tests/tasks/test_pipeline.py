@@ -17,7 +17,7 @@ from drjax.config import loading
 from drjax.data import provenance, synthetic
 from drjax.diffusion import loading as diffusion
 from drjax.models import weights
-from drjax.tasks import finetune, inputs, train
+from drjax.tasks import finetune, inputs, train, tuned_models
 from drjax.training import loop
 
 DRAUG = {
@@ -105,7 +105,7 @@ def test_each_image_has_a_training_parent_of_its_grade_and_a_seed(run):
 
 
 def test_dreambooth_trains_two_networks_and_inversion_only_the_new_rows(run):
-    model, tuned = diffusion.load("random:tiny"), finetune.load(run)
+    model, tuned = diffusion.load("random:tiny"), tuned_models.load(run)
     before = tuned._replace(stages=["dreambooth"]).weights("all-grades", model.weights)
     after = tuned.weights("all-grades", model.weights)
     for part in ("unet", "text"):
@@ -275,7 +275,7 @@ def test_a_model_per_grade_from_another_domain_with_generated_class_images(draug
     }
     assert main.main(draug(tmp_path, changes)) == 0
     assert "DreamBooth for grade-4: 4 photographs and 3 class images" in capsys.readouterr().out
-    tuned, base = finetune.load(tmp_path), diffusion.load("random:tiny").weights
+    tuned, base = tuned_models.load(tmp_path), diffusion.load("random:tiny").weights
     assert tuned.seen.domains == ["dusk"]
     assert set(pd.read_csv(tmp_path / "synthetic/images.csv")["domain"]) == {"amber"}
     models = [tuned.weights(f"grade-{grade}", base) for grade in range(5)]

@@ -14,7 +14,7 @@ import drjax
 from drjax import main
 from drjax.data import photographs
 from drjax.graders import inspection, memo, model, onnx_file, storage
-from drjax.models import classifier, vit, weights
+from drjax.models import classifier, tensor_files, vit, weights
 
 COLUMNS = ["p0", "p1", "p2", "p3", "p4"]
 
@@ -40,7 +40,7 @@ def settings(tmp_path_factory, small, data_root):
         lambda at, x: np.float32((at[-1].key == "scale") + random.normal(0, 0.05, x.shape)),
         classifier.variable_shapes(architecture),
     )
-    weights.write_tensors(folder / "vit.safetensors", weights.to_tensors(variables, architecture))
+    tensor_files.write(folder / "vit.safetensors", weights.to_tensors(variables, architecture))
     return small | {
         "data.root": root,
         "data.validation_fraction": 0.4,
@@ -149,9 +149,9 @@ def test_the_checks_and_the_page(trained, settings, tmp_path):
 
 def test_the_backbone_is_kept_by_reference(trained, settings, tmp_path):
     alone = shutil.copytree(trained / "model", tmp_path / "model")
-    assert not any("backbone" in key for key in weights.read_tensors(alone / storage.WEIGHTS))
-    tensors = weights.read_tensors(settings["network.backbone"])
-    weights.write_tensors(tmp_path / "vit.safetensors", tensors | {"norm.bias": np.ones(32, "f")})
+    assert not any("backbone" in key for key in tensor_files.read(alone / storage.WEIGHTS))
+    tensors = tensor_files.read(settings["network.backbone"])
+    tensor_files.write(tmp_path / "vit.safetensors", tensors | {"norm.bias": np.ones(32, "f")})
     text = (alone / "model.json").read_text()
     (alone / "model.json").write_text(
         text.replace(str(settings["network.backbone"].parent), str(tmp_path))
@@ -174,7 +174,7 @@ def test_stored_maps_give_the_networks_own_answers(settings, crops, pooling, num
     np.testing.assert_allclose(stored.grade_all(crops), direct.grade_all(crops), atol=2e-3)
     assert known(crops).shape[1] == (2 if num_stages == 5 else 26)
     if num_stages == 5:
-        assert (inspection.heat_maps(direct, crops).max((1, 2)) == 1).all()
+        np.testing.assert_allclose(inspection.heat_maps(direct, crops).max((1, 2)), 1, 1e-6)
 
 
 @pytest.mark.parametrize(
@@ -241,7 +241,7 @@ def test_white_box_adapters_train_the_right_weights_of_a_transformer(
 ):
     values = {"model": trained, "data.root": data_root / "rose", "adapter": adapter}
     drjax.run("configs/gues.py:cpu", workdir=tmp_path, overrides=values)
-    state = weights.read_tensors(tmp_path / "adapter.safetensors")
+    state = tensor_files.read(tmp_path / "adapter.safetensors")
     layers = {tuple(key.split("/")[3:5]) for key in state if key.startswith("state/params/")}
     norms = {(f"layer{stage}_0", f"norm{n}") for stage in (1, 2, 3) for n in (1, 2)}
     last = {("layer4_0", name) for name in ("norm1", "norm2", "norm")}

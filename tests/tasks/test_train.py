@@ -84,7 +84,8 @@ def test_a_run_in_a_bucket_outlives_a_broken_upload(
 
     with monkeypatch.context() as patch:
         patch.setattr(type(bucket), "put_file", failing)
-        assert "gs://b/run: the line is down" in refusal(*command)
+        assert main.main(command) == 1
+    assert "gs://b/run: the line is down" in capsys.readouterr().err
     assert main.main(command) == 0
     out = capsys.readouterr().out
     assert "Resuming from step 20" in out and "Report: gs://b/run/report.html" in out

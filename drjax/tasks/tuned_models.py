@@ -1,0 +1,52 @@
+"""The folder of DR-Aug's tuned models.
+
+`models/origin.safetensors` is written last. It names the base model, and the grades of each model.
+Each has a folder, with `dreambooth/` and `inversion/` if those stages were on.
+"""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from flax import traverse_util
+
+from drjax.data import provenance, synthetic
+from drjax.diffusion import lora, text
+from drjax.methods import textual_inversion
+from drjax.models import tensor_files
+from drjax.records import Tree
+
+FOLDER, WEIGHTS = "models", "weights.safetensors"
+
+
+class Tuned(NamedTuple):
+    """A finished folder of models."""
+
+    folder: Path
+    seen: provenance.Seen
+    base: str
+    grades: dict[str, list[int]]  # By model
+    stages: list[str]
+
+    def weights(self, name: str, base: Tree) -> Tree:
+        for stage in self.stages:
+            base = lora.merge(base, read(self.folder / name / stage))
+        return base
+
+    def prompts(self, name: str, tokenizer: text.Tokenizer) -> np.ndarray:
+        learned = self.grades[name] if "inversion" in self.stages else []
+        return textual_inversion.prompts(tokenizer, learned)
+
+
+def load(run: Path) -> Tuned | None:
+    """The models of a DR-Aug run or a pipeline, if they are finished."""
+    for folder in (run / FOLDER, run / "draug" / FOLDER):
+        if (folder / synthetic.ORIGIN).is_file() and (
+            x := provenance.read(folder / synthetic.ORIGIN)
+        ):
+            return Tuned(folder, x[0], **x[1])
+    return None
+
+
+def read(place: Path) -> Tree:
+    return traverse_util.unflatten_dict(tensor_files.read(place / WEIGHTS), sep="/")
