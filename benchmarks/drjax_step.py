@@ -1,7 +1,9 @@
 """The steps and the input path that drjax's configs run, with random weights."""
 
+import contextlib
 import dataclasses
 import functools
+import io
 import itertools
 import tempfile
 from collections.abc import Iterator
@@ -129,7 +131,8 @@ def _config(name: str, root: Path, batch_size: int, size: int) -> ConfigDict:
 
 def _examples(root: Path, size: int) -> loader.Examples:
     data = loading.load("erm", {"data.root": root, "data.validation_fraction": 0}).config.data
-    return inputs.prepare(inputs.survey(root, data), crop.side(size), data).train
+    with contextlib.redirect_stdout(io.StringIO()):
+        return inputs.prepare(inputs.survey(root, data), crop.side(size), data).train
 
 
 def _job(method: Method, optimizer: Any, parts: list[loader.Examples], count: int) -> loop.Job:

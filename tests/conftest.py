@@ -13,6 +13,10 @@ os.environ["JAX_PLATFORMS"] = "cpu"
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # It halves the compiling. The demos undo it.
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(10**10)  # With a limit, JAX locks the cache.
+
+import jax
 
 import drjax
 from drjax import main
@@ -46,8 +50,13 @@ def bucket():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def session_cache(tmp_path_factory):
+def session_cache(tmp_path_factory, worker_id):
+    """All workers and their subprocesses share what has been compiled."""
+    own = tmp_path_factory.getbasetemp()
+    shared = str((own if worker_id == "master" else own.parent) / "compiled")
     os.environ["DRJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", shared)
+    jax.config.update("jax_compilation_cache_dir", folder)
     runtime.start()
 
 

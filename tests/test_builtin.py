@@ -86,7 +86,7 @@ def altered(eye):
 def test_an_eye_from_another_camera_is_graded_in_any_shape(tmp_path):
     eye = ImageOps.contain(Image.open(SAMPLES / "retina.jpg"), (700, 700))
     table = statuses([eye, *altered(eye)], tmp_path)
-    assert set(table["status"]) == {"ok"} and table["grade"][0] == 0
+    assert set(table["status"]) == {"ok"} and table["refer"][0] == 0
 
 
 @pytest.mark.hub

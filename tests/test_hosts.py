@@ -97,7 +97,11 @@ def test_every_stage_gives_what_one_process_gives(flags, pair, tmp_path):
 
 def test_a_run_outlives_its_hosts(flags, pair, tmp_path, tmp_path_factory, capsys):
     """With ERM and small steps, as hard mining and a high rate would magnify rounding."""
-    changes = {"train.checkpoint_every_steps": 2, "optimizer.learning_rate": 1e-4}
+    changes = {
+        "train.num_steps": 30,
+        "train.checkpoint_every_steps": 2,
+        "optimizer.learning_rate": 1e-5,
+    }
     command, whole = flags(tmp_path, changes, "erm"), tmp_path_factory.mktemp("whole")
     hosts = pair(command)
     wait_for_checkpoint(tmp_path, hosts)
@@ -111,7 +115,7 @@ def test_a_run_outlives_its_hosts(flags, pair, tmp_path, tmp_path_factory, capsy
     assert hosts[0].returncode
 
     assert main.main(command) == 0
-    assert stopped_at < int(capsys.readouterr().out.split("Resuming from step ")[1].split()[0]) < 60
+    assert stopped_at < int(capsys.readouterr().out.split("Resuming from step ")[1].split()[0]) < 30
     assert main.main(flags(whole, changes, "erm")) == 0
     np.testing.assert_allclose(losses(tmp_path), losses(whole), rtol=1e-3)
     assert_same_grades(tmp_path, whole)

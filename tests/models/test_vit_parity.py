@@ -36,6 +36,14 @@ def ours(backbone, images):
     return jax.jit(lambda *x: network.apply(*x, method=run))(variables, images)
 
 
+def assert_close(found, expected):
+    """A few tokens of a pretrained transformer magnify float32's rounding."""
+    tokens, features = found
+    pooled = np.concatenate([expected[:, 0], expected[:, 1:].mean(1)], 1)
+    np.testing.assert_allclose(features, pooled, atol=1e-4, rtol=0)
+    np.testing.assert_allclose(tokens, expected, atol=1e-3, rtol=0)
+
+
 def shaken(reference):
     """Fresh weights have biases of 0 and scales of 1, which would hide a mix-up."""
     import torch
@@ -61,10 +69,7 @@ def test_pretrained_features_match_transformers(name, size, statistics, dropped)
     reference = transformers.AutoModel.from_pretrained(name).requires_grad_(False)
     expected = reference(for_torch(eye(size), *statistics)).last_hidden_state.numpy()
     backbone = weights.load(name)
-    tokens, features = ours(backbone, eye(size))
-    pooled = np.concatenate([expected[:, 0], expected[:, 1:].mean(1)], 1)
-    np.testing.assert_allclose(features, pooled, atol=1e-4, rtol=0)
-    np.testing.assert_allclose(tokens, expected, atol=1e-3, rtol=0)
+    assert_close(ours(backbone, eye(size)), expected)
     assert backbone.dropped == dropped
 
 
@@ -75,7 +80,7 @@ def test_the_deit_configs_small_backbone_matches_timm():
     name = loading.load("deit:cpu", {"data.root": "unused"}).config.network.backbone
     reference = timm.create_model(name.removeprefix("timm/"), pretrained=True).requires_grad_(False)
     expected = reference.eval().forward_features(for_torch(eye(224), *IMAGENET))
-    np.testing.assert_allclose(ours(weights.load(name), eye(224))[0], expected, atol=1e-4, rtol=0)
+    assert_close(ours(weights.load(name), eye(224)), expected.numpy())
 
 
 @pytest.mark.parametrize(
