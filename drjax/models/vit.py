@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from drjax.models import cpu, stages
+from drjax.records import Tree
 
 
 class Architecture(NamedTuple):
@@ -96,6 +97,13 @@ class Block(nn.Module):
         y = nn.gelu(dense("fc1", own.hidden_width, norm("norm2")), approximate=False)
         x += scaled("scale2", dense("fc2", own.width, y))
         return norm("norm") if self.is_last else x
+
+
+def last_block_shapes(architecture: Architecture) -> Tree:
+    """The last block's parameters, with shapes in place of values. The others lack `norm`."""
+    tokens = jax.ShapeDtypeStruct((1, 1, architecture.width), jnp.float32)
+    init = Block(architecture, is_last=True, on_cpu=False).init
+    return jax.eval_shape(lambda x: init(jax.random.key(0), x), tokens)["params"]
 
 
 class Transformer(nn.Module):

@@ -79,13 +79,13 @@ def take(
     variables: Tree = {
         ("embedding", *path): x for path, x in _embedding(file, whole, settings).items()
     }
-    shapes = classifier.variable_shapes(kept)["params"]["backbone"]
+    last = traverse_util.flatten_dict(vit.last_block_shapes(kept))
     # MAE's fine-tuning moves the final normalization behind the pooling.
     final = "norm" if "norm.weight" in file.keys or "fc_norm.weight" not in file.keys else "fc_norm"
     for index, block in enumerate(vit.blocks(kept.depth)):
-        for path, expected in traverse_util.flatten_dict(shapes[block]).items():
+        for path in (x for x in last if x[0] != "norm" or index == kept.depth - 1):
             key = re.sub(r"^norm", final, _timm_name(index, path))
-            variables[block, *path] = file.pop(key, expected.shape[::-1]).T
+            variables[block, *path] = file.pop(key, last[path].shape[::-1]).T
     for key, own in file.keys.items():
         number = re.match(r"blocks\.(\d+)\.", key)
         if number and int(number[1]) >= kept.depth:
