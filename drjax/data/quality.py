@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors
-from drjax.data import columns, labels, names, tables
+from drjax.data import columns, grades, labels, names, tables
 
 _HEADINGS = "overallquality", "quality", "imagequality"
 _IS_POOR = dict.fromkeys(["0", "poor", "bad"], 1.0) | dict.fromkeys(["1", "good"], 0.0)
@@ -49,7 +49,7 @@ def _ratings(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
     image = "imageid" if is_deepdrid else columns.find(list(sheet), {}, path)["image"]
     heading, *others = (name for name in sheet if name in _HEADINGS)
     errors.require(not others, f"{path} has two quality columns; remove one")
-    sheet = sheet[sheet[heading] != ""]
+    sheet = sheet[~sheet[heading].str.lower().isin(grades.MISSING)]
     ratings = sheet[heading].str.lower().str.replace(r"[.,]0*$", "", regex=True).map(_IS_POOR)
     for place, cell in sheet[heading][ratings.isna()].items():
         raise errors.DrjaxError(

@@ -9,7 +9,7 @@ from drjax.data import patients, quality
 TABLES = [
     "image,patient,eye,quality\nin/a.jpg,007,left,1\nb.jpg,007,right,0\n",
     "Clinic list\n\nPhoto ; Patient ID ; Eye ; Image quality\n"
-    "IN\\A.JPG;007;OS;Good\n;;;\nb;007;R;0,0\n",
+    "IN\\A.JPG;007;OS;Good\n;;;\nb;007;R;0,0\nc.jpg;;;N/A\n",
     '\ufeff"File"\t"Quality"\t"Laterality"\t"MRN"\r\n'
     '"./in/a.jpg"\tgood\tL\t007\r\nb.jpg\tPOOR\tod\t007\r\n',
 ]
