@@ -7,7 +7,10 @@ import pandas as pd
 
 from drjax import bootstrap, comparison, metrics, records
 
-UNLABELLED = "There are no labels, so nothing shows whether adaptation helps. Label a sample."
+UNLABELLED = (
+    "There are no labels, so nothing shows whether adaptation helps. Label a sample, and score the "
+    "grades with drjax evaluate."
+)
 UNGRADED = (
     "No grader was called. Have the originals and the adapted photographs graded, and compare the "
     "two tables with drjax evaluate --unadapted."
@@ -29,7 +32,7 @@ def summary(targets: Mapping[str, Any], changes: Mapping[str, Any] | None) -> st
 
 def moved(changes: Mapping[str, Any]) -> str:
     return (
-        "Of {count} grades, {up} moved up and {down} down. {newly_referable} photographs became "
+        "Of {count} grades, {up} moved up and {down} down. {newly_referable} became "
         "referable, and {no_longer_referable} ceased to be.".format(**changes)
     )
 
