@@ -58,7 +58,7 @@ def _generator_steps(settings: gues.Settings, crops: np.ndarray) -> Iterator[jax
     state = gues.start(settings, key)
     while True:
         images, valid = jax.device_put((crops, np.ones(len(crops), bool)), mesh.split())
-        state, overlays, _ = gues.learn(settings, mesh.on_cpu(), state, images, valid, key)
+        state, overlays, _ = gues.learn(settings, state, images, valid, key)
         yield blend.mix(images, overlays).max()
 
 

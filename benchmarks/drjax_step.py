@@ -16,23 +16,32 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from benchmarks import timing
-from drjax import mesh, optim
+from drjax import mesh, optim, platforms
 from drjax.config import loading
 from drjax.data import crop, loader
-from drjax.graders import batching, model
+from drjax.graders import model
 from drjax.methods import simclr
-from drjax.models import classifier, weights
+from drjax.models import classifier, vit, weights
 from drjax.records import Method
 from drjax.tasks import grading, inputs
 from drjax.training import loop, step
 
 _ENDLESS = 10**6  # Steps
+_DINOV2_S = vit.Architecture(384, 10, 6, 1536, 14, 37, 1, True, 1e-6)  # As the built-in grader's
 
 
 def train(root: Path, batch_size: int, size: int) -> timing.Workload:
+    return _dgadr(weights.load("random:resnet50"), root, batch_size, size)
+
+
+def transformer(root: Path, batch_size: int, size: int) -> timing.Workload:
+    return _dgadr(weights.Backbone(_DINOV2_S, {}), root, batch_size, size)
+
+
+def _dgadr(backbone: weights.Backbone, root: Path, batch_size: int, size: int) -> timing.Workload:
     config = _config("dgadr", root, batch_size, size)
     config.train.selection = "last"
-    job = grading.job(config, weights.load("random:resnet50"), _examples(root, size), None)
+    job = grading.job(config, backbone, _examples(root, size), None)
     return _training(job, batch_size, config.network.precision)
 
 
@@ -54,12 +63,12 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     from drjax.tasks import finetune
 
     config = loading.load("draug:lora", {"data.root": root}).config
-    own, tiny, on_cpu = config.dreambooth, models.load("random:tiny"), mesh.on_cpu()
+    own, tiny, on_cpu = config.dreambooth, models.load("random:tiny"), timing.on_cpu()
     networks = dataclasses.replace(
         tiny.networks if on_cpu else full_size.NETWORKS,
-        dtype=grading.precision(config.diffusion.precision),
+        dtype=platforms.precision(config.diffusion.precision),
         rematerialize=config.diffusion.rematerialize,
-        cpu_gradients=on_cpu,
+        is_trained=True,
     )
     random, shapes = np.random.default_rng(0), networks.weight_shapes()
     drawn = jax.tree.map(lambda x: 0.02 * random.standard_normal(x.shape, np.float32), shapes)
@@ -72,24 +81,35 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     side, count = 64 if on_cpu else config.diffusion.resolution, jax.device_count()
     pixels, zeros = random.integers(256, size=(8, side, side, 3), dtype=np.uint8), np.zeros(8, int)
     parts = [loader.Examples(pixels, np.arange(8), zeros + x, zeros) for x in (0, dreambooth.CLASS)]
-    job = _job(method, finetune.optimizer(own), parts, count)
+    job = _job(method, finetune.optimizer(own, "dreambooth"), parts, count)
     return _training(job, 2 * count, config.diffusion.precision)
 
 
 def infer(root: Path, batch_size: int, size: int) -> timing.Workload:
     """From prepared crops to probabilities, as validation and the scoring of a target go."""
-    spec, examples = model.Spec("resnet50", size, crop.side(size)), _examples(root, size)
-    init = jax.jit(classifier.Classifier("resnet50").init)
+    return _grading(model.Spec("resnet50", size, crop.side(size)), "float32", root, batch_size)
+
+
+def grade(root: Path, batch_size: int, size: int) -> timing.Workload:
+    """The built-in grader's network, at 336 px where the others have 224, in `auto` precision."""
+    side = size * 3 // 2
+    spec = model.Spec(_DINOV2_S, side, crop.side(side), "attention")
+    return _grading(spec, platforms.precision("auto"), root, batch_size // 4)
+
+
+def _grading(spec: model.Spec, precision: str, root: Path, batch_size: int) -> timing.Workload:
+    examples = _examples(root, spec.image_size)
+    init = jax.jit(classifier.Classifier(spec.architecture, pooling=spec.pooling).init)
     variables = mesh.put(init(jax.random.key(0), np.zeros((1, 32, 32, 3))), mesh.replicated())
-    grader, count = model.Grader(spec, variables, {}), batching.size("resnet50")
-    count *= max(batch_size // count, 1)
+    grader = model.Grader(spec, variables, {}, precision=precision)
+    count = grader.batch_size * max(batch_size // grader.batch_size, 1)
     crops = [examples.pixels[row] for row in np.resize(examples.rows, count)]
-    answer = jax.jit(functools.partial(model.answer, spec, mesh.on_cpu(), 0))
+    answer = jax.jit(functools.partial(model.answer, spec, precision, 0))
     return timing.Workload(
         itertools.repeat(crops),
         lambda batch: grader.grade_all(batch)[0, 0],
         count,
-        _details("float32"),
+        _details(precision),
         _device_bytes,
         lambda: _flops(answer, variables, np.stack(crops)),
     )
@@ -111,7 +131,7 @@ def feed(root: Path, batch_size: int, size: int) -> timing.Workload:
 
 def products(root: Path, batch_size: int, size: int) -> timing.Workload:
     """A large matrix product on each device, in the precision that training has there."""
-    side, dtype = 2048 if mesh.on_cpu() else 8192, grading.precision("auto")
+    side, dtype = 2048 if timing.on_cpu() else 8192, platforms.precision("auto")
     drawn = jax.random.normal(jax.random.key(0), (jax.device_count(), side, side), dtype)
     square = jax.jit(lambda x: (x @ x, jnp.zeros(())))
     return timing.Workload(
@@ -142,7 +162,7 @@ def _job(method: Method, optimizer: Any, parts: list[loader.Examples], count: in
 
 def _training(job: loop.Job, num_images: int, precision: str) -> timing.Workload:
     state, frozen, key = loop.start(job)
-    advance = step.make(job.method, job.optimizer)
+    advance = step.make(job.method, job.optimizer, precision=platforms.precision(precision))
     batches: Iterator[Any] = job.batches(0, _ENDLESS)
 
     def one(batch: Any) -> jax.Array:
@@ -154,7 +174,7 @@ def _training(job: loop.Job, num_images: int, precision: str) -> timing.Workload
         batches,
         one,
         num_images,
-        _details(grading.precision(precision)),
+        _details(platforms.precision(precision)),
         _device_bytes,
         lambda: _flops(advance, state, frozen, next(batches), key),
     )

@@ -65,7 +65,7 @@ def training_step(reference: str) -> tuple[records.Method, Any, tuple[Any, ...]]
         NETWORKS, dtype="bfloat16", rematerialize=config.diffusion.rematerialize
     )
     tokenizer = dataclasses.replace(tiny.build()[1], length=77)
-    optimizer, size = finetune.optimizer(own), mesh.round_up(2 * own.batch_size)
+    optimizer, size = finetune.optimizer(own, "dreambooth"), mesh.round_up(2 * own.batch_size)
     key = jax.eval_shape(jax.random.key, 0)
     batch = records.Batch(
         np.zeros((size, side, side, 3), np.uint8), np.ones(size, bool), np.zeros(size, np.int32)

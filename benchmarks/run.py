@@ -1,6 +1,7 @@
-"""Speed on whatever device is present, beside PyTorch. Needs the torch extra.
+"""Speed on whatever device is present, beside PyTorch, which needs the torch extra.
 
 train, infer: the whole ResNet-50 DG-ADR step, and grading, in drjax and two styles of PyTorch.
+transformer, grade: the DG-ADR step on DINOv2-S, and the built-in grader's network.
 pretrain, diffusion: SimCLR's step and DreamBooth's.
 feed: the input path alone.
 prepare: 12-megapixel JPEGs per CPU second, in drjax and with Pillow.
@@ -23,16 +24,24 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import timing
-from drjax import allocator, files, mesh
+from drjax import allocator, files
 from drjax.tasks import runtime
 
 FORMAT_VERSION = 2
 BASELINES = ("released_style", "tuned_torch")
-STEPS = {"train": BASELINES, "infer": BASELINES, "pretrain": (), "diffusion": (), "feed": ()}
+STEPS = {
+    "train": BASELINES,
+    "infer": BASELINES,
+    "transformer": (),
+    "grade": (),
+    "pretrain": (),
+    "diffusion": (),
+    "feed": (),
+}
 PARTS = (*STEPS, "prepare", "adapt")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", type=Path, metavar="FILE", help="where to write the results")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS, help="some parts")
@@ -42,13 +51,15 @@ def main() -> None:
     parser.add_argument(
         "--steps", type=positive, help="timed per round; default: train 5, adapt 2 on CPU; else 50"
     )
+    parser.add_argument("--alone", action="store_true", help="time the steps without PyTorch's")
     parser.add_argument("--image-size", type=positive, default=224)
     parser.add_argument("--rounds", type=positive, default=3)
     parser.add_argument(
         "--photographs", type=Path, metavar="DIR", help="large JPEGs to prepare; default: phantoms"
     )
-    options = parser.parse_args()
-    if not importlib.util.find_spec("torchvision"):
+    options = parser.parse_args(arguments)
+    needs_torch = not options.alone or "adapt" in options.only
+    if needs_torch and not importlib.util.find_spec("torchvision"):
         sys.exit('the baselines need PyTorch: pip install ".[torch]"')
     if options.photographs and not options.photographs.is_dir():
         sys.exit(f"there is no folder {options.photographs}")
@@ -69,7 +80,7 @@ def run_prepare(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def run_steps(options: argparse.Namespace) -> dict[str, Any]:
-    on_cpu = timing.isolated(mesh.on_cpu)
+    on_cpu = timing.isolated(timing.on_cpu)
     batch_size = options.batch_size or (16 if on_cpu else 128)
     steps = options.steps or (5 if on_cpu else 50)
     results: dict[str, Any] = {"batch_size": batch_size, "image_size": options.image_size}
@@ -89,7 +100,7 @@ def run_steps(options: argparse.Namespace) -> dict[str, Any]:
         results["products"] = best = once("products", "drjax")
         print("Matrix products: {gflops:.0f} GFLOP/s in {precision}, {device}".format(**best))
         for part in (name for name in STEPS if name in options.only):
-            styles = "drjax", *STEPS[part]
+            styles = ["drjax"] if options.alone else ["drjax", *STEPS[part]]
             rounds = [{x: once(part, x) for x in styles} for _ in range(options.rounds)]
             results[part] = {x: summarize([found[x] for found in rounds]) for x in styles}
             for style in styles:
@@ -123,7 +134,7 @@ def describe(styles: dict[str, Any], style: str, best_gflops: float) -> str:
 def run_adapt(options: argparse.Namespace) -> dict[str, Any]:
     from benchmarks import adaptation
 
-    on_cpu = timing.isolated(mesh.on_cpu)
+    on_cpu = timing.isolated(timing.on_cpu)
     batch_size = options.batch_size or (4 if on_cpu else 64)
     steps = options.steps or (2 if on_cpu else 50)
     rounds: dict[str, list[float]] = {x: [] for x in adaptation.ADAPTERS + adaptation.GENERATORS}

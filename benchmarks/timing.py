@@ -20,6 +20,12 @@ class Workload(NamedTuple):
     flops: Callable[[], float | None] = lambda: None  # Of a step
 
 
+def on_cpu() -> bool:
+    import jax  # PyTorch's processes do without it.
+
+    return jax.default_backend() == "cpu"
+
+
 def isolated(function: Any, *arguments: Any) -> Any:
     with futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()

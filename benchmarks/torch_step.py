@@ -5,7 +5,6 @@ Python loop. Tuned is channels-last with vectorized mining, bfloat16 where the p
 it, drjax's allocator setting, and `torch.compile` on a GPU.
 """
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from torch.nn import functional
 from torchvision import transforms
 
 from benchmarks import timing
-from drjax.data import labels, manifest
+from drjax.data import labels, manifest, photographs
 from drjax.models import classifier
 
 MARGIN, NUM_NEIGHBORS, ALIGNMENT_WEIGHT, FOCAL_WEIGHT = 0.1, 5, 10.0, 6.4
@@ -128,7 +127,7 @@ def start(
         optimizer.step()
         return loss.detach()
 
-    data, workers = Photographs(root, size, is_training), min(os.cpu_count() or 1, 16)
+    data, workers = Photographs(root, size, is_training), min(photographs.num_cores(), 16)
     order = torch.utils.data.RandomSampler(data, num_samples=10**9)
     loader = torch.utils.data.DataLoader(
         data, batch_size, sampler=order, num_workers=workers, pin_memory=on_gpu

@@ -1,8 +1,8 @@
-"""DeiT-Base at 224 px, the source model of the GUES paper. It needs an accelerator.
+"""DeiT-Base at 224 px, with usual settings for fine-tuning. It needs an accelerator.
 
 python -m drjax.main --config=configs/deit.py --config.data.root=DATA --config.data.sources=aptos
 
-The optimizer and the length are usual ones for fine-tuning, not the paper's.
+configs/gues_source.py has the GUES paper's own settings.
 `configs/deit.py:cpu` is DeiT-Tiny on a short budget. Give the run to configs/gues.py as `model`.
 """
 

@@ -43,15 +43,16 @@ def run(
     return experiments.run(experiment, workdir)
 
 
-def load(path: files.PathLike | None = None) -> "predict.Model":
+def load(path: files.PathLike | None = None, *, precision: str = "float32") -> "predict.Model":
     """Opens a run's folder, its `model` folder, or with no path the built-in grader.
 
-    Call `.predict(paths)` on the result.
+    Call `.predict(paths)` on the result. On an accelerator, the `precision` `auto`, `bfloat16` or
+    `float16` grades faster, and changes a few grades.
     """
     from drjax.tasks import predict, runtime
 
     runtime.start()
-    return predict.Model(path)
+    return predict.Model(path, precision)
 
 
 def __getattr__(name: str) -> Any:

@@ -14,7 +14,7 @@ def say(message: str) -> None:
     sys.stdout.flush()
 
 
-def progress(items: Iterable[Any], label: str, total: int, unit: str, done: int = 0) -> tqdm:
+def progress(items: Iterable[Any] | None, label: str, total: int, unit: str, done: int = 0) -> tqdm:
     """Iterates with a bar that shows the time left. In a log file it is redrawn rarely."""
     seconds = 0.2 if sys.stderr.isatty() else 15
     return tqdm(

@@ -44,6 +44,15 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:
+    free = shutil.disk_usage(folder).free
+    errors.require(
+        num_bytes <= free,
+        f"{what} need {num_bytes / 1e9:.1f} GB in {folder}, and {free / 1e9:.1f} GB are free; "
+        f"{remedy}",
+    )
+
+
 def below(folder: Path) -> list[str]:
     """The files at any depth, without the hidden ones, which are locks and unfinished writes."""
     found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
@@ -53,6 +62,11 @@ def below(folder: Path) -> list[str]:
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(value: object) -> str:
+    """The SHA-256 of text, numbers, and lists or tuples of them."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+import uuid
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -57,6 +59,20 @@ def gather(own: np.ndarray) -> np.ndarray:
 
 def wait() -> None:
     gather(np.zeros(()))
+
+
+def share(folder: Path) -> bool:
+    """Whether every host finds a new file that the first one puts into the folder."""
+    token = gather(np.frombuffer(uuid.uuid4().bytes, np.uint8))[0]
+    probe = folder / f".probe-{token.tobytes().hex()}"
+    if is_first():
+        folder.mkdir(parents=True, exist_ok=True)
+        probe.touch()
+    wait()
+    is_shared = bool(gather(np.array(probe.exists())).all())
+    if is_first():
+        probe.unlink()
+    return is_shared
 
 
 def require_same(value: object, message: str) -> None:

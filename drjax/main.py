@@ -107,7 +107,7 @@ def _prepare(arguments: list[str]) -> None:
     values = parser.parse_args(arguments)
     from drjax.tasks import prepare, runtime
 
-    runtime.start()
+    runtime.start(needs_devices=False)
     prepare.run(
         values.data, values.out, values.domains, values.columns, values.image_size, values.tfds
     )
@@ -125,6 +125,11 @@ def _predict(arguments: list[str]) -> None:
         metavar="PAGE.html",
         help="also write a page, most urgent photographs first (default: beside the CSV file)",
     )
+    parser.add_argument(
+        "--precision",
+        default="float32",
+        help="float32 (the default), bfloat16, float16, or auto for the device's fastest",
+    )
     values = parser.parse_intermixed_args(arguments)
     from drjax.tasks import predict, runtime
 
@@ -134,7 +139,7 @@ def _predict(arguments: list[str]) -> None:
         if values.report is None
         else files.local(values.report or f"{values.out.parent / values.out.stem}.html")
     )
-    predict.run(values.photos, values.model, values.out, report)
+    predict.run(values.photos, values.model, values.out, report, values.precision)
 
 
 def _evaluate(arguments: list[str]) -> None:

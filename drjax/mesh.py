@@ -75,8 +75,9 @@ def round_up(batch_size: int) -> int:
     return batch_size + -batch_size % jax.device_count()
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+def memory() -> int:
+    """The bytes that each device has. The CPU reports none."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
 
 
 def describe() -> str:

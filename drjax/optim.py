@@ -58,6 +58,16 @@ def make(
     )
 
 
+def clipped(inner: optax.GradientTransformation, max_norm: float) -> optax.GradientTransformation:
+    """Clips the gradients' global norm first. Unlike a chain, it leaves the state's form alone."""
+
+    def update(updates: Tree, state: Tree, params: Tree = None) -> tuple[Tree, Tree]:
+        updates, _ = optax.clip_by_global_norm(max_norm).update(updates, optax.EmptyState())
+        return inner.update(updates, state, params)
+
+    return optax.GradientTransformation(inner.init, update)
+
+
 def restart_at(restart_step: int, num_steps: int) -> int:
     """The step of the restart, which comes earlier in a short run."""
     return min(restart_step, int(_LATEST_RESTART * num_steps))

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from drjax import bootstrap, comparison, errors, metrics, records, screening
+from drjax import bootstrap, comparison, errors, files, metrics, records, screening
 from drjax.data import columns, domains, grade_tables, grades, labels, manifest
 
 FORMAT_VERSION = 1  # Of metrics.json
@@ -81,16 +81,26 @@ def score(
     return scores
 
 
-def join(
-    predictions: Path, domain: manifest.Domain, named: columns.Named
-) -> tuple[np.ndarray, bootstrap.Graded]:
+class Labels(NamedTuple):
+    """A target's labelled photographs, read once for any number of calls of `join`."""
+
+    domain: str
+    rows: pd.DataFrame
+    digest: str
+
+
+def read_labels(domain: manifest.Domain, named: columns.Named) -> Labels:
+    truth, _ = _read_truth(domain, named)
+    rows = truth[truth["grade"] >= 0][["image", "grade", "patient"]]
+    return Labels(domain.name, rows, files.digest_of(rows.to_numpy().tolist()))
+
+
+def join(predictions: Path, labelled: Labels) -> tuple[np.ndarray, bootstrap.Graded]:
     """The grades of a run that has been scored, beside the labels and in their order.
 
     The first result names each photograph as the predictions do.
     """
-    predicted = grade_tables.read(predictions, domain.name)
-    truth, _ = _read_truth(domain, named)
-    truth = truth[truth["grade"] >= 0]
+    predicted, truth = grade_tables.read(predictions, labelled.domain), labelled.rows
     partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
     rows = predicted.reset_index(drop=True).reindex([partners.get(n) for n in range(len(truth))])
     found = rows["grade"].fillna(grades.BLANK).to_numpy(int)

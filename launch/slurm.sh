@@ -30,8 +30,9 @@ submit=(
   sbatch --job-name=drjax "--gpus-per-node=$gpus" "--ntasks-per-node=${gpus##*:}" --cpus-per-task=4
   --signal=TERM@120 --requeue --open-mode=append ${options[@]+"${options[@]}"}
 )
+# In some versions of Slurm, srun does not inherit the job's cores, and gives each task one.
 script="#!/usr/bin/env bash
-exec srun drjax $(printf '%q ' "${@:2}")--hosts=auto"
+exec srun --cpus-per-task=\"\$SLURM_CPUS_PER_TASK\" drjax $(printf '%q ' "${@:2}")--hosts=auto"
 if $dry_run; then
   printf '%q ' "${submit[@]}"
   printf "<<'SCRIPT'\n%s\nSCRIPT\n" "$script"

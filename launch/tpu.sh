@@ -9,8 +9,10 @@ usage: launch/tpu.sh --name NAME --zone ZONE [OPTION...] COMMAND [ARGUMENT...]
 commands:
   create       queue for a TPU of --type, and wait until it is there
   install      copy this checkout's code and configs to every worker, and install them
-  stage        copy --data, a folder or a gs:// path, to "data" on every worker
+  stage        copy --data, a folder or a gs:// path, to "data" on every worker, if it fits;
+               stage what drjax prepare --tfds wrote, which is far smaller than the originals
   run ARGS     start drjax with ARGS on every worker, and return
+  check        check a single-host TPU against its CPU, and time it
   logs         follow the output until the run ends
   stop         end the run, with a checkpoint
   resume ARGS  replace the TPU if it was preempted, then install, stage and run
@@ -98,14 +100,27 @@ install() {
   scratch=$(mktemp -d)
   trap 'rm -rf "$scratch"' EXIT
   mkdir "$scratch/drjax-source"
-  call cp -R "$checkout"/{pyproject.toml,README.md,LICENSE,drjax,configs,launch} \
+  call cp -R "$checkout"/{pyproject.toml,README.md,LICENSE,drjax,configs,launch,benchmarks} \
     "$scratch/drjax-source"
   on_workers rm -rf drjax-source
   to_workers "$scratch/drjax-source" .
   worker install
 }
 
+data_kib() {
+  if [[ $data != gs://* ]]; then
+    du -skL "$data" | cut -f1
+  elif $dry_run; then
+    echo SIZE
+  else
+    gcloud storage du --summarize "$data" | awk '{ printf "%d", $1 / 1024 }'
+  fi
+}
+
 stage() {
+  local kib
+  kib=$(data_kib)
+  worker room "$kib"
   if [[ $data == gs://* ]]; then
     on_workers gcloud storage rsync "$data" data --recursive --delete-unmatched-destination-objects
   else
@@ -172,7 +187,7 @@ case $command in
   create) check_type; create; wait_until_active ;;
   install) install ;;
   stage) check_data; stage ;;
-  run | logs | stop) worker "$command" "$@" ;;
+  run | check | logs | stop) worker "$command" "$@" ;;
   resume) check_type; [[ -z $data ]] || check_data; resume "$@" ;;
   delete) queue delete "$name" --force --quiet ;;
   *) fail "unknown command $command; see --help" ;;

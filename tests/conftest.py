@@ -9,7 +9,8 @@ import fsspec
 import pytest
 from fsspec.implementations import memory
 
-os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers share a GPU.
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # It halves the compiling. The demos undo it.
@@ -32,6 +33,10 @@ events = ("socket.connect", "socket.getaddrinfo")
 sys.addaudithook(lambda event, _: event in events and os._exit(99))
 """
 OFFLINE = NO_NETWORK + 'runpy.run_module("drjax.main", run_name="__main__")'
+
+
+def simulated(devices):
+    return {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
 
 
 class Bucket(memory.MemoryFileSystem):
@@ -116,7 +121,7 @@ def spawn():
         return subprocess.Popen(
             [sys.executable, "-m", "drjax.main", *arguments],
             cwd=REPOSITORY,
-            env={**os.environ, "JAX_NUM_CPU_DEVICES": str(devices), **environment},
+            env={**os.environ, **simulated(devices), **environment},
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
-from drjax import mesh, saliency
+from drjax import saliency
 from drjax.adapters import blend
 from drjax.augment import views
 from drjax.models import classifier, vae
@@ -41,9 +41,7 @@ def make(inner: Adapter, settings: Settings) -> Adapter:
 
     def step(state: Tree, images: Any, valid: Any, key: jax.Array) -> tuple[Tree, Adapted]:
         own, other = jax.random.split(key)
-        learned, overlays, scalars = learn(
-            settings, mesh.on_cpu(), state["gues"], images, valid, own
-        )
+        learned, overlays, scalars = learn(settings, state["gues"], images, valid, own)
         rest, result = inner.step(state["inner"], blend.mix(images, overlays), valid, other)
         adapted = Adapted(result.probabilities, {**result.scalars, **scalars}, overlays)
         return {"gues": learned, "inner": rest}, adapted
@@ -65,17 +63,16 @@ def start(settings: Settings, key: jax.Array) -> Tree:
     return {"params": params, "optimizer": _optimizer(settings).init(params)}
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=0)
 def learn(
     settings: Settings,
-    on_cpu: bool,
     state: Tree,
     images: jax.Array,
     valid: jax.Array,
     key: jax.Array,
 ) -> tuple[Tree, jax.Array, Scalars]:
     """One update on a batch, and then that batch's overlays from the latent mean."""
-    generator = vae.Generator(settings.width, settings.num_latents, on_cpu)
+    generator = vae.Generator(settings.width, settings.num_latents)
     view = views.plain(images, settings.image_size)
     x = classifier.normalize(view)
     # The perturbation with which the blend would equal the saliency map

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
-from drjax import mesh
 from drjax.graders import model
 from drjax.records import Adapted, Adapter, Tree
 
@@ -67,16 +66,15 @@ def make(
         return _first_state(grader.variables, adapts, extras)
 
     def step(state: Tree, images: Any, valid: Any, key: jax.Array) -> tuple[Tree, Adapted]:
-        static = grader.spec, mesh.on_cpu(), rule, adapts
+        static = grader.spec, rule, adapts
         return advance(*static, grader.variables, learning_rate, extras, state, images, valid)
 
     return Adapter(init, step)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2, 3))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def advance(
     spec: model.Spec,
-    on_cpu: bool,
     rule: Rule,
     adapts: Callable[[tuple[str, ...]], bool],
     variables: Tree,
@@ -90,7 +88,7 @@ def advance(
 
     def logits(params: Tree) -> jax.Array:
         merged = {**variables, "params": traverse_util.unflatten_dict(weights | params, sep="/")}
-        return model.logits(merged, images, spec, on_cpu, valid)
+        return model.logits(merged, images, spec, valid)
 
     def descend(state: Tree, grads: Tree) -> Tree:
         grads = optax.tree.scale(valid.sum() / _REFERENCE_BATCH, grads)

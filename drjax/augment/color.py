@@ -2,8 +2,10 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 BRIGHTNESS, CONTRAST, SATURATION, HUE = range(4)
+_BORDER = (1, 1), (1, 1), (0, 0)
 
 
 def grey(image: jax.Array) -> jax.Array:
@@ -26,7 +28,8 @@ def smooth(image: jax.Array) -> jax.Array:
     """The image with no sharpness: Pillow's 3x3 smoothing, which keeps the border."""
     rows = image[:-2] + image[1:-1] + image[2:]
     inner = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * image[1:-1, 1:-1]) / 13
-    return image.at[1:-1, 1:-1].set(inner)
+    is_inner = np.pad(np.ones((*inner.shape[:2], 1), bool), _BORDER)
+    return jnp.where(is_inner, jnp.pad(inner, _BORDER), image)
 
 
 def blur(image: jax.Array, sigma: jax.Array, radius: int) -> jax.Array:

@@ -7,6 +7,10 @@ at (0.5, 0.5). A box is (left, top, width, height).
 import jax
 import jax.numpy as jnp
 
+from drjax import platforms
+from drjax.augment import sampling
+
+MAX_STRETCH = 2  # A shear by 45 degrees reaches it.
 _ATTEMPTS = 10
 
 
@@ -29,37 +33,35 @@ def random_box(
 
 
 def warp(
-    image: jax.Array, size: int, box: jax.Array, flips: jax.Array, affine: jax.Array
+    image: jax.Array, size: int, box: jax.Array, flips: jax.Array, affine: jax.Array | None = None
 ) -> jax.Array:
     """Crops to `box`, resizes to `size`, flips and applies `affine`, in one bilinear lookup.
 
     Args:
         image: uint8 [H, W, 3].
         flips: bool [2], horizontal and vertical.
-        affine: [2, 3], from output coordinates to those of the flipped crop.
+        affine: [2, 3], from output coordinates to those of the flipped crop. In each row, the
+            sizes of the first two entries add up to at most `MAX_STRETCH`.
 
     Returns:
         Floats [size, size, 3] in [0, 1], black where `affine` leaves the crop.
     """
-    centres = jnp.arange(size) + 0.5
-    coverage, taps = jnp.ones(()), []
+    centres, matrix = jnp.arange(size) + 0.5, jnp.eye(2, 3) if affine is None else affine
+    coverage, places = jnp.ones(()), []
     for axis in range(2):
-        at = affine[axis, 0] * centres + affine[axis, 1] * centres[:, None] + affine[axis, 2]
+        at = matrix[axis, 0] * centres + matrix[axis, 1] * centres[:, None] + matrix[axis, 2]
         coverage *= jnp.clip(jnp.minimum(at, size - at) + 0.5, 0, 1)
         at = jnp.where(flips[axis], size - at, at)
         start, length = box[axis], box[axis + 2]
-        at = start + jnp.clip(at * length / size - 0.5, 0, length - 1)
-        low = jnp.floor(at)
-        taps.append([(low, 1 - (at - low)), (jnp.ceil(at), at - low)])
-    # One lookup of a packed word fetches all three channels.
-    shifts = jnp.array([0, 8, 16])
-    packed = (image.astype(jnp.int32) << shifts).sum(-1).ravel()
-    result = jnp.zeros(())
-    for x, x_weight in taps[0]:
-        for y, y_weight in taps[1]:
-            word = packed.at[y.astype(int) * image.shape[1] + x.astype(int)].get(mode="clip")
-            result += (x_weight * y_weight)[..., None] * (word[..., None] >> shifts & 255)
-    return jnp.clip(result * coverage[..., None] / 255, 0, 1)
+        places.append(start + jnp.clip(at * length / size - 0.5, 0, length - 1))
+    x, y = places
+    if platforms.current().has_fast_lookups:
+        levels = sampling.by_lookup(image, x, y)
+    elif affine is None:
+        levels = sampling.by_axis(image, x[0], y[:, 0])
+    else:
+        levels = sampling.by_tile(image, x, y, MAX_STRETCH * max(image.shape[:2]) / size)
+    return jnp.clip(levels * coverage[..., None] / 255, 0, 1)
 
 
 def erase(image: jax.Array, box: jax.Array, color: jax.Array) -> jax.Array:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
+from drjax import platforms
 from drjax.augment import color
 
 OPERATIONS = (
@@ -65,10 +66,17 @@ def recolor(image: jax.Array, drawn: Draw) -> jax.Array:
     other = jnp.where(drawn.is_("Sharpness"), color.smooth(image), color.neutral(image, kind))
     factor = 1 + 0.99 * drawn.amount("Brightness", "Color", "Contrast", "Sharpness")
     levels = jnp.round(255 * color.blend(image, other, factor)).astype(int)
-    entries = levels + 256 * jnp.arange(3)
-    histogram = jnp.zeros(3 * 256, int).at[entries].add(1, mode="promise_in_bounds")
-    tables = jax.vmap(_table, (0, None))(histogram.reshape(3, 256), drawn)
-    return (tables.ravel() / 255).at[entries].get(mode="promise_in_bounds")
+    make_tables = jax.vmap(_table, (0, None))
+    if platforms.current().has_fast_lookups:
+        entries = levels + 256 * jnp.arange(3)
+        histogram = jnp.zeros(3 * 256, int).at[entries].add(1, mode="promise_in_bounds")
+        tables = make_tables(histogram.reshape(3, 256), drawn)
+        return (tables.ravel() / 255).at[entries].get(mode="promise_in_bounds")
+    # Each comparison feeds one sum, so that the compiler need not store either.
+    channels, every_level = levels.reshape(-1, 3).T, jnp.arange(256)
+    tables = make_tables(jnp.sum(channels[..., None] == every_level, 1), drawn)
+    mapped = jnp.where(channels[:, None] == every_level[:, None], tables[..., None], 0).sum(1)
+    return mapped.T.reshape(image.shape) / 255
 
 
 def _table(histogram: jax.Array, drawn: Draw) -> jax.Array:

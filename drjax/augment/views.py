@@ -49,7 +49,7 @@ def _view(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Ar
     box, _ = geometry.random_box(crop_key, len(image), (policy.min_area, 1), (3 / 4, 4 / 3))
     flips = (flip_u < 0.5) & jnp.array([policy.horizontal_flip, policy.vertical_flip])
     drawn = trivial.draw(trivial_key)
-    affine = trivial.affine(drawn, size) if policy.trivial else jnp.eye(2, 3)
+    affine = trivial.affine(drawn, size) if policy.trivial else None
     image = geometry.warp(image, size, box, flips, affine)
     if policy.trivial:
         image = trivial.recolor(image, drawn)

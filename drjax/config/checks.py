@@ -27,7 +27,8 @@ _RULES: list[tuple[str, Callable[[Any], bool], str]] = [
         "more than 0",
     ),
     (
-        "data.validation_fraction momentum warmup_fraction hold_fraction ema_decay method.decay",
+        "data.validation_fraction momentum warmup_fraction hold_fraction ema_decay method.decay "
+        "loss.smoothing",
         lambda x: 0 <= x < 1,
         "at least 0 and under 1",
     ),
@@ -68,8 +69,8 @@ _RULES: list[tuple[str, Callable[[Any], bool], str]] = [
     ("network.frozen_stages", lambda x: 0 <= x <= 5, "0 to 5"),
     (
         "precision",
-        lambda x: x in ("auto", "float32", "bfloat16"),
-        "auto, float32 or bfloat16",
+        lambda x: x in ("auto", "float32", "bfloat16", "float16"),
+        "auto, float32, bfloat16 or float16",
     ),
 ]
 

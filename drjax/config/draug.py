@@ -60,7 +60,11 @@ del _SHARED["data.synthetic"]
 RECIPE = recipe.Recipe(
     defaults=_SHARED | recipe.flatten(_DEFAULTS),
     presets={
-        "paper": {"diffusion.precision": "float32", "generate.images_per_domain": 1000},
+        "paper": {
+            "diffusion.precision": "float32",
+            "generate.images_per_domain": 1000,
+            "data.keep_published_overlap": True,
+        },
         "lora": {
             "diffusion.per_grade": False,
             "diffusion.rematerialize": True,

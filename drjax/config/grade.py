@@ -14,6 +14,7 @@ _DEFAULTS = {
         "validation_fraction": 0.2,
         "split_seed": 0,
         "keep_published_splits": False,
+        "keep_published_overlap": False,
         "synthetic": "",
     },
     "network": {
@@ -38,7 +39,7 @@ _DEFAULTS = {
     },
     "method": {"name": "erm"},
     # The published rate was tuned on 0.25 / 5 times the sum over 128 images: 6.4 times the mean.
-    "loss": {"name": "cross_entropy", "focal_gamma": 2.0, "focal_weight": 6.4},
+    "loss": {"name": "cross_entropy", "focal_gamma": 2.0, "focal_weight": 6.4, "smoothing": 0.0},
     "optimizer": {
         "name": "sgd",
         "learning_rate": 1e-3,
@@ -66,6 +67,7 @@ _DEFAULTS = {
         "sensitivity": 0.9,
         "fundus_margin": 0.0,
         "quality_labels": "",
+        "precision": "float32",
     },
     "report": {"photographs_per_domain": 200},
 }
@@ -83,7 +85,11 @@ _SHORT_RUN: Overlay = {
 }
 
 _PRESETS: dict[str, Overlay] = {
-    "paper": {"network.backbone": "timm/resnet50.tv_in1k", "network.precision": "float32"},
+    "paper": {
+        "network.backbone": "timm/resnet50.tv_in1k",
+        "network.precision": "float32",
+        "data.keep_published_overlap": True,
+    },
     "cpu": {
         **_SHORT_RUN,
         "network.backbone": "timm/resnet18.a1_in1k",

@@ -3,7 +3,8 @@
 from drjax.config import grade, recipe
 
 _NETWORK = "backbone", "image_size", "depth", "frozen_stages", "precision"
-_SHARED = "seed", "data.root", "data.target", "data.sources", *(f"network.{x}" for x in _NETWORK)
+_DATA = "root", "target", "sources", "keep_published_overlap"
+_SHARED = "seed", *(f"data.{x}" for x in _DATA), *(f"network.{x}" for x in _NETWORK)
 _DEFAULTS = {
     "unlabelled": "",
     "method": {"temperature": 0.07, "projection_size": 128},

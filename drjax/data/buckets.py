@@ -14,6 +14,7 @@ from drjax import console, errors, files
 from drjax.data.readers import tfds
 
 FORMAT_VERSION = 1
+CHECKPOINTS = "checkpoints"
 _CONTENTS = "drjax-files.json"
 
 
@@ -21,7 +22,8 @@ class Copy:
     """A run in a bucket, downloaded into an empty `folder`.
 
     A bucket cannot rename. So only the files that `_CONTENTS` lists count, and they are listed
-    once they are there: an upload that is cut short leaves no half of a model or checkpoint.
+    once they are there: an upload that is cut short leaves no half of a model. Checkpoints are
+    no part of the copy, as orbax reads and writes them in the bucket.
     """
 
     def __init__(self, url: str, folder: Path) -> None:
@@ -36,7 +38,7 @@ class Copy:
             if self._exists:
                 contents = json.loads(store.cat_file(f"{top}/{_CONTENTS}"))
                 files.check_version(url, contents["format_version"], FORMAT_VERSION)
-                names = contents["files"]
+                names = [x for x in contents["files"] if CHECKPOINTS not in x.split("/")[:-1]]
             for name in console.progress(names, "Downloading", len(names), "file"):
                 _download(store, top, name, folder)
         self._uploaded = self._stamps()
@@ -99,8 +101,12 @@ def local_copy(root: str) -> Path:
         copy = files.cache_folder() / "buckets" / key / posixpath.basename(top.rstrip("/"))
         copy.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(copy.parent / ".lock"):
-            for path in console.progress(paths, "Downloading", len(paths), "file"):
-                _download(store, top, posixpath.relpath(path, top), copy)
+            sizes = {posixpath.relpath(path, top): found[path]["size"] for path in paths}
+            missing = {name: size for name, size in sizes.items() if not (copy / name).exists()}
+            remedy = "point DRJAX_CACHE at a larger disk"
+            files.require_room(copy, sum(missing.values()), f"the data sets in {root}", remedy)
+            for name in console.progress(missing, "Downloading", len(missing), "file"):
+                _download(store, top, name, copy)
     return copy
 
 

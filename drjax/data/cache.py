@@ -6,15 +6,19 @@ Each format version and size has a folder with three files that only grow:
 - `index`, for each row the SHA-256 of its file, its status and its fingerprint. An entry is
   written after its pixels, so a row either counts and is whole, or is later overwritten;
 - `stamps`, the SHA-256 of files by their path, size and times, so that they need no reading.
+
+Processes that prepare the same photographs share them out, by a lock for each part of the list.
 """
 
+import collections
 import hashlib
 import itertools
 import os
+import shutil
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import filelock
 import numpy as np
@@ -28,6 +32,7 @@ _ENTRY = np.dtype(
 )
 _STAMP = np.dtype([("stamp", "V32"), ("digest", "V32")])
 _ROWS_PER_WRITE = 64
+_PART_SIZE, _NUM_PART_LOCKS = 256, 64
 _SETTLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
 
 
@@ -50,23 +55,35 @@ class _Visit(NamedTuple):
     pixels: np.ndarray | None = None
 
 
+class _Contents:
+    """What a folder of the cache holds, as far as this process has read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.digests: set[bytes] = set()
+        self.stamps: dict[bytes, bytes] = {}
+        self.num_rows = self.num_stamps = 0
+
+    def refresh(self) -> None:
+        entries = _load(self.folder / "index", _ENTRY, self.num_rows)
+        stamps = _load(self.folder / "stamps", _STAMP, self.num_stamps)
+        self.digests.update(entries["digest"].tolist())
+        self.stamps.update(stamps.tolist())
+        self.num_rows += len(entries)
+        self.num_stamps += len(stamps)
+
+
 def prepare(sources: Sequence[photographs.Source], size: int) -> Prepared:
     """Finds each photograph in the cache by its content, adding those that are new."""
     folder = files.cache_folder() / f"photographs-v{FORMAT_VERSION}" / str(size)
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("pixels", "index", "stamps"):
         (folder / name).touch()
-    known = set(_load(folder / "index", _ENTRY)["digest"].tolist())
-    stamps = dict(_load(folder / "stamps", _STAMP).tolist())
-    visited = photographs.in_parallel(lambda source: _visit(source, size, known, stamps), sources)
-    visits = iter(console.progress(visited, "Reading", len(sources), "photograph"))
-    digests, faults, num_decoded = [], [], 0
-    while chunk := list(itertools.islice(visits, _ROWS_PER_WRITE)):
-        _append(folder, chunk, size)
-        digests += [visit.digest for visit in chunk]
-        faults += [visit.fault for visit in chunk]
-        num_decoded += sum(visit.entry is not None for visit in chunk)
-        known.update(visit.digest for visit in chunk if visit.entry is not None)
+    contents = _Contents(folder)
+    _require_room(contents, sources, size)
+    visits = _visit_all(contents, sources, size)
+    digests, faults = [visit.digest for visit in visits], [visit.fault for visit in visits]
+    num_decoded = sum(visit.entry is not None for visit in visits)
 
     index = _load(folder / "index", _ENTRY)
     positions = {digest: row for row, digest in enumerate(index["digest"].tolist())}
@@ -80,17 +97,70 @@ def prepare(sources: Sequence[photographs.Source], size: int) -> Prepared:
     return Prepared(pixels, rows, statuses, hexadecimal, entries["fingerprint"], num_decoded)
 
 
-def _visit(
-    source: photographs.Source, size: int, known: set[bytes], stamps: dict[bytes, bytes]
-) -> _Visit:
+def _require_room(contents: _Contents, sources: Sequence[photographs.Source], size: int) -> None:
+    """Only a disk that could not hold them all is worth counting the new photographs for."""
+    row_bytes = size * size * 3
+    if len(sources) * row_bytes <= shutil.disk_usage(contents.folder).free:
+        return
+
+    def digest(source: photographs.Source) -> bytes:
+        try:
+            with photographs.open_source(source) as file:
+                return contents.stamps.get(_stamp(source)[0]) or _digest(file)
+        except OSError:
+            return b""
+
+    contents.refresh()
+    digests = set(photographs.in_parallel(digest, sources)) - {b""}
+    contents.refresh()
+    count = len(digests - contents.digests)
+    remedy = "point DRJAX_CACHE at a larger disk"
+    files.require_room(contents.folder, count * row_bytes, f"{count} photographs", remedy)
+
+
+def _visit_all(
+    contents: _Contents, sources: Sequence[photographs.Source], size: int
+) -> list[_Visit]:
+    """Takes the parts that no other process has, and then waits for the rest."""
+    visits = [_Visit()] * len(sources)
+    turns = collections.deque((start, False) for start in range(0, len(sources), _PART_SIZE))
+    with console.progress(None, "Reading", len(sources), "photograph") as bar:
+        while turns:
+            start, waits = turns.popleft()
+            name = f"lock-{start // _PART_SIZE % _NUM_PART_LOCKS}"
+            try:
+                claim = filelock.FileLock(contents.folder / name).acquire(blocking=waits)
+            except filelock.Timeout:
+                turns.append((start, True))
+                continue
+            with claim:
+                part = slice(start, start + _PART_SIZE)
+                visits[part] = _visit_part(contents, sources[part], size)
+            bar.update(len(sources[part]))
+    return visits
+
+
+def _visit_part(
+    contents: _Contents, sources: Sequence[photographs.Source], size: int
+) -> list[_Visit]:
+    contents.refresh()
+    visited = photographs.in_parallel(lambda source: _visit(source, size, contents), sources)
+    visits = []
+    while chunk := list(itertools.islice(visited, _ROWS_PER_WRITE)):
+        _append(contents, chunk, size)
+        visits += [visit._replace(pixels=None) for visit in chunk]
+    return visits
+
+
+def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit:
     try:
         with photographs.open_source(source) as file:
             stamp, is_settled = _stamp(source)
-            if stamps.get(stamp) in known:
-                return _Visit(stamps[stamp])
-            digest = hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+            if contents.stamps.get(stamp) in contents.digests:
+                return _Visit(contents.stamps[stamp])
+            digest = _digest(file)
             visit = _Visit(digest, stamp if is_settled else b"")
-            if digest in known:
+            if digest in contents.digests:
                 return visit
             status, pixels = photographs.decode(file, size)
             detailed = pixels
@@ -106,6 +176,10 @@ def _visit(
     return visit._replace(entry=np.array((digest, status, fingerprint), _ENTRY), pixels=pixels)
 
 
+def _digest(file: IO[bytes]) -> bytes:
+    return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+
+
 def _stamp(source: photographs.Source) -> tuple[bytes, bool]:
     """The time of change is in it, which, unlike that of modification, no program can restore."""
     if not isinstance(source, Path):
@@ -116,23 +190,25 @@ def _stamp(source: photographs.Source) -> tuple[bytes, bool]:
     return hashlib.sha256(ascii(facts).encode()).digest(), is_settled
 
 
-def _load(path: Path, dtype: np.dtype) -> np.ndarray:
-    return np.fromfile(path, dtype, path.stat().st_size // dtype.itemsize)
+def _load(path: Path, dtype: np.dtype, start: int = 0) -> np.ndarray:
+    count = path.stat().st_size // dtype.itemsize - start
+    return np.fromfile(path, dtype, count, offset=start * dtype.itemsize)
 
 
-def _append(folder: Path, visits: list[_Visit], size: int) -> None:
-    new = {visit.digest: visit for visit in visits if visit.entry is not None}.values()
+def _append(contents: _Contents, visits: list[_Visit], size: int) -> None:
+    decoded = {visit.digest: visit for visit in visits if visit.entry is not None}.values()
     stamps = [visit.stamp + visit.digest for visit in visits if visit.stamp]
-    if not new and not stamps:
+    if not decoded and not stamps:
         return
-    blank = np.zeros((size, size, 3), np.uint8)
+    folder, blank = contents.folder, np.zeros((size, size, 3), np.uint8)
     with filelock.FileLock(folder / "lock"):
-        num_rows = (folder / "index").stat().st_size // _ENTRY.itemsize
-        num_stamps = (folder / "stamps").stat().st_size // _STAMP.itemsize
+        contents.refresh()  # A process with another list may have added the same photographs.
+        new = [visit for visit in decoded if visit.digest not in contents.digests]
         crops = [(blank if visit.pixels is None else visit.pixels).tobytes() for visit in new]
-        _write(folder / "pixels", num_rows, crops)
-        _write(folder / "index", num_rows, [np.asarray(visit.entry).tobytes() for visit in new])
-        _write(folder / "stamps", num_stamps, stamps)
+        _write(folder / "pixels", contents.num_rows, crops)
+        _write(folder / "index", contents.num_rows, [np.asarray(x.entry).tobytes() for x in new])
+        _write(folder / "stamps", contents.num_stamps, stamps)
+        contents.refresh()
 
 
 def _write(path: Path, position: int, items: list[bytes]) -> None:

@@ -84,11 +84,11 @@ def batches(
 
 
 def _room() -> float:
-    """The bytes that photographs may take on each device. The CPU reports no memory."""
+    """The bytes that photographs may take on each device."""
     if given := os.environ.get("DRJAX_DEVICE_DATA_GB"):
         errors.require(
             given.replace(".", "", 1).isdecimal(),
             f"DRJAX_DEVICE_DATA_GB is {given!r}; use a number",
         )
         return 1e9 * float(given)
-    return _DEVICE_SHARE * (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+    return _DEVICE_SHARE * mesh.memory()

@@ -1,7 +1,8 @@
 """The local folder that stands in for a run's own, on a further host or for a bucket.
 
 Every host does the whole of a run's program, and so writes its files. Only the first host's
-count: the others work in a temporary folder that starts as the run's own did.
+count: the others work in a temporary folder that starts as the run's own did. Checkpoints are
+the exception: all hosts write their parts straight to the `original` place.
 """
 
 import contextlib
@@ -16,6 +17,7 @@ from drjax import errors, files, hosts
 from drjax.data import buckets
 
 _upload = contextvars.ContextVar[Callable[[], None] | None]("upload", default=None)
+_stand_in = contextvars.ContextVar[tuple[Path, str] | None]("stand_in", default=None)
 
 
 @contextlib.contextmanager
@@ -29,6 +31,8 @@ def of(place: files.PathLike) -> Iterator[Path]:
             temporary = tempfile.TemporaryDirectory(prefix="run-", dir=files.cache_folder())
             folder = Path(stack.enter_context(temporary))
             _fill(folder, place, stack)
+            kept_at = str(place).rstrip("/") if files.is_bucket(place) else str(files.local(place))
+            stack.callback(_stand_in.reset, _stand_in.set((folder, kept_at)))
         if not hosts.is_first():
             stack.enter_context(
                 contextlib.redirect_stdout(stack.enter_context(Path(os.devnull).open("w")))
@@ -49,10 +53,17 @@ def of(place: files.PathLike) -> Iterator[Path]:
     hosts.wait()
 
 
-def publish(finish_writing: Callable[[], None] = lambda: None) -> None:
+def original(path: Path) -> str:
+    """The folder or `gs://` path for which a path in this host's folder stands."""
+    if stand_in := _stand_in.get():
+        folder, kept_at = stand_in
+        return f"{kept_at}/{path.relative_to(folder).as_posix()}"
+    return str(path)
+
+
+def publish() -> None:
     """Brings a run's bucket, if it has one, up to date with the files so far."""
     if upload := _upload.get():
-        finish_writing()
         upload()
 
 

@@ -4,6 +4,7 @@ import collections
 import errno
 import io
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
 from pathlib import Path
@@ -88,9 +89,14 @@ def encode(pixels: np.ndarray) -> bytes:
     return file.getvalue()
 
 
+def num_cores() -> int:
+    """Those that this process may use, which under Slurm are a few of the node's."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterator[_Out]:
     """Maps in order on all cores, holding few results. Pillow and OpenCV release the GIL."""
-    num_threads = os.cpu_count() or 1
+    num_threads = num_cores()
     with futures.ThreadPoolExecutor(num_threads) as pool:
         pending: collections.deque[futures.Future[_Out]] = collections.deque()
         for item in items:

@@ -14,7 +14,7 @@ import pandas as pd
 import safetensors
 
 from drjax import errors, files
-from drjax.data import duplicates
+from drjax.data import duplicates, overlap
 from drjax.models import tensor_files
 
 FORMAT_VERSION = 1
@@ -41,25 +41,43 @@ def of(table: pd.DataFrame, held_out: Sequence[str] = (), earlier: Seen | None =
     )
 
 
-def require_unseen(seen: Seen, targets: pd.DataFrame, what: str) -> None:
-    """Refuses weights that saw a domain of the same name as a target, or any of its photographs."""
+def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: bool) -> list[str]:
+    """Refuses weights that saw a domain of the same name as a target, or any of its photographs.
+
+    With `keep_overlap`, the published overlap is not refused, and the result states it.
+    """
+    statements = []
     for name, rows in targets[targets["row"] >= 0].groupby("domain"):
         remedy = f"make it again with --config.data.target={name}"
         errors.require(
             str(name).casefold() not in map(str.casefold, seen.domains),
             f"{what} was trained on {name}, which is a target here; {remedy}",
         )
-        both, count = of(rows, earlier=seen), len(seen.digests)
-        digests = both.digests.view("S32").ravel()
-        # The search for copies is approximate, so one that has been made is not second-guessed.
-        groups = digests if name in seen.held_out else duplicates.groups(both.fingerprints, digests)
-        earlier = groups[:count] if name in seen.held_out else groups[:count][groups[:count] >= 0]
-        leaked = rows["image"][np.isin(groups[count:], earlier)]
-        for image in leaked:
-            raise errors.DrjaxError(
-                f"{what} was trained on copies of {len(leaked)} photographs of the target {name} "
-                f"(such as {image}); {remedy}"
-            )
+        leaked = _leaked(seen, rows, was_audited=name in seen.held_out)
+        if leaked.empty:
+            continue
+        partners = overlap.partners(str(name), seen.domains)
+        errors.require(
+            keep_overlap and partners,
+            f"{what} was trained on copies of {len(leaked)} photographs of the target {name} "
+            f"(such as {leaked.iloc[0]}); {remedy}{overlap.hint(str(name), seen.domains)}",
+        )
+        statements.append(
+            f"Weights that were trained on {partners[0]} have seen {len(leaked)} photographs of "
+            f"the target {name}, as published."
+        )
+    return statements
+
+
+def _leaked(seen: Seen, rows: pd.DataFrame, was_audited: bool) -> pd.Series:
+    """The names of those of a target's photographs that the weights have seen."""
+    both, count = of(rows, earlier=seen), len(seen.digests)
+    digests = both.digests.view("S32").ravel()
+    # The search for copies is approximate, so one that has been made is not second-guessed.
+    if was_audited:
+        return rows["image"][np.isin(digests[count:], digests[:count])]
+    groups = duplicates.groups(both.fingerprints, digests)
+    return rows["image"][(groups[count:] >= 0) & np.isin(groups[count:], groups[:count])]
 
 
 def save(

@@ -20,12 +20,13 @@ import jax.numpy as jnp
 
 from drjax import errors
 from drjax.diffusion import patches
-from drjax.models import clip_text, cpu
+from drjax.models import clip_text, kernels
 from drjax.records import Tree
 
 Config = Mapping[str, Any]  # The content of a component's JSON file
 _SCHEDULERS = {"pndm": "FlaxPNDMScheduler", "ddim": "FlaxDDIMScheduler"}
 _BLOCKS = ("FlaxResnetBlock2D", "FlaxTransformer2DModel")
+_LONG = 1024  # From so many tokens on, the scores are most of what a backward pass keeps.
 
 # Every Flax class logs its deprecation each time that it is made. The release is pinned for them.
 for _handler in logging.getLogger("diffusers").handlers:
@@ -46,7 +47,7 @@ class Networks:
     schedule: Config
     dtype: str = "float32"  # Of the UNet's and the autoencoder's activations
     rematerialize: bool = False
-    cpu_gradients: bool = False  # Whether to use the convolutions that train faster on a CPU
+    is_trained: bool = False  # A CPU then takes the convolutions whose gradients are faster.
 
     @property
     def text_encoder(self) -> clip_text.TextEncoder:
@@ -162,14 +163,27 @@ class Networks:
         if kind == "GroupNorm" and module.name == "norm":
             # Its epsilon is 1e-5 instead of 1e-6, which ten times the variance makes up for.
             return call(args[0].astype(jnp.float32) * math.sqrt(10))
+        if kind == "FlaxAttention":
+            return _attend(module, *args)
+        if kind == "FlaxUpsample2D":  # Its own resizing gathers.
+            return module.conv(args[0].repeat(2, 1).repeat(2, 2))
         if kind in _BLOCKS and self.rematerialize and module.path:
             block, variables = module.unbind()  # Applied alone, it comes here without a path.
             return jax.checkpoint(functools.partial(block.apply, **kwargs))(variables, *args)
-        if kind == "Conv" and self.cpu_gradients:
+        if kind == "Conv" and self.is_trained:
             params = jax.tree.map(lambda x: x.astype(self.dtype), module.variables["params"])
             x = args[0].astype(self.dtype)
-            return cpu.conv(x, params["kernel"], module.strides[0]) + params["bias"]
+            return kernels.conv(x, params["kernel"], module.strides[0]) + params["bias"]
         return call(*args, **kwargs)
+
+
+def _attend(module: Any, x: jax.Array, context: jax.Array | None = None) -> jax.Array:
+    """The UNet's attention. Its own keeps 4096 x 4096 scores for each head at 512 px."""
+    context = x if context is None else context
+    projected = module.query(x), module.key(context), module.value(context)
+    q, k, v = (y.reshape(*y.shape[:2], module.heads, module.dim_head) for y in projected)
+    attended = kernels.attention(q, k, v, recompute=k.shape[1] >= _LONG)
+    return module.proj_attn(attended.reshape(*x.shape[:2], -1))
 
 
 def _construct(kind: Any, config: Config) -> Any:

@@ -2,8 +2,9 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,31 +13,55 @@ from drjax import mesh
 from drjax.models import classifier
 from drjax.records import Tree
 
+Item = TypeVar("Item")
+_MEMORY_SHARE = 1 / 8  # Validation runs beside the training state and photographs.
+_MAX_PER_DEVICE = 256
 
-def size(architecture: classifier.Architecture, local: bool = False) -> int:
-    """One image has tokens enough to keep a CPU busy, and padding would waste seconds."""
-    is_single = mesh.on_cpu() and not isinstance(architecture, str)
-    return (1 if is_single else 16) * mesh.split(local).num_devices
+
+def size(architecture: classifier.Architecture, image_size: int, local: bool = False) -> int:
+    """The images in a batch, over the devices of all hosts or of this one.
+
+    An accelerator takes the largest power of two that fits a share of its memory.
+    """
+    num_devices, memory = mesh.split(local).num_devices, mesh.memory()
+    if not memory:
+        # One image has tokens enough to keep a CPU busy, and padding would waste seconds.
+        return (16 if isinstance(architecture, str) else 1) * num_devices
+    fitting = _MEMORY_SHARE * memory / _bytes_per_image(architecture, image_size)
+    return 2 ** int(math.log2(min(max(fitting, 1), _MAX_PER_DEVICE))) * num_devices
+
+
+def _bytes_per_image(architecture: classifier.Architecture, image_size: int) -> int:
+    """An estimate of the float32 activations that are alive at once."""
+    if isinstance(architecture, str):
+        return 4 * 4 * 256 * (image_size // 4) ** 2  # Four maps of ResNet-50's first stage
+    num_tokens = (image_size // architecture.patch_size) ** 2
+    return (
+        4 * 2 * num_tokens * (architecture.num_heads * num_tokens + 2 * architecture.hidden_width)
+    )
+
+
+def groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
+    """Lists of `count` items in a row. The last may be shorter."""
+    stream = iter(items)
+    while group := list(itertools.islice(stream, count)):
+        yield group
 
 
 def each(
-    function: Callable[[Any], Tree],
-    items: Iterable[np.ndarray],
-    architecture: classifier.Architecture,
-    local: bool = False,
+    function: Callable[[Any], Tree], items: Iterable[np.ndarray], count: int, local: bool = False
 ) -> list[Tree]:
-    """The function's results, batch by batch, without those of the padding.
+    """The function's results for batches of `count`, without those of the padding.
 
     All hosts share the work, unless it is `local`.
     """
-    count, stream = size(architecture, local), iter(items)
     results: list[Tree] = []
     running: list[tuple[Tree, int]] = []
 
     def finish(values: Tree, length: int) -> None:
         results.append(jax.tree.map(lambda x: x[:length].copy(), mesh.get(values)))
 
-    while batch := list(itertools.islice(stream, count)):
+    for batch in groups(items, count):
         padded = mesh.read_split(count, functools.partial(_stack, batch), local)
         running.append((function(padded), len(batch)))
         if len(running) > 1:  # Keeps one batch in flight, and no more.

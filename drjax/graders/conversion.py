@@ -12,7 +12,7 @@ import jax.extend
 import jax.numpy as jnp
 import numpy as np
 
-from drjax import errors, files, records
+from drjax import errors, files, platforms, records
 from drjax.graders import model, onnx_file
 
 _MAX_BYTES = 2 * 10**9  # Of one protocol buffer
@@ -69,10 +69,11 @@ def _traced(grader: model.Grader, crops: Any, checks: list[str]) -> Callable[...
     def outputs(crops: jax.Array) -> list[jax.Array]:
         rows = crops.astype(jnp.float32).transpose(0, 3, 1, 2) @ resize
         resized = (rows.transpose(0, 1, 3, 2) @ resize).transpose(0, 3, 2, 1)
-        found = model.answer(grader.spec, False, 0, variables, resized)
+        found = model.answer(grader.spec, "float32", 0, variables, resized)
         return [found.probabilities, *(found.checks[name] for name in checks)]
 
-    with jax.disable_jit(), nn.intercept_methods(_pool_by_slices):
+    stock = platforms.assume(platforms.STOCK)
+    with stock, jax.disable_jit(), nn.intercept_methods(_pool_by_slices):
         return jax.extend.core.jaxpr_as_fun(jax.make_jaxpr(outputs)(crops))
 
 

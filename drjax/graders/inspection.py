@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drjax import mesh, records
+from drjax import records
 from drjax.augment import views
 from drjax.graders import batching, model
 from drjax.models import classifier, stages
@@ -21,9 +21,14 @@ def features(grader: model.Grader, images: Iterable[np.ndarray]) -> np.ndarray:
     """The pooled features [N, C] of crops."""
     spec, known = grader.spec, grader.known
     first = known.num_stages if known else 0
-    inputs = (known([crop])[0] for crop in images) if known else images
-    function = functools.partial(_features, spec, mesh.on_cpu(), first, grader.variables)
-    return batching.join(batching.each(function, inputs, spec.architecture))
+    inputs = known.each(images) if known else images
+    function = functools.partial(_features, spec, first, grader.variables)
+    return batching.join(batching.each(function, inputs, grader.batch_size))
+
+
+def heat_map_batch_size(grader: model.Grader) -> int:
+    """Gradients take more memory than grading, and few pictures are wanted."""
+    return min(grader.batch_size, 16 * jax.device_count())
 
 
 def heat_maps(
@@ -35,14 +40,14 @@ def heat_maps(
     else for a referable grade against the others.
     """
     spec = grader.spec
-    function = functools.partial(_heat_maps, spec, mesh.on_cpu(), of_referral, grader.variables)
-    return batching.join(batching.each(function, images, spec.architecture))
+    function = functools.partial(_heat_maps, spec, of_referral, grader.variables)
+    return batching.join(batching.each(function, images, heat_map_batch_size(grader)))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _features(spec: model.Spec, on_cpu: bool, first: int, variables: Tree, x: Any) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _features(spec: model.Spec, first: int, variables: Tree, x: Any) -> jax.Array:
     x = x if first else classifier.normalize(views.plain(x, spec.image_size))
-    return model.network(variables, spec, on_cpu).bind(variables).from_stage(x, first)[1]
+    return model.network(variables, spec).bind(variables).from_stage(x, first)[1]
 
 
 def _num_stages_below(spec: model.Spec) -> int:
@@ -52,11 +57,9 @@ def _num_stages_below(spec: model.Spec) -> int:
     return stages.LAST if spec.pooling == "token" else len(stages.ALL)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _heat_maps(
-    spec: model.Spec, on_cpu: bool, of_referral: bool, variables: Tree, images: Any
-) -> jax.Array:
-    network, below = model.network(variables, spec, on_cpu).bind(variables), _num_stages_below(spec)
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _heat_maps(spec: model.Spec, of_referral: bool, variables: Tree, images: Any) -> jax.Array:
+    network, below = model.network(variables, spec).bind(variables), _num_stages_below(spec)
     view = classifier.normalize(views.plain(images, spec.image_size))
     maps = network.maps(view, stages.ALL[:below])
 

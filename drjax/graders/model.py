@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drjax import decision, mesh, records
+from drjax import decision, records
 from drjax.augment import views
 from drjax.graders import batching, memo
 from drjax.models import classifier, stages
@@ -41,17 +41,16 @@ class Answers(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Grader:
-    """Grades in float32 whatever the training precision, so that all devices agree."""
-
     spec: Spec
     variables: Tree = dataclasses.field(repr=False)
     origin: dict[str, Any]  # How it was trained, and on which domains
     decides: decision.Decision = dataclasses.field(default_factory=decision.Decision)
     known: memo.Memo | None = None  # In a run, what the frozen stages give
+    precision: str = "float32"  # Of the backbone's activations. In float32 all devices agree.
 
     def __call__(self, images: Any) -> jax.Array:
         """Probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
-        return _answer(self.spec, mesh.on_cpu(), 0, self.variables, images).probabilities
+        return _answer(self.spec, self.precision, 0, self.variables, images).probabilities
 
     def answer(self, crops: Iterable[np.ndarray]) -> Answers:
         """For any number of crops."""
@@ -66,29 +65,36 @@ class Grader:
         """The logits [N, 5], and the features [N, C] that the checks read."""
         return batching.join(self._each(_measure, crops))
 
+    @property
+    def batch_size(self) -> int:
+        return batching.size(self.spec.architecture, self.spec.image_size)
+
+    def mirror_images(self, crop: np.ndarray) -> list[np.ndarray]:
+        """The views of a crop over which the logits are averaged."""
+        return [np.flip(crop[None], axes)[0] for axes in FLIPS[self.spec.flips]]
+
     def _each(self, function: Callable[..., Tree], crops: Iterable[np.ndarray]) -> list[Tree]:
-        first, flips = self.known.num_stages if self.known else 0, FLIPS[self.spec.flips]
-        if known := self.known:
-            crops = (known([np.flip(crop[None], axes)[0] for axes in flips]) for crop in crops)
-        bound = functools.partial(function, self.spec, mesh.on_cpu(), first, self.variables)
-        return batching.each(bound, crops, self.spec.architecture)
+        first = self.known.num_stages if self.known else 0
+        if self.known:
+            maps = self.known.each(view for crop in crops for view in self.mirror_images(crop))
+            crops = map(np.stack, batching.groups(maps, len(FLIPS[self.spec.flips])))
+        bound = functools.partial(function, self.spec, self.precision, first, self.variables)
+        return batching.each(bound, crops, self.batch_size)
 
 
-def network(variables: Tree, spec: Spec, on_cpu: bool) -> classifier.Classifier:
+def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifier.Classifier:
     has_encoder = classifier.ENCODER in variables["params"]
-    return classifier.Classifier(spec.architecture, "float32", on_cpu, has_encoder, spec.pooling)
+    return classifier.Classifier(spec.architecture, precision, has_encoder, spec.pooling)
 
 
-def logits(
-    variables: Tree, images: Any, spec: Spec, on_cpu: bool, valid: jax.Array | None = None
-) -> jax.Array:
+def logits(variables: Tree, images: Any, spec: Spec, valid: jax.Array | None = None) -> jax.Array:
     """Given `valid`, BatchNorm uses the statistics of those images in place of the stored ones."""
-    return _forward(spec, on_cpu, 0, variables, images, valid)[0]
+    return _forward(spec, "float32", 0, variables, images, valid)[0]
 
 
-def answer(spec: Spec, on_cpu: bool, first: int, variables: Tree, inputs: Any) -> Answers:
+def answer(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any) -> Answers:
     """For crops, or if `first` is not 0, for the maps [B, flips, ...] of the stages before it."""
-    found, features = _forward(spec, on_cpu, first, variables, inputs)
+    found, features = _forward(spec, precision, first, variables, inputs)
     checks = {
         name: jnp.sum(features * check["kernel"], 1) + check["bias"]
         for name, check in variables.get(CHECKS, {}).items()
@@ -98,14 +104,14 @@ def answer(spec: Spec, on_cpu: bool, first: int, variables: Tree, inputs: Any) -
 
 def _forward(
     spec: Spec,
-    on_cpu: bool,
+    precision: str,
     first: int,
     variables: Tree,
     inputs: Any,
     valid: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
     own, flips = (
-        network(variables, spec, on_cpu).bind(variables, mutable="batch_stats"),
+        network(variables, spec, precision).bind(variables, mutable="batch_stats"),
         FLIPS[spec.flips],
     )
     if first:

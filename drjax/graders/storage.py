@@ -13,7 +13,7 @@ from drjax.graders import model
 from drjax.models import classifier, resnet, tensor_files, vit, weights
 from drjax.records import Tree
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
 BUILT_IN = Path(__file__).parents[1] / "builtin"
 # What version 1 had no entries for
@@ -78,6 +78,9 @@ def _assemble(description: dict[str, Any], variables: Tree) -> model.Grader:
             f"weights have the SHA-256 {named['sha256']}; restore them at {backbone.path}",
         )
         variables["params"]["backbone"] = backbone.variables["params"]
+        # A model of version 2 was trained without the registers of a file in Meta's layout.
+        embedding = variables["params"]["backbone"]["embedding"]
+        embedding["tokens"] = embedding["tokens"][: own["num_tokens"]]
     decides = decision.Decision(**description["decision"])
     return model.Grader(model.Spec(**values), variables, description["origin"], decides)
 

@@ -7,10 +7,16 @@ import optax
 from jax.typing import ArrayLike
 
 
-def cross_entropies(logits: ArrayLike, grades: ArrayLike) -> jax.Array:
-    """`-log p` of each true grade: [B], from logits [B, 5] and integer grades [B]."""
+def cross_entropies(logits: ArrayLike, grades: ArrayLike, smoothing: float = 0.0) -> jax.Array:
+    """`-log p` of each true grade: [B], from logits [B, 5] and integer grades [B].
+
+    With `smoothing`, that share of each label is spread over all grades.
+    """
     logits = jnp.asarray(logits, jnp.float32)
-    return optax.softmax_cross_entropy_with_integer_labels(logits, jnp.asarray(grades))
+    losses = optax.softmax_cross_entropy_with_integer_labels(logits, jnp.asarray(grades))
+    if not smoothing:
+        return losses
+    return (1 - smoothing) * losses - smoothing * jax.nn.log_softmax(logits).mean(-1)
 
 
 def focal(logits: ArrayLike, grades: ArrayLike, *, gamma: float = 2.0) -> jax.Array:

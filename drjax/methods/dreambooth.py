@@ -8,6 +8,7 @@ from drjax.methods import denoising
 from drjax.records import Batch, Loss, Method, Tree
 
 CLASS = records.NUM_GRADES  # What a class photograph has in the place of a grade
+MAX_GRADIENT_NORM = 1.0
 _TRAINED = ("unet", "text")
 
 

@@ -67,9 +67,18 @@ class Setup(network.Setup):
 
 
 def grade_loss(
-    grade_counts: np.ndarray, *, name: str, focal_gamma: float, focal_weight: float
+    grade_counts: np.ndarray,
+    *,
+    name: str,
+    focal_gamma: float,
+    focal_weight: float,
+    smoothing: float = 0.0,
 ) -> GradeLoss:
     """The named loss. `grade_counts` [domains, 5] counts the training split."""
+    errors.require(
+        not smoothing or name.endswith("cross_entropy"),
+        f"loss.smoothing is for cross-entropy, and loss.name is {name}; change one of them",
+    )
     weights = classification.domain_grade_weights(grade_counts, grade_counts.sum(1))
     # The mean weight is 1, so that the rate and the penalties keep their meaning.
     weights /= np.average(weights, weights=grade_counts)
@@ -78,10 +87,10 @@ def grade_loss(
         return focal_weight * classification.focal(logits, batch.grade, gamma=focal_gamma)
 
     def plain(logits: jax.Array, batch: Batch) -> jax.Array:
-        return classification.cross_entropies(logits, batch.grade).mean()
+        return classification.cross_entropies(logits, batch.grade, smoothing).mean()
 
     def weighted(logits: jax.Array, batch: Batch) -> jax.Array:
-        losses = classification.cross_entropies(logits, batch.grade)
+        losses = classification.cross_entropies(logits, batch.grade, smoothing)
         return jnp.mean(jnp.asarray(weights)[batch.domain, batch.grade] * losses)
 
     def ordinal(logits: jax.Array, batch: Batch) -> jax.Array:

@@ -5,6 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from drjax import platforms
 from drjax.augment import views
 from drjax.models import classifier, stages
 from drjax.records import Batch, Tree
@@ -28,7 +29,8 @@ class Setup:
 
         @jax.jit  # So that random values which pretrained ones replace are never drawn.
         def start(key: jax.Array, pretrained: Tree) -> Tree:
-            fresh = self.network.clone(on_cpu=False).init(key, jnp.zeros((1, 32, 32, 3)))
+            with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
+                fresh = self.network.init(key, jnp.zeros((1, 32, 32, 3)))
             for collection, backbone in pretrained.items():
                 fresh[collection]["backbone"] = backbone
             return fresh

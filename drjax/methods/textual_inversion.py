@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from drjax import records
@@ -17,6 +18,16 @@ def prompts(tokenizer: text.Tokenizer, grades: Sequence[int]) -> np.ndarray:
     return tokenizer(words, [text.new_token(grade) for grade in grades])
 
 
+def flip_half(key: jax.Array, images: jax.Array) -> jax.Array:
+    """Mirrors each image by chance, with a key of its own so that padding changes nothing."""
+
+    def one(number: jax.Array, image: jax.Array) -> jax.Array:
+        is_flipped = jax.random.bernoulli(jax.random.fold_in(key, number))
+        return jnp.where(is_flipped, image[:, ::-1], image)
+
+    return jax.vmap(one)(jnp.arange(len(images)), images)
+
+
 def create(model: loading.Model, grades: Sequence[int], first_token: int) -> Method:
     """The new rows are apart from the embedding, so not even weight decay reaches the old ones."""
 
@@ -29,6 +40,8 @@ def create(model: loading.Model, grades: Sequence[int], first_token: int) -> Met
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array
     ) -> Loss:
         weights = {**frozen["weights"], **params}
+        key, flip_key = jax.random.split(key)
+        batch = batch._replace(image=flip_half(flip_key, batch.image))
         squares = denoising.squared_errors(model.networks, weights, frozen["prompts"], batch, key)
         return squares.mean(where=batch.valid), (carry, {})
 

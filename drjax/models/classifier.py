@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax import records
+from drjax import platforms, records
 from drjax.models import resnet, stages, vit
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -47,15 +47,12 @@ class Classifier(nn.Module):
 
     architecture: Architecture
     dtype: str = "float32"  # Of the backbone's activations; weights are always float32.
-    on_cpu: bool = False
     has_encoder: bool = False  # Whether the head reads the latent mean in place of the features
     pooling: str = "mean"  # Or `attention`, or for a transformer `token`
 
     def setup(self) -> None:
-        own, on_cpu = self.architecture, self.on_cpu
-        self.backbone = (
-            resnet.ResNet(own, on_cpu) if isinstance(own, str) else vit.Transformer(own, on_cpu)
-        )
+        own = self.architecture
+        self.backbone = resnet.ResNet(own) if isinstance(own, str) else vit.Transformer(own)
         self.attention = Attention()
         self.latent_encoder = LatentEncoder()
         self.head = _dense(records.NUM_GRADES)
@@ -118,4 +115,5 @@ def variable_shapes(
 ) -> records.Tree:
     """The tree of a classifier's variables, with shapes in place of values."""
     init = Classifier(architecture, has_encoder=has_encoder, pooling=pooling).init
-    return jax.eval_shape(lambda: init(jax.random.key(0), jnp.zeros((1, 32, 32, 3))))
+    with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
+        return jax.eval_shape(lambda: init(jax.random.key(0), jnp.zeros((1, 32, 32, 3))))

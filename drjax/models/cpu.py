@@ -1,4 +1,4 @@
-"""Everything that is special to the CPU.
+"""The CPU's forms of the operations in `kernels`.
 
 XLA's CPU convolutions, and above all their weight gradients, run far below its matrix
 products. These functions give the values of the stock operations, which stay in use on

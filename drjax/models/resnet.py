@@ -1,6 +1,5 @@
 """ResNet v1.5, with the layer names of timm and torchvision."""
 
-import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax.models import cpu, stages
+from drjax.models import kernels, stages
 
 
 class Architecture(NamedTuple):
@@ -30,19 +29,13 @@ class Conv(nn.Module):
     features: int
     side: int
     stride: int = 1
-    on_cpu: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         shape = (self.side, self.side, x.shape[-1], self.features)
         init = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
         kernel = self.param("kernel", init, shape).astype(x.dtype)
-        if self.on_cpu:
-            return cpu.conv(x, kernel, self.stride)
-        padding = [(self.side // 2, self.side // 2)] * 2
-        return jax.lax.conv_general_dilated(
-            x, kernel, (self.stride,) * 2, padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
-        )
+        return kernels.conv(x, kernel, self.stride)
 
 
 class BatchNorm(nn.Module):
@@ -85,20 +78,18 @@ class Block(nn.Module):
     width: int
     stride: int
     bottleneck: bool
-    on_cpu: bool
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool, valid: jax.Array) -> jax.Array:
-        conv = functools.partial(Conv, on_cpu=self.on_cpu)
         layers = [(self.width, 3, self.stride), (self.width, 3, 1)]
         if self.bottleneck:
             layers = [(self.width, 1, 1), (self.width, 3, self.stride), (4 * self.width, 1, 1)]
         y = x
         for i, layer in enumerate(layers, 1):
-            y = conv(*layer, name=f"conv{i}")(nn.relu(y) if i > 1 else y)
+            y = Conv(*layer, name=f"conv{i}")(nn.relu(y) if i > 1 else y)
             y = BatchNorm(name=f"bn{i}")(y, train, valid)
         if self.stride > 1 or x.shape != y.shape:
-            x = conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
+            x = Conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
             x = BatchNorm(name="downsample_1")(x, train, valid)
         return nn.relu(x + y)
 
@@ -107,7 +98,6 @@ class ResNet(nn.Module):
     """Maps normalized images [B, H, W, 3] to the last feature map [B, H/32, W/32, C]."""
 
     architecture: str
-    on_cpu: bool = False
 
     @nn.compact
     def __call__(
@@ -116,7 +106,7 @@ class ResNet(nn.Module):
         """With only some stages `chosen`, `x` is what the stage before them gives."""
         depths, bottleneck, width = ARCHITECTURES[self.architecture]
         if 0 in chosen:
-            x = Conv(width, 7, 2, self.on_cpu, name="conv1")(x)
+            x = Conv(width, 7, 2, name="conv1")(x)
             x = BatchNorm(name="bn1")(x, train, valid)
             # ReLU commutes with the maximum, and has a quarter of the work after it.
             x = nn.relu(self.pool(x))
@@ -124,9 +114,9 @@ class ResNet(nn.Module):
             for i in range(depth if stage in chosen else 0):
                 stride = 2 if stage > 1 and i == 0 else 1
                 name = f"layer{stage}_{i}"
-                block = Block(width * 2 ** (stage - 1), stride, bottleneck, self.on_cpu, name=name)
+                block = Block(width * 2 ** (stage - 1), stride, bottleneck, name=name)
                 x = block(x, train, valid)
         return x
 
     def pool(self, x: jax.Array) -> jax.Array:
-        return cpu.max_pool(x) if self.on_cpu else nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        return kernels.max_pool(x)

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax import flatten_util
 
-from drjax.models import cpu, resnet
+from drjax import platforms
+from drjax.models import kernels, resnet
 from drjax.records import Tree
 
 # What each upsampling cuts from the start and the end: sides 28, 55, 111 and 222 for 224 px.
@@ -31,14 +32,11 @@ class _Down(_Layer):
     """A 4x4 convolution at stride 2."""
 
     features: int
-    on_cpu: bool
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel, bias = self.weights((4, 4, x.shape[-1], self.features))
-        if self.on_cpu:
-            return cpu.conv(x, kernel, 2) + bias
-        return _conv(x, kernel, 2, (1, 1), 1) + bias
+        return kernels.conv(x, kernel, 2) + bias
 
 
 class _Up(_Layer):
@@ -47,15 +45,11 @@ class _Up(_Layer):
     features: int
     stride: int
     trim: tuple[int, int]
-    on_cpu: bool
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         kernel, bias = self.weights((5, 5, x.shape[-1], self.features))
-        if self.on_cpu:
-            return cpu.conv_transpose(x, kernel, self.stride, self.trim) + bias
-        padding = 4 - self.trim[0], 4 - self.trim[1]
-        return _conv(x, kernel[::-1, ::-1], 1, padding, self.stride) + bias
+        return kernels.conv_transpose(x, kernel, self.stride, self.trim) + bias
 
 
 class Generator(nn.Module):
@@ -63,7 +57,6 @@ class Generator(nn.Module):
 
     width: int  # Of the first layer; the paper's is 128.
     num_latents: int
-    on_cpu: bool = False
 
     @nn.compact
     def __call__(self, x: jax.Array, valid: jax.Array, noise: jax.Array) -> Generated:
@@ -74,7 +67,7 @@ class Generator(nn.Module):
 
         side = x.shape[1] // 8
         for i in range(4):
-            x = activate(_Down(self.width * 2**i, self.on_cpu, name=f"down{i}")(x), f"down{i}")
+            x = activate(_Down(self.width * 2**i, name=f"down{i}")(x), f"down{i}")
         x = x.reshape(len(x), -1)
         mean = nn.Dense(self.num_latents, name="mean")(x)
         log_variance = nn.Dense(self.num_latents, name="log_variance")(x)
@@ -82,15 +75,16 @@ class Generator(nn.Module):
         x = nn.Dense(side * side * 8 * self.width, name="expand")(latents)
         x = x.reshape(len(x), side, side, -1)
         for i, trim in enumerate(_TRIMS):
-            x = activate(_Up(x.shape[-1] // 2, 2, trim, self.on_cpu, name=f"up{i}")(x), f"up{i}")
-        logits = _Up(3, 1, (1, 1), self.on_cpu, name="output")(x)
+            x = activate(_Up(x.shape[-1] // 2, 2, trim, name=f"up{i}")(x), f"up{i}")
+        logits = _Up(3, 1, (1, 1), name="output")(x)
         return Generated(nn.sigmoid(logits), mean, log_variance)
 
 
 def first_weights(generator: Generator, side: int, key: jax.Array) -> Tree:
     """PyTorch's initial weights. They are cut from one draw, as each draw is slow to compile."""
     inputs = jnp.zeros((1, side, side, 3)), jnp.ones(1, bool), jnp.zeros((1, generator.num_latents))
-    params = generator.init(key, *inputs)["params"]
+    with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
+        params = generator.init(key, *inputs)["params"]
     flat, unravel = flatten_util.ravel_pytree(params)
     # Without the barrier, the compiler would repeat the draw for each layer.
     drawn = unravel(jax.lax.optimization_barrier(jax.random.uniform(key, flat.shape, minval=-1)))
@@ -100,12 +94,3 @@ def first_weights(generator: Generator, side: int, key: jax.Array) -> Tree:
             fan = layer["kernel"].size / layer["kernel"].shape[-2 if is_transposed else -1]
             params[name] = {kind: x / math.sqrt(fan) for kind, x in drawn[name].items()}
     return params
-
-
-def _conv(
-    x: jax.Array, kernel: jax.Array, stride: int, padding: tuple[int, int], dilation: int
-) -> jax.Array:
-    layout = "NHWC", "HWIO", "NHWC"
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride,) * 2, [padding] * 2, (dilation,) * 2, dimension_numbers=layout
-    )

@@ -9,8 +9,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+from PIL import Image
 
-from drjax.models import cpu, stages
+from drjax.models import kernels, stages
 from drjax.records import Tree
 
 
@@ -24,6 +25,7 @@ class Architecture(NamedTuple):
     num_tokens: int  # Before the patches: the class token, and any for distillation or registers
     has_scales: bool  # DINOv2's learned scale on each residual branch
     epsilon: float
+    antialias: bool = False  # Whether the positions are smoothed when they are resized
 
 
 ARCHITECTURES = {"tiny_vit": Architecture(32, 4, 2, 64, 8, 4, 1, False, 1e-6)}  # For the demo
@@ -42,6 +44,17 @@ def patches(tokens: jax.Array, architecture: Architecture) -> jax.Array:
     return tokens[:, architecture.num_tokens :].reshape(-1, side, side, architecture.width)
 
 
+def _resizing(architecture: Architecture, side: int) -> np.ndarray:
+    """PyTorch's bicubic resizing of the learned positions along one axis, as a matrix.
+
+    Its weights are Pillow's with antialiasing, and OpenCV's without.
+    """
+    identity, shape = np.eye(architecture.grid_size), (architecture.grid_size, side)
+    if architecture.antialias:
+        return np.asarray(Image.fromarray(identity).resize(shape, Image.Resampling.BICUBIC))
+    return cv2.resize(identity, shape, interpolation=cv2.INTER_CUBIC).astype(np.float32)
+
+
 class Embedding(nn.Module):
     """From square images to tokens. Pixels beyond the last whole patch are not seen."""
 
@@ -53,12 +66,9 @@ class Embedding(nn.Module):
         size, side, init = own.patch_size, x.shape[1] // own.patch_size, nn.initializers.normal()
         tokens = self.param("tokens", init, (own.num_tokens, own.width))
         learned = self.param("positions", init, (own.grid_size, own.grid_size, own.width))
-        # OpenCV's bicubic weights are PyTorch's, and JAX's are not.
-        resize = cv2.resize(
-            np.eye(own.grid_size), (own.grid_size, side), interpolation=cv2.INTER_CUBIC
-        )
-        positions = jnp.einsum("ai,ijc->ajc", np.float32(resize), learned)
-        positions = jnp.einsum("bj,ajc->abc", np.float32(resize), positions)
+        resize = _resizing(own, side)
+        positions = jnp.einsum("ai,ijc->ajc", resize, learned)
+        positions = jnp.einsum("bj,ajc->abc", resize, positions)
         x = x[:, : side * size, : side * size].reshape(-1, side, size, side, size * 3)
         x = x.swapaxes(2, 3).reshape(-1, side * side, size * size * 3)
         x = nn.Dense(own.width, dtype=x.dtype, name="projection")(x)
@@ -70,7 +80,6 @@ class Embedding(nn.Module):
 class Block(nn.Module):
     architecture: Architecture
     is_last: bool  # The last block ends with the transformer's final normalization.
-    on_cpu: bool
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -91,8 +100,7 @@ class Block(nn.Module):
         q, k, v = (
             y.reshape(heads) for y in jnp.split(dense("qkv", 3 * own.width, norm("norm1")), 3, -1)
         )
-        attend = cpu.attention if self.on_cpu else jax.nn.dot_product_attention
-        y = attend(q, k, v).reshape(-1, length, own.width)
+        y = kernels.attention(q, k, v).reshape(-1, length, own.width)
         x += scaled("scale1", dense("proj", own.width, y))
         y = nn.gelu(dense("fc1", own.hidden_width, norm("norm2")), approximate=False)
         x += scaled("scale2", dense("fc2", own.width, y))
@@ -102,7 +110,7 @@ class Block(nn.Module):
 def last_block_shapes(architecture: Architecture) -> Tree:
     """The last block's parameters, with shapes in place of values. The others lack `norm`."""
     tokens = jax.ShapeDtypeStruct((1, 1, architecture.width), jnp.float32)
-    init = Block(architecture, is_last=True, on_cpu=False).init
+    init = Block(architecture, is_last=True).init
     return jax.eval_shape(lambda x: init(jax.random.key(0), x), tokens)["params"]
 
 
@@ -110,7 +118,6 @@ class Transformer(nn.Module):
     """Maps normalized images [B, S, S, 3] to tokens [B, T, C], the class token first."""
 
     architecture: Architecture
-    on_cpu: bool = False
 
     @nn.compact
     def __call__(
@@ -123,5 +130,5 @@ class Transformer(nn.Module):
         names = blocks(self.architecture.depth)
         for name in names:
             if stages.of(name) in chosen:
-                x = Block(self.architecture, name == names[-1], self.on_cpu, name=name)(x)
+                x = Block(self.architecture, name == names[-1], name=name)(x)
         return x

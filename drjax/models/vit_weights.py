@@ -25,7 +25,7 @@ _RENAMED = {
     r"^embeddings\.position_embeddings": "pos_embed",
     r"^embeddings\.cls_token": "cls_token",
     r"^embeddings\.distillation_token": "dist_token",
-    r"^embeddings\.register_tokens": "reg_token",
+    r"^(embeddings\.)?register_tokens": "reg_token",  # Meta's files have it without a prefix.
     r"^layernorm\.": "norm.",
     r"^encoder\.layer\.": "blocks.",
     r"\.attention\.attention\.": ".attn.",
@@ -138,7 +138,7 @@ def _architecture(file: _Tensors, settings: Mapping[str, Any], is_timm: bool) ->
     errors.require(
         settings.get("hidden_act", "gelu") == "gelu", f"{file.name} does not use GELU; {_REMEDY}"
     )
-    has_scales = "blocks.0.ls1.gamma" in file.keys
+    has_scales, has_registers = "blocks.0.ls1.gamma" in file.keys, "reg_token" in file.keys
     return vit.Architecture(
         width=width,
         depth=len({key.split(".")[1] for key in file.keys if key.startswith("blocks.")}),
@@ -149,6 +149,8 @@ def _architecture(file: _Tensors, settings: Mapping[str, Any], is_timm: bool) ->
         num_tokens=sum(file.shape(x)[-2] for x in _TOKENS if x == "cls_token" or x in file.keys),
         has_scales=has_scales,
         epsilon=float(settings.get("layer_norm_eps", 1e-6 if is_timm or has_scales else 1e-12)),
+        # DINOv2 with registers was trained so.
+        antialias=bool(settings.get("interpolate_antialias", has_scales and has_registers)),
     )
 
 

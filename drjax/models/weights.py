@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import huggingface_hub
+import huggingface_hub.errors
 import numpy as np
 
 from drjax import errors, files, records
@@ -20,7 +21,11 @@ _SETTINGS = {
     vit_weights.TIMM_MARK: ("config.json",),
     vit_weights.TRANSFORMERS_MARK: ("config.json", "preprocessor_config.json"),
 }
-_STORED_SETTINGS = {"num_attention_heads": "num_heads", "layer_norm_eps": "epsilon"}
+_STORED_SETTINGS = {
+    "num_attention_heads": "num_heads",
+    "layer_norm_eps": "epsilon",
+    "interpolate_antialias": "antialias",
+}
 
 
 class Backbone(NamedTuple):
@@ -72,6 +77,8 @@ def _random(name: str) -> Backbone:
 def _pretrained(name: str, depth: int) -> Backbone:
     local = _local(name)
     path = local or _download(name, _FILE_NAME)
+    if not path:
+        raise errors.DrjaxError(f"{name} has no {_FILE_NAME} on the hub; no other format is read")
     tensors = tensor_files.read(path)
     stored = {key: tensors.pop(key) for key in list(tensors) if key.startswith(_OWN)}
     marks = (resnet_weights.MARK, *_SETTINGS)
@@ -84,8 +91,11 @@ def _pretrained(name: str, depth: int) -> Backbone:
     ((prefix, mark),) = found
     architecture: classifier.Architecture
     if mark in _SETTINGS:
-        beside = [path.with_name(x) if local else _download(name, x) for x in _SETTINGS[mark]]
-        settings = {key: x for file in beside if file.exists() for key, x in _json(file).items()}
+        # A backbone that drjax stored without this setting was trained without it.
+        settings: dict[str, Any] = {"interpolate_antialias": False} if stored else {}
+        for file in _SETTINGS[mark]:
+            beside = path.with_name(file) if local else _download(name, file)
+            settings |= _json(beside) if beside and beside.exists() else {}
         settings |= {key.removeprefix(_OWN): x[0] for key, x in stored.items() if x.size == 1}
         architecture, variables = vit_weights.take(tensors, prefix, name, settings, depth)
     else:
@@ -114,12 +124,16 @@ def _local(name: str) -> Path | None:
     return None
 
 
-def _download(name: str, file: str) -> Path:
+def _download(name: str, file: str) -> Path | None:
+    """None if the hub says that the model has no such file."""
     # A file that is already here is used without a word to the hub, which may be out of reach.
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(name, file), str):
-        return Path(cached)
+    cached = huggingface_hub.try_to_load_from_cache(name, file)
+    if cached is not None:  # Its path, or a mark that it does not exist
+        return Path(cached) if isinstance(cached, str) else None
     try:
         return Path(huggingface_hub.hf_hub_download(name, file))
+    except huggingface_hub.errors.RemoteEntryNotFoundError:
+        return None
     except (OSError, ValueError) as error:
         raise errors.DrjaxError(
             f"cannot fetch {name} from the Hugging Face hub ({file}: {type(error).__name__}); "

@@ -43,6 +43,7 @@ class Board(NamedTuple):
     baseline: str
     num_seeds: int
     is_demo: bool
+    overlaps: Sequence[str] = ()  # Statements of the published overlap of domains
 
 
 def score(board: Board, line: Line, column: int, key: str) -> str:
@@ -77,7 +78,8 @@ def text(board: Board) -> str:
     """The last column, which is the average if there are several."""
     cells = [[score(board, line, -1, key) for key in metrics.TITLES] for line in board.lines]
     table = pd.DataFrame(cells, [line.title for line in board.lines], list(metrics.TITLES.values()))
-    return f"{board.columns[-1]}: {captions(board)[0]}\n{table.to_string()}\n{records.DISCLAIMER}"
+    title = f"{board.columns[-1]}: {captions(board)[0]}"
+    return "\n".join([title, table.to_string(), *board.overlaps, records.DISCLAIMER])
 
 
 def markdown(board: Board) -> str:
@@ -115,7 +117,12 @@ def as_json(board: Board) -> dict[str, Any]:
         line.title: [{key: x._asdict() for key, x in column.items()} for column in line.entries]
         for line in board.lines
     }
-    return {"columns": board.columns, "baseline": board.baseline, "rows": rows}
+    return {
+        "columns": board.columns,
+        "baseline": board.baseline,
+        "rows": rows,
+        "overlaps": board.overlaps,
+    }
 
 
 def _notices(board: Board) -> list[str]:
@@ -130,4 +137,5 @@ def _tables(board: Board) -> Iterator[tuple[str, list[list[str]]]]:
         differences = [[x.title, *(difference(x, n, key) for n in columns)] for x in board.lines]
         for caption, rows in (of_scores, scores), (of_differences, differences):
             if filled := [row for row in rows if any(row[1:])]:
-                yield f"{title}: {caption}.", [["Method", *board.columns], *filled]
+                whole = " ".join([f"{title}: {caption}.", *board.overlaps])
+                yield whole, [["Method", *board.columns], *filled]

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +12,14 @@ import pandas as pd
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from drjax import console, errors, mesh, optim, records
+from drjax import console, errors, mesh, optim, platforms, records
 from drjax.data import cache, loader, provenance, synthetic
 from drjax.diffusion import img2img, loading, lora, text
 from drjax.methods import dreambooth, textual_inversion
 from drjax.models import tensor_files
 from drjax.records import Method
 from drjax.tasks import generate, tuned_models, workdir
-from drjax.training import loop
+from drjax.training import checkpoints, loop
 
 STAGES = {"dreambooth": "DreamBooth", "inversion": "Textual inversion"}
 
@@ -73,7 +72,7 @@ def train(
 ) -> None:
     """Trains what is not yet trained. `rows` has each photograph's row of `pixels`."""
     networks = dataclasses.replace(
-        model.networks, rematerialize=config.diffusion.rematerialize, cpu_gradients=mesh.on_cpu()
+        model.networks, rematerialize=config.diffusion.rematerialize, is_trained=True
     )
     stages = [stage for stage in STAGES if config[stage].enabled]
 
@@ -91,7 +90,7 @@ def train(
                     classes = examples(lesson.classes.assign(grade=dreambooth.CLASS))
                     parts.append(classes if len(classes.rows) else _classes(config, model, folder))
                 _train_stage(config, stage, _method(config, stage, current, lesson), parts, place)
-            shutil.rmtree(place / "checkpoints", ignore_errors=True)  # Three times the weights
+            checkpoints.remove(place)  # Three times the weights
             trained = tuned_models.read(place)
             current = current._replace(weights=lora.merge(current.weights, trained))
     grades = {name: lesson.grades for name, lesson in planned.items()}
@@ -111,9 +110,11 @@ def _method(config: ConfigDict, stage: str, model: loading.Model, lesson: Lesson
     return dreambooth.create(model, prior_weight=booth.prior_weight, lora_rank=booth.lora_rank)
 
 
-def optimizer(settings: ConfigDict) -> optax.GradientTransformation:
+def optimizer(settings: ConfigDict, stage: str) -> optax.GradientTransformation:
     """With accumulation, an update takes the mean gradient of several steps of the loop."""
     plain = optim.make(settings.num_steps, **settings.optimizer)
+    if stage == "dreambooth":
+        plain = optim.clipped(plain, dreambooth.MAX_GRADIENT_NORM)
     if settings.accumulation_steps == 1:
         return plain
     return optax.MultiSteps(plain, settings.accumulation_steps).gradient_transformation()
@@ -125,13 +126,14 @@ def _train_stage(
     settings = config[stage]
     job = loop.Job(
         method=method,
-        optimizer=optimizer(settings),
+        optimizer=optimizer(settings, stage),
         batches=functools.partial(loader.batches, parts, settings.batch_size, config.seed),
         seed=config.seed,
         num_steps=settings.num_steps * settings.accumulation_steps,
         log_every=config.diffusion.log_every_steps,
         checkpoint_every=config.diffusion.checkpoint_every_steps,
         shard=config.diffusion.shard,
+        precision=platforms.precision(config.diffusion.precision),
     )
     counts = " photographs and ".join(str(len(part.rows)) for part in parts)
     console.say(

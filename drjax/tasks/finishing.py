@@ -39,11 +39,16 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
     return rows
 
 
+def has_checks(settings: ConfigDict) -> bool:
+    """The checks are fitted to the training photographs, which must then be graded too."""
+    return bool(settings.fundus_margin or settings.quality_labels)
+
+
 def finish(
     grader: model.Grader, settings: ConfigDict, rows: pd.DataFrame, pixels: np.ndarray
 ) -> model.Grader:
     """Adds the temperature, the referral threshold and the checks, and records how they did."""
-    if not (settings.fundus_margin or settings.quality_labels):
+    if not has_checks(settings):
         rows = rows[rows["split"] == names.VALIDATION]
     facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None}
     variables, decides = mesh.get(grader.variables), decision.Decision(settings.rule)

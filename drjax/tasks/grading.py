@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from drjax import console, decision, errors, mesh, methods, metrics, optim, records
+from drjax import console, decision, errors, mesh, methods, metrics, optim, platforms, records
 from drjax.augment import views
 from drjax.data import crop, loader, provenance
 from drjax.graders import memo, model
@@ -16,12 +16,6 @@ from drjax.methods import grading, network
 from drjax.models import classifier, weights
 from drjax.records import Tree
 from drjax.training import averaging, loop, selection
-
-
-def precision(setting: str) -> str:
-    if setting != "auto":
-        return setting
-    return "float32" if mesh.on_cpu() else "bfloat16"
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -62,12 +56,11 @@ def num_steps(plan: ConfigDict, num_photographs: int) -> int:
 
 
 def network_setup(config: ConfigDict, backbone: weights.Backbone) -> network.Setup:
-    dtype = precision(config.network.precision)
+    dtype = platforms.precision(config.network.precision)
     return network.Setup(
         network=classifier.Classifier(
             backbone.architecture,
             dtype,
-            mesh.on_cpu(),
             pooling=config.network.get("pooling", "mean"),
         ),
         pretrained=backbone.variables,
@@ -82,6 +75,10 @@ def spec(config: ConfigDict, backbone: weights.Backbone) -> model.Spec:
     return model.Spec(
         backbone.architecture, size, crop.side(size), config.network.pooling, config.screening.flips
     )
+
+
+def grading_precision(config: ConfigDict) -> str:
+    return platforms.precision(config.screening.precision)
 
 
 def frozen_maps(config: ConfigDict, backbone: weights.Backbone) -> memo.Memo | None:
@@ -126,7 +123,9 @@ def job(
         "swad": averaging.swad(),
     }
     decides = decision.Decision(config.screening.rule)
-    untrained = model.Grader(spec(config, backbone), {}, {}, decides, known)
+    untrained = model.Grader(
+        spec(config, backbone), {}, {}, decides, known, grading_precision(config)
+    )
     return loop.Job(
         method=methods.build(_setup(config, backbone, train, length), **config.method),
         optimizer=optim.make(length, **config.optimizer),
@@ -140,6 +139,7 @@ def job(
         validate_every=interval,
         validate=functools.partial(_validate, untrained, validation) if validation else None,
         rule=rules[plan.selection],
+        precision=platforms.precision(config.network.precision),
     )
 
 

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors
 from drjax.config import loading, recipe, settings, sweep
-from drjax.data import protocols
+from drjax.data import overlap, protocols
 from drjax.tasks import adapting, grading, workdir
 
 _SET_BY = {
@@ -98,7 +98,8 @@ def _methods(config: ConfigDict, has_one_source: bool, data: recipe.Overlay) -> 
         name = re.sub(r"\.py(?=:|$)", "", Path(entry).name).replace(":", "-")
         errors.require(name not in found, f"methods has two rows named {name}; keep or rename one")
         shared = {key: value for key, value in given.items() if key in own}
-        found[name] = _Method(name, reference, data | shared | changes)
+        as_published = {overlap.KEY: True} if config.protocol != "leave_one_out" else {}
+        found[name] = _Method(name, reference, data | as_published | shared | changes)
     for key in sorted(set(given) - set(known)):
         raise loading.unknown_key(f"run.{key}", {f"run.{name}": None for name in known})
     return list(found.values())
@@ -133,20 +134,28 @@ def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) 
         f"{method.name} makes its own synthetic images; leave run.data.synthetic out",
     )
     needs = {}
+    if config.draug.enabled:  # First, as models that are reused may be refused
+        needs["data.synthetic"] = _synthesis(config, split, folder)
     if config.simclr.enabled:
         needs["network.backbone"] = _stage(config, "simclr", {}, folder)
-    if config.draug.enabled:
-        needs["data.synthetic"] = _synthesis(config, folder)
     rest = settings.grading_stage(config, {key: str(run.folder) for key, run in needs.items()})
     return Run(loading.Experiment(method.name, rest), place, tuple(needs.values()))
 
 
-def _synthesis(pipeline: ConfigDict, folder: Path) -> Run:
+def _synthesis(pipeline: ConfigDict, split: protocols.Split, folder: Path) -> Run:
     """The diffusion models are a stage of their own, so that any number of images shares them."""
+    listed = loading.between_commas(pipeline.draug.generate.domains)
+    held_out = {name.lower() for name in split.targets}
+    parents = [name for name in listed if name.lower() not in held_out]
+    errors.require(
+        parents or not listed,
+        f"run.draug.generate.domains names no source of {split.name}; add one",
+    )
+    own = {"generate.domains": ",".join(parents)} if parents != listed else {}
     if pipeline.draug.diffusion.reuse:
-        return _stage(pipeline, "draug", {}, folder)
-    models = _stage(pipeline, "draug", {"generate.images_per_domain": 5}, folder)
-    images = _stage(pipeline, "draug", {"diffusion.reuse": str(models.folder)}, folder)
+        return _stage(pipeline, "draug", own, folder)
+    models = _stage(pipeline, "draug", own | {"generate.images_per_domain": 5}, folder)
+    images = _stage(pipeline, "draug", own | {"diffusion.reuse": str(models.folder)}, folder)
     return images._replace(needs=(models,))
 
 
@@ -155,7 +164,8 @@ def _stage(pipeline: ConfigDict, name: str, changes: recipe.Overlay, folder: Pat
     config = settings.assign(settings.stage(pipeline, name), {"seed": 0, **changes})
     # Without the defaults, so that a key which a later release adds moves no folder.
     values = recipe.flatten(config.to_dict()).items() - settings.STAGES[name].defaults.items()
-    digest = _digest(repr(sorted(x for x in values if not x[0].endswith(workdir.FREE_TO_CHANGE))))
+    left_out = *workdir.FREE_TO_CHANGE, overlap.KEY
+    digest = _digest(repr(sorted(x for x in values if not x[0].endswith(left_out))))
     return Run(loading.Experiment(name, config), folder / workdir.STAGES / f"{name}-{digest}")
 
 

@@ -18,6 +18,7 @@ from drjax.data import (
     loader,
     manifest,
     names,
+    overlap,
     phantom,
     provenance,
     synthetic,
@@ -39,6 +40,7 @@ class Inputs(NamedTuple):
     validation: loader.Examples
     targets: pd.DataFrame  # An inventory
     notes: list[str]  # What the audit did, or was told not to do
+    overlaps: list[str]  # Statements of the published overlap, where it was kept
 
     @property
     def split(self) -> pd.DataFrame:
@@ -88,6 +90,7 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     ordered = {n: x._replace(rows=x.rows.sort_values("image")) for n, x in listings.sources.items()}
     table, pixels, _ = inventory.take(ordered | listings.targets, size)
     hosts.require_same(list(table["sha256"]), "the hosts find different photographs in data.root")
+    table, overlaps = overlap.keep(table) if data.keep_published_overlap else (table, [])
     is_source = table["domain"].isin(listings.sources)
     sources, targets = inventory.without_ungraded(table[is_source]), table[~is_source]
     errors.require(
@@ -98,10 +101,11 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     sources, num_moved = audit.apply(
         sources, copies, data.validation_fraction, data.split_seed, data.keep_published_splits
     )
-    _announce("Source", listings.sources, sources)
-    _announce("Target", listings.targets, targets)
+    every_name = [*listings.sources, *listings.targets]
+    _announce("Source", listings.sources, sources, every_name)
+    _announce("Target", listings.targets, targets, every_name)
     notes = _notes(sources, copies, num_moved, data.keep_published_splits)
-    for note in notes:
+    for note in (*notes, *overlaps):
         console.say(note)
 
     def examples(split: str) -> loader.Examples:
@@ -112,15 +116,21 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
         )
 
     train, validation = examples(names.TRAIN), examples(names.VALIDATION)
-    return Inputs(sources, list(listings.sources), train, validation, targets, notes)
+    return Inputs(sources, list(listings.sources), train, validation, targets, notes, overlaps)
+
+
+def require_unseen(inputs: Inputs, seen: provenance.Seen, what: str, data: ConfigDict) -> Inputs:
+    """Refuses weights that have seen a target, or adds the statement of an overlap that is kept."""
+    statements = provenance.require_unseen(seen, inputs.targets, what, data.keep_published_overlap)
+    for statement in statements:
+        console.say(statement)
+    return inputs._replace(overlaps=[*inputs.overlaps, *statements])
 
 
 def add_synthetic(
     inputs: Inputs, images: synthetic.Images, size: int
 ) -> tuple[Inputs, pd.DataFrame]:
     """Adds to the training split, and returns a table of every image with its status."""
-    what = f"the diffusion model behind {images.folder}"
-    provenance.require_unseen(images.seen, inputs.targets, what)
     table, pixels = synthetic.join(images, inputs.sources, size)
     used, faults = table[table["status"] == records.OK], ", ".join(inventory.left_out(table))
     errors.require(
@@ -137,14 +147,16 @@ def add_synthetic(
     return joined, table[["image", "domain", "parent", "seed", "status"]]
 
 
-def _announce(role: str, listings: Mapping[str, manifest.Listing], table: pd.DataFrame) -> None:
+def _announce(
+    role: str, listings: Mapping[str, manifest.Listing], table: pd.DataFrame, others: list[str]
+) -> None:
     for name, listing in listings.items():
         rows = table[table["domain"] == name]
         usable, faults = (rows["status"] == records.OK).sum(), ", ".join(inventory.left_out(rows))
         errors.require(
             usable,
             f"{name} has no usable photograph: {faults}; mend that, or leave the domain out with "
-            "data.sources",
+            f"data.sources{overlap.hint(name, others)}",
         )
         left_out = f"; left out: {faults}" if faults else ""
         console.say(f"{role} {name}: {usable} photographs{left_out}.")

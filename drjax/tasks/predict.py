@@ -1,7 +1,7 @@
 """Grades photographs with a saved model."""
 
 import collections
-import itertools
+import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from drjax import console, errors, files, records
+from drjax import console, errors, files, platforms, records
+from drjax.config import checks
 from drjax.data import folders, patients, photographs, tables
 from drjax.graders import batching, inspection, model, storage
 from drjax.tasks import gradebook
@@ -20,8 +21,10 @@ _DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
 class Model:
     """A saved grader, as `drjax.load` returns it."""
 
-    def __init__(self, path: files.PathLike | None) -> None:
-        self._grader = storage.load(storage.BUILT_IN if path is None else files.local(path))
+    def __init__(self, path: files.PathLike | None, precision: str = "float32") -> None:
+        checks.check_one("precision", precision, "the precision")
+        grader = storage.load(storage.BUILT_IN if path is None else files.local(path))
+        self._grader = dataclasses.replace(grader, precision=platforms.precision(precision))
         if self._grader.origin.get("demo"):
             console.say(_DEMO)
 
@@ -50,7 +53,9 @@ class Model:
         return table.join(patients.results(table, who)) if any(who["patient"]) else table
 
 
-def run(paths: Sequence[str], model_path: str | None, out: Path, report: Path | None) -> None:
+def run(
+    paths: Sequence[str], model_path: str | None, out: Path, report: Path | None, precision: str
+) -> None:
     for path in paths:
         errors.require(
             files.local(path).exists(), f"there is no file or folder {path}; check the path"
@@ -60,7 +65,7 @@ def run(paths: Sequence[str], model_path: str | None, out: Path, report: Path | 
         _check_output(report, "--report", ".html", b"<title>drjax: graded photographs")
     if model_path is None:
         console.say(f"Using the built-in grader. Its limits: {storage.BUILT_IN / 'README.md'}")
-    loaded = Model(model_path)
+    loaded = Model(model_path, precision)
     grades = loaded.predict(paths)
     counts = collections.Counter(grades["status"])
     graded = counts.pop(records.OK, 0)
@@ -92,7 +97,7 @@ def _write_report(grader: model.Grader, grades: pd.DataFrame, path: Path) -> Non
     read = zip(images, _read(grader, list(map(Path, images)), "Heat maps"), strict=True)
     crops = ((image, x.pixels) for image, x in read if x.pixels is not None)
     pictures: dict[str, str] = {}
-    while batch := dict(itertools.islice(crops, batching.size(grader.spec.architecture))):
+    for batch in map(dict, batching.groups(crops, inspection.heat_map_batch_size(grader))):
         heat = inspection.heat_maps(grader, batch.values(), of_referral=True)
         pictures |= dict(zip(batch, map(figures.overlay, batch.values(), heat), strict=True))
     facts = [_DEMO] * bool(grader.origin.get("demo")) + text.screening(grader.origin)

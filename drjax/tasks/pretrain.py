@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from drjax import console, mesh, optim, records
+from drjax import console, mesh, optim, platforms, records
 from drjax.config import loading
-from drjax.data import crop, loader, provenance
+from drjax.data import crop, loader, overlap, provenance
 from drjax.methods import network, simclr
 from drjax.models import weights
 from drjax.report import contact_sheet, plots
@@ -27,10 +27,11 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     grading.check_batch_size(config.train.batch_size)
     sources, targets = unlabelled.survey(config)
     backbone, earlier = grading.load_backbone(config.network.backbone, config.network)
-    size = crop.side(config.network.image_size)
-    table, held_out, pixels = unlabelled.prepare(sources, targets, size)
+    size, keep_overlap = crop.side(config.network.image_size), config.data.keep_published_overlap
+    table, held_out, pixels = unlabelled.prepare(sources, targets, size, keep_overlap)
     if earlier:
-        provenance.require_unseen(earlier, held_out, f"the backbone {config.network.backbone}")
+        what = f"the backbone {config.network.backbone}"
+        provenance.require_unseen(earlier, held_out, what, keep_overlap)
     used = table[table["status"] == records.OK]
     zeros = np.zeros(len(used), int)
     examples = loader.Examples(pixels, used["row"].to_numpy(), zeros, zeros)
@@ -43,12 +44,14 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
         num_steps=num_steps,
         log_every=config.train.log_every_steps,
         checkpoint_every=config.train.checkpoint_every_steps,
+        precision=platforms.precision(config.network.precision),
     )
 
     def run() -> None:
         with workdir.claim(folder, config, {workdir.SPLIT: table[_COLUMNS]}):
             if not (folder / weights.BACKBONE).exists():
-                _train(job, backbone, provenance.of(used, list(targets), earlier), folder)
+                audited = overlap.audited(targets, sources, keep_overlap)
+                _train(job, backbone, provenance.of(used, audited, earlier), folder)
             history = workdir.read_history(folder)
             last = {name: history[-1][f"train/{name}"] for name in ("loss", "matched")}
             figures = {

@@ -16,6 +16,7 @@ _Columns = list[Samples | None]  # None where a run is missing
 
 class Score(NamedTuple):
     cell: grid.Cell
+    num_photographs: int
     samples: Samples
     majority: Samples
 
@@ -27,7 +28,7 @@ def board(cells: Sequence[grid.Cell], scores: Sequence[Score], is_demo: bool) ->
     found: dict[tuple[grid.Row, int], dict[tuple[protocols.Case, str], Samples]] = {
         (row, seed): {} for row in rows for seed in seeds
     }
-    for cell, samples, _ in scores:
+    for cell, _, samples, _ in scores:
         found[cell.row, cell.seed][cell.case, cell.target] = samples
     table = {row: [_columns(cases, found[row, seed]) for seed in seeds] for row in rows}
 

@@ -10,7 +10,7 @@ from ml_collections import ConfigDict
 from drjax import console, errors, files, scoring
 from drjax.config import loading
 from drjax.data import columns, domains, manifest, protocols
-from drjax.tasks import experiments, grid, inputs, tabulate, workdir
+from drjax.tasks import experiments, grid, inputs, resamples, tabulate, workdir
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
@@ -34,9 +34,16 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
         for number, run in enumerate(waiting, 1):
             console.say(f"Run {number} of {len(waiting)}: {run.folder.relative_to(folder)}")
             _attempt(run, failures)
+        # Resampling takes long, so it is done before the lock, and this machine's runs come first.
+        scorer = resamples.Scorer(found, columns.parse(config.data.columns), folder)
+        own_folders = {run.folder for run in own}
+        ordered = sorted(cells, key=lambda cell: cell.run.folder not in own_folders)
+        for cell in console.progress(ordered, "Scoring", len(ordered), "run"):
+            if tabulate.is_finished(cell.run.folder):
+                scorer(cell)
         # In turn, so that the last machine to finish writes the whole table.
         with filelock.FileLock(folder / ".lock"):
-            tabulate.write(experiment, cells, found, folder)
+            tabulate.write(experiment, cells, scorer, folder)
         failed = [run.folder for run in waiting if run.folder in failures]
         for first in failed[:1]:
             raise errors.DrjaxError(
@@ -82,6 +89,8 @@ def _attempt(run: grid.Run, failures: dict[Path, str]) -> None:
         return
     for need in run.needs:
         _attempt(need, failures)
+        if need.folder in failures:
+            break
     note = run.folder / tabulate.FAILURE
     run.folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(run.folder / ".turn")

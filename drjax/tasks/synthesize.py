@@ -9,12 +9,22 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import console, errors, files, records
+from drjax import console, errors, files, platforms, records
 from drjax.config import loading as configs
-from drjax.data import crop, domains, inventory, manifest, names, provenance, synthetic, tables
+from drjax.data import (
+    crop,
+    domains,
+    inventory,
+    manifest,
+    names,
+    overlap,
+    provenance,
+    synthetic,
+    tables,
+)
 from drjax.diffusion import img2img, loading
 from drjax.report import plots, variants
-from drjax.tasks import finetune, generate, grading, inputs, tuned_models, workdir
+from drjax.tasks import finetune, generate, inputs, tuned_models, workdir
 
 SHEET = "sheet.png"
 _AUDIT_SIZE = 224  # As in the grading configs, whose cache and splits this run then shares
@@ -32,10 +42,11 @@ def plan(experiment: configs.Experiment, folder: Path) -> Callable[[], None]:
     table = synthetic.plan(training[training["domain"].isin(parents)], per_grade, config.seed)
     lessons = {}
     if reuse:
-        _check_reuse(config, prepared.targets)
+        _check_reuse(config, prepared)
     else:
-        _require_grades(training, teachers, "name other domains in diffusion.domains")
-        lessons = finetune.lessons(config, training[training["domain"].isin(teachers)])
+        pool = _to_tune_on(prepared.sources, teachers)
+        _require_grades(pool, teachers, "name other domains in diffusion.domains")
+        lessons = finetune.lessons(config, pool)
     model = _load_model(config)
     settings = _settings(config, model)
     finetune.check(config, model)
@@ -47,7 +58,8 @@ def plan(experiment: configs.Experiment, folder: Path) -> Callable[[], None]:
     used = training[taught | training["sha256"].isin(table["parent_sha256"])]
     rows, pixels = _read(listings, used, resolution)
     table["row"] = table["parent_sha256"].map(dict(zip(used["sha256"], rows, strict=True)))
-    seen = provenance.of(training[taught], list(listings.targets))
+    audited = overlap.audited(listings.targets, teachers, config.data.keep_published_overlap)
+    seen = provenance.of(training[taught], audited)
 
     def run() -> None:
         with workdir.claim(folder, config, {workdir.SPLIT: prepared.split}):
@@ -76,7 +88,26 @@ def _survey(config: ConfigDict) -> tuple[inputs.Listings, list[str], list[str]]:
     )
     parents = named("generate.domains", config.generate.domains)
     listings = inputs.survey(root, config.data, teachers + parents)
+    unread = set(found) - {*listings.sources, *listings.targets}
+    for domain in teachers:
+        partners = overlap.partners(domain.name, unread)
+        if partners and not config.data.keep_published_overlap:
+            console.say(
+                f"Warning: {domain.name} shares photographs with {partners[0]}, for which these "
+                "models will be refused; add it to data.sources to leave those photographs out."
+            )
     return listings, [domain.name for domain in teachers], [domain.name for domain in parents]
+
+
+def _to_tune_on(sources: pd.DataFrame, teachers: list[str]) -> pd.DataFrame:
+    """Without copies of the other domains' photographs, so that the models serve each as target."""
+    is_taught = sources["domain"].isin(teachers)
+    elsewhere = sources["copies"][~is_taught & (sources["copies"] >= 0)]
+    pool = sources[is_taught & (sources["split"] == names.TRAIN)]
+    is_copy = pool["copies"].isin(elsewhere)
+    if is_copy.any():
+        console.say(f"Tuning leaves out {is_copy.sum()} photographs that other domains have too.")
+    return pool[~is_copy]
 
 
 def _require_grades(training: pd.DataFrame, among: list[str], remedy: str) -> None:
@@ -88,7 +119,7 @@ def _require_grades(training: pd.DataFrame, among: list[str], remedy: str) -> No
         )
 
 
-def _check_reuse(config: ConfigDict, targets: pd.DataFrame) -> None:
+def _check_reuse(config: ConfigDict, prepared: inputs.Inputs) -> None:
     run, tuned = config.diffusion.reuse, tuned_models.load(Path(config.diffusion.reuse))
     if not tuned:
         raise errors.DrjaxError(
@@ -98,7 +129,7 @@ def _check_reuse(config: ConfigDict, targets: pd.DataFrame) -> None:
         tuned.base == config.diffusion.model,
         f"the models in {run} were tuned from {tuned.base}; set diffusion.model to that",
     )
-    provenance.require_unseen(tuned.seen, targets, f"the diffusion model in {run}")
+    inputs.require_unseen(prepared, tuned.seen, f"the diffusion model in {run}", config.data)
 
 
 def _load_model(config: ConfigDict) -> loading.Model:
@@ -109,7 +140,7 @@ def _load_model(config: ConfigDict) -> loading.Model:
         f"diffusion.resolution is {resolution}; this model needs a multiple of {networks.stride}",
     )
     console.say(f"Diffusion model {config.diffusion.model}.")
-    dtype = grading.precision(config.diffusion.precision)
+    dtype = platforms.precision(config.diffusion.precision)
     return model._replace(networks=dataclasses.replace(networks, dtype=dtype))
 
 

@@ -1,6 +1,6 @@
 """Turns a sweep's finished runs into its tables. A run that is not finished shows as missing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import bootstrap, console, files, metrics, records, scoring
+from drjax import console, files, metrics, records, scoring
 from drjax.config import loading, recipe, settings
-from drjax.data import columns, manifest, tables
+from drjax.data import tables
 from drjax.report import leaderboard, plots, published, sweep_page
-from drjax.tasks import grid, standings, workdir
+from drjax.tasks import grid, resamples, standings, workdir
 
 FAILURE = "failure.txt"  # In a run's folder: the reason, and then the traceback
 
@@ -25,26 +25,25 @@ def is_finished(folder: Path) -> bool:
 def write(
     experiment: loading.Experiment,
     cells: Sequence[grid.Cell],
-    found: Mapping[str, manifest.Domain],
+    scorer: resamples.Scorer,
     folder: Path,
 ) -> None:
-    """All scores are taken from the runs' predictions, and the labels as they are now."""
-    config, numbers = experiment.config, {name: n for n, name in enumerate(found)}
-    rows, scores, curves = [], [], {}
-    for cell in console.progress(cells, "Scoring", len(cells), "run"):
-        run, observed = cell.run.folder, {}
-        if is_finished(run):
-            named = columns.parse(config.data.columns)
-            _, graded = scoring.join(run / workdir.PREDICTIONS, found[cell.target], named)
-            observed = metrics.score(*graded.scored())
-            majority = {x: np.array([observed["majority"][x]], float) for x in leaderboard.TITLES}
-            samples = bootstrap.scores(graded, numbers[cell.target])
-            scores.append(standings.Score(cell, samples, majority))
-            if not cell.row.adapter and cell.row.title not in curves:
-                figure = plots.curves(workdir.read_history(run))
-                curves[cell.row.title] = cell.case.title, cell.seed, figure
-        rows.append(_result(cell, observed, folder))
+    config = experiment.config
+    rows, scores, curves, overlaps = [], [], {}, []
+    for cell in cells:
+        run = cell.run.folder
+        score = scorer(cell) if is_finished(run) else None
+        rows.append(_result(cell, score, folder))
+        if not score:
+            continue
+        scores.append(score)
+        finished = files.read_json(run / workdir.METRICS, scoring.FORMAT_VERSION)
+        overlaps += [f"{cell.case.title}: {text}" for text in finished.get("overlaps", [])]
+        if not cell.row.adapter and cell.row.title not in curves:
+            figure = plots.curves(workdir.read_history(run))
+            curves[cell.row.title] = cell.case.title, cell.seed, figure
     results, board = pd.DataFrame(rows), standings.board(cells, scores, settings.is_demo(config))
+    board = board._replace(overlaps=list(dict.fromkeys(overlaps)))
     if _follows_the_paper(config):
         titles = [line.title for line in board.lines]
         board = board._replace(lines=[*board.lines, *published.lines(titles)])
@@ -64,13 +63,12 @@ def _follows_the_paper(config: ConfigDict) -> bool:
     return config.protocol == "dgadr" and config.preset in ("", "paper") and not is_changed
 
 
-def _result(cell: grid.Cell, scores: Mapping[str, Any], sweep_folder: Path) -> dict[str, Any]:
+def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
     """A row of results.csv."""
-    folder, status = cell.run.folder, records.OK if scores else "not run"
-    if not scores and (folder / FAILURE).exists():
+    folder, status = cell.run.folder, records.OK if score else "not run"
+    if not score and (folder / FAILURE).exists():
         status = "failed: " + (folder / FAILURE).read_text(encoding="utf-8").partition("\n")[0]
-    history = workdir.read_history(folder) if scores and not cell.row.adapter else []
-    keys = ["count", *metrics.TITLES]
+    history = workdir.read_history(folder) if score and not cell.row.adapter else []
     return {
         "row": cell.row.title,
         "method": cell.row.method,
@@ -80,7 +78,8 @@ def _result(cell: grid.Cell, scores: Mapping[str, Any], sweep_folder: Path) -> d
         "target": cell.target,
         "seed": cell.seed,
         "status": status,
-        **dict(zip(keys, np.array([scores.get(key) for key in keys], float), strict=True)),
+        "count": score.num_photographs if score else np.nan,
+        **{name: score.samples[name][0] if score else np.nan for name in metrics.TITLES},
         "penalty": pd.Series([row.get("train/penalty") for row in history], dtype=float).mean(),
         "folder": folder.relative_to(sweep_folder).as_posix(),
     }

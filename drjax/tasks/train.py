@@ -5,12 +5,13 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
 from drjax import console, errors, files, mesh, records, scoring
 from drjax.config import loading, recipe
-from drjax.data import columns, provenance, synthetic, tables
+from drjax.data import columns, synthetic, tables
 from drjax.graders import model, storage
 from drjax.methods import network
 from drjax.models import stages, weights
@@ -34,9 +35,11 @@ def plan(
     spec = grading.spec(config, backbone)
     prepared = inputs.prepare(listings, spec.crop_size, data)
     if seen:
-        provenance.require_unseen(seen, prepared.targets, f"the backbone {backbone_name}")
+        prepared = inputs.require_unseen(prepared, seen, f"the backbone {backbone_name}", data)
     stored = {workdir.SPLIT: prepared.split}
     if images:
+        what = f"the diffusion model behind {images.folder}"
+        prepared = inputs.require_unseen(prepared, images.seen, what, data)
         prepared, stored[workdir.SYNTHETIC] = inputs.add_synthetic(prepared, images, spec.crop_size)
     known = grading.frozen_maps(config, backbone)
     job = grading.job(config, backbone, prepared.train, prepared.validation, known)
@@ -56,17 +59,34 @@ def plan(
         "prevalence": grading.prevalence(config, prepared.train),
         "demo": not data.root,
     }
+    precision = grading.grading_precision(config)
+    untrained = model.Grader(spec, {}, origin, known=known, precision=precision)
+    if known:
+        known.require_room(_views(untrained, config.screening, prepared))
 
     def run() -> None:
         with workdir.claim(folder, config, stored):
             if not (folder / workdir.MODEL).exists():
-                grader = _train(job, model.Grader(spec, {}, origin, known=known), prepared, folder)
+                grader = _train(job, untrained, prepared, folder)
                 grader = finishing.finish(grader, config.screening, sources, prepared.train.pixels)
                 storage.save(grader, folder / workdir.MODEL, reference)
-            grader = dataclasses.replace(storage.load(folder / workdir.MODEL), known=known)
+            grader = storage.load(folder / workdir.MODEL)
+            grader = dataclasses.replace(grader, known=known, precision=untrained.precision)
             _score(experiment.name, config, grader, listings, prepared, folder)
 
     return run
+
+
+def _views(
+    grader: model.Grader, screening: ConfigDict, prepared: inputs.Inputs
+) -> list[np.ndarray]:
+    """Every crop that the run trains on, and every mirror image of those that it grades."""
+    pixels = prepared.train.pixels
+    graded = [*prepared.validation.rows, *(row for row in prepared.targets["row"] if row >= 0)]
+    if finishing.has_checks(screening):
+        graded.extend(prepared.train.rows)
+    mirrored = [view for row in graded for view in grader.mirror_images(pixels[row])]
+    return [*(pixels[row] for row in prepared.train.rows), *mirrored]
 
 
 def _reference(
@@ -123,22 +143,27 @@ def _score(
         domain.name: scoring.score(folder / workdir.PREDICTIONS, domain, named)
         for domain in listings.to_score
     }
+    for found in scores.values():
+        found["notes"] += prepared.overlaps
     explained = None
     if per_domain := config.report.photographs_per_domain:
         path = folder / workdir.PREDICTIONS
-        joined = {domain.name: scoring.join(path, domain, named) for domain in listings.to_score}
+        joined = {
+            domain.name: scoring.join(path, scoring.read_labels(domain, named))
+            for domain in listings.to_score
+        }
         explained = insights.gather(grader, prepared, joined, per_domain)
     training = page.Training(
         grader.origin,
         recipe.flatten(config.to_dict()),
         prepared.split,
         workdir.read_history(folder),
-        prepared.notes,
+        [*prepared.notes, *prepared.overlaps],
         [name for name in ("simclr", "draug") if name in config and config[name].enabled],
         explained,
     )
     html = page.render(title, scores, training, None if config.data.root else records.DEMO)
-    workdir.finish(folder, config, html, {"targets": scores})
+    workdir.finish(folder, config, html, {"targets": scores, "overlaps": prepared.overlaps})
 
 
 def _predictions(grader: model.Grader, prepared: inputs.Inputs) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from drjax import console, errors, records
 from drjax.config import loading, settings
-from drjax.data import audit, buckets, domains, duplicates, folders, inventory, manifest
+from drjax.data import audit, buckets, domains, duplicates, folders, inventory, manifest, overlap
 from drjax.tasks import inputs
 
 _COPY, _GREY = "copy of another photograph", "no colour, like a mask"
@@ -41,10 +41,16 @@ def survey(config: ConfigDict) -> tuple[dict[str, manifest.Listing], dict[str, m
 
 
 def prepare(
-    sources: dict[str, manifest.Listing], targets: dict[str, manifest.Listing], size: int
+    sources: dict[str, manifest.Listing],
+    targets: dict[str, manifest.Listing],
+    size: int,
+    keep_overlap: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """The inventories of the folders and of the targets, and the cache's pixels."""
     table, pixels, _ = inventory.take(sources | targets, size)
+    table, overlaps = overlap.keep(table) if keep_overlap else (table, [])
+    for statement in overlaps:
+        console.say(statement)
     is_target = table["domain"].isin(targets)
     table, held_out = table[~is_target].copy(), table[is_target]
     copied = table["copies"] >= 0

@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors, files, hosts, scoring
 from drjax.config import loading, recipe, settings
-from drjax.data import mirror, synthetic, tables
+from drjax.data import mirror, overlap, synthetic, tables
 from drjax.models import weights
 from drjax.report import stage
 
@@ -22,6 +22,7 @@ PREDICTIONS, METRICS, REPORT = "predictions.csv", "metrics.json", "report.html"
 SYNTHETIC = "synthetic.csv"
 ADAPTER, JOURNAL, ADAPTED = "adapter.safetensors", "journal", "adapted"
 RUNS, STAGES, RESULTS, MARKDOWN, LATEX = "runs", "stages", "results.csv", "table.md", "table.tex"
+RESAMPLES = "resamples"
 _RESULTS = {
     "grade": (MODEL, PREDICTIONS),
     "pipeline": (MODEL, PREDICTIONS),
@@ -32,7 +33,7 @@ _OWN = (MODEL, PREDICTIONS, REPORT, METRICS, SPLIT, HISTORY, SYNTHETIC, "checkpo
 _ALSO_OWN = {
     **dict.fromkeys(settings.STAGES, (weights.BACKBONE, synthetic.FOLDER, "models", "sheet.png")),
     "adapt": (ADAPTER, JOURNAL, ADAPTED),
-    "sweep": (RUNS, STAGES, RESULTS, MARKDOWN, LATEX),
+    "sweep": (RUNS, STAGES, RESAMPLES, RESULTS, MARKDOWN, LATEX),
 }
 FREE_TO_CHANGE = (
     "_every_steps",
@@ -66,8 +67,10 @@ def check(folder: Path, config: ConfigDict) -> None:
         return
     # A key that is newer than the stored run stood at its default there.
     stored = {**settings.RECIPES[config.task].defaults, "task": "grade"}
-    stored |= recipe.flatten(files.read_json(folder / CONFIG, FORMAT_VERSION))
     wanted = recipe.flatten(json.loads(config.to_json()))
+    # The papers' presets have switched this one on since. `split.csv` shows any effect of it.
+    stored |= recipe.pick(wanted, overlap.KEY)
+    stored |= recipe.flatten(files.read_json(folder / CONFIG, FORMAT_VERSION))
     keys = sorted(key for key in {*stored, *wanted} if not key.endswith(FREE_TO_CHANGE))
     for key in ("task", "method.name", *keys):
         errors.require(

@@ -1,13 +1,16 @@
 """The latest checkpoint of a run: a tree of arrays and a JSON record, saved together."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import orbax.checkpoint as ocp
+from etils import epath
 
-from drjax import files, hosts, mesh
-from drjax.data import mirror
+from drjax import console, errors, files, hosts, mesh
+from drjax.data import buckets, mirror
 from drjax.records import Tree
 
 FORMAT_VERSION = 1
@@ -18,35 +21,48 @@ def shapes(arrays: Tree) -> Tree:
     return jax.tree.map(ocp.utils.to_shape_dtype_struct, arrays)
 
 
-class Checkpoints:
-    """Saves in the background. The last checkpoint goes only once the next one is whole.
+def remove(workdir: Path) -> None:
+    """Deletes the checkpoint of a stage whose result has been written."""
+    mirror.publish()
+    place = epath.Path(_place(workdir))
+    if hosts.is_first() and place.exists():
+        place.rmtree()
 
-    The first host writes all of it, so the hosts need no file system in common to save.
+
+class Checkpoints:
+    """Each host writes its own shards, in the background, to a folder or a bucket.
+
+    The last checkpoint goes only once the next one is whole.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.absolute()  # orbax fails late on a relative path.
-        self._folder.mkdir(parents=True, exist_ok=True)
-        own = jax.process_index()
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=1,
-            cleanup_tmp_directories=True,
-            create=False,
-            multiprocessing_options=ocp.options.MultiprocessingOptions(own, {own}, f"host{own}"),
-        )
-        self._manager = ocp.CheckpointManager(self._folder, options=options)
+    def __init__(self, workdir: Path) -> None:
+        self._place = _place(workdir)
+        is_common = jax.process_count() == 1 or files.is_bucket(self._place)
+        self._is_shared = is_common or hosts.share(Path(self._place))
+        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
+        if not self._is_shared:
+            console.say("The hosts share no folder, so the first gathers each checkpoint.")
+            self._place, own = str((workdir / buckets.CHECKPOINTS).absolute()), jax.process_index()
+            Path(self._place).mkdir(parents=True, exist_ok=True)
+            options.create = False
+            options.multiprocessing_options = ocp.options.MultiprocessingOptions(
+                primary_host=own, active_processes={own}, barrier_sync_key_prefix=f"host{own}"
+            )
+        with self._explained("open"):
+            self._manager = ocp.CheckpointManager(self._place, options=options)
 
     def save(self, step: int, arrays: Tree, record: dict[str, Any]) -> None:
-        if jax.process_count() > 1:
+        if not self._is_shared:
             arrays = mesh.get(arrays)
-        if not hosts.is_first():
-            return
+            if not hosts.is_first():
+                return
         items = ocp.args.Composite(
             arrays=ocp.args.StandardSave(arrays),
             record=ocp.args.JsonSave({"format_version": FORMAT_VERSION, **record}),
         )
-        self._manager.save(step, args=items)
-        mirror.publish(self._manager.wait_until_finished)
+        with self._explained("write"):
+            self._manager.save(step, args=items)
+        mirror.publish()  # For the curves
 
     def has_any(self) -> bool:
         return self._manager.latest_step() is not None
@@ -54,13 +70,34 @@ class Checkpoints:
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]]:
         """The latest checkpoint, sharded as `like` is, whatever devices it was saved from."""
         step = self._manager.latest_step()
-        record = self._restore(step, record=ocp.args.JsonRestore())
-        files.check_version(self._folder, record.pop("format_version"), FORMAT_VERSION)
-        return self._restore(step, arrays=ocp.args.StandardRestore(like)), record
+        record = self._restore(step, "record", ocp.args.JsonRestore())
+        files.check_version(self._place, record.pop("format_version"), FORMAT_VERSION)
+        return self._restore(step, "arrays", ocp.args.StandardRestore(like)), record
 
     def close(self) -> None:
-        self._manager.close()
+        with self._explained("write"):
+            self._manager.close()
 
-    def _restore(self, step: int | None, **item: Any) -> Any:
-        (name,) = item
-        return self._manager.restore(step, args=ocp.args.Composite(**item))[name]
+    def _restore(self, step: int | None, name: str, how: Any) -> Any:
+        with self._explained("read"):
+            return self._manager.restore(step, args=ocp.args.Composite(**{name: how}))[name]
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Those of orbax, TensorStore and gcsfs share no base.
+            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            remedy = (
+                "restore it, or delete it to train from the start"
+                if verb == "read"
+                else "check the space and the access; the same command then resumes"
+            )
+            message = f"cannot {verb} the checkpoint in {self._place} ({cause}); {remedy}"
+            raise errors.DrjaxError(message) from error
+
+
+def _place(workdir: Path) -> str:
+    place = mirror.original(workdir / buckets.CHECKPOINTS)
+    # orbax fails late on a relative path.
+    return place if files.is_bucket(place) else str(Path(place).absolute())

@@ -31,6 +31,7 @@ class Job:
     validate: Callable[[Tree, Tree, Tree], dict[str, float]] | None = None  # params, frozen, carry
     rule: selection.Rule = dataclasses.field(default_factory=selection.last)
     shard: bool = False  # Whether the devices share the weights and the optimizer's state out
+    precision: str = "float32"  # Of the method's activations
 
 
 class Result(NamedTuple):
@@ -53,7 +54,7 @@ def train(job: Job, workdir: Path) -> Result:
     rows: list[history.Row] = []
     with contextlib.ExitStack() as stack:
         should_stop = stack.enter_context(stopping.deferred())
-        store = checkpoints.Checkpoints(workdir / "checkpoints")
+        store = checkpoints.Checkpoints(workdir)
         stack.callback(store.close)
         if store.has_any():
             like = checkpoints.shapes({"state": state, "selection": memory})
@@ -68,7 +69,8 @@ def train(job: Job, workdir: Path) -> Result:
         bar = stack.enter_context(
             console.progress(batches, "Training", job.num_steps, "step", first)
         )
-        advance = step.make(job.method, job.optimizer, step.layout((state, frozen), job.shard))
+        shardings = step.layout((state, frozen), job.shard)
+        advance = step.make(job.method, job.optimizer, shardings, job.precision)
         previous = None
         for done, batch in enumerate(profiling.traced(bar), first + 1):
             state, scalars = advance(state, frozen, batch, key)

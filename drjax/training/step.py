@@ -1,5 +1,6 @@
 """The training state, and the compiled step that advances it."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,7 +9,10 @@ import jax.numpy as jnp
 import optax
 
 from drjax import mesh
-from drjax.records import Batch, Method, Scalars, Tree
+from drjax.records import Batch, Loss, Method, Scalars, Tree
+from drjax.training import loss_scaling
+
+_value_and_grad = functools.partial(jax.value_and_grad, has_aux=True)
 
 
 class State(NamedTuple):
@@ -39,24 +43,26 @@ def init(
 
 
 def make(
-    method: Method, optimizer: optax.GradientTransformation, shardings: Tree = None
+    method: Method,
+    optimizer: optax.GradientTransformation,
+    shardings: Tree = None,
+    precision: str = "float32",
 ) -> Callable[[State, Tree, Batch, jax.Array], tuple[State, Scalars]]:
     """Returns `step(state, frozen, batch, key)`, which consumes `state`.
 
     The key is the run's, the same at every step. The batch is global, so BatchNorm and
     mining see all of it, however many devices share the work. `shardings` is the `layout` of
-    the state and the frozen weights, if they are not whole on every device.
+    the state and the frozen weights, if they are not whole on every device. `precision` is that
+    of the method's activations.
     """
 
     def step(state: State, frozen: Tree, batch: Batch, key: jax.Array) -> tuple[State, Scalars]:
-        (loss, (carry, scalars)), grads = jax.value_and_grad(method.loss, has_aux=True)(
-            state.params,
-            frozen,
-            state.carry,
-            batch,
-            jax.random.fold_in(key, state.step),
-            state.step,
-        )
+        def objective(params: Tree) -> Loss:
+            own_key = jax.random.fold_in(key, state.step)
+            return method.loss(params, frozen, state.carry, batch, own_key, state.step)
+
+        differentiate = loss_scaling.value_and_grad if precision == "float16" else _value_and_grad
+        (loss, (carry, scalars)), grads = differentiate(objective)(state.params)
         updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
         params = optax.apply_updates(state.params, updates)
         scalars = {**scalars, "loss": loss, "gradient_norm": optax.tree.norm(grads)}

@@ -7,12 +7,14 @@ import pytest
 from PIL import Image
 from scipy import stats
 
+from drjax import platforms
 from drjax.augment import color, geometry, trivial, views
 from drjax.data import phantom
 
 pytestmark = pytest.mark.torch
 SIZE = 224
 NO_FLIPS = np.array([False, False])
+warp = jax.jit(geometry.warp, static_argnums=1)
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +52,13 @@ def apply_trivial(image, drawn):
     return 255 * trivial.recolor(moved, drawn)
 
 
+@pytest.fixture(params=[platforms.CPU, platforms.TPU], ids=["lookups", "products"])
+def each_form(request):
+    with platforms.assume(request.param):
+        yield
+
+
+@pytest.mark.usefixtures("each_form")
 @pytest.mark.parametrize("name", trivial.OPERATIONS)
 def test_every_trivial_operation_at_every_magnitude(torch, transforms, name):
     space = transforms.TrivialAugmentWide()._augmentation_space(31)
@@ -79,6 +88,7 @@ def test_every_trivial_operation_at_every_magnitude(torch, transforms, name):
         assert error.max() <= (0 if exact else 2), (index, sign)
 
 
+@pytest.mark.usefixtures("each_form")
 @pytest.mark.parametrize("flips", list(itertools.product((False, True), repeat=2)))
 @pytest.mark.parametrize("box", [(0, 0, 256, 256), (31, 7, 90, 77), (10, 20, 240, 200)])
 def test_resized_crop_and_flips(torch, transforms, box, flips):
@@ -87,8 +97,9 @@ def test_resized_crop_and_flips(torch, transforms, box, flips):
         as_tensor(torch, image) / 255, top, left, height, width, [SIZE, SIZE], antialias=False
     )
     expected = expected.flip([axis for axis, flip in zip((2, 1), flips, strict=True) if flip])
-    actual = geometry.warp(image, SIZE, np.float32(box), np.array(flips), np.eye(2, 3))
-    np.testing.assert_allclose(actual, as_array(expected), atol=1e-4)
+    for affine in None, np.eye(2, 3):
+        actual = warp(image, SIZE, np.float32(box), np.array(flips), affine)
+        np.testing.assert_allclose(actual, as_array(expected), atol=1e-4)
 
 
 def test_plain_view(torch, transforms):

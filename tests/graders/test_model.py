@@ -63,7 +63,7 @@ def test_a_model_that_gives_nan_grades_nothing(version_1, data_root):
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [
-        ("model.json", b'version": 1', b'version": 3', "format version 3"),
+        ("model.json", b'version": 1', b'version": 99', "format version 99"),
         ("model.json", b"tiny", b"resnet18", "is damaged"),
         ("model.json", b"crop_size", b"size", "is damaged"),
         ("model.json", b"{", b"", "is damaged"),

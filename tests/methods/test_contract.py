@@ -116,7 +116,12 @@ def test_the_penalty_changes_the_gradient_and_trains_the_methods_own_weights(nam
 
 @pytest.fixture(scope="module")
 def on_eight_devices(repository):
-    environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "8", "PYTHONPATH": str(repository)}
+    environment = {
+        **os.environ,
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": "8",
+        "PYTHONPATH": str(repository),
+    }
     return json.loads(subprocess.check_output([sys.executable, __file__], env=environment))
 
 

@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from drjax import platforms
 from drjax.models import classifier, resnet
 
 
@@ -28,12 +29,14 @@ def test_all_kernels_and_precisions_give_the_same_features():
     images = np.random.default_rng(0).random((4, 36, 36, 3), np.float32)
     variables = jax.jit(classifier.Classifier("tiny").init)(jax.random.key(0), images)
 
-    def features(dtype, on_cpu):
-        return jax.jit(classifier.Classifier("tiny", dtype, on_cpu).apply)(variables, images)[1]
+    def features(dtype, platform):
+        with platforms.assume(platform):
+            return jax.jit(classifier.Classifier("tiny", dtype).apply)(variables, images)[1]
 
-    expected = features("float32", False)
-    np.testing.assert_allclose(features("float32", True), expected, atol=1e-4 * expected.max())
-    for on_cpu in (False, True):
-        half = features("bfloat16", on_cpu)
+    expected = features("float32", platforms.STOCK)
+    found = features("float32", platforms.CPU)
+    np.testing.assert_allclose(found, expected, atol=1e-4 * expected.max())
+    for platform in platforms.STOCK, platforms.CPU:
+        half = features("bfloat16", platform)
         assert half.dtype == np.float32
         assert 1e-4 < np.abs(half - expected).max() / expected.max() < 0.03

@@ -4,7 +4,7 @@ import optax
 import pytest
 from PIL import Image
 
-from drjax import optim
+from drjax import optim, platforms
 from drjax.data import phantom
 from drjax.models import classifier, weights
 
@@ -32,7 +32,7 @@ def with_head(backbone):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k"])
+@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k", "resnet50.tv_in1k"])
 def test_pretrained_features_match_timm(name):
     import timm
 
@@ -41,9 +41,10 @@ def test_pretrained_features_match_timm(name):
     expected = reference(for_torch(images)).detach().numpy()
     backbone = weights.load(f"timm/{name}")
     assert backbone.dropped == ("fc.bias", "fc.weight")
-    for on_cpu in (False, True):
-        network = classifier.Classifier(backbone.architecture, on_cpu=on_cpu)
-        _, features = jax.jit(network.apply)(with_head(backbone), images)
+    network = classifier.Classifier(backbone.architecture)
+    for platform in platforms.STOCK, platforms.current():
+        with platforms.assume(platform):
+            _, features = jax.jit(network.apply)(with_head(backbone), images)
         np.testing.assert_allclose(features, expected, atol=1e-4, rtol=0)
 
 
@@ -62,7 +63,7 @@ def test_a_torchvision_file_trains_as_in_torchvision(tmp_path):
     expected.square().mean().backward()
 
     def loss(params):
-        (_, features), new = classifier.Classifier("resnet18", on_cpu=True).apply(
+        (_, features), new = classifier.Classifier("resnet18").apply(
             {**variables, "params": params}, images, True, mutable=["batch_stats"]
         )
         return (features**2).mean(), (features, new["batch_stats"]["backbone"])

@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 
+from drjax import platforms
 from drjax.models import vae
 
 
@@ -24,10 +25,12 @@ def test_the_cpu_path_gives_the_stock_operations_values():
     shapes = jax.eval_shape(vae.Generator(2, 10).init, jax.random.key(0), *batch)
     random = np.random.default_rng(1)
     variables = jax.tree.map(lambda x: np.float32(random.normal(0, 0.2, x.shape)), shapes)
-    ours, stock = (
-        jax.jit(vae.Generator(2, 10, on_cpu).apply)(variables, *batch).output
-        for on_cpu in (True, False)
-    )
+    generate = jax.jit(vae.Generator(2, 10).apply)
+    with platforms.assume(platforms.CPU):
+        ours = generate(variables, *batch).output
+    with platforms.assume(platforms.STOCK), jax.default_matmul_precision("highest"):
+        stock = generate(variables, *batch).output
+    assert not np.array_equal(ours, stock), "each platform must have a trace of its own"
     assert stock.std() > 0.02
     np.testing.assert_allclose(ours, stock, atol=1e-5)
 

@@ -26,7 +26,7 @@ def for_torch(images, mean, std):
 
 def ours(backbone, images):
     """All tokens, and the features that a head would get."""
-    network = classifier.Classifier(backbone.architecture, on_cpu=True)
+    network = classifier.Classifier(backbone.architecture)
 
     def run(network, images):
         tokens = network.maps(classifier.normalize(images), stages.ALL)
@@ -36,10 +36,10 @@ def ours(backbone, images):
     return jax.jit(lambda *x: network.apply(*x, method=run))(variables, images)
 
 
-def assert_close(found, expected):
+def assert_close(found, expected, num_tokens=1):
     """A few tokens of a pretrained transformer magnify float32's rounding."""
     tokens, features = found
-    pooled = np.concatenate([expected[:, 0], expected[:, 1:].mean(1)], 1)
+    pooled = np.concatenate([expected[:, 0], expected[:, num_tokens:].mean(1)], 1)
     np.testing.assert_allclose(features, pooled, atol=1e-4, rtol=0)
     np.testing.assert_allclose(tokens, expected, atol=1e-3, rtol=0)
 
@@ -60,6 +60,8 @@ def shaken(reference):
     [
         ("facebook/dinov2-small", 224, IMAGENET, ("embeddings.mask_token",)),
         ("facebook/dinov2-small", 448, IMAGENET, ("embeddings.mask_token",)),
+        ("facebook/dinov2-base", 224, IMAGENET, ("embeddings.mask_token",)),
+        ("facebook/dinov2-with-registers-small", 224, IMAGENET, ("embeddings.mask_token",)),
         ("google/vit-base-patch16-224", 224, (0.5, 0.5), ("classifier.bias", "classifier.weight")),
     ],
 )
@@ -69,15 +71,16 @@ def test_pretrained_features_match_transformers(name, size, statistics, dropped)
     reference = transformers.AutoModel.from_pretrained(name).requires_grad_(False)
     expected = reference(for_torch(eye(size), *statistics)).last_hidden_state.numpy()
     backbone = weights.load(name)
-    assert_close(ours(backbone, eye(size)), expected)
+    assert_close(ours(backbone, eye(size)), expected, backbone.architecture.num_tokens)
     assert backbone.dropped == dropped
 
 
 @pytest.mark.hub
-def test_the_deit_configs_small_backbone_matches_timm():
+@pytest.mark.parametrize("config", ["deit:cpu", "deit"])
+def test_the_deit_configs_backbones_match_timm(config):
     import timm
 
-    name = loading.load("deit:cpu", {"data.root": "unused"}).config.network.backbone
+    name = loading.load(config, {"data.root": "unused"}).config.network.backbone
     reference = timm.create_model(name.removeprefix("timm/"), pretrained=True).requires_grad_(False)
     expected = reference.eval().forward_features(for_torch(eye(224), *IMAGENET))
     assert_close(ours(weights.load(name), eye(224)), expected.numpy())
@@ -124,4 +127,17 @@ def test_a_shortened_deit_of_transformers_matches_at_another_size(tmp_path):
     states = reference(images, interpolate_pos_encoding=True, output_hidden_states=True)
     expected = reference.layernorm(states.hidden_states[4])
     tokens, _ = ours(weights.load(str(tmp_path), depth=4), eye(88))
+    np.testing.assert_allclose(tokens, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("size", [56, 154])
+def test_dinov2_with_registers_matches_at_other_sizes(size, tmp_path):
+    import transformers
+
+    sizes = {"hidden_size": 48, "num_attention_heads": 4, "image_size": 126, "patch_size": 14}
+    config = transformers.Dinov2WithRegistersConfig(num_hidden_layers=4, **sizes)
+    reference = shaken(transformers.Dinov2WithRegistersModel(config))
+    reference.save_pretrained(tmp_path)
+    expected = reference(for_torch(eye(size), *IMAGENET)).last_hidden_state
+    tokens, _ = ours(weights.load(str(tmp_path)), eye(size))
     np.testing.assert_allclose(tokens, expected, atol=1e-4, rtol=0)

@@ -1,9 +1,11 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pandas as pd
 
 from drjax.config import loading
+from drjax.methods import textual_inversion
 from drjax.tasks import finetune
 
 POOL = pd.DataFrame(
@@ -45,7 +47,7 @@ def test_accumulation_updates_with_the_mean_gradient():
             dreambooth__optimizer__learning_rate=0.1,
             dreambooth__optimizer__schedule="cosine",
         )
-        optimizer, params = finetune.optimizer(settings.dreambooth), jnp.ones(4)
+        optimizer, params = finetune.optimizer(settings.dreambooth, "dreambooth"), jnp.ones(4)
         state = optimizer.init(params)
         for gradient in jnp.asarray(gradients):
             update, state = optimizer.update(gradient, state, params)
@@ -54,3 +56,22 @@ def test_accumulation_updates_with_the_mean_gradient():
 
     gradients = np.random.default_rng(0).normal(size=(3, 2, 4))
     np.testing.assert_allclose(final(2, gradients.reshape(6, 4)), final(1, gradients.mean(1)), 1e-5)
+
+
+def test_dreambooth_clips_its_gradients_and_inversion_does_not():
+    settings = config(
+        dreambooth__optimizer__name="sgd",
+        dreambooth__optimizer__momentum=0,
+        dreambooth__optimizer__learning_rate=1,
+    ).dreambooth
+    for stage, expected in ("dreambooth", [0.6, 0.8]), ("inversion", [3, 4]):
+        optimizer, params = finetune.optimizer(settings, stage), jnp.zeros(2)
+        update, _ = optimizer.update(jnp.array([3.0, 4.0]), optimizer.init(params), params)
+        np.testing.assert_allclose(-update, expected, rtol=1e-6)
+
+
+def test_inversion_mirrors_half_of_its_photographs():
+    images = np.tile(np.uint8([0, 1])[:, None], (400, 2, 1, 3))
+    seen = np.asarray(textual_inversion.flip_half(jax.random.key(0), images))
+    is_flipped = (seen == images[:, :, ::-1]).all((1, 2, 3))
+    assert (seen[~is_flipped] == images[0]).all() and 0.42 < is_flipped.mean() < 0.58

@@ -1,0 +1,56 @@
+"""The costly operations, each in the form that is fastest on the platform.
+
+All forms give the same values but for rounding. Images are NHWC and kernels HWIO.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+
+from drjax import platforms
+from drjax.models import cpu
+
+_LAYOUT = "NHWC", "HWIO", "NHWC"
+_MAX_FUSED_HEAD_WIDTH = 128  # cuDNN's limit before Hopper
+
+
+def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Convolves with a square kernel, padded to give one output per `stride` pixels."""
+    if platforms.current().kernels == "cpu":
+        return cpu.conv(x, kernel, stride)
+    padding = (len(kernel) - 1) // 2
+    return jax.lax.conv_general_dilated(
+        x, kernel, (stride, stride), [(padding, padding)] * 2, dimension_numbers=_LAYOUT
+    )
+
+
+def conv_transpose(
+    x: jax.Array, kernel: jax.Array, stride: int, trim: tuple[int, int]
+) -> jax.Array:
+    """PyTorch's 5x5 transposed convolution, less `trim` pixels at the start and the end."""
+    if platforms.current().kernels == "cpu":
+        return cpu.conv_transpose(x, kernel, stride, trim)
+    padding = 4 - trim[0], 4 - trim[1]
+    return jax.lax.conv_general_dilated(
+        x, kernel[::-1, ::-1], (1, 1), [padding] * 2, (stride, stride), dimension_numbers=_LAYOUT
+    )
+
+
+def max_pool(x: jax.Array) -> jax.Array:
+    """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
+    if platforms.current().kernels == "cpu":
+        return cpu.max_pool(x)
+    return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+
+
+def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False) -> jax.Array:
+    """Scaled dot-product attention, for [B, T, heads, C].
+
+    With `recompute`, the scores are not kept for the backward pass. cuDNN never keeps them.
+    """
+    kernels, width = platforms.current().kernels, q.shape[-1]
+    is_half = q.dtype in (jnp.bfloat16, jnp.float16)
+    if kernels == "cuda" and is_half and width % 8 == 0 and width <= _MAX_FUSED_HEAD_WIDTH:
+        return jax.nn.dot_product_attention(q, k, v, implementation="cudnn")
+    attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
+    return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
