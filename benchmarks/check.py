@@ -107,6 +107,7 @@ def train(folder: Path, trials: list[Trial]) -> None:
         }
         with contextlib.ExitStack() as stack:
             stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+            stack.enter_context(contextlib.redirect_stderr(io.StringIO()))
             if trial.stops:
                 stack.enter_context(contextlib.suppress(errors.Stopped))
                 stack.enter_context(signalling_at_a_checkpoint())

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import fsspec
 import pytest
-from fsspec.implementations import memory
 
+from tests import cloud_storage
+
+CLOUD = cloud_storage.Server()
+os.environ.update(CLOUD.environment())  # No test may reach a real bucket.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers share a GPU.
-os.environ["NO_GCE_CHECK"] = "true"
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # It halves the compiling. The demos undo it.
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
@@ -39,19 +41,12 @@ def simulated(devices):
     return {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
 
 
-class Bucket(memory.MemoryFileSystem):
-    @classmethod
-    def _strip_protocol(cls, path):
-        return super()._strip_protocol(path.removeprefix("gs://"))
-
-
-fsspec.register_implementation("gs", Bucket, clobber=True)  # No test may reach a real one.
-
-
 @pytest.fixture
 def bucket():
-    Bucket.store.clear()
-    return fsspec.filesystem("gs")
+    """The server behind every `gs://` path, empty."""
+    CLOUD.reset()
+    fsspec.filesystem("gs").clear_instance_cache()
+    return CLOUD
 
 
 @pytest.fixture(scope="session", autouse=True)

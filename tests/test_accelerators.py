@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src.cudnn import fused_attention_stablehlo
 
-from drjax import mesh, methods, optim, records
+from drjax import methods, optim, platforms, records
 from drjax.adapters import gues, prevalence, sar, shot_im, statistics, tent
 from drjax.augment import views
 from drjax.config import loading
@@ -23,6 +24,7 @@ from drjax.graders import model
 from drjax.methods import grading, simclr, textual_inversion
 from drjax.models import classifier, vit
 from drjax.training import step
+from tests import lowering
 
 pytestmark = pytest.mark.slow
 KEY, SIZE = jax.random.key(0), 48
@@ -32,26 +34,31 @@ BATCH = records.Batch(IMAGES, np.ones(SIZE, bool), LABELS % 5, LABELS % 2)
 COUNTS = np.full((2, 5), 10)
 
 
-def lower(function, *arguments):
-    return jax.export.export(function, platforms=["tpu", "cuda"])(*arguments)
+def lower(function, *arguments, platform="tpu"):
+    """The program for a TPU, which must fetch and place no single pixels."""
+    with platforms.assume(platforms.TPU if platform == "tpu" else platforms.STOCK):
+        exported = jax.export.export(function, platforms=[platform])(*arguments)
+    if platform == "tpu":
+        assert max(lowering.lookups(exported), default=0) < SIZE * 32 * 32 // 8
+    return exported
 
 
-def step_of(method, settings):
+def step_of(method, settings, precision="bfloat16"):
     optimizer = optim.make(100, **settings)
     state, frozen = jax.eval_shape(lambda: step.init(method, optimizer, KEY, BATCH))
-    return step.make(method, optimizer), state, frozen, BATCH, KEY
+    return step.make(method, optimizer, precision=precision), state, frozen, BATCH, KEY
 
 
-def training_step(name, architecture="tiny"):
+def training_step(name, architecture="tiny", precision="bfloat16"):
     config = loading.load(name, {"data.root": "unused"}).config
     network, policy = (
-        classifier.Classifier(architecture, "bfloat16"),
+        classifier.Classifier(architecture, precision),
         views.Policy(**config.augment),
     )
     loss = grading.grade_loss(COUNTS, **config.loss) if "loss" in config else None
     setup = grading.Setup(network, {}, 0, 32, policy, loss, COUNTS, 100)
     build = simclr.create if name == "simclr" else methods.build
-    return step_of(build(setup, **config.method), config.optimizer)
+    return step_of(build(setup, **config.method), config.optimizer, precision)
 
 
 @pytest.mark.parametrize("name", [*methods.names(), "simclr"])
@@ -62,6 +69,23 @@ def test_each_training_step_lowers_in_mixed_precision(name):
     assert {str(x.dtype) for x in exported.out_avals} == {"float32", "int32"}
 
 
+def test_a_gpu_keeps_the_lookups_and_a_t4_trains_in_float16():
+    exported = lower(*training_step("dgadr", precision="float16"), platform="cuda")
+    assert max(lowering.lookups(exported)) >= SIZE * 32 * 32
+    lines = exported.mlir_module().splitlines()
+    assert sum("stablehlo.convolution" in line and "xf16" in line for line in lines) >= 24
+
+
+def test_the_transformer_and_the_unet_get_cudnns_attention(monkeypatch):
+    """JAX's own checks of the shapes run, as on a card with cuDNN 9.12."""
+    monkeypatch.setattr(fused_attention_stablehlo, "check_cudnn_version", lambda: 91200)
+    transformer = training_step("dgadr", vit.ARCHITECTURES["tiny_vit"])
+    for advance, *arguments in transformer, inversion_step():
+        with platforms.assume(platforms.CUDA):
+            traced = str(advance.trace(*arguments).jaxpr)
+        assert "dot_product_attention_fwd" in traced and "dot_product_attention_bwd" in traced
+
+
 @pytest.mark.parametrize("name", [*methods.names(), "simclr"])
 def test_each_method_takes_a_transformer(name):
     advance, state, *rest = training_step(name, vit.ARCHITECTURES["tiny_vit"])
@@ -69,22 +93,29 @@ def test_each_method_takes_a_transformer(name):
     assert jax.tree.map(np.shape, after) == jax.tree.map(np.shape, state) and "loss" in scalars
 
 
-def test_inversion_and_generation_lower():
-    """tests/diffusion/test_full_size.py has DreamBooth."""
+def tiny_diffusion():
     tiny = diffusion.load("random:tiny")
     networks = dataclasses.replace(tiny.networks, dtype="bfloat16")
     weights = jax.tree.map(jnp.asarray, tiny.weights)
-    method = textual_inversion.create(diffusion.Model(networks, tiny.tokenizer, weights), [0, 1], 3)
-    settings = loading.load("draug", {}).config.inversion.optimizer
-    assert "bf16" in lower(*step_of(method, settings)).mlir_module()
+    return diffusion.Model(networks, tiny.tokenizer, weights)
+
+
+def inversion_step():
+    method = textual_inversion.create(tiny_diffusion(), [0, 1], 3)
+    return step_of(method, loading.load("draug", {}).config.inversion.optimizer)
+
+
+def test_inversion_and_generation_lower():
+    """tests/diffusion/test_full_size.py has DreamBooth."""
+    assert "bf16" in lower(*inversion_step()).mlir_module()
+    networks, tokenizer, weights = tiny_diffusion()
     generate = img2img.make(networks, img2img.Settings(0.5, 7.5, 4, "pndm"))
-    tokens = np.stack([tiny.tokenizer(["", "a photo"])] * SIZE)
+    tokens = np.stack([tokenizer(["", "a photo"])] * SIZE)
     assert lower(generate, weights, IMAGES, tokens, LABELS).out_avals[0].shape == IMAGES.shape
 
 
 @pytest.mark.parametrize("inner", [statistics, tent, shot_im, sar])
-def test_each_adapter_lowers(inner, monkeypatch):
-    monkeypatch.setattr(mesh, "on_cpu", lambda: False)
+def test_each_adapter_lowers(inner):
     variables = jax.tree.map(
         lambda x: np.ones(x.shape, x.dtype), classifier.variable_shapes("tiny")
     )
@@ -100,7 +131,13 @@ def test_each_adapter_lowers(inner, monkeypatch):
 
 
 def test_eight_devices_exchange_features_and_gradients_but_no_images(repository):
-    environment = {**os.environ, "JAX_NUM_CPU_DEVICES": "8", "PYTHONPATH": str(repository)}
+    environment = {
+        **os.environ,
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": "8",
+        "DRJAX_IMITATE": "tpu",
+        "PYTHONPATH": str(repository),
+    }
     program = subprocess.check_output([sys.executable, __file__], env=environment, text=True)
     moved = functools.partial(shapes_of, program)
     features = 128

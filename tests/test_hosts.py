@@ -145,3 +145,24 @@ def test_a_stream_gives_the_same_grades(adapter, finished_run, data_root, pair, 
 
 def test_hosts_that_disagree_are_refused(flags, pair, tmp_path):
     assert "different configs" in finish(pair(flags(tmp_path), ["--config.seed=1"]), 1)
+
+
+def test_hosts_write_their_own_shards_to_a_bucket(flags, pair, bucket, capsys):
+    changes = {"train.num_steps": 4, "train.checkpoint_every_steps": 2}
+    command = flags("gs://eyes/run", changes, "erm")
+    finish(pair(command))
+    stored = bucket.below("eyes/run/checkpoints/")
+    assert {name.split("/")[0] for name in stored} == {"4"}
+    assert any("ocdbt.process_1/" in name for name in stored)
+    for name in "model/model.json", "model/model.safetensors", "metrics.json":
+        del bucket.objects[f"eyes/run/{name}"]
+    bucket.put("eyes/run/drjax-files.json", b'{"format_version": 1, "files": ["config.json"]}')
+    assert main.main(command) == 0
+    assert "Resuming from step 4 of 4" in capsys.readouterr().out
+
+
+def test_hosts_with_no_folder_in_common_still_save(flags, pair, tmp_path):
+    command = flags(tmp_path / "first", {"train.num_steps": 2}, "erm")
+    printed = finish(pair(command, [f"--workdir={tmp_path}/second"]))
+    assert "The hosts share no folder" in printed and not (tmp_path / "second").exists()
+    assert (tmp_path / "first/checkpoints/2").is_dir()

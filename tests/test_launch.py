@@ -16,7 +16,9 @@ with (top / "calls").open("a") as log:
     print(json.dumps(words), file=log)
 flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)
 states, verb = top / "states", words[3]
-if verb == "list":
+if words[:2] == ["storage", "du"]:
+    print(85 * 2**30, words[3])
+elif verb == "list":
     now, *later = states.read_text().split(",")
     states.write_text(",".join(later or [now]))
     sys.exit("no access") if now == "ERROR" else print(now)
@@ -31,6 +33,10 @@ import json, signal, sys, time
 signal.signal(signal.SIGTERM, lambda *_: sys.exit("saved"))
 print(json.dumps(sys.argv[1:]), flush=True)
 time.sleep(60 if "--slow" in sys.argv else 0)
+"""
+SBATCH = """#!/bin/sh
+printf "%s\\n" "$@" >"$FAKE/calls"
+SLURM_CPUS_PER_TASK=$(sed -n 's/^--cpus-per-task=//p' "$FAKE/calls" | tail -n 1) bash
 """
 ODD = ["--config=my  config.py", '--workdir=gs://b/it\'s "a" $(run)', "--config.seed=`id`;\n*"]
 TPU = "tpu.sh", "--name=eye", "--zone", "z-1", "--project=a b"
@@ -48,8 +54,9 @@ def launch(tmp_path, repository):
     fake(tmp_path / "worker/drjax-venv/bin/drjax", DRJAX)
     fake(tmp_path / "bin/python3", '#!/bin/sh\necho "$@" >>"$FAKE/installs"')
     fake(tmp_path / "bin/sleep", "#!/bin/sh")
-    fake(tmp_path / "bin/sbatch", '#!/bin/sh\nprintf "%s\\n" "$@" >"$FAKE/calls"; bash')
-    fake(tmp_path / "bin/srun", '#!/bin/sh\nexec "$@"')
+    fake(tmp_path / "bin/df", f"#!/bin/sh\necho Available; echo disk 0 0 {90 * 2**20}")
+    fake(tmp_path / "bin/sbatch", SBATCH)
+    fake(tmp_path / "bin/srun", '#!/bin/sh\necho "srun $1" >>"$FAKE/calls"; shift; exec "$@"')
     environment = {"PATH": f"{tmp_path}/bin:{os.defpath}", "FAKE": str(tmp_path)}
 
     def run(script, *arguments, status=0):
@@ -86,6 +93,13 @@ def test_a_preempted_tpu_is_replaced_and_the_run_gets_its_arguments(launch, tmp_
         *("--runtime-version=v2-alpha-tpuv5-lite", "--spot", "--zone=z-1", "--project=a b"),
     ]
     assert all("--worker=all" in call for call in rest if call[2] == "tpu-vm")
+
+
+def test_data_that_would_overflow_the_disk_is_refused_before_it_is_copied(launch, tmp_path):
+    launch(*TPU, "install")
+    error = launch(*TPU, "--data=gs://b/eyepacs", "stage", status=1)
+    assert "need 105 GiB, and 90 are free; write it with drjax prepare" in error
+    assert "rsync" not in (tmp_path / "calls").read_text()
 
 
 def test_a_run_is_started_once_and_stopped_by_sigterm(launch, tmp_path):
@@ -134,8 +148,18 @@ def test_a_dry_run_prints_and_runs_nothing(launch, tmp_path):
 
 
 def test_slurm_gets_a_task_for_each_gpu(launch, tmp_path):
-    out = launch("slurm.sh", "--gpus-per-node=h100:4", "--nodes=2", "-J", "a 'b'", "--", *ODD)
+    out = launch(
+        "slurm.sh",
+        "--gpus-per-node=h100:4",
+        "--nodes=2",
+        "-J",
+        "a 'b'",
+        "--cpus-per-task=6",
+        "--",
+        *ODD,
+    )
     assert json.loads(out) == [*ODD, "--hosts=auto"]
     options = (tmp_path / "calls").read_text().splitlines()
     assert {"--ntasks-per-node=4", "--gpus-per-node=h100:4", "--nodes=2", "a 'b'"} <= set(options)
+    assert options[-1] == "srun --cpus-per-task=6"
     assert "--gpus-per-node=N" in launch("slurm.sh", "--", *ODD, status=1)

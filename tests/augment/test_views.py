@@ -1,8 +1,10 @@
 import jax
 import numpy as np
+import pytest
 from PIL import Image, ImageOps
 
-from drjax.augment import trivial, views
+from drjax import platforms
+from drjax.augment import geometry, trivial, views
 
 IMAGE = np.random.default_rng(0).integers(20, 200, (32, 32, 3), np.uint8)
 random_views = jax.jit(views.random, static_argnums=(2, 3))
@@ -48,3 +50,27 @@ def test_lookup_operations_match_pillow():
         np.testing.assert_allclose(
             255 * jax.jit(trivial.recolor)(IMAGE / 255, drawn), result, atol=1e-3
         )
+
+
+@pytest.mark.parametrize("size", [37, 64])
+def test_the_tpus_products_give_the_levels_of_the_lookups(size):
+    """On noise, where a wrong neighbour shows most, and with every operation at any strength."""
+    random, side = np.random.default_rng(0), size * 8 // 7
+    images = random.integers(0, 256, (56, side, side, 3), np.uint8)
+    strengths = np.float32(np.r_[[1, -1] * 14, random.uniform(-1, 1, 28)])
+    drawn = trivial.Draw(np.arange(56) // 2 % 14, strengths)
+    boxes = np.float32([[0, 0, side, side]] * 28 + [[3, 5, side // 2, side - 9]] * 28)
+    flips = random.random((56, 2)) < 0.5
+
+    @jax.jit
+    @jax.vmap
+    def transform(image, drawn, box, flips):
+        moved = geometry.warp(image, size, box, flips, trivial.affine(drawn, size))
+        return moved, geometry.warp(image, size, box, flips), trivial.recolor(image / 255, drawn)
+
+    results = []
+    for platform in platforms.CPU, platforms.TPU:
+        with platforms.assume(platform):
+            results.append(transform(images, drawn, boxes, flips))
+    for expected, found in zip(*results, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)

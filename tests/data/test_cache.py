@@ -1,12 +1,14 @@
 import hashlib
 import os
 import shutil
+import sys
 import time
 from concurrent import futures
 
 import numpy as np
 import pytest
 
+from drjax import errors
 from drjax.data import cache, photographs
 
 
@@ -86,3 +88,33 @@ def test_writers_can_share_a_cache(paths, monkeypatch):
         results = list(pool.map(lambda order: cache.prepare(order, 16), orders))
     for prepared, order in zip(results, orders, strict=True):
         assert_right(prepared, order)
+    assert len(cache.prepare(paths, 16).pixels) == len(paths)
+
+
+def test_writers_with_one_list_share_the_decoding(paths, monkeypatch):
+    monkeypatch.setattr(cache, "_PART_SIZE", 4)
+    with futures.ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: cache.prepare(paths, 16), range(4)))
+    counts = [prepared.num_decoded for prepared in results]
+    assert sum(counts) == len(paths) > max(counts)
+    for prepared in results:
+        assert_right(prepared, paths)
+
+
+def test_a_disk_is_refused_only_for_what_is_new(paths, monkeypatch):
+    cache.prepare(paths[:25], 16)
+    usage = shutil.disk_usage(".")._replace(free=4 * 16 * 16 * 3)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(errors.DrjaxError, match=r"5 photographs need .* DRJAX_CACHE"):
+        cache.prepare(paths, 16)
+    assert cache.prepare(paths[:29], 16).num_decoded == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has affinities")
+def test_cores_are_counted_by_affinity():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    try:
+        assert photographs.num_cores() == 1
+    finally:
+        os.sched_setaffinity(0, cores)

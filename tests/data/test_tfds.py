@@ -103,12 +103,12 @@ def test_data_sets_go_through_a_bucket(data_root, tmp_path, monkeypatch, refusal
         "prepare",
         str(data_root),
         f"--out={tmp_path}",
-        "--tfds=gs://b/x/",
+        "--tfds=gs://eyes/x/",
         "--image-size=112",
     ]
     assert main.main(command) == 0
-    assert_same_inputs(prepared("gs://b/x"), prepared(data_root))
-    monkeypatch.setattr(type(bucket), "get_file", pytest.fail)
-    assert len(list(buckets.local_copy("gs://b/x").iterdir())) == 4
-    assert "gs://b/x/amber exists" in refusal(*command)
-    assert "holds no TFDS data set" in refusal("prepare", "gs://b/y")
+    assert_same_inputs(prepared("gs://eyes/x"), prepared(data_root))
+    monkeypatch.setattr(buckets, "_download", pytest.fail)
+    assert len(list(buckets.local_copy("gs://eyes/x").iterdir())) == 4
+    assert "gs://eyes/x/amber exists" in refusal(*command)
+    assert "holds no TFDS data set" in refusal("prepare", "gs://eyes/y")

@@ -4,6 +4,8 @@ import jax
 import pytest
 
 from benchmarks import full_size
+from drjax import platforms
+from tests import lowering
 
 pytestmark = pytest.mark.slow
 
@@ -14,11 +16,13 @@ def count(tree):
 
 def test_the_full_dreambooth_step_lowers_for_accelerators():
     _, advance, arguments = full_size.training_step("configs/draug.py")
-    state, frozen, _, _ = arguments
+    state, frozen, batch, _ = arguments
     assert count(state.params["unet"]) == 859_520_964
     assert count(state.params["text"]) == 123_060_480
     assert count(frozen["weights"]) == 83_653_863
-    exported = jax.export.export(advance, platforms=["tpu", "cuda"])(*arguments)
+    with platforms.assume(platforms.TPU):
+        exported = jax.export.export(advance, platforms=["tpu", "cuda"])(*arguments)
+    assert max(lowering.lookups(exported)) <= len(batch.image) * 77, "only tokens are looked up"
     convolutions = [x for x in exported.mlir_module().splitlines() if "stablehlo.convolution" in x]
     assert convolutions and all("bf16" in line for line in convolutions)
     assert {str(x.dtype) for x in exported.out_avals} == {"float32", "int32"}

@@ -185,3 +185,11 @@ def test_plain_and_weighted_cross_entropy():
     for name, weight in expected.items():
         loss = grading.grade_loss(COUNTS, name=name, focal_gamma=2, focal_weight=6.4)
         assert loss(logits, BATCH) == pytest.approx(np.mean(weight * entropies), rel=1e-5)
+
+
+def test_label_smoothing():
+    logits = np.random.default_rng(0).normal(size=(16, 5))
+    labels = 0.9 * np.eye(5)[GRADES] + 0.02
+    loss = grading.grade_loss(COUNTS, **loading.load("gues_source", {}).config.loss)
+    expected = -(labels * special.log_softmax(logits, 1)).sum(1).mean()
+    assert loss(logits, BATCH) == pytest.approx(expected, rel=1e-5)

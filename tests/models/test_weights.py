@@ -1,6 +1,8 @@
 import json
 
+import httpx
 import huggingface_hub.constants
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ import safetensors.numpy
 
 from drjax import errors
 from drjax.data import provenance
-from drjax.models import weights
+from drjax.models import classifier, tensor_files, vit, vit_weights, weights
 
 
 @pytest.fixture(scope="module")
@@ -97,3 +99,34 @@ def test_a_pretrained_backbone_is_saved_as_timm_would_with_its_record(tmp_path, 
     assert set(resnet18) - set(tensors) == {x for x in resnet18 if "fc" in x or "tracked" in x}
     assert all(np.array_equal(x, resnet18[name]) for name, x in tensors.items())
     assert weights.load(str(tmp_path)).dropped == ()
+
+
+@pytest.fixture
+def dinov2():
+    """The tensors of a small DINOv2 with four registers, under timm's names."""
+    architecture = vit.Architecture(192, 4, 3, 8, 8, 2, 5, True, 1e-6)
+    random = np.random.default_rng(0)
+    shapes = classifier.variable_shapes(architecture)["params"]["backbone"]
+    params = jax.tree.map(lambda x: np.float32(random.normal(size=x.shape)), shapes)
+    return vit_weights.to_tensors(params, architecture)
+
+
+def test_metas_name_for_the_registers_is_read(dinov2, tmp_path):
+    dinov2["register_tokens"] = dinov2.pop("reg_token")
+    tensor_files.write(tmp_path / "model.safetensors", dinov2)
+    backbone = weights.load(str(tmp_path))
+    tokens = backbone.variables["params"]["embedding"]["tokens"]
+    np.testing.assert_array_equal(tokens[1:], dinov2["register_tokens"][0])
+    assert backbone.architecture.antialias and not backbone.dropped
+
+
+def test_a_hub_transformer_needs_no_json_files(dinov2, tmp_path, monkeypatch):
+    def download(name, file):
+        if file != "model.safetensors":
+            response = httpx.Response(404, request=httpx.Request("GET", "http://127.0.0.1"))
+            raise huggingface_hub.errors.RemoteEntryNotFoundError(file, response=response)
+        return tmp_path / file
+
+    tensor_files.write(tmp_path / "model.safetensors", dinov2)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    assert weights.load("someone/retina").architecture.num_heads == 3

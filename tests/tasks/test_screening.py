@@ -1,5 +1,6 @@
 """A frozen transformer with every screening option, from training to export."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -11,9 +12,9 @@ import pytest
 from PIL import Image, ImageFilter
 
 import drjax
-from drjax import main
+from drjax import files, main
 from drjax.data import photographs
-from drjax.graders import inspection, memo, model, onnx_file, storage
+from drjax.graders import batching, inspection, memo, model, onnx_file, storage
 from drjax.models import classifier, tensor_files, vit, weights
 
 COLUMNS = ["p0", "p1", "p2", "p3", "p4"]
@@ -92,7 +93,7 @@ def test_the_frozen_stages_run_once_and_the_target_decides_nothing(
     root = shutil.copytree(settings["data.root"], tmp_path / "data")
     labels = pd.read_csv(root / "rose/labels.csv", dtype=str)
     labels.assign(grade=list(labels["grade"][::-1])).to_csv(root / "rose/labels.csv", index=False)
-    monkeypatch.setattr(memo, "_maps", lambda *_: pytest.fail("computed again"))
+    monkeypatch.setattr(memo.Memo, "_add", lambda _, crops: crops and pytest.fail("computed again"))
     drjax.run("configs/erm.py", workdir=tmp_path / "b", overrides=settings | {"data.root": root})
     for name in "model/model.safetensors", "model/model.json", "predictions.csv":
         assert (tmp_path / "b" / name).read_bytes() == (trained / name).read_bytes()
@@ -158,6 +159,39 @@ def test_the_backbone_is_kept_by_reference(trained, settings, tmp_path):
     )
     with pytest.raises(drjax.DrjaxError, match="no longer the backbone"):
         drjax.load(alone)
+
+
+def test_the_disk_must_hold_the_targets_and_their_mirror_images(settings, tmp_path, monkeypatch):
+    needs = []
+
+    def refuse(folder, num_bytes, *_):
+        needs.append(num_bytes)
+        raise drjax.DrjaxError
+
+    monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(files, "require_room", refuse)
+    with pytest.raises(drjax.DrjaxError):
+        drjax.run("configs/erm.py", workdir=tmp_path / "run", overrides=settings)
+    # 120 photographs in two views, of 26 tokens with 32 channels in float16
+    assert needs == [120 * 2 * 26 * 32 * 2] and not (tmp_path / "run").exists()
+
+
+def test_missing_maps_are_computed_in_whole_batches(trained, settings, crops, monkeypatch):
+    monkeypatch.setattr(batching, "size", lambda *_, **__: 4 * jax.device_count())
+    grader, counts = storage.load(trained), []
+    network = model.network(grader.variables, grader.spec)
+    known = memo.Memo(network, grader.variables["params"]["backbone"], 5, 42)
+    add = known._add
+    monkeypatch.setattr(known, "_add", lambda new: counts.append(len(new)) or add(new))
+    dataclasses.replace(grader, known=known).grade_all(255 - crops)
+    assert counts == [4, 4, 2]
+
+
+def test_half_precision_grades_nearly_alike(trained, settings, tmp_path):
+    photos = settings["data.root"] / "rose"
+    run("predict", photos, "--model", trained, "--out", tmp_path / "a.csv", "--precision=bfloat16")
+    half, full = pd.read_csv(tmp_path / "a.csv"), drjax.load(trained).predict(photos)
+    assert 1e-5 < (half[COLUMNS] - full[COLUMNS]).abs().max(axis=None) < 0.05
 
 
 @pytest.mark.parametrize("pooling", ["mean", "token"])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import drjax
+from drjax import bootstrap
 from drjax.config import loading
 from drjax.data import phantom, protocols
 from drjax.tasks import grid
@@ -108,6 +109,8 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     folder = shutil.copytree(sweep[0], tmp_path / "sweep")
     before = stamps(folder)
     monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("nothing may be trained"))
+    resampled, resample = [], bootstrap.scores
+    monkeypatch.setattr(bootstrap, "scores", lambda *x: resampled.append(x[1:]) or resample(*x))
     more = {
         "methods": "dgadr",
         "seeds": 1,
@@ -117,6 +120,7 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     }
     rows = drjax.run("sweep", workdir=folder, overrides=values | more)["sweep"]["rows"]
     assert before.items() < stamps(folder).items()
+    assert sum(map(bool, resampled)) == 1, "only the new cell is resampled with a target's seed"
     # The stream has another order, and its rows must still be paired with the grader's.
     difference = rows["dgadr + none, batch 16"][0]["qwk"]["difference"]
     assert difference == {"value": 0, "low": 0, "high": 0}

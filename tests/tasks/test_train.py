@@ -73,28 +73,24 @@ def test_a_killed_run_resumes_to_the_same_bytes(finished_run, flags, spawn, tmp_
 
 
 def test_a_run_in_a_bucket_outlives_a_broken_upload(
-    finished_run, flags, bucket, refusal, monkeypatch, tmp_path, capsys
+    finished_run, flags, bucket, refusal, tmp_path, capsys
 ):
-    command, put = flags("gs://b/run"), type(bucket).put_file
-
-    def failing(self, local, remote):
-        if "checkpoints/30/record" in remote:
-            raise ConnectionError("the line is down")
-        put(self, local, remote)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(type(bucket), "put_file", failing)
-        assert main.main(command) == 1
-    assert "gs://b/run: the line is down" in capsys.readouterr().err
+    command = flags("gs://eyes/run", {"train.checkpoint_every_steps": 20})
+    bucket.put("eyes/run2/other.txt", b"")
+    bucket.before_upload = lambda path: "checkpoints/40/record" not in path
+    assert main.main(command) == 1
+    assert "cannot write the checkpoint in gs://eyes/run/checkpoints" in capsys.readouterr().err
+    bucket.before_upload = lambda path: True
     assert main.main(command) == 0
     out = capsys.readouterr().out
-    assert "Resuming from step 20" in out and "Report: gs://b/run/report.html" in out
-    bucket.get("gs://b/run", str(tmp_path / "run"), recursive=True)
-    assert_same_run(tmp_path / "run", finished_run)
-    assert not bucket.find("gs://b/run/checkpoints/50")
-    assert "gs://b/run holds a run with a different" in refusal(*command, "--config.seed=1")
-    assert "no run of drjax's" in refusal(*flags("gs://b"))
-    assert "a sweep takes neither" in refusal("--config=sweep", "--workdir=gs://b/table")
+    assert "Resuming from step 20" in out and "Report: gs://eyes/run/report.html" in out
+    stored = bucket.below("eyes/run/")
+    for name in "model/model.safetensors", "predictions.csv", "history.json":
+        assert stored[name] == (finished_run / name).read_bytes()
+    assert {name.split("/")[1] for name in stored if name.startswith("checkpoints/")} == {"60"}
+    assert "gs://eyes/run holds a run with a different" in refusal(*command, "--config.seed=1")
+    assert "no run of drjax's" in refusal(*flags("gs://eyes"))
+    assert "a sweep takes neither" in refusal("--config=sweep", "--workdir=gs://eyes/table")
 
 
 def test_eight_devices_give_the_losses_of_one(finished_run, flags, spawn, tmp_path):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import signal
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,8 @@ import optax
 import pytest
 
 from drjax import errors, records, stopping
-from drjax.training import loop, selection
+from drjax.data import mirror
+from drjax.training import checkpoints, loop, selection
 
 
 def batches(start, stop):
@@ -99,3 +101,27 @@ def test_a_non_finite_step_stops_the_run_and_is_never_saved(tmp_path, bad_step, 
     with pytest.raises(errors.DrjaxError, match=f"stopped at step {bad_step}, which is not finite"):
         loop.train(dataclasses.replace(JOB, method=records.Method(init, failing)), tmp_path)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["4"]
+
+
+def test_training_goes_on_while_a_checkpoint_is_uploaded(bucket):
+    """The upload of step 4 waits for step 8, which would never come if training waited too."""
+    has_gone_on, waits = threading.Event(), []
+
+    def hold_up(path):
+        if "checkpoints/4/arrays/" in path:
+            waits.append(has_gone_on.wait(20))
+        return True
+
+    def announcing(start, stop):
+        for number, batch in enumerate(batches(start, stop), start + 1):
+            if number == 8:
+                has_gone_on.set()
+            yield batch
+
+    bucket.before_upload = hold_up
+    with mirror.of("gs://eyes/run") as folder:
+        loop.train(dataclasses.replace(JOB, batches=announcing), folder)
+        assert not (folder / "checkpoints").exists()
+        assert "10/commit_success.txt" in bucket.below("eyes/run/checkpoints/")
+        checkpoints.remove(folder)
+    assert waits and all(waits) and not bucket.below("eyes/run/checkpoints/")

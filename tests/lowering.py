@@ -1,0 +1,11 @@
+"""Reading a program that has been lowered for another platform."""
+
+import math
+import re
+
+
+def lookups(exported):
+    """For each gather and scatter, the size of its indices."""
+    found = r'"stablehlo\.(?:gather|scatter)"\(.*? : \(tensor<[^>]*>, tensor<([\dx]*)u?i\d+>'
+    shapes = re.findall(found, exported.mlir_module(), re.DOTALL)
+    return [math.prod(map(int, filter(None, shape.split("x")))) for shape in shapes]
