@@ -20,7 +20,10 @@ def traced(steps: Iterable[Item]) -> Iterator[Item]:
         for number, item in enumerate(steps, 1):
             if folder and number == _FIRST:
                 stack.callback(console.say, f"Profile: {folder}")
-                stack.enter_context(jax.profiler.trace(files.local(folder)))
+                options = jax.profiler.ProfileOptions()
+                options.python_tracer_level = 0  # It can crash beside a checkpoint's threads.
+                trace = jax.profiler.trace(files.local(folder), profiler_options=options)
+                stack.enter_context(trace)
             yield item
             if number == _LAST:
                 stack.close()

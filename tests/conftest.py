@@ -27,14 +27,12 @@ from drjax.data import phantom
 from drjax.tasks import runtime
 
 REPOSITORY = Path(__file__).parents[1]
-# Turns any use of the network into a failure.
+# Ends a process at any use of the network.
 NO_NETWORK = """
-import os, runpy, sys
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "0"
+import os, sys
 events = ("socket.connect", "socket.getaddrinfo")
 sys.addaudithook(lambda event, _: event in events and os._exit(99))
 """
-OFFLINE = NO_NETWORK + 'runpy.run_module("drjax.main", run_name="__main__")'
 
 
 def simulated(devices):
@@ -138,34 +136,22 @@ def refusal(capsys):
 
 
 @pytest.fixture(scope="session")
-def run_offline():
-    """Runs a command that must succeed without the network, and returns what it printed."""
-
-    def run(*arguments):
-        command = [sys.executable, "-c", OFFLINE, *arguments]
-        result = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    return run
+def offline_path(tmp_path_factory):
+    """On the PYTHONPATH, this folder takes the network from a process."""
+    folder = tmp_path_factory.mktemp("offline")
+    (folder / "sitecustomize.py").write_text(NO_NETWORK)
+    return folder
 
 
 @pytest.fixture(scope="session")
-def run_notebook(tmp_path_factory):
-    """Runs a notebook untouched and offline. Returns its runs' folder, and what it printed."""
+def run_offline(spawn, offline_path):
+    """Runs a command that must succeed without the network, and returns what it printed."""
 
-    def run(name):
-        import nbclient
-        import nbformat
-
-        notebook = nbformat.read(REPOSITORY / f"colab/{name}.ipynb", 4)
-        setup = f"{NO_NETWORK}\nsys.path.insert(0, {str(REPOSITORY)!r})"
-        notebook.cells.insert(0, nbformat.v4.new_code_cell(setup))
-        folder = tmp_path_factory.mktemp(name)
-        nbclient.NotebookClient(notebook, timeout=1500).execute(cwd=str(folder))
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        assert any("data:image/" in x.get("data", {}).get("text/html", "") for x in outputs)
-        return folder / "runs", "".join(x.text for x in outputs if x.get("name") == "stdout")
+    def run(*arguments, **environment):
+        process = spawn(arguments, PYTHONPATH=str(offline_path), **environment)
+        out, error = process.communicate()
+        assert process.returncode == 0, error
+        return out
 
     return run
 

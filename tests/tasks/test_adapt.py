@@ -213,12 +213,3 @@ def test_eight_devices_give_the_grades_of_one(finished_run, photos, spawn, tmp_p
     assert process.returncode == 0 and "8 x cpu" in out, error
     eight = pd.read_csv(tmp_path / "eight/predictions.csv")
     np.testing.assert_allclose(eight[ADAPTED + OWN], one[ADAPTED + OWN], atol=5e-3)
-
-
-@pytest.mark.slow
-def test_the_demo_runs_offline_and_its_generator_beats_a_flat_output(run_notebook):
-    runs, printed = run_notebook("gues")
-    assert "Demo:" in printed and "Demo:" in (runs / "gues/report.html").read_text()
-    entries = [json.loads(x.read_text()) for x in sorted(runs.glob("gues/journal/*.json"))]
-    last = pd.DataFrame([row for entry in entries for row in entry["history"]])[-4:].mean()
-    assert last["train/reconstruction"] < last["train/constant"]

@@ -1,7 +1,10 @@
-"""The demo's tiny model, which shows that the mechanism works."""
+"""The three notebooks as on Colab, and what their demos have learned."""
+
+import json
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 from scipy import stats
@@ -10,7 +13,7 @@ from drjax.data import crop, phantom
 from drjax.diffusion import img2img, loading, text
 from drjax.tasks import tuned_models
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.full
 
 
 def lesion_area(image):
@@ -21,8 +24,8 @@ def lesion_area(image):
     return np.mean((np.abs(green - surround) > 0.2 * surround)[central])
 
 
-def test_the_prompted_grade_steers_the_lesions(run_notebook):
-    runs, printed = run_notebook("draug")
+def test_the_prompted_grade_steers_the_lesions(run_as_on_colab):
+    runs, printed = run_as_on_colab("draug")
     assert "Demo:" in printed and "Demo:" in (runs / "draug/report.html").read_text()
     random, grades = np.random.default_rng(7), np.arange(50) % 5
 
@@ -48,3 +51,17 @@ def test_the_prompted_grade_steers_the_lesions(run_notebook):
         images = np.uint8(255 * generate(weights, parents, tokens, np.arange(50) // 5))
         print(f"Rank correlation with {kind}: {correlation(images):.2f}")
         assert correlation(images) >= 0.5
+
+
+def test_dgadr_learns(run_as_on_colab):
+    runs, printed = run_as_on_colab("dgadr")
+    print(printed)
+    assert json.loads((runs / "dgadr/metrics.json").read_text())["targets"]["rose"]["qwk"] >= 0.6
+
+
+def test_the_generator_of_gues_beats_a_flat_output(run_as_on_colab):
+    runs, printed = run_as_on_colab("gues")
+    assert "Demo:" in printed and "Demo:" in (runs / "gues/report.html").read_text()
+    entries = [json.loads(x.read_text()) for x in sorted(runs.glob("gues/journal/*.json"))]
+    last = pd.DataFrame([row for entry in entries for row in entry["history"]])[-4:].mean()
+    assert last["train/reconstruction"] < last["train/constant"]

@@ -14,9 +14,9 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
-def demo(run_notebook):
+def demo(run_here):
     """The folder of DG-ADR's demo, and what it printed."""
-    runs, printed = run_notebook("dgadr")
+    runs, printed = run_here("dgadr")
     return runs / "dgadr", printed
 
 
