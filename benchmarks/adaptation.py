@@ -8,13 +8,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from drjax import mesh
 from drjax.adapters import blend, gues
 from drjax.config import loading
-from drjax.data import crop, phantom
+from drjax.data import phantom
+from drjax.data.images import crop
 from drjax.graders import model, storage
 from drjax.models import classifier
-from drjax.tasks import adapting, runtime
+from drjax.runtime import mesh, startup
+from drjax.tasks.adapt import assembly as adapt_assembly
 
 ADAPTERS = "shot_im", "tent", "sar", "gues"  # As in table 3 of the GUES supplement
 GENERATORS = "drjax", "eager_torch"
@@ -25,11 +26,11 @@ def steps(name: str, batch_size: int, size: int) -> Iterator[Any]:
     images = _photographs(batch_size, size)
     if name == "eager_torch":
         return _torch_steps(images)
-    runtime.start()
+    startup.start()
     overrides = {"gues.image_size": size, "adapter": "gues" if name == "drjax" else name}
     config = loading.load("gues", {"data.root": "unused", **overrides}).config
     if name == "drjax":
-        return _generator_steps(gues.Settings(**config.gues), images)
+        return _generator_steps(gues.GuesSettings(**config.gues), images)
     return _adapter_steps(config, _photographs(batch_size, crop.side(size)), size)
 
 
@@ -45,7 +46,9 @@ def _adapter_steps(config: Any, crops: np.ndarray, size: int) -> Iterator[jax.Ar
     with tempfile.TemporaryDirectory() as folder:
         spec = model.Spec("resnet50", size, crops.shape[1])
         storage.save(model.Grader(spec, variables, {}), Path(folder, "model"))
-        adapter = adapting.build(config, adapting.load_grader(folder, config.grader, None))
+        adapter = adapt_assembly.build(
+            config, adapt_assembly.load_grader(folder, config.grader, None)
+        )
     state = adapter.init(key)
     while True:
         images, valid = jax.device_put((crops, np.ones(len(crops), bool)), mesh.split())
@@ -53,7 +56,7 @@ def _adapter_steps(config: Any, crops: np.ndarray, size: int) -> Iterator[jax.Ar
         yield jax.block_until_ready((state, result))[1].probabilities[0, 0]
 
 
-def _generator_steps(settings: gues.Settings, crops: np.ndarray) -> Iterator[jax.Array]:
+def _generator_steps(settings: gues.GuesSettings, crops: np.ndarray) -> Iterator[jax.Array]:
     key = jax.random.key(0)
     state = gues.start(settings, key)
     while True:

@@ -23,8 +23,9 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import drjax
 from benchmarks import run, timing
-from drjax import errors, mesh, platforms, records
+from drjax import errors, records
 from drjax.data import phantom
+from drjax.runtime import mesh, platforms, run_folder
 from drjax.tasks import workdir
 from drjax.training import checkpoints
 
@@ -139,7 +140,7 @@ def losses(folder: Path) -> np.ndarray:
 
 
 def probabilities(folder: Path) -> np.ndarray:
-    return pd.read_csv(folder / workdir.PREDICTIONS)[records.PROBABILITY_COLUMNS].to_numpy()
+    return pd.read_csv(folder / run_folder.PREDICTIONS)[records.PROBABILITY_COLUMNS].to_numpy()
 
 
 if __name__ == "__main__":

@@ -16,15 +16,17 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from benchmarks import timing
-from drjax import mesh, optim, platforms
 from drjax.config import loading
-from drjax.data import crop, loader
+from drjax.data import loader
+from drjax.data.images import crop
 from drjax.graders import model
 from drjax.methods import simclr
 from drjax.models import classifier, vit, weights
 from drjax.records import Method
-from drjax.tasks import grading, inputs
-from drjax.training import loop, step
+from drjax.runtime import mesh, platforms
+from drjax.tasks import inputs, networks
+from drjax.tasks.grade import assembly as grade_assembly
+from drjax.training import loop, optim, step
 
 _ENDLESS = 10**6  # Steps
 _DINOV2_S = vit.Architecture(384, 10, 6, 1536, 14, 37, 1, True, 1e-6)  # As the built-in grader's
@@ -41,7 +43,7 @@ def transformer(root: Path, batch_size: int, size: int) -> timing.Workload:
 def _dgadr(backbone: weights.Backbone, root: Path, batch_size: int, size: int) -> timing.Workload:
     config = _config("dgadr", root, batch_size, size)
     config.train.selection = "last"
-    job = grading.job(config, backbone, _examples(root, size), None)
+    job = grade_assembly.job(config, backbone, _examples(root, size), None)
     return _training(job, batch_size, config.network.precision)
 
 
@@ -49,7 +51,7 @@ def pretrain(root: Path, batch_size: int, size: int) -> timing.Workload:
     """Half as many photographs, as each has two views."""
     count = mesh.round_up(max(batch_size // 2, 2))
     config = _config("simclr", root, count, size)
-    setup = grading.network_setup(config, weights.load("random:resnet50"))
+    setup = networks.setup(config, weights.load("random:resnet50"))
     method, optimizer = simclr.create(setup, **config.method), optim.make(99, **config.optimizer)
     job = _job(method, optimizer, [_examples(root, size)], count)
     return _training(job, count, config.network.precision)
@@ -60,7 +62,7 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     from benchmarks import full_size
     from drjax.diffusion import loading as models
     from drjax.methods import dreambooth
-    from drjax.tasks import finetune
+    from drjax.tasks.draug import finetune
 
     config = loading.load("draug:lora", {"data.root": root}).config
     own, tiny, on_cpu = config.dreambooth, models.load("random:tiny"), timing.on_cpu()
@@ -74,7 +76,7 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     drawn = jax.tree.map(lambda x: 0.02 * random.standard_normal(x.shape, np.float32), shapes)
     tokenizer = tiny.tokenizer if on_cpu else dataclasses.replace(tiny.tokenizer, length=77)
     method = dreambooth.create(
-        models.Model(networks, tokenizer, drawn),
+        models.DiffusionModel(networks, tokenizer, drawn),
         prior_weight=own.prior_weight,
         lora_rank=own.lora_rank,
     )
@@ -152,7 +154,7 @@ def _config(name: str, root: Path, batch_size: int, size: int) -> ConfigDict:
 def _examples(root: Path, size: int) -> loader.Examples:
     data = loading.load("erm", {"data.root": root, "data.validation_fraction": 0}).config.data
     with contextlib.redirect_stdout(io.StringIO()):
-        return inputs.prepare(inputs.survey(root, data), crop.side(size), data).train
+        return inputs.prepare(inputs.survey(data), crop.side(size), data).train
 
 
 def _job(method: Method, optimizer: Any, parts: list[loader.Examples], count: int) -> loop.Job:

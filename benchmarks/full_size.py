@@ -23,12 +23,13 @@ import numpy as np
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
 
-from drjax import mesh, records  # noqa: E402
+from drjax import records  # noqa: E402
 from drjax.config import loading as configs  # noqa: E402
 from drjax.data import phantom  # noqa: E402
 from drjax.diffusion import components, loading, tiny  # noqa: E402
 from drjax.methods import dreambooth  # noqa: E402
-from drjax.tasks import finetune  # noqa: E402
+from drjax.runtime import mesh  # noqa: E402
+from drjax.tasks.draug import finetune  # noqa: E402
 from drjax.training import step  # noqa: E402
 
 NETWORKS = components.Networks(
@@ -72,7 +73,7 @@ def training_step(reference: str) -> tuple[records.Method, Any, tuple[Any, ...]]
     )
 
     def method(weights: records.Tree) -> records.Method:
-        model = loading.Model(networks, tokenizer, weights)
+        model = loading.DiffusionModel(networks, tokenizer, weights)
         return dreambooth.create(model, prior_weight=own.prior_weight, lora_rank=own.lora_rank)
 
     def start(key: jax.Array, weights: records.Tree) -> tuple[step.State, records.Tree]:

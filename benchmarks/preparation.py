@@ -15,7 +15,8 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from drjax import records
-from drjax.data import cache, folders, phantom
+from drjax.data import folders, phantom
+from drjax.data.images import cache
 
 _SIDE = 256
 _COUNT = 12  # Photographs per round

@@ -24,8 +24,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import timing
-from drjax import allocator, files
-from drjax.tasks import runtime
+from drjax.runtime import allocator, files, startup
 
 FORMAT_VERSION = 2
 BASELINES = ("released_style", "tuned_torch")
@@ -197,7 +196,7 @@ def measure(
     if style == "drjax":
         from benchmarks import drjax_step
 
-        runtime.start()
+        startup.start()
         return timing.measure(getattr(drjax_step, part)(root, batch_size, size), steps)
     from benchmarks import torch_step
 

@@ -21,7 +21,9 @@ from PIL import Image
 REPOSITORY = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(REPOSITORY))
 
-from drjax.data import cache, folders, manifest, photographs, tables  # noqa: E402
+from drjax.data import folders, manifest  # noqa: E402
+from drjax.data.images import cache, photographs  # noqa: E402
+from drjax.data.labels import tables  # noqa: E402
 
 _SIDE = 256
 

@@ -15,8 +15,10 @@ from torch.nn import functional
 from torchvision import transforms
 
 from benchmarks import timing
-from drjax.data import labels, manifest, photographs
-from drjax.models import classifier
+from drjax.data import manifest
+from drjax.data.images import photographs
+from drjax.data.labels import label_tables
+from drjax.models import imagenet
 
 MARGIN, NUM_NEIGHBORS, ALIGNMENT_WEIGHT, FOCAL_WEIGHT = 0.1, 5, 10.0, 6.4
 
@@ -26,11 +28,11 @@ class Photographs(torch.utils.data.Dataset):
         self.rows = [
             (folder / row.image, row.grade, domain)
             for domain, folder in enumerate(sorted(root.iterdir()))
-            for row in labels.require(folder / manifest.LABELS, {}).rows.itertuples()
+            for row in label_tables.require(folder / manifest.LABELS, {}).rows.itertuples()
         ]
         tensor = [
             transforms.ToTensor(),
-            transforms.Normalize(classifier.IMAGENET_MEAN, classifier.IMAGENET_STD),
+            transforms.Normalize(imagenet.MEAN, imagenet.STD),
         ]
         random = [
             transforms.RandomResizedCrop(size),

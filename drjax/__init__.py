@@ -6,16 +6,15 @@ docs/extending.md gives a method. Every other name is internal.
 drjax is research software, not a medical device.
 """
 
-import importlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from drjax import files
 from drjax.errors import DrjaxError
+from drjax.runtime import console, files
 
 if TYPE_CHECKING:
     from drjax import config, losses
-    from drjax.tasks import predict
+    from drjax.graders import predictor
 
 __all__ = ["DrjaxError", "config", "load", "losses", "run"]
 
@@ -34,28 +33,34 @@ def run(
         overrides: values by dotted key, such as `{"data.target": "idrid"}`. To adapt to a
             grader in this process, give the function itself as `"model"`.
     """
-    from drjax.config import loading
+    with console.quiet_decoders():
+        from drjax.commands import experiment
 
-    experiment = loading.load(str(config), overrides or {})
-    from drjax.tasks import experiments, runtime  # After the checks, as this takes seconds.
-
-    runtime.start()
-    return experiments.run(experiment, workdir)
+        return experiment.run(str(config), workdir, overrides or {})
 
 
-def load(path: files.PathLike | None = None, *, precision: str = "float32") -> "predict.Model":
+def load(
+    path: files.PathLike | None = None, *, precision: str = "float32"
+) -> "predictor.Predictor":
     """Opens a run's folder, its `model` folder, or with no path the built-in grader.
 
     Call `.predict(paths)` on the result. On an accelerator, the `precision` `auto`, `bfloat16` or
     `float16` grades faster, and changes a few grades.
     """
-    from drjax.tasks import predict, runtime
+    with console.quiet_decoders():
+        from drjax.graders import predictor
 
-    runtime.start()
-    return predict.Model(path, precision)
+        return predictor.Predictor(path, precision)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("config", "losses"):
-        return importlib.import_module(f"{__name__}.{name}")
+    """Imports `config` and `losses` on first use, as JAX takes seconds."""
+    if name == "config":
+        import drjax.config
+
+        return drjax.config
+    if name == "losses":
+        import drjax.losses
+
+        return drjax.losses
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -15,9 +15,9 @@ class Stopped(KeyboardInterrupt):
         self.is_agreed = is_agreed  # Whether all hosts stop at this point
 
 
-def unknown(kind: str, name: str, known: Iterable[str]) -> DrjaxError:
+def unknown(kind: str, name: str, names: Iterable[str]) -> DrjaxError:
     """The error for a mistyped name, with the nearest known one or else all of them."""
-    choices = sorted(known)
+    choices = sorted(names)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     remedy = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
     return DrjaxError(f"unknown {kind} {name!r}; {remedy}")

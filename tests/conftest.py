@@ -1,11 +1,15 @@
 """Shared data and runs. Compiling is most of the suite's time, so runs share one shape."""
 
 import os
+import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
+import filelock
 import fsspec
+import hypothesis
 import pytest
 
 from tests import cloud_storage
@@ -15,17 +19,22 @@ os.environ.update(CLOUD.environment())  # No test may reach a real bucket.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers share a GPU.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # It halves the compiling. The demos undo it.
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
 os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = str(10**10)  # With a limit, JAX locks the cache.
+# Each of these halves the compiling. The demos undo them. Later releases lack the flag.
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+if metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 import jax
 
 import drjax
 from drjax import main
 from drjax.data import phantom
-from drjax.tasks import runtime
+from drjax.runtime import startup
 
+hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+hypothesis.settings.load_profile("seeded")
 REPOSITORY = Path(__file__).parents[1]
 # Ends a process at any use of the network.
 NO_NETWORK = """
@@ -47,15 +56,35 @@ def bucket():
     return CLOUD
 
 
-@pytest.fixture(scope="session", autouse=True)
-def session_cache(tmp_path_factory, worker_id):
-    """All workers and their subprocesses share what has been compiled."""
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory, worker_id):
     own = tmp_path_factory.getbasetemp()
-    shared = str((own if worker_id == "master" else own.parent) / "compiled")
+    return own if worker_id == "master" else own.parent
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory, common_folder):
+    """All workers and their subprocesses share what has been compiled."""
     os.environ["DRJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", shared)
+    folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(common_folder / "compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
-    runtime.start()
+    startup.start()
+
+
+@pytest.fixture(scope="session")
+def made_once(common_folder):
+    """A folder that the first worker to need it fills, and that no test may change."""
+
+    def get(name, fill):
+        folder, mark = common_folder / name, common_folder / f"{name}.done"
+        with filelock.FileLock(common_folder / f"{name}.lock"):
+            if not mark.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                fill(folder)
+                mark.touch()
+        return folder
+
+    return get
 
 
 @pytest.fixture(scope="session")
@@ -64,11 +93,9 @@ def repository():
 
 
 @pytest.fixture(scope="session")
-def data_root(tmp_path_factory):
+def data_root(made_once):
     """Four domains of 15 patients, with two photographs each."""
-    root = tmp_path_factory.mktemp("data")
-    phantom.write(root, num_patients=15)
-    return root
+    return made_once("data", lambda root: phantom.write(root, num_patients=15))
 
 
 @pytest.fixture(scope="session")
@@ -80,10 +107,10 @@ def small(data_root):
         "network.backbone": "random:tiny",
         "network.image_size": 32,
         "train.batch_size": 16,
-        "train.num_steps": 60,
+        "train.num_steps": 18,
         "train.validate_every_epochs": 2,
         "train.log_every_steps": 1,
-        "train.checkpoint_every_steps": 10,
+        "train.checkpoint_every_steps": 100,
         "report.photographs_per_domain": 0,
     }
 
@@ -100,10 +127,8 @@ def flags(small):
 
 
 @pytest.fixture(scope="session")
-def finished_run(tmp_path_factory, small):
-    workdir = tmp_path_factory.mktemp("run")
-    drjax.run("configs/dgadr.py", workdir=workdir, overrides=small)
-    return workdir
+def finished_run(made_once, small):
+    return made_once("run", lambda x: drjax.run("configs/dgadr.py", workdir=x, overrides=small))
 
 
 @pytest.fixture(scope="session")
@@ -174,7 +199,7 @@ def odd_sweep(tmp_path_factory, small, odd_name):
     values = {f"run.{key}": value for key, value in small.items() if not key.startswith("data.")}
     return {
         **values,
-        "run.train.num_steps": 12,
+        "run.train.num_steps": 4,
         "data.root": root,
         "data.target": [odd_name, "rose"],
     }

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from drjax.models import classifier
+from drjax.models import imagenet
 from drjax.records import Adapted, Adapter, Tree
 
 SHARE = 0.2  # Of the perturbation
@@ -13,7 +13,7 @@ SHARE = 0.2  # Of the perturbation
 
 def to_overlay(perturbation: jax.Array) -> jax.Array:
     """The picture, in [0, 1], that normalizes to the perturbation."""
-    return jnp.array(classifier.IMAGENET_MEAN) + jnp.array(classifier.IMAGENET_STD) * perturbation
+    return jnp.array(imagenet.MEAN) + jnp.array(imagenet.STD) * perturbation
 
 
 @jax.jit

@@ -10,10 +10,9 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
-from drjax import saliency
-from drjax.adapters import blend
+from drjax.adapters import blend, saliency
 from drjax.augment import views
-from drjax.models import classifier, vae
+from drjax.models import imagenet, vae
 from drjax.records import Adapted, Adapter, Scalars, Tree
 
 _MAX_GRADIENT_NORM = 20_000
@@ -21,7 +20,7 @@ _DARK = -6.0  # A logit
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class GuesSettings:
     width: int
     num_latents: int
     image_size: int
@@ -32,17 +31,17 @@ class Settings:
     start_dark: bool
 
 
-def make(inner: Adapter, settings: Settings) -> Adapter:
+def make(inner: Adapter, settings: GuesSettings) -> Adapter:
     """Hands the perturbed photographs to `inner`, and learns nothing from what it returns."""
 
     def init(key: jax.Array) -> Tree:
-        own, other = jax.random.split(key)
-        return {"gues": start(settings, own), "inner": inner.init(other)}
+        own_key, inner_key = jax.random.split(key)
+        return {"gues": start(settings, own_key), "inner": inner.init(inner_key)}
 
     def step(state: Tree, images: Any, valid: Any, key: jax.Array) -> tuple[Tree, Adapted]:
-        own, other = jax.random.split(key)
-        learned, overlays, scalars = learn(settings, state["gues"], images, valid, own)
-        rest, result = inner.step(state["inner"], blend.mix(images, overlays), valid, other)
+        own_key, inner_key = jax.random.split(key)
+        learned, overlays, scalars = learn(settings, state["gues"], images, valid, own_key)
+        rest, result = inner.step(state["inner"], blend.mix(images, overlays), valid, inner_key)
         adapted = Adapted(result.probabilities, {**result.scalars, **scalars}, overlays)
         return {"gues": learned, "inner": rest}, adapted
 
@@ -50,7 +49,7 @@ def make(inner: Adapter, settings: Settings) -> Adapter:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def start(settings: Settings, key: jax.Array) -> Tree:
+def start(settings: GuesSettings, key: jax.Array) -> Tree:
     generator = vae.Generator(settings.width, settings.num_latents)
     params = vae.first_weights(generator, settings.image_size, key)
     if settings.start_dark:
@@ -65,7 +64,7 @@ def start(settings: Settings, key: jax.Array) -> Tree:
 
 @functools.partial(jax.jit, static_argnums=0)
 def learn(
-    settings: Settings,
+    settings: GuesSettings,
     state: Tree,
     images: jax.Array,
     valid: jax.Array,
@@ -74,9 +73,9 @@ def learn(
     """One update on a batch, and then that batch's overlays from the latent mean."""
     generator = vae.Generator(settings.width, settings.num_latents)
     view = views.plain(images, settings.image_size)
-    x = classifier.normalize(view)
+    x = imagenet.normalize(view)
     # The perturbation with which the blend would equal the saliency map
-    ideal = (classifier.normalize(saliency.maps(view)) - (1 - blend.SHARE) * x) / blend.SHARE
+    ideal = (imagenet.normalize(saliency.maps(view)) - (1 - blend.SHARE) * x) / blend.SHARE
     # Each image has a key of its own, so that padding changes nothing.
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(len(images)))
     noise = jax.vmap(lambda key: jax.random.normal(key, (settings.num_latents,)))(keys)
@@ -104,7 +103,7 @@ def learn(
     return {"params": params, "optimizer": optimizer}, overlays, scalars
 
 
-def _optimizer(settings: Settings) -> optax.GradientTransformation:
+def _optimizer(settings: GuesSettings) -> optax.GradientTransformation:
     clip = optax.clip_by_global_norm(_MAX_GRADIENT_NORM)
     if settings.optimizer == "sgd":
         return optax.chain(clip, optax.sgd(settings.learning_rate, momentum=0.9))

@@ -33,14 +33,14 @@ def make(inner: Adapter, *, source: Sequence[float], prior_count: float, memory:
     correct = jax.jit(lambda state, batch: jax.lax.scan(observe, state, batch))
 
     def init(key: jax.Array) -> Tree:
-        own = {"count": jnp.int32(0), "mean": trained, "estimate": trained}
-        return {"prevalence": own, "inner": inner.init(key)}
+        belief = {"count": jnp.int32(0), "mean": trained, "estimate": trained}
+        return {"prevalence": belief, "inner": inner.init(key)}
 
     def step(state: Tree, images: Any, valid: Any, key: jax.Array) -> tuple[Tree, Adapted]:
         rest, result = inner.step(state["inner"], images, valid, key)
-        own, corrected = correct(state["prevalence"], (result.probabilities, valid))
-        shares = {f"prevalence_{g}": share for g, share in enumerate(own["estimate"])}
+        belief, corrected = correct(state["prevalence"], (result.probabilities, valid))
+        shares = {f"prevalence_{g}": share for g, share in enumerate(belief["estimate"])}
         adapted = Adapted(corrected, {**result.scalars, **shares}, result.overlays)
-        return {"prevalence": own, "inner": rest}, adapted
+        return {"prevalence": belief, "inner": rest}, adapted
 
     return Adapter(init, step)

@@ -19,11 +19,9 @@ _UNSET = -1.0
 
 
 def make(grader: model.Grader, learning_rate: float) -> Adapter:
-    return white_box.make(grader, _rule, _adapts, learning_rate, running=jnp.float32(_UNSET))
-
-
-def _adapts(path: tuple[str, ...]) -> bool:
-    return white_box.is_normalization(path) and stages.of(path[1]) < stages.LAST
+    paths = white_box.normalization_weights(grader)
+    adapted = [path for path in paths if stages.of(path.split("/")[1]) < stages.LAST]
+    return white_box.make(grader, _rule, adapted, learning_rate, running=jnp.float32(_UNSET))
 
 
 def _rule(problem: white_box.Problem, state: Tree) -> tuple[Tree, jax.Array]:

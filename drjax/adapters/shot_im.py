@@ -8,11 +8,7 @@ from drjax.records import Adapter
 
 
 def make(grader: model.Grader, learning_rate: float) -> Adapter:
-    return white_box.make(grader, _rule, _adapts, learning_rate)
-
-
-def _adapts(path: tuple[str, ...]) -> bool:
-    return path[0] == "backbone"
+    return white_box.make(grader, _rule, white_box.backbone_weights(grader), learning_rate)
 
 
 @white_box.minimizing

@@ -13,11 +13,7 @@ def make(grader: model.Grader, learning_rate: float) -> Adapter:
         "batch_stats" in grader.variables,
         "the adapter statistics changes only BatchNorm, and a transformer has none; use none",
     )
-    return white_box.make(grader, _rule, _adapts, learning_rate)
-
-
-def _adapts(path: tuple[str, ...]) -> bool:
-    return False
+    return white_box.make(grader, _rule, [], learning_rate)
 
 
 def _rule(problem: white_box.Problem, state: Tree) -> tuple[Tree, jax.Array]:

@@ -8,7 +8,7 @@ from drjax.records import Adapter
 
 
 def make(grader: model.Grader, learning_rate: float) -> Adapter:
-    return white_box.make(grader, _rule, white_box.is_normalization, learning_rate)
+    return white_box.make(grader, _rule, white_box.normalization_weights(grader), learning_rate)
 
 
 @white_box.minimizing

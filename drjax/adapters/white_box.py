@@ -4,7 +4,7 @@ Each grades a batch before it learns from it.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +13,7 @@ import optax
 from flax import traverse_util
 
 from drjax.graders import model
+from drjax.models import families
 from drjax.records import Adapted, Adapter, Tree
 
 _REFERENCE_BATCH = 64  # The rate is stated for this batch, and is in proportion for others.
@@ -28,18 +29,35 @@ class Problem(NamedTuple):
 
 
 # From a batch and a state (`params`, `optimizer` and any extras), the next state and the logits.
-Rule = Callable[[Problem, Tree], tuple[Tree, jax.Array]]
+Update = Callable[[Problem, Tree], tuple[Tree, jax.Array]]
 
 
-def is_normalization(path: tuple[str, ...]) -> bool:
-    return path[0] == "backbone" and path[-2].startswith(("bn", "downsample_1", "norm"))
+def weights(variables: Tree) -> dict[str, jax.Array]:
+    """A grader's weights by path, such as `backbone/bn1/scale`."""
+    return traverse_util.flatten_dict(variables["params"], sep="/")
+
+
+def replace(variables: Tree, changed: Tree) -> Tree:
+    """The variables, with some weights replaced by path."""
+    params = traverse_util.unflatten_dict(weights(variables) | changed, sep="/")
+    return {**variables, "params": params}
+
+
+def normalization_weights(grader: model.Grader) -> list[str]:
+    """The paths of the scales and biases of the backbone's normalization layers."""
+    layers = families.of(grader.spec.architecture).normalization_layers
+    return [path for path in backbone_weights(grader) if path.split("/")[-2].startswith(layers)]
+
+
+def backbone_weights(grader: model.Grader) -> list[str]:
+    return [path for path in weights(grader.variables) if path.startswith("backbone/")]
 
 
 def entropies(logits: jax.Array) -> jax.Array:
     return -jnp.sum(jax.nn.softmax(logits) * jax.nn.log_softmax(logits), -1)
 
 
-def minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Rule:
+def minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Update:
     """The rule of one gradient step on `objective(logits, valid)`."""
 
     def rule(problem: Problem, state: Tree) -> tuple[Tree, jax.Array]:
@@ -55,18 +73,18 @@ def minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Rule:
 
 def make(
     grader: model.Grader,
-    rule: Rule,
-    adapts: Callable[[tuple[str, ...]], bool],
+    rule: Update,
+    adapted: Sequence[str],
     learning_rate: float,
     **extras: Any,
 ) -> Adapter:
-    """`adapts` picks the weights by their path. `extras` are further entries of the state."""
+    """`adapted` has the paths of the weights that change. `extras` are added to the state."""
 
     def init(key: jax.Array) -> Tree:
-        return _first_state(grader.variables, adapts, extras)
+        return _first_state(grader.variables, adapted, extras)
 
     def step(state: Tree, images: Any, valid: Any, key: jax.Array) -> tuple[Tree, Adapted]:
-        static = grader.spec, rule, adapts
+        static = grader.spec, rule, tuple(adapted)
         return advance(*static, grader.variables, learning_rate, extras, state, images, valid)
 
     return Adapter(init, step)
@@ -75,8 +93,8 @@ def make(
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def advance(
     spec: model.Spec,
-    rule: Rule,
-    adapts: Callable[[tuple[str, ...]], bool],
+    rule: Update,
+    adapted: tuple[str, ...],
     variables: Tree,
     learning_rate: float,
     extras: Tree,
@@ -84,11 +102,8 @@ def advance(
     images: jax.Array,
     valid: jax.Array,
 ) -> tuple[Tree, Adapted]:
-    weights = traverse_util.flatten_dict(variables["params"], sep="/")
-
     def logits(params: Tree) -> jax.Array:
-        merged = {**variables, "params": traverse_util.unflatten_dict(weights | params, sep="/")}
-        return model.logits(merged, images, spec, valid)
+        return model.logits(replace(variables, params), images, spec, valid)
 
     def descend(state: Tree, grads: Tree) -> Tree:
         grads = optax.tree.scale(valid.sum() / _REFERENCE_BATCH, grads)
@@ -96,16 +111,16 @@ def advance(
         params = optax.apply_updates(state["params"], updates)
         return {**state, "params": params, "optimizer": optimizer}
 
-    first = _first_state(variables, adapts, extras)
-    state, found = rule(Problem(logits, valid, descend, first), state)
-    return state, Adapted(jax.nn.softmax(found), {"entropy": entropies(found).mean(where=valid)})
+    first = _first_state(variables, adapted, extras)
+    state, graded = rule(Problem(logits, valid, descend, first), state)
+    return state, Adapted(jax.nn.softmax(graded), {"entropy": entropies(graded).mean(where=valid)})
 
 
 def _sgd(learning_rate: float) -> optax.GradientTransformation:
     return optax.sgd(learning_rate, momentum=0.9)
 
 
-def _first_state(variables: Tree, adapts: Callable[[tuple[str, ...]], bool], extras: Tree) -> Tree:
-    weights = traverse_util.flatten_dict(variables["params"])
-    params = {"/".join(path): weight for path, weight in weights.items() if adapts(path)}
+def _first_state(variables: Tree, adapted: Sequence[str], extras: Tree) -> Tree:
+    every_weight = weights(variables)
+    params = {path: every_weight[path] for path in adapted}
     return {"params": params, "optimizer": _sgd(1).init(params), **extras}

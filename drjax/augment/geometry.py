@@ -7,8 +7,8 @@ at (0.5, 0.5). A box is (left, top, width, height).
 import jax
 import jax.numpy as jnp
 
-from drjax import platforms
 from drjax.augment import sampling
+from drjax.runtime import platforms
 
 MAX_STRETCH = 2  # A shear by 45 degrees reaches it.
 _ATTEMPTS = 10

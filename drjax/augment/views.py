@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from drjax.augment import color, geometry, trivial
-from drjax.models import classifier
+from drjax.models import imagenet
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +65,6 @@ def _view(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Ar
     if policy.erase:
         box, fits = geometry.random_box(erase_key, size, (0.02, 0.33), (0.3, 3.3))
         # The mean colour is zero after normalization, which is what torchvision paints.
-        mean = jnp.array(classifier.IMAGENET_MEAN)
+        mean = jnp.array(imagenet.MEAN)
         image = geometry.erase(image, box * (fits & (erase_u < policy.erase)), mean)
     return image

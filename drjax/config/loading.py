@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
-from drjax import errors, files
-from drjax.config import checks, recipe, settings, sweep
+from drjax import errors
+from drjax.config import keys, paths, settings
+from drjax.config.recipes import adapt, sweep
+from drjax.runtime import files
 
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 
@@ -25,39 +27,46 @@ class Experiment(NamedTuple):
 
 def load(reference: str, overrides: Mapping[str, Any]) -> Experiment:
     """Loads `path[:preset]`, applies the demo overlay if there is no data, then `overrides`."""
-    file, preset = re.findall(r"(?s)\A(.*?)(?::(\w+))?\Z", reference)[0]
+    file, preset = split_preset(reference)
     path = _find(file)
     config = _execute(path, preset)
     _check_keys(config, path)
-    current = recipe.flatten(config.to_dict())
-    errors.require("task" not in overrides, "task follows from the config file; name another file")
     grader = overrides["model"] if callable(overrides.get("model")) else None
     if grader:
         overrides = {**overrides, "model": getattr(grader, "__name__", type(grader).__name__)}
+    values = _read_overrides(overrides, keys.flatten(config.to_dict()))
+    with config.ignore_type():  # A sweep passes its runs' values on as it was given them.
+        settings.assign(config, values)
+        if settings.is_demo(config):
+            settings.assign(config, settings.RECIPES[config.task].demo | values)
+    config.update_from_flattened_dict(paths.absolute(_own_values(config)))
+    if grader:
+        config.model = overrides["model"]  # A function's name is no path.
+    settings.check(_own_values(config))
+    name = f"{path.stem}-{preset}" if preset else path.stem
+    return Experiment(name, config.lock(), grader)
+
+
+def split_preset(reference: str) -> tuple[str, str]:
+    """The file and the preset of `path:preset`. The preset may be absent."""
+    file, colon, preset = reference.rpartition(":")
+    if colon and re.fullmatch(r"\w+", preset):
+        return file, preset
+    return reference, ""
+
+
+def _read_overrides(overrides: Mapping[str, Any], current: keys.Overlay) -> keys.Overlay:
+    errors.require("task" not in overrides, "task follows from the config file; name another file")
     for key, other in itertools.product(overrides, (*current, *overrides)):
         errors.require(not other.startswith(f"{key}."), f"{key} is a group; name a key, as {other}")
     values = {key: _convert(key, value, current) for key, value in overrides.items()}
     errors.require(
         values.get("data.root") != "", "data.root is empty; name a folder, or omit it for the demo"
     )
-    for key in [key for key in values if key.endswith("train.num_epochs")]:
-        values.setdefault(key.replace("epochs", "steps"), 0)  # Or a preset's steps would win.
-    demo = settings.RECIPES[config.task].demo
-    with config.ignore_type():  # A sweep passes its runs' values on as it was given them.
-        settings.assign(config, values)
-        if settings.is_demo(config):
-            settings.assign(config, demo | values)
-    config.update_from_flattened_dict(_absolute(_own(config)))
-    if config.get("model") and not grader:
-        config.model = _absolute_function(config.model)
-    if ".py:" in config.get("method", {}).get("name", ""):
-        config.method.name = _absolute_function(config.method.name)
-    checks.check(_own(config))
-    return Experiment("-".join(filter(None, [path.stem, preset])), config.lock(), grader)
-
-
-def between_commas(listed: str) -> list[str]:
-    return [part.strip() for part in listed.split(",") if part.strip()]
+    for key in list(values):
+        if key.endswith("train.num_epochs"):
+            values.setdefault(key.replace("epochs", "steps"), 0)  # Or a preset's steps would win.
+    return values
 
 
 def _is_passed_on(key: str, values: Mapping[str, Any]) -> bool:
@@ -65,35 +74,9 @@ def _is_passed_on(key: str, values: Mapping[str, Any]) -> bool:
     return values["task"] == "sweep" and key.startswith(sweep.OPEN_GROUPS)
 
 
-def _own(config: ConfigDict) -> recipe.Overlay:
-    values = recipe.flatten(config.to_dict())
+def _own_values(config: ConfigDict) -> keys.Overlay:
+    values = keys.flatten(config.to_dict())
     return {key: value for key, value in values.items() if not _is_passed_on(key, values)}
-
-
-def _absolute(values: recipe.Overlay) -> recipe.Overlay:
-    """The folders among the settings, spelled alike from any working directory."""
-
-    def resolve(name: str) -> str:
-        return name if files.is_bucket(name) else str(files.local(name).resolve())
-
-    resolved = {}
-    for key, value in values.items():
-        if key.endswith(("unlabelled", "quality_labels")):
-            resolved[key] = ",".join(map(resolve, between_commas(value)))
-        elif key.endswith(("data.root", "data.synthetic", "diffusion.reuse")) and value:
-            resolved[key] = (
-                resolve(value) if key == "data.root" else str(files.local(value).resolve())
-            )
-        elif key.endswith("diffusion.model") and value and files.local(value).is_dir():
-            resolved[key] = resolve(value)
-    return resolved
-
-
-def _absolute_function(name: str) -> str:
-    """A path, or the file in `file.py:function`. A module's name stays as it is."""
-    place, function = re.findall(r"(?s)\A(.*?)((?<=\.py):\w+)?\Z", name)[0]
-    path = files.local(place)
-    return f"{path.resolve()}{function}" if path.exists() else name
 
 
 def _find(name: str) -> Path:
@@ -114,7 +97,8 @@ def _execute(path: Path, preset: str) -> ConfigDict:
     errors.require(path.suffix == ".py", f"{path} is not a Python file; see configs/dgadr.py")
     try:
         get_config = runpy.run_path(str(path)).get("get_config")
-        config = get_config and (get_config(preset) if preset else get_config())
+        arguments = [preset] if preset else []
+        config = get_config(*arguments) if get_config else None
     except (AttributeError, ImportError, KeyError, NameError, SyntaxError, TypeError) as error:
         frames = traceback.extract_tb(error.__traceback__)
         where = "".join(f", line {f.lineno}" for f in frames if f.filename == str(path))
@@ -126,32 +110,39 @@ def _execute(path: Path, preset: str) -> ConfigDict:
 
 def _check_keys(config: ConfigDict, path: Path) -> None:
     """A mistyped key in a config file would otherwise be added, and never read."""
-    found = recipe.flatten(config.to_dict())
-    known = recipe.flatten(settings.defaults(task=found.get("task", "grade")).to_dict())
-    for key in found:
-        # A grading method checks its own options.
-        is_option = key.startswith("method.") and "method.name" in known
-        if key not in known and not is_option and not _is_passed_on(key, known):
-            raise unknown_key(key, known)
+    given = keys.flatten(config.to_dict())
+    declared = keys.flatten(settings.defaults(task=given.get("task", "grade")).to_dict())
+    for key in given:
+        # A grading method and a user's adapter check their own options.
+        is_option = key.startswith("method.") and "method.name" in declared
+        is_option |= key.startswith(f"{adapt.OPTIONS}.") and "adapter" in declared
+        if key not in declared and not is_option and not _is_passed_on(key, declared):
+            raise unknown_key(key, declared)
     errors.require(
-        set(known) <= set(found), f"{path} lacks settings; start from drjax.config.defaults()"
+        set(declared) <= set(given), f"{path} lacks settings; start from drjax.config.defaults()"
     )
 
 
-def unknown_key(key: str, known: Mapping[str, Any]) -> errors.DrjaxError:
+def unknown_key(key: str, declared: Mapping[str, Any]) -> errors.DrjaxError:
     """Also finds the right name in the wrong group, such as `batch_size`."""
-    groups = {name.rpartition(".")[2]: name for name in reversed(list(known))}
-    if known.get("task") == "sweep" and key in settings.RECIPES["pipeline"].defaults:
+    if declared.get("task") == "sweep" and key in settings.RECIPES["pipeline"].keys:
         remedy = "use seeds" if key == "seed" else f"for its runs, use run.{key}"
         return errors.DrjaxError(f"a sweep has no key {key!r}; {remedy}")
-    in_stage = [name for name in known if name.endswith(f".{key}")][:1]
-    nearest = (
-        in_stage
-        or difflib.get_close_matches(key, known, 1, cutoff=0.85)
-        or [groups[name] for name in difflib.get_close_matches(key.rpartition(".")[2], groups, 1)]
-    )
-    remedy = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
+    nearest = _nearest(key, list(declared))
+    remedy = f"did you mean {nearest!r}?" if nearest else f"choose from {', '.join(declared)}"
     return errors.DrjaxError(f"unknown config key {key!r}; {remedy}")
+
+
+def _nearest(key: str, names: list[str]) -> str | None:
+    """The key in a group, or else one spelled nearly alike, or else one that ends nearly alike."""
+    for name in names:
+        if name.endswith(f".{key}"):
+            return name
+    if close := difflib.get_close_matches(key, names, 1, cutoff=0.85):
+        return close[0]
+    endings = [name.rpartition(".")[2] for name in names]
+    close = difflib.get_close_matches(key.rpartition(".")[2], endings, 1)
+    return names[endings.index(close[0])] if close else None
 
 
 def _convert(key: str, value: Any, current: dict[str, Any]) -> Any:

@@ -1,30 +1,35 @@
 """The settings of each task, and those of the pipeline, which joins three of them."""
 
+import math
+
 from ml_collections import ConfigDict
 
 from drjax import errors
-from drjax.config import adapt, draug, grade, recipe, simclr, sweep
+from drjax.config import keys
+from drjax.config.recipes import adapt, draug, grade, methods, simclr, sweep
 
 STAGES = {"simclr": simclr.RECIPE, "draug": draug.RECIPE}
 
 
-def _join(values: recipe.Overlay, **stages: recipe.Overlay) -> recipe.Overlay:
+def _join(values: keys.Overlay, **stages: keys.Overlay) -> keys.Overlay:
     """Each stage's settings go under its name, but for those that it shares with grading."""
     joined = dict(values)
-    for name, own in stages.items():
-        shared = recipe.pick(own, "seed", "data", "network")
-        joined |= {f"{name}.{key}": value for key, value in own.items() if key not in shared}
+    for name, stage_values in stages.items():
+        shared = keys.pick(stage_values, "seed", "data", "network")
+        joined |= {
+            f"{name}.{key}": value for key, value in stage_values.items() if key not in shared
+        }
     return joined
 
 
-_ON = {"enabled": True}
+_ON = {"enabled": keys.Key(True, "Whether this stage runs")}
 RECIPES = {
     "grade": grade.RECIPE,
     "adapt": adapt.RECIPE,
     "sweep": sweep.RECIPE,
     **STAGES,
-    "pipeline": recipe.Recipe(
-        defaults=_join(grade.RECIPE.defaults, **{n: _ON | x.defaults for n, x in STAGES.items()}),
+    "pipeline": keys.Recipe(
+        keys=_join(grade.RECIPE.keys, **{n: _ON | x.keys for n, x in STAGES.items()}),
         presets={
             "paper": _join(
                 grade.RECIPE.presets["paper"], **{n: x.presets["paper"] for n, x in STAGES.items()}
@@ -51,10 +56,27 @@ def defaults(preset: str = "", *, task: str = "grade") -> ConfigDict:
     config = ConfigDict({"task": task})
     if task == "sweep":
         config.update({group.rstrip("."): ConfigDict() for group in sweep.OPEN_GROUPS})
+    if task == "adapt":
+        config[adapt.OPTIONS] = ConfigDict()
     return assign(config, chosen.defaults | chosen.presets.get(preset, {}))
 
 
-def assign(config: ConfigDict, values: recipe.Overlay) -> ConfigDict:
+def check(values: keys.Overlay) -> None:
+    """Refuses the first of a config's values that is out of its range."""
+    declared = RECIPES[values["task"]].keys
+    declared = declared | keys.flatten(
+        methods.OPTIONS.get(values.get("method.name", ""), {}), "method."
+    )
+    for name, value in values.items():
+        if name not in declared:  # An option of the user's own method or adapter
+            continue
+        is_finite = not isinstance(value, float) or math.isfinite(value)
+        errors.require(is_finite, f"{name} is {value}; use a finite number")
+        if rule := declared[name].check:
+            rule.require(value, name)
+
+
+def assign(config: ConfigDict, values: keys.Overlay) -> ConfigDict:
     """Sets values by dotted key, and adds the groups that are missing."""
     for key, value in values.items():
         *groups, name = key.split(".")
@@ -69,17 +91,19 @@ def assign(config: ConfigDict, values: recipe.Overlay) -> ConfigDict:
 
 def stage(pipeline: ConfigDict, name: str) -> ConfigDict:
     """The config with which a pipeline's stage would run by itself."""
-    values, config = recipe.flatten(pipeline.to_dict()), defaults(task=name)
+    values, config = keys.flatten(pipeline.to_dict()), defaults(task=name)
     config.update_from_flattened_dict(
         {key: values.get(f"{name}.{key}", values.get(key)) for key in STAGES[name].defaults}
     )
     return config.lock()
 
 
-def grading_stage(pipeline: ConfigDict, changes: recipe.Overlay) -> ConfigDict:
+def grading_stage(pipeline: ConfigDict, changes: keys.Overlay) -> ConfigDict:
     """The grading config that does the rest of a pipeline, once `changes` name its stages."""
-    own = {key: value for key, value in pipeline.to_dict().items() if key not in ("task", *STAGES)}
-    return assign(defaults(), recipe.flatten(own) | changes).lock()
+    grading = {
+        key: value for key, value in pipeline.to_dict().items() if key not in ("task", *STAGES)
+    }
+    return assign(defaults(), keys.flatten(grading) | changes).lock()
 
 
 def is_demo(config: ConfigDict) -> bool:

@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 
 from drjax import records
-from drjax.data import duplicates, names, splits
+from drjax.data import splits
+from drjax.data.images import duplicates
+from drjax.data.labels import names
 
 IN_TARGET = "copy of a target photograph"
 CONFLICT = "copies with different grades"

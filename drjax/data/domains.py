@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data import columns, dicom, folders, grades, labels, manifest, names, photographs, tables
+from drjax.data import folders, manifest, patients
+from drjax.data.images import photographs
+from drjax.data.labels import columns, grades, label_tables, names, tables
 from drjax.data.readers import grade_folders, label_files, tfds
 
 _LIST_NAME = re.compile(r"(.+)_(train|crossval)\.txt", re.IGNORECASE)
@@ -17,14 +19,14 @@ _ARCHIVE = re.compile(r"\.(zip|tar|gz|tgz|7z|rar)(\.\d+)?$", re.IGNORECASE)
 
 def find(root: Path) -> dict[str, manifest.Domain]:
     """One domain per folder, but GDRBench, as the root or within it, gives each of its own."""
-    found = _gdrbench(root) or [
+    candidates = _gdrbench(root) or [
         domain
         for folder in folders.children(root)
         if folder.is_dir() and not folder.name.startswith("__")
         for domain in _gdrbench(folder) or [manifest.Domain(folder.name, folder)]
     ]
     domains: dict[str, manifest.Domain] = {}
-    for domain in sorted(found, key=lambda domain: domain.name):
+    for domain in sorted(candidates, key=lambda domain: domain.name):
         other = domains.setdefault(domain.name, domain)
         errors.require(
             other is domain, f"{other.folder} and {domain.folder} share a name; move one away"
@@ -40,7 +42,7 @@ def strays(root: Path, domains: Iterable[manifest.Domain]) -> list[str]:
     return sorted(path.relative_to(root).as_posix() for path in beside)
 
 
-def is_one_domain(folder: Path, named: columns.Named) -> bool:
+def is_one_domain(folder: Path, user_headings: columns.Headings) -> bool:
     """Whether a folder is a data set, rather than a folder of them."""
     entries = folders.children(folder)
     inside = [path.name for path in entries if path.is_dir()]
@@ -53,12 +55,16 @@ def is_one_domain(folder: Path, named: columns.Named) -> bool:
         return False
     parts = r"images?|photos?|\d+\.\d+\.\d+|\d+ - .*|.*10 classes|[0-5]"
     if all(
-        re.fullmatch(parts, name.lower()) or grades.named(name) is not None or _is_split(name)
+        re.fullmatch(parts, name.lower()) or grades.from_words(name) is not None or _is_split(name)
         for name in inside
     ):
         return True
     tabular = (path for path in loose if path.suffix.lower() in tables.SUFFIXES[:3])
-    return any((t := labels.read(path, named)) and not labels.is_prediction(t) for path in tabular)
+    for path in tabular:
+        table = label_tables.read(path, user_headings)
+        if table and not label_tables.is_prediction(table):
+            return True
+    return False
 
 
 def choose(
@@ -68,8 +74,8 @@ def choose(
     held_out = spell(domains, targets)
     trained_on = spell(domains, sources) or set(domains) - held_out
     errors.require(trained_on, "every domain is a target; leave at least one to train on")
-    for name in sorted(trained_on & held_out):
-        raise errors.DrjaxError(f"{name} is both a source and a target; take it out of {key}")
+    if both := trained_on & held_out:
+        raise errors.DrjaxError(f"{min(both)} is both a source and a target; take it out of {key}")
     return [domains[n] for n in sorted(trained_on)], [domains[n] for n in sorted(held_out)]
 
 
@@ -85,13 +91,13 @@ def spell(domains: dict[str, manifest.Domain], listed: str) -> set[str]:
     return {one(name.strip().rstrip("/")) for name in listed.split(",") if name.strip()}
 
 
-def read(domain: manifest.Domain, named: columns.Named) -> manifest.Listing:
+def read(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.Listing:
     """Lists a domain's photographs with their grades, and decodes none."""
     folder, contents = domain.folder, folders.scan(domain.folder)
     if tfds.find(contents) and not contents.photographs:
-        listing = tfds.read(folder, contents, named)
-    elif found := label_files.find(domain, contents, named):
-        listing = label_files.read(folder, contents, found)
+        listing = tfds.read(folder, contents, user_headings)
+    elif label_sets := label_files.find(domain, contents, user_headings):
+        listing = label_files.read(folder, contents, label_sets)
     else:
         _require_photographs(folder, contents)
         listing = grade_folders.read(folder, contents)
@@ -103,7 +109,7 @@ def read(domain: manifest.Domain, named: columns.Named) -> manifest.Listing:
     unread = [name for name, why in listing.others.items() if why == label_files.NO_LABELS]
     notes = [*listing.notes, *grades.doubts(rows["grade"])]
     if unread and (rows["status"] == manifest.UNLISTED).any():
-        notes.append(labels.no_header(Path(unread[0])))
+        notes.append(label_tables.no_header(Path(unread[0])))
     return listing._replace(rows=rows, notes=notes)
 
 
@@ -120,19 +126,16 @@ def read_unlabelled(domain: manifest.Domain) -> manifest.Listing:
 
 
 def describe(rows: pd.DataFrame) -> pd.DataFrame:
-    """Takes patient and eye from the labels, or else from DICOM tags, or else from the name."""
+    """Completes `patient`, `eye` and `published`.
 
-    def one(image: str, source: photographs.Source, patient: str, eye: str) -> tuple[str, str]:
-        claims = [("" if patient.lower() in grades.MISSING else patient, eye)]
-        if isinstance(source, Path) and not (claims[0][0] and eye) and folders.is_dicom(source):
-            claims.append(dicom.patient_and_eye(source))
-        claims.append(names.patient_and_eye(image))
-        patients, eyes = zip(*claims, strict=True)
-        return next(filter(None, patients), ""), next(filter(None, map(names.eye, eyes)), "")
-
-    described = map(one, rows["image"], rows["source"], rows["patient"], rows["eye"])
-    rows = rows.copy()
-    rows[["patient", "eye"]] = pd.DataFrame(list(described), dtype=object)
+    A patient counts in all the domain's folders, as those of grades and splits part the two eyes.
+    """
+    listed = map(patients.Identity, rows["patient"], rows["eye"])
+    identities = list(map(patients.identify, rows["image"], rows["source"], listed))
+    rows = rows.assign(
+        patient=pd.Series([x.patient for x in identities], rows.index, object),
+        eye=pd.Series([x.eye for x in identities], rows.index, object),
+    )
     by_folder = [names.split(posixpath.dirname(image)) for image in rows["image"]]
     return rows.assign(published=rows["published"].where(rows["published"] != "", by_folder))
 
@@ -149,7 +152,7 @@ def _refuse_unread_tables(folder: Path, contents: folders.Contents) -> None:
     """A folder with a spreadsheet that was not understood must not pass for unlabelled."""
     for name, reason in contents.others.items():
         if reason == label_files.NO_LABELS or name.lower().endswith(tables.OTHER_SPREADSHEETS):
-            labels.require(folder / name, {})
+            label_tables.require(folder / name, {})
 
 
 def _is_split(name: str) -> bool:

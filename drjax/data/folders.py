@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from drjax.data import dicom, photographs
+from drjax.data.images import dicom, photographs
 
 SYSTEM_FILE = "hidden or system file"
 _SYSTEM = re.compile(

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data import cache, duplicates, grades, manifest
+from drjax.data import manifest
+from drjax.data.images import cache, duplicates
+from drjax.data.labels import grades
 
 
 class Inventory(NamedTuple):

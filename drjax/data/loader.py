@@ -10,7 +10,8 @@ import grain
 import jax
 import numpy as np
 
-from drjax import errors, mesh, records
+from drjax import errors, records
+from drjax.runtime import mesh
 
 _DEVICE_SHARE = 0.25
 
@@ -44,7 +45,9 @@ def batches(
     padded, length = mesh.round_up(count), stop - start
     sizes = [len(part.rows) for part in parts]
     offsets = np.cumsum([0, *sizes[:-1]])
-    rows, grades, domains = (np.concatenate(x) for x in list(zip(*parts, strict=True))[1:])
+    rows = np.concatenate([part.rows for part in parts])
+    grades = np.concatenate([part.grades for part in parts])
+    domains = np.concatenate([part.domains for part in parts])
     owners = np.repeat(np.arange(len(parts)), sizes)
 
     def order(number: int, size: int) -> grain.MapDataset:
@@ -67,7 +70,7 @@ def batches(
         at = np.array([offsets[n] + orders[n][step * batch_size + x] for n, x in drawn], np.int32)
         image = at if stays else images(at)
         labels = grades[at].astype(np.int32), domains[at].astype(np.int32)
-        return records.Batch(image, places < count, *labels, maps and maps(image))
+        return records.Batch(image, places < count, *labels, maps(image) if maps else None)
 
     dataset = grain.MapDataset.range(start, stop).map(
         lambda step: mesh.read_split(padded, functools.partial(read, step))

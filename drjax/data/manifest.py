@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from drjax.data import grades
+from drjax.data.labels import grades
 
 LABELS = "labels.csv"
 UNLISTED = "not in the labels"

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from drjax.data import tables
+from drjax.data.labels import tables
 
 KEY = "data.keep_published_overlap"
 _PAIR = "rldr", "eyepacs"  # How the two domains' names start

@@ -13,8 +13,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from drjax import files, records
-from drjax.data import manifest, tables
+from drjax import records
+from drjax.data import manifest
+from drjax.data.labels import tables
+from drjax.runtime import files
 
 FORMAT_VERSION = 1  # Raise it whenever the drawings change.
 _SIDE = 192

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from drjax import errors
-from drjax.data import tables
+from drjax.data.labels import tables
 
 # A domain's folder starts with one of these names, in any letter case and without punctuation.
 GDRBENCH = "DeepDR", "IDRiD", "RLDR", "FGADR", "APTOS", "Messidor"
@@ -51,13 +51,14 @@ def cases(protocol: str, present: Sequence[str]) -> list[Case]:
 
 
 def _folder(name: str, present: Sequence[str], protocol: str) -> str:
-    found = [x for x in present if tables.heading(x).startswith(name.lower())]
+    matching = [x for x in present if tables.heading(x).startswith(name.lower())]
     errors.require(
-        found,
+        matching,
         f"the protocol {protocol} needs {', '.join(_DOMAINS[protocol])}, and no domain's name "
         f"starts with {name}; add or rename a folder, or use --config.protocol=leave_one_out",
     )
     errors.require(
-        len(found) == 1, f"{' and '.join(found)} could each be {name}; list one in data.domains"
+        len(matching) == 1,
+        f"{' and '.join(matching)} could each be {name}; list one in data.domains",
     )
-    return found[0]
+    return matching[0]

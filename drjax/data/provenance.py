@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 import safetensors
 
-from drjax import errors, files
-from drjax.data import duplicates, overlap
-from drjax.models import tensor_files
+from drjax import errors
+from drjax.data import overlap
+from drjax.data.images import duplicates
+from drjax.runtime import files, tensor_files
 
 FORMAT_VERSION = 1
 _DIGESTS, _FINGERPRINTS = f"{tensor_files.RECORD}.sha256", f"{tensor_files.RECORD}.fingerprints"

@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data import cache, names, provenance, tables
+from drjax.data import provenance
+from drjax.data.images import cache
+from drjax.data.labels import names, tables
+from drjax.runtime import run_folder
 
-FOLDER, TABLE, ORIGIN = "synthetic", "images.csv", "origin.safetensors"
+TABLE, ORIGIN = "images.csv", "origin.safetensors"
 COLUMNS = ["image", "domain", "parent", "parent_sha256", "grade", "seed"]
 NOT_A_SOURCE = "parent is not in a source"
 NOT_IN_TRAINING = "parent is not in the training split"
@@ -50,16 +53,16 @@ def plan(training: pd.DataFrame, per_grade: int, seed: int) -> pd.DataFrame:
 
 def load(path: Path) -> Images:
     """Opens a DR-Aug run's folder, a pipeline's, or the `synthetic` folder within."""
-    folders = (path, path / FOLDER, path / "draug" / FOLDER)
-    folder = next((x for x in folders if (x / TABLE).is_file() and (x / ORIGIN).is_file()), None)
-    record = folder and provenance.read(folder / ORIGIN)
-    if not folder or not record:
+    folder = run_folder.find(path, run_folder.SYNTHETIC)
+    is_whole = (folder / TABLE).is_file() and (folder / ORIGIN).is_file()
+    record = provenance.read(folder / ORIGIN) if is_whole else None
+    if not record:
         raise errors.DrjaxError(
             f"there are no synthetic images in {path}; set data.synthetic to the folder of a "
             "finished run of configs/draug.py"
         )
     headings = {tables.heading(name): name for name in COLUMNS}
-    sheets = tables.read(folder / TABLE, lambda found: set(headings) <= set(found))
+    sheets = tables.read(folder / TABLE, lambda header: set(headings) <= set(header))
     errors.require(sheets, f"{folder / TABLE} needs the columns {', '.join(COLUMNS)}")
     return Images(folder, sheets[0].rename(columns=headings)[COLUMNS], record[0])
 

@@ -189,6 +189,6 @@ def _attend(module: Any, x: jax.Array, context: jax.Array | None = None) -> jax.
 def _construct(kind: Any, config: Config) -> Any:
     """Passes on the settings that the class has. `loading` refuses others that would matter."""
     is_module = dataclasses.is_dataclass(kind)
-    known = kind.__dataclass_fields__ if is_module else inspect.signature(kind).parameters
-    chosen = {name: value for name, value in config.items() if name in known}
+    accepted = kind.__dataclass_fields__ if is_module else inspect.signature(kind).parameters
+    chosen = {name: value for name, value in config.items() if name in accepted}
     return kind(**{name: tuple(x) if isinstance(x, list) else x for name, x in chosen.items()})

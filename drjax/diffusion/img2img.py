@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from drjax import mesh
 from drjax.diffusion import components
 from drjax.records import Tree
+from drjax.runtime import mesh
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class Sampling:
     strength: float  # The share of the steps that is run, from the photograph's noised latents
     guidance: float
     num_steps: int
@@ -27,7 +27,7 @@ class Settings:
 
 def sample(
     networks: components.Networks,
-    settings: Settings,
+    settings: Sampling,
     weights: Tree,
     images: jax.Array,
     tokens: jax.Array,
@@ -63,7 +63,7 @@ def sample(
 
 
 def make(
-    networks: components.Networks, settings: Settings
+    networks: components.Networks, settings: Sampling
 ) -> Callable[[Tree, ArrayLike, ArrayLike, ArrayLike], jax.Array]:
     """Returns `generate(weights, images, tokens, seeds)`. An image's noise is its seed's alone."""
 

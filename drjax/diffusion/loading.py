@@ -9,10 +9,11 @@ import huggingface_hub
 import numpy as np
 from flax import traverse_util
 
-from drjax import errors, files
+from drjax import errors
 from drjax.diffusion import components, text, tiny
-from drjax.models import tensor_files, weights
+from drjax.models import weights
 from drjax.records import Tree
+from drjax.runtime import files, tensor_files
 
 _TENSORS = {
     "unet": "unet/diffusion_pytorch_model.safetensors",
@@ -40,23 +41,25 @@ _AUTOENCODER_NAMES = {"to_q": "query", "to_k": "key", "to_v": "value", "to_out_0
 _REMEDY = "set diffusion.model to a whole Stable Diffusion 1.x folder of safetensors"
 
 
-class Model(NamedTuple):
+class DiffusionModel(NamedTuple):
     networks: components.Networks
     tokenizer: text.Tokenizer
     weights: Tree  # float32, on the host
 
 
-def load(name: str) -> Model:
+def load(name: str) -> DiffusionModel:
     """Loads a hub name, a folder in the layout of diffusers, or `random:tiny`."""
     if name == tiny.NAME:
-        return Model(*tiny.build())
+        return DiffusionModel(*tiny.build())
     folder = _locate(name)
     paths = {part: _find(folder / file) for part, file in _TENSORS.items()}
     unet, vae, encoder, schedule = (_config(folder / file, x) for file, x in _CONFIGS.items())
     networks = components.Networks(unet, vae, encoder, schedule)
     tokenizer = _tokenizer(folder / "tokenizer", networks)
     shapes = networks.weight_shapes()
-    return Model(networks, tokenizer, {part: _convert(paths[part], shapes[part]) for part in paths})
+    return DiffusionModel(
+        networks, tokenizer, {part: _convert(paths[part], shapes[part]) for part in paths}
+    )
 
 
 def _locate(name: str) -> Path:
@@ -138,6 +141,6 @@ def _convert(path: Path, shapes: Tree) -> Tree:
             tensor.shape == expected.shape, f"{name} in {path} has the wrong shape; {_REMEDY}"
         )
         converted[*layers, leaf] = np.ascontiguousarray(tensor, np.float32)
-    for name in tensors:
-        raise errors.DrjaxError(f"{path} has the unknown tensor {name}; {_REMEDY}")
+    if tensors:
+        raise errors.DrjaxError(f"{path} has the unknown tensor {min(tensors)}; {_REMEDY}")
     return traverse_util.unflatten_dict(converted)

@@ -9,36 +9,27 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
-from drjax import mesh
-from drjax.models import classifier
+from drjax.models import families
+from drjax.models.families import family
 from drjax.records import Tree
+from drjax.runtime import mesh
 
 Item = TypeVar("Item")
 _MEMORY_SHARE = 1 / 8  # Validation runs beside the training state and photographs.
 _MAX_PER_DEVICE = 256
 
 
-def size(architecture: classifier.Architecture, image_size: int, local: bool = False) -> int:
+def size(architecture: family.Architecture, image_size: int, local: bool = False) -> int:
     """The images in a batch, over the devices of all hosts or of this one.
 
     An accelerator takes the largest power of two that fits a share of its memory.
     """
     num_devices, memory = mesh.split(local).num_devices, mesh.memory()
+    member = families.of(architecture)
     if not memory:
-        # One image has tokens enough to keep a CPU busy, and padding would waste seconds.
-        return (16 if isinstance(architecture, str) else 1) * num_devices
-    fitting = _MEMORY_SHARE * memory / _bytes_per_image(architecture, image_size)
+        return member.cpu_batch_size * num_devices
+    fitting = _MEMORY_SHARE * memory / member.bytes_per_image(architecture, image_size)
     return 2 ** int(math.log2(min(max(fitting, 1), _MAX_PER_DEVICE))) * num_devices
-
-
-def _bytes_per_image(architecture: classifier.Architecture, image_size: int) -> int:
-    """An estimate of the float32 activations that are alive at once."""
-    if isinstance(architecture, str):
-        return 4 * 4 * 256 * (image_size // 4) ** 2  # Four maps of ResNet-50's first stage
-    num_tokens = (image_size // architecture.patch_size) ** 2
-    return (
-        4 * 2 * num_tokens * (architecture.num_heads * num_tokens + 2 * architecture.hidden_width)
-    )
 
 
 def groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:

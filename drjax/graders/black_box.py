@@ -8,7 +8,8 @@ import jax
 import numpy as np
 from scipy import special
 
-from drjax import errors, hosts, mesh, records
+from drjax import errors, records
+from drjax.runtime import hosts, mesh
 
 
 @dataclasses.dataclass
@@ -27,8 +28,8 @@ class Checked:
     def __call__(self, images: Any, valid: Any) -> np.ndarray:
         # The unadapted grade and an adapter often ask the same, and a call may cost money.
         if images is not self._last[0]:
-            found = self._call(images) if self.takes_padding else self._share(images, valid)
-            self._last = images, found
+            probabilities = self._call(images) if self.takes_padding else self._share(images, valid)
+            self._last = images, probabilities
         return self._last[1]
 
     def _call(self, images: Any) -> np.ndarray:
@@ -41,17 +42,17 @@ class Checked:
     def _share(self, images: Any, valid: Any) -> np.ndarray:
         """The hosts share the photographs out, and then their answers or a fault."""
         pixels, valid = mesh.get((images, valid))
-        own = np.array_split(np.flatnonzero(valid), jax.process_count())[jax.process_index()]
-        found = np.zeros((len(valid), records.NUM_GRADES), np.float32)
-        found[own] = np.nan
+        share = np.array_split(np.flatnonzero(valid), jax.process_count())[jax.process_index()]
+        probabilities = np.zeros((len(valid), records.NUM_GRADES), np.float32)
+        probabilities[share] = np.nan
         try:
-            if len(own):
-                found[own] = self._call(pixels[own])
+            if len(share):
+                probabilities[share] = self._call(pixels[share])
         finally:
-            found = hosts.gather(found).sum(0)
-        if np.isnan(found).any():
+            probabilities = hosts.gather(probabilities).sum(0)
+        if np.isnan(probabilities).any():
             raise self._fault("failed on another host, whose output names the cause")
-        return np.where(valid[:, None], found, np.float32(1 / records.NUM_GRADES))
+        return np.where(valid[:, None], probabilities, np.float32(1 / records.NUM_GRADES))
 
     def _probabilities(self, answer: Any, count: int) -> np.ndarray:
         try:
@@ -69,8 +70,9 @@ class Checked:
         if self.needs_probabilities and not self.has_probabilities:
             raise self._fault("gives only grades, and this adapter needs probabilities")
         if not self.has_probabilities:
-            for value in np.setdiff1d(values, range(records.NUM_GRADES)):
-                raise self._fault(f"returned the grade {value:g}, not a whole one from 0 to 4")
+            odd = np.setdiff1d(values, range(records.NUM_GRADES))
+            if len(odd):
+                raise self._fault(f"returned the grade {odd[0]:g}, not a whole one from 0 to 4")
             return np.eye(records.NUM_GRADES, dtype=np.float32)[values.astype(int).ravel()]
         if self.gives_logits:
             return special.softmax(values, axis=1)

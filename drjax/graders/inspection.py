@@ -11,17 +11,15 @@ import numpy as np
 from drjax import records
 from drjax.augment import views
 from drjax.graders import batching, model
-from drjax.models import classifier, stages
+from drjax.models import families, imagenet, stages
 from drjax.records import Tree
-
-_MIN_SIDE = 7  # Of a ResNet's heat map: the last stage's at 224 px
 
 
 def features(grader: model.Grader, images: Iterable[np.ndarray]) -> np.ndarray:
     """The pooled features [N, C] of crops."""
-    spec, known = grader.spec, grader.known
-    first = known.num_stages if known else 0
-    inputs = known.each(images) if known else images
+    spec, frozen_maps = grader.spec, grader.frozen_maps
+    first = frozen_maps.num_stages if frozen_maps else 0
+    inputs = frozen_maps.each(images) if frozen_maps else images
     function = functools.partial(_features, spec, first, grader.variables)
     return batching.join(batching.each(function, inputs, grader.batch_size))
 
@@ -46,21 +44,15 @@ def heat_maps(
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _features(spec: model.Spec, first: int, variables: Tree, x: Any) -> jax.Array:
-    x = x if first else classifier.normalize(views.plain(x, spec.image_size))
+    x = x if first else imagenet.normalize(views.plain(x, spec.image_size))
     return model.network(variables, spec).bind(variables).from_stage(x, first)[1]
-
-
-def _num_stages_below(spec: model.Spec) -> int:
-    if isinstance(spec.architecture, str):
-        return 1 + max(n for n in stages.ALL if spec.image_size >= _MIN_SIDE * 2 ** (n + 1))
-    # A head on the class token alone has no gradient for the last patches.
-    return stages.LAST if spec.pooling == "token" else len(stages.ALL)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _heat_maps(spec: model.Spec, of_referral: bool, variables: Tree, images: Any) -> jax.Array:
-    network, below = model.network(variables, spec).bind(variables), _num_stages_below(spec)
-    view = classifier.normalize(views.plain(images, spec.image_size))
+    network, member = model.network(variables, spec).bind(variables), families.of(spec.architecture)
+    below = member.heat_map_stages(spec.image_size, spec.pooling)
+    view = imagenet.normalize(views.plain(images, spec.image_size))
     maps = network.maps(view, stages.ALL[:below])
 
     def evidence(maps: jax.Array) -> jax.Array:
@@ -74,7 +66,7 @@ def _heat_maps(spec: model.Spec, of_referral: bool, variables: Tree, images: Any
 
     weights = network.cells(jax.grad(evidence)(maps)).mean((1, 2), keepdims=True)
     heat = jnp.sum(weights * network.cells(maps), -1)
-    if not isinstance(spec.architecture, str):  # Unlike a rectified map, tokens have no zero.
+    if not member.is_rectified:
         heat -= heat.mean((1, 2), keepdims=True)
     heat = jax.image.resize(jax.nn.relu(heat), images.shape[:3], "bilinear")
     return heat / jnp.maximum(heat.max((1, 2), keepdims=True), 1e-12)

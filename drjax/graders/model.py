@@ -9,13 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from drjax import decision, records
+from drjax import records
 from drjax.augment import views
-from drjax.graders import batching, memo
-from drjax.models import classifier, stages
+from drjax.graders import batching
+from drjax.graders.decision import Decision
+from drjax.graders.frozen_maps import FrozenMaps
+from drjax.models import classifier, imagenet, stages
+from drjax.models.families import family
 from drjax.records import Tree
 
-CHECKS = "checks"  # The collection of variables that holds those of `drjax.calibration`
+CHECKS = "checks"  # The collection of variables that holds those of `calibration`
 FUNDUS, QUALITY = "fundus", "quality"
 # The axes of a batch to reverse, for each view
 FLIPS: dict[str, list[tuple[int, ...]]] = {
@@ -27,7 +30,7 @@ FLIPS: dict[str, list[tuple[int, ...]]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    architecture: classifier.Architecture
+    architecture: family.Architecture
     image_size: int  # The network's input
     crop_size: int  # The square to which a photograph is cropped first
     pooling: str = "mean"
@@ -44,8 +47,8 @@ class Grader:
     spec: Spec
     variables: Tree = dataclasses.field(repr=False)
     origin: dict[str, Any]  # How it was trained, and on which domains
-    decides: decision.Decision = dataclasses.field(default_factory=decision.Decision)
-    known: memo.Memo | None = None  # In a run, what the frozen stages give
+    decision: Decision = dataclasses.field(default_factory=Decision)
+    frozen_maps: FrozenMaps | None = None  # In a run, what the frozen stages give
     precision: str = "float32"  # Of the backbone's activations. In float32 all devices agree.
 
     def __call__(self, images: Any) -> jax.Array:
@@ -74,9 +77,11 @@ class Grader:
         return [np.flip(crop[None], axes)[0] for axes in FLIPS[self.spec.flips]]
 
     def _each(self, function: Callable[..., Tree], crops: Iterable[np.ndarray]) -> list[Tree]:
-        first = self.known.num_stages if self.known else 0
-        if self.known:
-            maps = self.known.each(view for crop in crops for view in self.mirror_images(crop))
+        first = self.frozen_maps.num_stages if self.frozen_maps else 0
+        if self.frozen_maps:
+            maps = self.frozen_maps.each(
+                view for crop in crops for view in self.mirror_images(crop)
+            )
             crops = map(np.stack, batching.groups(maps, len(FLIPS[self.spec.flips])))
         bound = functools.partial(function, self.spec, self.precision, first, self.variables)
         return batching.each(bound, crops, self.batch_size)
@@ -94,12 +99,12 @@ def logits(variables: Tree, images: Any, spec: Spec, valid: jax.Array | None = N
 
 def answer(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any) -> Answers:
     """For crops, or if `first` is not 0, for the maps [B, flips, ...] of the stages before it."""
-    found, features = _forward(spec, precision, first, variables, inputs)
+    scores, features = _forward(spec, precision, first, variables, inputs)
     checks = {
         name: jnp.sum(features * check["kernel"], 1) + check["bias"]
         for name, check in variables.get(CHECKS, {}).items()
     }
-    return Answers(jax.nn.softmax(found), checks)
+    return Answers(jax.nn.softmax(scores), checks)
 
 
 def _forward(
@@ -110,20 +115,20 @@ def _forward(
     inputs: Any,
     valid: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
-    own, flips = (
+    bound, flips = (
         network(variables, spec, precision).bind(variables, mutable="batch_stats"),
         FLIPS[spec.flips],
     )
     if first:
         starts = [inputs[:, number] for number in range(len(flips))]
     else:
-        view = classifier.normalize(views.plain(inputs, spec.image_size))
+        view = imagenet.normalize(views.plain(inputs, spec.image_size))
         starts = [jnp.flip(view, axes) if axes else view for axes in flips]
-    maps = [own.maps(x, stages.ALL[first:], valid is not None, valid) for x in starts]
-    features = own.summary(maps[0])
+    maps = [bound.maps(x, stages.ALL[first:], valid is not None, valid) for x in starts]
+    features = bound.summary(maps[0])
     length = jnp.sqrt(jnp.sum(features * features, 1, keepdims=True))
-    found = [own.read_out(x)[0] for x in maps]
-    return sum(found[1:], found[0]) / len(found), features / jnp.maximum(length, 1e-12)
+    per_view = [bound.read_out(x)[0] for x in maps]
+    return sum(per_view[1:], per_view[0]) / len(per_view), features / jnp.maximum(length, 1e-12)
 
 
 _answer = jax.jit(answer, static_argnums=(0, 1, 2))

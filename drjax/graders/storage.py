@@ -8,10 +8,12 @@ import jax
 import numpy as np
 from flax import traverse_util
 
-from drjax import decision, errors, files, mesh
+from drjax import errors
 from drjax.graders import model
-from drjax.models import classifier, resnet, tensor_files, vit, weights
+from drjax.graders.decision import RULES, Decision
+from drjax.models import classifier, families, weights
 from drjax.records import Tree
+from drjax.runtime import files, mesh, run_folder, tensor_files
 
 FORMAT_VERSION = 3
 WEIGHTS, _DESCRIPTION = "model.safetensors", "model.json"
@@ -28,11 +30,12 @@ def save(grader: model.Grader, folder: Path, backbone: dict[str, str] | None = N
     tensors = traverse_util.flatten_dict(grader.variables, sep="/")
     if backbone:
         tensors = {key: x for key, x in tensors.items() if not key.startswith("params/backbone/")}
-    own = grader.spec.architecture
+    member = families.of(grader.spec.architecture)
     description = {
         **dataclasses.asdict(grader.spec),
-        "architecture": own if isinstance(own, str) else own._asdict(),
-        "decision": grader.decides._asdict(),
+        "family": member.name,
+        "architecture": member.to_json(grader.spec.architecture),
+        "decision": grader.decision._asdict(),
         "backbone": backbone,
         "origin": grader.origin,
     }
@@ -42,7 +45,8 @@ def save(grader: model.Grader, folder: Path, backbone: dict[str, str] | None = N
 
 
 def locate(path: Path) -> Path:
-    return path / "model" if (path / "model").is_dir() else path
+    """The model's own folder, given that or a run's."""
+    return run_folder.find(path, run_folder.MODEL)
 
 
 def load(path: Path) -> model.Grader:
@@ -65,32 +69,31 @@ def load(path: Path) -> model.Grader:
 
 def _assemble(description: dict[str, Any], variables: Tree) -> model.Grader:
     values = {field.name: description[field.name] for field in dataclasses.fields(model.Spec)}
-    own = values["architecture"]
-    if not isinstance(own, str):
-        values["architecture"] = vit.Architecture(**own)
-    elif own not in resnet.ARCHITECTURES:
-        raise errors.unknown("architecture", own, resnet.ARCHITECTURES)
-    if named := description["backbone"]:
-        backbone = weights.load(named["name"], own["depth"])
+    # Before version 3 there were two families, and only a ResNet's architecture was a name.
+    earlier_family = "resnet" if isinstance(values["architecture"], str) else "transformer"
+    member = families.by_name(description.get("family", earlier_family))
+    values["architecture"] = architecture = member.from_json(values["architecture"])
+    if reference := description["backbone"]:
+        backbone = weights.load(reference["name"], getattr(architecture, "depth", 0))
         errors.require(
-            backbone.path and files.digest(backbone.path) == named["sha256"],
-            f"{named['name']} is no longer the backbone that this model was trained on, whose "
-            f"weights have the SHA-256 {named['sha256']}; restore them at {backbone.path}",
+            backbone.path and files.digest(backbone.path) == reference["sha256"],
+            f"{reference['name']} is no longer the backbone that this model was trained on, whose "
+            f"weights have the SHA-256 {reference['sha256']}; restore them at {backbone.path}",
         )
         variables["params"]["backbone"] = backbone.variables["params"]
-        # A model of version 2 was trained without the registers of a file in Meta's layout.
-        embedding = variables["params"]["backbone"]["embedding"]
-        embedding["tokens"] = embedding["tokens"][: own["num_tokens"]]
-    decides = decision.Decision(**description["decision"])
-    return model.Grader(model.Spec(**values), variables, description["origin"], decides)
+        if "family" not in description:  # It saw no registers of a file in Meta's layout.
+            embedding = variables["params"]["backbone"]["embedding"]
+            embedding["tokens"] = embedding["tokens"][: architecture.num_tokens]
+    decision = Decision(**description["decision"])
+    return model.Grader(model.Spec(**values), variables, description["origin"], decision)
 
 
 def _is_whole(grader: model.Grader) -> bool:
-    spec, own = grader.spec, {k: v for k, v in grader.variables.items() if k != model.CHECKS}
-    has_encoder = classifier.ENCODER in own.get("params", {})
+    spec, stored = grader.spec, {k: v for k, v in grader.variables.items() if k != model.CHECKS}
+    has_encoder = classifier.ENCODER in stored.get("params", {})
     expected = classifier.variable_shapes(spec.architecture, has_encoder, spec.pooling)
     return (
-        jax.tree.map(np.shape, own) == jax.tree.map(np.shape, expected)
+        jax.tree.map(np.shape, stored) == jax.tree.map(np.shape, expected)
         and spec.flips in model.FLIPS
-        and grader.decides.rule in decision.RULES
+        and grader.decision.rule in RULES
     )

@@ -50,5 +50,5 @@ def cosine_similarities(features: ArrayLike) -> jax.Array:
 
 def _mean_nearest(distance: jax.Array, candidate: jax.Array, count: int) -> jax.Array:
     negated, _ = jax.lax.top_k(jnp.where(candidate, -distance, -jnp.inf), min(count, len(distance)))
-    found = negated != -jnp.inf
-    return -jnp.where(found, negated, 0).sum(-1) / jnp.maximum(found.sum(-1), 1)
+    is_candidate = negated != -jnp.inf
+    return -jnp.where(is_candidate, negated, 0).sum(-1) / jnp.maximum(is_candidate.sum(-1), 1)

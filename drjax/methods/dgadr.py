@@ -8,7 +8,7 @@ from drjax.records import Batch, Loss, Method, Tree
 
 
 def make(
-    setup: grading.Setup, *, alignment_weight: float, margin: float, num_neighbors: int
+    setup: grading.GradingSetup, *, alignment_weight: float, margin: float, num_neighbors: int
 ) -> Method:
     def loss(
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array

@@ -12,7 +12,7 @@ MAX_GRADIENT_NORM = 1.0
 _TRAINED = ("unet", "text")
 
 
-def create(model: loading.Model, *, prior_weight: float, lora_rank: int) -> Method:
+def create(model: loading.DiffusionModel, *, prior_weight: float, lora_rank: int) -> Method:
     """Trains all their weights, or with `lora_rank` only low-rank factors."""
 
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:

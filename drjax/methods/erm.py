@@ -6,7 +6,7 @@ from drjax.methods import grading
 from drjax.records import Batch, Loss, Method, Tree
 
 
-def make(setup: grading.Setup) -> Method:
+def make(setup: grading.GradingSetup) -> Method:
     def loss(
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array
     ) -> Loss:

@@ -27,7 +27,7 @@ def variances(
     return (squares - sums**2 / jnp.maximum(counts, 1)) / jnp.maximum(counts - 1, 1)
 
 
-def make(setup: grading.Setup, *, penalty_weight: float, decay: float) -> Method:
+def make(setup: grading.GradingSetup, *, penalty_weight: float, decay: float) -> Method:
     """The penalty starts where the optimizer restarts; the averages run from the first step."""
     setup.require_domains("fishr")
     (domains,) = setup.grade_counts.sum(1).nonzero()

@@ -53,7 +53,7 @@ def contrast(weak: jax.Array, strong: jax.Array, temperature: float) -> jax.Arra
 
 
 def make(
-    setup: grading.Setup,
+    setup: grading.GradingSetup,
     *,
     contrastive_weight: float,
     temperature: float,

@@ -29,7 +29,7 @@ class Outputs(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Setup(network.Setup):
+class GradingSetup(network.NetworkSetup):
     """The parts of a run from which a grading method is made."""
 
     grade_loss: GradeLoss

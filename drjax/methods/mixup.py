@@ -7,7 +7,7 @@ from drjax.methods import grading
 from drjax.records import Batch, Loss, Method, Tree
 
 
-def make(setup: grading.Setup, *, alpha: float) -> Method:
+def make(setup: grading.GradingSetup, *, alpha: float) -> Method:
     """The logged penalty is the lesser photograph's share of the loss."""
 
     def loss(
@@ -21,7 +21,7 @@ def make(setup: grading.Setup, *, alpha: float) -> Method:
         blends = share * views + (1 - share) * jnp.roll(views, 1, 0)
         partners = batch._replace(grade=jnp.roll(batch.grade, 1), domain=jnp.roll(batch.domain, 1))
         out = setup.forward(params, frozen, carry, batch, key, blends)
-        own, other = (setup.grade_loss(out.logits, x) for x in (batch, partners))
-        return out.total(share * own, (1 - share) * other)
+        larger, smaller = (setup.grade_loss(out.logits, x) for x in (batch, partners))
+        return out.total(share * larger, (1 - share) * smaller)
 
     return Method(setup.init, loss)

@@ -5,14 +5,14 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from drjax import platforms
 from drjax.augment import views
-from drjax.models import classifier, stages
+from drjax.models import classifier, imagenet, stages
 from drjax.records import Batch, Tree
+from drjax.runtime import platforms
 
 
 @dataclasses.dataclass(frozen=True)
-class Setup:
+class NetworkSetup:
     """A method may add entries of its own to `params` and `carry`.
 
     They are trained and checkpointed, and left out of the saved model.
@@ -60,7 +60,7 @@ class Setup:
         """
         (logits, features), statistics = self.network.apply(
             variables(params, frozen, carry),
-            *(x if first else classifier.normalize(x), first, True, valid),
+            *(x if first else imagenet.normalize(x), first, True, valid),
             method="from_stage",
             mutable=["batch_stats"],
         )
@@ -69,8 +69,8 @@ class Setup:
 
 def variables(params: Tree, frozen: Tree, carry: Tree) -> Tree:
     """Joins a method's three trees into the classifier's variables."""
-    own = {name: params[name] for name in classifier.ABOVE_BACKBONE if name in params}
+    above = {name: params[name] for name in classifier.ABOVE_BACKBONE if name in params}
     return {
-        "params": {"backbone": {**frozen, **params["backbone"]}, **own},
+        "params": {"backbone": {**frozen, **params["backbone"]}, **above},
         "batch_stats": carry["batch_stats"],
     }

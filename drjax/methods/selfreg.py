@@ -26,14 +26,17 @@ def partners(key: jax.Array, grades: jax.Array) -> jax.Array:
 
 
 def distance(
-    own: jax.Array, theirs: jax.Array, first: jax.Array, second: jax.Array, share: jax.Array
+    anchors: jax.Array, partners: jax.Array, first: jax.Array, second: jax.Array, share: jax.Array
 ) -> jax.Array:
     """The mean squared distance to the first partner, and to a mix of both."""
-    mixed = share * theirs[first] + (1 - share) * theirs[second]
-    return share * ((own - theirs[first]) ** 2).mean() + (1 - share) * ((own - mixed) ** 2).mean()
+    mixed = share * partners[first] + (1 - share) * partners[second]
+    return (
+        share * ((anchors - partners[first]) ** 2).mean()
+        + (1 - share) * ((anchors - mixed) ** 2).mean()
+    )
 
 
-def make(setup: grading.Setup, *, logit_weight: float, feature_weight: float) -> Method:
+def make(setup: grading.GradingSetup, *, logit_weight: float, feature_weight: float) -> Method:
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:
         key, own_key = jax.random.split(key)
         params, frozen, carry = setup.init(key, batch)

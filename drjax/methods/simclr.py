@@ -19,7 +19,7 @@ class _Projection(nn.Module):
         return nn.Dense(self.size, kernel_init=init, precision="highest")(nn.relu(hidden))
 
 
-def create(setup: network.Setup, *, temperature: float, projection_size: int) -> Method:
+def create(setup: network.NetworkSetup, *, temperature: float, projection_size: int) -> Method:
     projection = _Projection(projection_size)
 
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:

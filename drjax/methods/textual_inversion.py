@@ -28,7 +28,7 @@ def flip_half(key: jax.Array, images: jax.Array) -> jax.Array:
     return jax.vmap(one)(jnp.arange(len(images)), images)
 
 
-def create(model: loading.Model, grades: Sequence[int], first_token: int) -> Method:
+def create(model: loading.DiffusionModel, grades: Sequence[int], first_token: int) -> Method:
     """The new rows are apart from the embedding, so not even weight decay reaches the old ones."""
 
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:

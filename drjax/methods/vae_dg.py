@@ -22,7 +22,7 @@ class Decoder(nn.Module):
         return nn.sigmoid(x)
 
 
-def make(setup: grading.Setup, *, reconstruction_weight: float, kl_weight: float) -> Method:
+def make(setup: grading.GradingSetup, *, reconstruction_weight: float, kl_weight: float) -> Method:
     """The published loss, divided by 50,000 and the batch size so that any optimizer serves."""
     setup = dataclasses.replace(setup, network=setup.network.clone(has_encoder=True))
 

@@ -6,15 +6,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax import platforms, records
-from drjax.models import resnet, stages, vit
+from drjax import records
+from drjax.models import families, imagenet, stages
+from drjax.models.families import family
+from drjax.runtime import platforms
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 ENCODER = "latent_encoder"  # Among the weights, it marks a classifier that has one.
 ABOVE_BACKBONE = ("attention", ENCODER, "head")
-
-Architecture = str | vit.Architecture  # A ResNet has a name.
 
 
 class LatentEncoder(nn.Module):
@@ -45,14 +43,13 @@ class Attention(nn.Module):
 class Classifier(nn.Module):
     """Maps images [B, H, W, 3] in [0, 1] to float32 logits [B, 5] and pooled features [B, C]."""
 
-    architecture: Architecture
+    architecture: family.Architecture
     dtype: str = "float32"  # Of the backbone's activations; weights are always float32.
     has_encoder: bool = False  # Whether the head reads the latent mean in place of the features
     pooling: str = "mean"  # Or `attention`, or for a transformer `token`
 
     def setup(self) -> None:
-        own = self.architecture
-        self.backbone = resnet.ResNet(own) if isinstance(own, str) else vit.Transformer(own)
+        self.backbone = families.of(self.architecture).module(self.architecture)
         self.attention = Attention()
         self.latent_encoder = LatentEncoder()
         self.head = _dense(records.NUM_GRADES)
@@ -60,7 +57,7 @@ class Classifier(nn.Module):
     def __call__(
         self, images: jax.Array, train: bool = False, valid: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
-        return self.from_stage(normalize(images), 0, train, valid)
+        return self.from_stage(imagenet.normalize(images), 0, train, valid)
 
     def from_stage(
         self, x: jax.Array, first: int, train: bool = False, valid: jax.Array | None = None
@@ -83,14 +80,14 @@ class Classifier(nn.Module):
 
     def cells(self, maps: jax.Array) -> jax.Array:
         """The part of the maps that has a place in the image: [B, H, W, C]."""
-        return maps if isinstance(self.architecture, str) else vit.patches(maps, self.architecture)
+        return families.of(self.architecture).cells(maps, self.architecture)
 
     def summary(self, maps: jax.Array) -> jax.Array:
-        """The mean of the cells, after a transformer's class token."""
+        """The mean of the cells, after any class token."""
         mean = self.cells(maps).mean((1, 2), dtype=jnp.float32)
-        return (
-            mean if isinstance(self.architecture, str) else jnp.concatenate([maps[:, 0], mean], 1)
-        )
+        if families.of(self.architecture).has_class_token:
+            return jnp.concatenate([maps[:, 0], mean], 1)
+        return mean
 
     def read_out(self, maps: jax.Array) -> tuple[jax.Array, jax.Array]:
         features = maps[:, 0].astype(jnp.float32) if self.pooling == "token" else self.summary(maps)
@@ -106,12 +103,8 @@ def _dense(width: int) -> nn.Dense:
     return nn.Dense(width, kernel_init=init, precision="highest")
 
 
-def normalize(images: jax.Array) -> jax.Array:
-    return (images - jnp.array(IMAGENET_MEAN)) / jnp.array(IMAGENET_STD)
-
-
 def variable_shapes(
-    architecture: Architecture, has_encoder: bool = False, pooling: str = "mean"
+    architecture: family.Architecture, has_encoder: bool = False, pooling: str = "mean"
 ) -> records.Tree:
     """The tree of a classifier's variables, with shapes in place of values."""
     init = Classifier(architecture, has_encoder=has_encoder, pooling=pooling).init

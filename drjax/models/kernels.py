@@ -7,8 +7,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax import platforms
 from drjax.models import cpu
+from drjax.runtime import platforms
 
 _LAYOUT = "NHWC", "HWIO", "NHWC"
 _MAX_FUSED_HEAD_WIDTH = 128  # cuDNN's limit before Hopper
@@ -40,6 +40,8 @@ def max_pool(x: jax.Array) -> jax.Array:
     """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
     if platforms.current().kernels == "cpu":
         return cpu.max_pool(x)
+    if platforms.current().kernels == "onnx":
+        return _max_pool_by_slices(x)
     return nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
@@ -54,3 +56,13 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False)
         return jax.nn.dot_product_attention(q, k, v, implementation="cudnn")
     attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
     return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
+
+
+def _max_pool_by_slices(x: jax.Array) -> jax.Array:
+    """The converter to ONNX gets the window and the padding of the stock operation wrong."""
+    for _ in range(2):
+        pairs = x.reshape(-1, x.shape[1] // 2, 2, *x.shape[2:])
+        even, odd = pairs[:, :, 0], pairs[:, :, 1]
+        before = jnp.concatenate([even[:, :1], odd[:, :-1]], 1)
+        x = jnp.maximum(jnp.maximum(before, even), odd).swapaxes(1, 2)
+    return x

@@ -10,16 +10,16 @@ import jax.numpy as jnp
 from drjax.models import kernels, stages
 
 
-class Architecture(NamedTuple):
+class Layout(NamedTuple):
     depths: tuple[int, ...]  # Blocks in each of the four stages.
     bottleneck: bool
     width: int = 64
 
 
 ARCHITECTURES = {
-    "resnet18": Architecture((2, 2, 2, 2), bottleneck=False),
-    "resnet50": Architecture((3, 4, 6, 3), bottleneck=True),
-    "tiny": Architecture((1, 1, 1, 1), bottleneck=False, width=16),  # For the demo and tests.
+    "resnet18": Layout((2, 2, 2, 2), bottleneck=False),
+    "resnet50": Layout((3, 4, 6, 3), bottleneck=True),
+    "tiny": Layout((1, 1, 1, 1), bottleneck=False, width=16),  # For the demo and tests.
 }
 
 
@@ -109,7 +109,7 @@ class ResNet(nn.Module):
             x = Conv(width, 7, 2, name="conv1")(x)
             x = BatchNorm(name="bn1")(x, train, valid)
             # ReLU commutes with the maximum, and has a quarter of the work after it.
-            x = nn.relu(self.pool(x))
+            x = nn.relu(kernels.max_pool(x))
         for stage, depth in enumerate(depths, 1):
             for i in range(depth if stage in chosen else 0):
                 stride = 2 if stage > 1 and i == 0 else 1
@@ -117,6 +117,3 @@ class ResNet(nn.Module):
                 block = Block(width * 2 ** (stage - 1), stride, bottleneck, name=name)
                 x = block(x, train, valid)
         return x
-
-    def pool(self, x: jax.Array) -> jax.Array:
-        return kernels.max_pool(x)

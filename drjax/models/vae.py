@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import flatten_util
 
-from drjax import platforms
 from drjax.models import kernels, resnet
 from drjax.records import Tree
+from drjax.runtime import platforms
 
 # What each upsampling cuts from the start and the end: sides 28, 55, 111 and 222 for 224 px.
 _TRIMS = ((2, 2), (1, 1), (2, 1))

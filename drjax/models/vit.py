@@ -62,17 +62,23 @@ class Embedding(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        own = self.architecture
-        size, side, init = own.patch_size, x.shape[1] // own.patch_size, nn.initializers.normal()
-        tokens = self.param("tokens", init, (own.num_tokens, own.width))
-        learned = self.param("positions", init, (own.grid_size, own.grid_size, own.width))
-        resize = _resizing(own, side)
+        architecture = self.architecture
+        size, side, init = (
+            architecture.patch_size,
+            x.shape[1] // architecture.patch_size,
+            nn.initializers.normal(),
+        )
+        tokens = self.param("tokens", init, (architecture.num_tokens, architecture.width))
+        learned = self.param(
+            "positions", init, (architecture.grid_size, architecture.grid_size, architecture.width)
+        )
+        resize = _resizing(architecture, side)
         positions = jnp.einsum("ai,ijc->ajc", resize, learned)
         positions = jnp.einsum("bj,ajc->abc", resize, positions)
         x = x[:, : side * size, : side * size].reshape(-1, side, size, side, size * 3)
         x = x.swapaxes(2, 3).reshape(-1, side * side, size * size * 3)
-        x = nn.Dense(own.width, dtype=x.dtype, name="projection")(x)
-        x += positions.reshape(-1, own.width).astype(x.dtype)
+        x = nn.Dense(architecture.width, dtype=x.dtype, name="projection")(x)
+        x += positions.reshape(-1, architecture.width).astype(x.dtype)
         tokens = jnp.broadcast_to(tokens.astype(x.dtype), (x.shape[0], *tokens.shape))
         return jnp.concatenate([tokens, x], 1)
 
@@ -83,27 +89,30 @@ class Block(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        own, length = self.architecture, x.shape[1]
+        architecture, length = self.architecture, x.shape[1]
 
         def dense(name: str, width: int, y: jax.Array) -> jax.Array:
             return nn.Dense(width, dtype=x.dtype, name=name)(y)
 
         def norm(name: str) -> jax.Array:
-            return nn.LayerNorm(own.epsilon, x.dtype, use_fast_variance=False, name=name)(x)
+            return nn.LayerNorm(architecture.epsilon, x.dtype, use_fast_variance=False, name=name)(
+                x
+            )
 
         def scaled(name: str, y: jax.Array) -> jax.Array:
-            if not own.has_scales:
+            if not architecture.has_scales:
                 return y
-            return y * self.param(name, nn.initializers.ones, (own.width,)).astype(x.dtype)
+            return y * self.param(name, nn.initializers.ones, (architecture.width,)).astype(x.dtype)
 
-        heads = -1, length, own.num_heads, own.width // own.num_heads
+        heads = -1, length, architecture.num_heads, architecture.width // architecture.num_heads
         q, k, v = (
-            y.reshape(heads) for y in jnp.split(dense("qkv", 3 * own.width, norm("norm1")), 3, -1)
+            y.reshape(heads)
+            for y in jnp.split(dense("qkv", 3 * architecture.width, norm("norm1")), 3, -1)
         )
-        y = kernels.attention(q, k, v).reshape(-1, length, own.width)
-        x += scaled("scale1", dense("proj", own.width, y))
-        y = nn.gelu(dense("fc1", own.hidden_width, norm("norm2")), approximate=False)
-        x += scaled("scale2", dense("fc2", own.width, y))
+        y = kernels.attention(q, k, v).reshape(-1, length, architecture.width)
+        x += scaled("scale1", dense("proj", architecture.width, y))
+        y = nn.gelu(dense("fc1", architecture.hidden_width, norm("norm2")), approximate=False)
+        x += scaled("scale2", dense("fc2", architecture.width, y))
         return norm("norm") if self.is_last else x
 
 

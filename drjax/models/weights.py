@@ -7,29 +7,19 @@ from typing import Any, NamedTuple
 
 import huggingface_hub
 import huggingface_hub.errors
-import numpy as np
 
-from drjax import errors, files, records
-from drjax.models import classifier, resnet, resnet_weights, tensor_files, vit, vit_weights
+from drjax import errors, records
+from drjax.models import families
+from drjax.models.families import family
+from drjax.runtime import files, run_folder, tensor_files
 
-BACKBONE = "backbone.safetensors"  # In the folder of a pretraining run
-_OWN = f"{tensor_files.RECORD}."
+_RECORD = f"{tensor_files.RECORD}."  # The prefix of the tensors that drjax adds to a file
 _RANDOM = "random:"
 _FILE_NAME = "model.safetensors"
-# The JSON files that describe a transformer, by its layout
-_SETTINGS = {
-    vit_weights.TIMM_MARK: ("config.json",),
-    vit_weights.TRANSFORMERS_MARK: ("config.json", "preprocessor_config.json"),
-}
-_STORED_SETTINGS = {
-    "num_attention_heads": "num_heads",
-    "layer_norm_eps": "epsilon",
-    "interpolate_antialias": "antialias",
-}
 
 
 class Backbone(NamedTuple):
-    architecture: classifier.Architecture
+    architecture: family.Architecture
     variables: records.Tree  # `params` and any `batch_stats`; empty for a random start
     dropped: tuple[str, ...] = ()  # Tensors of the file that are no part of the backbone
     path: Path | None = None
@@ -48,17 +38,10 @@ def load(name: str, depth: int = 0) -> Backbone:
     return backbone
 
 
-def to_tensors(
-    variables: records.Tree, architecture: classifier.Architecture
-) -> dict[str, np.ndarray]:
+def to_tensors(variables: records.Tree, architecture: family.Architecture) -> family.Tensors:
     """The backbone among a classifier's variables, under the names and in the layout of timm."""
-    if isinstance(architecture, str):
-        return resnet_weights.to_tensors(variables)
-    stored = {
-        _OWN + key: np.array([getattr(architecture, field)])
-        for key, field in _STORED_SETTINGS.items()
-    }
-    return vit_weights.to_tensors(variables["params"]["backbone"], architecture) | stored
+    backbone = {name: tree["backbone"] for name, tree in variables.items() if "backbone" in tree}
+    return families.of(architecture).to_tensors(backbone, architecture)
 
 
 def is_hub_name(name: str) -> bool:
@@ -67,11 +50,10 @@ def is_hub_name(name: str) -> bool:
 
 
 def _random(name: str) -> Backbone:
-    known: dict[str, classifier.Architecture] = {x: x for x in resnet.ARCHITECTURES}
-    known |= vit.ARCHITECTURES
-    if name.removeprefix(_RANDOM) not in known:
-        raise errors.unknown("backbone", name, [_RANDOM + choice for choice in known])
-    return Backbone(known[name.removeprefix(_RANDOM)], {})
+    choices = {_RANDOM + key: x for member in families.ALL for key, x in member.untrained.items()}
+    if name not in choices:
+        raise errors.unknown("backbone", name, choices)
+    return Backbone(choices[name], {})
 
 
 def _pretrained(name: str, depth: int) -> Backbone:
@@ -80,27 +62,34 @@ def _pretrained(name: str, depth: int) -> Backbone:
     if not path:
         raise errors.DrjaxError(f"{name} has no {_FILE_NAME} on the hub; no other format is read")
     tensors = tensor_files.read(path)
-    stored = {key: tensors.pop(key) for key in list(tensors) if key.startswith(_OWN)}
-    marks = (resnet_weights.MARK, *_SETTINGS)
-    found = [(key.removesuffix(x), x) for key in tensors for x in marks if key.endswith(x)]
+    member, mark, prefix = _recognize(tensors, name)
+    settings: dict[str, Any] = {}
+    for file in member.marks[mark]:
+        beside = path.with_name(file) if local else _download(name, file)
+        if beside and beside.exists():
+            settings |= _json(beside)
+    for key in [key for key in tensors if key.startswith(_RECORD)]:
+        tensor = tensors.pop(key)
+        settings[key.removeprefix(_RECORD)] = tensor.item() if tensor.size == 1 else tensor
+    architecture, variables = member.take(family.File(name, tensors, prefix, settings, depth))
+    return Backbone(architecture, variables, tuple(sorted(tensors)), path)
+
+
+def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, str]:
+    """The family of the file's one backbone, the mark of its layout, and its names' prefix."""
+    matches = [
+        (member, mark, key.removesuffix(mark))
+        for member in families.ALL
+        for mark in member.marks
+        for key in tensors
+        if key.endswith(mark)
+    ]
     errors.require(
-        len(found) == 1,
-        f"{name} holds {len(found)} ResNets or transformers with the names of timm, torchvision "
+        len(matches) == 1,
+        f"{name} holds {len(matches)} ResNets or transformers with the names of timm, torchvision "
         "or transformers; it must hold one",
     )
-    ((prefix, mark),) = found
-    architecture: classifier.Architecture
-    if mark in _SETTINGS:
-        # A backbone that drjax stored without this setting was trained without it.
-        settings: dict[str, Any] = {"interpolate_antialias": False} if stored else {}
-        for file in _SETTINGS[mark]:
-            beside = path.with_name(file) if local else _download(name, file)
-            settings |= _json(beside) if beside and beside.exists() else {}
-        settings |= {key.removeprefix(_OWN): x[0] for key, x in stored.items() if x.size == 1}
-        architecture, variables = vit_weights.take(tensors, prefix, name, settings, depth)
-    else:
-        architecture, variables = resnet_weights.take(tensors, prefix, name)
-    return Backbone(architecture, variables, tuple(sorted(tensors)), path)
+    return matches[0]
 
 
 def _json(path: Path) -> dict[str, Any]:
@@ -113,7 +102,7 @@ def _json(path: Path) -> dict[str, Any]:
 def _local(name: str) -> Path | None:
     """None for a name on the hub."""
     path = files.local(name)
-    for candidate in (path, path / _FILE_NAME, path / BACKBONE, path / "simclr" / BACKBONE):
+    for candidate in (path, path / _FILE_NAME, run_folder.find(path, run_folder.BACKBONE)):
         if candidate.is_file():
             return candidate
     errors.require(

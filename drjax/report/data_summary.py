@@ -9,7 +9,8 @@ import pandas as pd
 from PIL import Image
 
 from drjax import records
-from drjax.data import audit, grades, inventory, manifest
+from drjax.data import audit, inventory, manifest
+from drjax.data.labels import grades
 from drjax.report import page, plots
 
 _MAX_GROUPS, _MAX_COPIES = 24, 4  # That the page shows
@@ -83,19 +84,20 @@ def html(title: str, summary: Summary, sheet: Image.Image, pixels: np.ndarray) -
     )
 
 
-def _sentences(found: audit.Findings) -> list[str]:
-    lines = [f"Photographs with copies within {name}: {n}." for name, n in found.within.items()]
+def _sentences(findings: audit.Findings) -> list[str]:
+    lines = [f"Photographs with copies within {name}: {n}." for name, n in findings.within.items()]
     lines += [
         f"Photographs in {' and '.join(names)} at once: {count}. Training drops a source's copy "
         "of a target's photograph."
-        for names, count in found.across.items()
+        for names, count in findings.across.items()
     ]
-    if found.conflicts:
+    if findings.conflicts:
         lines.append(
-            f"Photographs whose copies have conflicting grades: {found.conflicts}. Training leaves "
+            f"Photographs whose copies have conflicting grades: {findings.conflicts}. "
+            "Training leaves "
             "them out."
         )
-    for kind, counts in ("Patients", found.split_patients), ("Copies", found.split_copies):
+    for kind, counts in ("Patients", findings.split_patients), ("Copies", findings.split_copies):
         lines += [
             f"{kind} on both sides of the published split of {name}: {count}. Training keeps each "
             "on one side."

@@ -9,7 +9,8 @@ from matplotlib import figure
 from PIL import Image
 from sklearn import decomposition, manifold, metrics
 
-from drjax import bootstrap, records
+from drjax import records
+from drjax.evaluation import bootstrap
 from drjax.report import plots
 
 GRADE_COLOURS = "#2b6cb0", "#38b2ac", "#e2b714", "#dd6b20", "#9b1c4b"
@@ -72,7 +73,7 @@ def levels(crops: Sequence[np.ndarray]) -> np.ndarray:
 
 def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
     """One figure per channel, with a line for the `levels` of each domain."""
-    found = {}
+    pictures = {}
     for channel, title in enumerate(("Red", "Green", "Blue")):
         drawing = figure.Figure(figsize=(3.2, 2.3), layout="constrained")
         axes = drawing.subplots()
@@ -81,8 +82,8 @@ def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
             axes.plot(np.arange(3.5, 256, 8), binned, color=domain_colour(number))
         axes.set(xlabel=f"{title} level", ylabel="% of pixels", xlim=(0, 255), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
-        found[title] = plots.to_url(drawing)
-    return found
+        pictures[title] = plots.to_url(drawing)
+    return pictures
 
 
 def overlay(crop: np.ndarray, heat: np.ndarray) -> str:

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from drjax import metrics, records
+from drjax import records
+from drjax.evaluation import metrics
 
 TITLES = {**metrics.TITLES, "mean": "Mean of accuracy and QWK"}
 _LATEX = {
@@ -58,10 +59,10 @@ def score(board: Board, line: Line, column: int, key: str) -> str:
 
 def difference(line: Line, column: int, key: str) -> str:
     entry = line.entries[column].get(key)
-    found = [
+    numbers = [
         f"{100 * x:+.1f}" for x in ((entry and entry.difference) or {}).values() if x is not None
     ]
-    return "{} [{}, {}]".format(*found) if len(found) == 3 else "".join(found[:1])
+    return "{} [{}, {}]".format(*numbers) if len(numbers) == 3 else "".join(numbers[:1])
 
 
 def captions(board: Board) -> tuple[str, str]:
@@ -126,7 +127,7 @@ def as_json(board: Board) -> dict[str, Any]:
 
 
 def _notices(board: Board) -> list[str]:
-    return [records.DEMO] * board.is_demo + [records.DISCLAIMER]
+    return [records.DEMO, records.DISCLAIMER] if board.is_demo else [records.DISCLAIMER]
 
 
 def _tables(board: Board) -> Iterator[tuple[str, list[list[str]]]]:

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import jinja2
 import pandas as pd
 
-from drjax import metrics, records, screening
+from drjax import records
+from drjax.evaluation import metrics, referral
 from drjax.report import figures, plots, text, verdict
 
 
-class Case(NamedTuple):
+class Example(NamedTuple):
     picture: str  # A data URL, as are all figures
     image: str
     label: int
@@ -19,7 +20,7 @@ class Case(NamedTuple):
     confidence: float
 
 
-class Domain(NamedTuple):
+class LegendEntry(NamedTuple):
     name: str
     colour: str
     is_target: bool
@@ -27,7 +28,7 @@ class Domain(NamedTuple):
 
 
 class Domains(NamedTuple):
-    legend: Sequence[Domain]
+    legend: Sequence[LegendEntry]
     by_domain: str  # t-SNE
     by_grade: str
     divergences: Sequence[Sequence[float]]
@@ -37,7 +38,7 @@ class Domains(NamedTuple):
 
 class Insights(NamedTuple):
     roc: Mapping[str, str | None]  # By target
-    cases: Mapping[str, Mapping[str, Sequence[Case]]]  # By target and heading
+    cases: Mapping[str, Mapping[str, Sequence[Example]]]  # By target and heading
     domains: Domains | None
 
 
@@ -69,7 +70,7 @@ def render(
         warning=warning,
         grade_names=records.GRADE_NAMES,
         metric_titles=metrics.TITLES,
-        screening_titles=screening.TITLES,
+        screening_titles=referral.TITLES,
         text=text,
         targets=targets,
         training=training,
@@ -102,7 +103,7 @@ def components(origin: Mapping[str, Any]) -> str:
 
 def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib import figure
 from PIL import Image, ImageDraw
 
-from drjax import records, saliency
-from drjax.adapters import blend
-from drjax.models import classifier
+from drjax import records
+from drjax.adapters import blend, saliency
+from drjax.models import imagenet
 from drjax.report import plots
 
 _TILE, _HEADING = 224, 24
@@ -28,19 +28,19 @@ def figures(
     overlays: np.ndarray | None = None,
 ) -> dict[str, str]:
     """Data URLs by heading. `images` are a few crops, and `overlays` what was blended into them."""
-    found = {}
+    pictures = {}
     if history:
-        found["Over the stream"] = plots.panels([_with_excess(row) for row in history], _PANELS)
+        pictures["Over the stream"] = plots.panels([_with_excess(row) for row in history], _PANELS)
     if images is not None and overlays is not None:
         kinds = {
             "Photograph": images / 255,
             "Saliency": np.asarray(saliency.maps(images / 255)).repeat(3, -1),
-            "Perturbation": np.asarray(classifier.normalize(jnp.asarray(overlays))).clip(0, 1),
+            "Perturbation": np.asarray(imagenet.normalize(jnp.asarray(overlays))).clip(0, 1),
             "Adapted": np.asarray(blend.mix(images, overlays)) / 255,
         }
-        found["The latest photographs"] = plots.picture(_sheet(kinds))
-        found["Their RGB statistics and amplitude spectra"] = _statistics(kinds)
-    return found
+        pictures["The latest photographs"] = plots.picture(_sheet(kinds))
+        pictures["Their RGB statistics and amplitude spectra"] = _statistics(kinds)
+    return pictures
 
 
 def spectrum(images: np.ndarray) -> np.ndarray:

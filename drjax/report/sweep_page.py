@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from drjax import metrics, records
+from drjax import records
+from drjax.evaluation import metrics
 from drjax.report import leaderboard, page
 
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from drjax import metrics, records
-from drjax import screening as programme
+from drjax import records
+from drjax.evaluation import metrics
+from drjax.evaluation import referral as programme
 
 
 def summary(targets: Mapping[str, Any]) -> str:
@@ -34,10 +35,10 @@ def screening(origin: Mapping[str, Any]) -> list[str]:
     """What a model's referrals and probabilities rest on."""
     facts = origin.get("screening", {})
     lines = ["The model refers by grade alone: its validation was too small to set a threshold."]
-    if found := facts.get("referral"):
+    if held := facts.get("referral"):
         lines = [
-            f"The referral threshold gave a sensitivity of {found['sensitivity']:.1%} and a "
-            f"specificity of {found['specificity']:.1%} on {found['count']} source validation "
+            f"The referral threshold gave a sensitivity of {held['sensitivity']:.1%} and a "
+            f"specificity of {held['specificity']:.1%} on {held['count']} source validation "
             "photographs; at another hospital both will differ."
         ]
     is_calibrated = facts.get("temperature") is not None

@@ -7,7 +7,7 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from drjax import records
-from drjax.data import photographs
+from drjax.data.images import photographs
 from drjax.report import contact_sheet
 
 _TILE, _GAP, _HEADING, _CAPTION, _PAIRS = 192, 16, 24, 18, 3

@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from drjax import bootstrap, comparison, metrics, records
+from drjax import records
+from drjax.evaluation import bootstrap, comparison, metrics
 
 UNLABELLED = (
     "There are no labels, so nothing shows whether adaptation helps. Label a sample, and score the "

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from drjax import decision, records
+from drjax import records
+from drjax.graders import decision
 from drjax.report import page
 
 MAX_PICTURES = 500

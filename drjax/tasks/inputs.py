@@ -1,28 +1,27 @@
 """Turns domains into a run's inputs: sources with grades and splits, targets without."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import console, errors, hosts, records, scoring
+from drjax import errors, records
 from drjax.data import (
     audit,
-    buckets,
-    columns,
     domains,
     inventory,
     loader,
     manifest,
-    names,
     overlap,
-    phantom,
     provenance,
+    roots,
     synthetic,
 )
+from drjax.data.labels import columns, names
+from drjax.evaluation import scoring
+from drjax.runtime import console, hosts
 
 _SPLIT_COLUMNS = ["domain", "image", "grade", "patient", "eye", "sha256", "status", "split"]
 
@@ -48,34 +47,21 @@ class Inputs(NamedTuple):
         return inventory.for_users(self.sources, _SPLIT_COLUMNS)
 
 
-def root(data: ConfigDict) -> Path:
-    return buckets.local_copy(data.root) if data.root else phantom.demo_root()
+def find(data: ConfigDict) -> roots.Domains:
+    return roots.many(roots.of_run(data.root), columns.parse(data.columns))
 
 
-def find(root: Path, data: ConfigDict) -> dict[str, manifest.Domain]:
-    named = columns.parse(data.columns)
-    remedy = "set data.root to a folder that holds one folder per domain"
-    errors.require(root.is_dir(), f"there is no folder {root}; {remedy}")
-    errors.require(
-        not domains.is_one_domain(root, named),
-        f"{root} is one domain; set data.root to the folder above it",
-    )
-    found = domains.find(root)
-    errors.require(found, f"{root} has no domains; {remedy}")
-    return found
-
-
-def survey(root: Path, data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
+def survey(data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
     """Reads every label file, so that a fault in one shows before any photograph is decoded.
 
     The `extra` domains are read as sources too.
     """
-    named = columns.parse(data.columns)
-    trained_on, held_out = domains.choose(find(root, data), data.sources, data.target)
+    user_headings = columns.parse(data.columns)
+    trained_on, held_out = domains.choose(find(data), data.sources, data.target)
     by_name = {domain.name: domain for domain in (*trained_on, *extra)}
-    sources = {name: domains.read(by_name[name], named) for name in sorted(by_name)}
-    targets = {domain.name: scoring.hold_out(domain, named) for domain in held_out}
-    columns.check_used(named, (h for x in (sources | targets).values() for h in x.headings))
+    sources = {name: domains.read(by_name[name], user_headings) for name in sorted(by_name)}
+    targets = {domain.name: scoring.hold_out(domain, user_headings) for domain in held_out}
+    columns.check_used(user_headings, (h for x in (sources | targets).values() for h in x.headings))
     for name, listing in sources.items():
         errors.require(
             listing.is_labelled,
@@ -137,12 +123,16 @@ def add_synthetic(
         len(used),
         f"no image in {images.folder} can be used: {faults}; make them from this run's sources",
     )
-    note = (
-        f"{len(used)} synthetic images join the training split{faults and f'; left out: {faults}'}."
-    )
+    left_out = f"; left out: {faults}" if faults else ""
+    note = f"{len(used)} synthetic images join the training split{left_out}."
     console.say(note)
-    added = used["row"], used["grade"], pd.Index(inputs.names).get_indexer(used["domain"])
-    train = loader.Examples(pixels, *map(np.append, inputs.train[1:], added))
+    domain_numbers = pd.Index(inputs.names).get_indexer(used["domain"])
+    train = loader.Examples(
+        pixels,
+        rows=np.append(inputs.train.rows, used["row"]),
+        grades=np.append(inputs.train.grades, used["grade"]),
+        domains=np.append(inputs.train.domains, domain_numbers),
+    )
     joined = inputs._replace(train=train, notes=[*inputs.notes, note])
     return joined, table[["image", "domain", "parent", "seed", "status"]]
 

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from drjax import console, errors
+from drjax import errors
 from drjax.config import loading, settings
-from drjax.tasks import experiments, train, workdir
+from drjax.runtime import console
+from drjax.tasks import single, workdir
+from drjax.tasks.grade import run as grade_task
 
 _TITLES = {"simclr": "SimCLR", "draug": "DR-Aug"}
 
@@ -26,9 +28,9 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
         if config[name].enabled:
             console.say(f"Checking {title}.")
             stage = loading.Experiment(name, settings.stage(config, name))
-            stages[name] = experiments.plan(stage, folder / name)
+            stages[name] = single.plan(stage, folder / name)
     console.say("Checking the grading stage.")
-    train.plan(experiment, folder)
+    grade_task.plan(experiment, folder)
     backbone = str(folder / "simclr") if "simclr" in stages else ""
     synthetic = str(folder / "draug") if "draug" in stages else ""
 
@@ -38,6 +40,6 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
                 console.say(f"Stage: {_TITLES[name]}.")
                 stages.pop(name)()  # Which lets go of its weights
         console.say("Stage: grading.")
-        train.plan(experiment, folder, backbone, synthetic)()
+        grade_task.plan(experiment, folder, backbone, synthetic)()
 
     return run

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,100 +10,125 @@ import filelock
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import errors, files, hosts, scoring
-from drjax.config import loading, recipe, settings
-from drjax.data import mirror, overlap, synthetic, tables
-from drjax.models import weights
+from drjax import errors
+from drjax.config import keys, loading, settings
+from drjax.data import overlap, synthetic
+from drjax.data.labels import tables
+from drjax.evaluation import scoring
 from drjax.report import stage
+from drjax.runtime import console, files, hosts, run_folder, run_mirror
 
 FORMAT_VERSION = 1  # Of config.json and history.json, and so of the folder's layout
-CONFIG, SPLIT, HISTORY, MODEL = "config.json", "split.csv", "history.json", "model"
-PREDICTIONS, METRICS, REPORT = "predictions.csv", "metrics.json", "report.html"
-SYNTHETIC = "synthetic.csv"
-ADAPTER, JOURNAL, ADAPTED = "adapter.safetensors", "journal", "adapted"
-RUNS, STAGES, RESULTS, MARKDOWN, LATEX = "runs", "stages", "results.csv", "table.md", "table.tex"
-RESAMPLES = "resamples"
+# What a finished run of each task has, beside its report and its metrics
 _RESULTS = {
-    "grade": (MODEL, PREDICTIONS),
-    "pipeline": (MODEL, PREDICTIONS),
-    "simclr": (weights.BACKBONE,),
-    "draug": (f"{synthetic.FOLDER}/{synthetic.TABLE}",),
+    "grade": (run_folder.MODEL, run_folder.PREDICTIONS),
+    "pipeline": (run_folder.MODEL, run_folder.PREDICTIONS),
+    "simclr": (run_folder.BACKBONE,),
+    "draug": (f"{run_folder.SYNTHETIC}/{synthetic.TABLE}",),
 }
-_OWN = (MODEL, PREDICTIONS, REPORT, METRICS, SPLIT, HISTORY, SYNTHETIC, "checkpoints")
-_ALSO_OWN = {
-    **dict.fromkeys(settings.STAGES, (weights.BACKBONE, synthetic.FOLDER, "models", "sheet.png")),
-    "adapt": (ADAPTER, JOURNAL, ADAPTED),
-    "sweep": (RUNS, STAGES, RESAMPLES, RESULTS, MARKDOWN, LATEX),
-}
-FREE_TO_CHANGE = (
-    "_every_steps",
-    "report.photographs_per_domain",
-    "diffusion.shard",
-    "diffusion.rematerialize",
+# What a new run would replace, and what a run of some tasks would replace too
+_ENTRIES = (
+    run_folder.MODEL,
+    run_folder.PREDICTIONS,
+    run_folder.REPORT,
+    run_folder.METRICS,
+    run_folder.SPLIT,
+    run_folder.HISTORY,
+    run_folder.SYNTHETIC_USED,
+    run_folder.CHECKPOINTS,
 )
+_OF_A_STAGE = run_folder.BACKBONE, run_folder.SYNTHETIC, run_folder.TUNED_MODELS, run_folder.SHEET
+_MORE_ENTRIES = {
+    "simclr": _OF_A_STAGE,
+    "draug": _OF_A_STAGE,
+    "adapt": (run_folder.ADAPTER, run_folder.JOURNAL, run_folder.ADAPTED),
+    "sweep": (
+        run_folder.RUNS,
+        run_folder.STAGES,
+        run_folder.RESAMPLES,
+        run_folder.RESULTS,
+        run_folder.MARKDOWN,
+        run_folder.LATEX,
+    ),
+}
+_REMEDY = "choose another --workdir"
+
+Work = Callable[[], None]
+Plan = Callable[[loading.Experiment, Path], Work]  # Makes every check, and returns what is left
+
+
+def plan_unless_finished(plan: Plan, experiment: loading.Experiment, folder: Path) -> Work:
+    """Checks the folder, and then has the task make its own checks. Nothing is written."""
+    check(folder, experiment.config)
+    if is_finished(folder, experiment.config.task):
+        return lambda: console.say(f"The run in {folder} is already finished.")
+    return plan(experiment, folder)
 
 
 def check(folder: Path, config: ConfigDict) -> None:
     """Refuses a folder that holds anything of another run."""
-    remedy = "choose another --workdir"
-    errors.require(not folder.is_file(), f"{folder} is a file; {remedy}")
-    unlabelled = config.get("simclr", config).get("unlabelled", "")
-    for key, roots in (
-        ("data.root", [config.data.root]),
-        ("an unlabelled folder", loading.between_commas(unlabelled)),
-    ):
-        errors.require(
-            not any(root and folder.resolve().is_relative_to(root) for root in roots),
-            f"{folder} is inside {key}, which is never written to; {remedy}",
-        )
-    has_no_grades = config.task == "adapt" and not (folder / JOURNAL).exists()
-    if has_no_grades and _stored_task(folder) == "adapt":
-        return  # So that a grader's settings can be mended after its first call has failed
-    if config.task == "sweep" == _stored_task(folder):
-        return  # A sweep may grow. Each of its runs checks its own folder.
-    if not (folder / CONFIG).exists():
-        for name in (*_OWN, *_ALSO_OWN.get(config.task, ())):
-            errors.require(not (folder / name).exists(), f"{folder} already has {name}; {remedy}")
+    errors.require(not folder.is_file(), f"{folder} is a file; {_REMEDY}")
+    _require_outside_data(folder, config)
+    if not (folder / run_folder.CONFIG).exists():
+        for name in (*_ENTRIES, *_MORE_ENTRIES.get(config.task, ())):
+            errors.require(not (folder / name).exists(), f"{folder} already has {name}; {_REMEDY}")
         return
-    # A key that is newer than the stored run stood at its default there.
-    stored = {**settings.RECIPES[config.task].defaults, "task": "grade"}
-    wanted = recipe.flatten(json.loads(config.to_json()))
-    # The papers' presets have switched this one on since. `split.csv` shows any effect of it.
-    stored |= recipe.pick(wanted, overlap.KEY)
-    stored |= recipe.flatten(files.read_json(folder / CONFIG, FORMAT_VERSION))
-    keys = sorted(key for key in {*stored, *wanted} if not key.endswith(FREE_TO_CHANGE))
-    for key in ("task", "method.name", *keys):
+    stored = keys.flatten(files.read_json(folder / run_folder.CONFIG, FORMAT_VERSION))
+    is_same_task = stored.get("task") == config.task
+    if is_same_task and config.task == "sweep":
+        return  # A sweep may grow. Each of its runs checks its own folder.
+    if is_same_task and config.task == "adapt" and not (folder / run_folder.JOURNAL).exists():
+        return  # So that a grader's settings can be mended after its first call has failed
+    _require_same_config(folder, stored, config)
+
+
+def _require_outside_data(folder: Path, config: ConfigDict) -> None:
+    pretraining = config.simclr if config.task == "pipeline" else config
+    roots = dict.fromkeys(
+        keys.between_commas(pretraining.get("unlabelled", "")), "an unlabelled folder"
+    )
+    if config.data.root:
+        roots[config.data.root] = "data.root"
+    for root, label in roots.items():
         errors.require(
-            stored.get(key) == wanted.get(key),
-            f"{folder} holds a run with a different config ({key} is {stored.get(key)!r} there "
-            f"and {wanted.get(key)!r} here); {remedy}",
+            not folder.resolve().is_relative_to(root),
+            f"{folder} is inside {label}, which is never written to; {_REMEDY}",
         )
 
 
-def _stored_task(folder: Path) -> str | None:
-    path = folder / CONFIG
-    return files.read_json(path, FORMAT_VERSION).get("task") if path.exists() else None
+def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict) -> None:
+    recipe, wanted = settings.RECIPES[config.task], keys.flatten(json.loads(config.to_json()))
+    # A key that is newer than the stored run stood at its default there. The papers' presets have
+    # since switched the overlap's on, but `split.csv` shows any effect of that one.
+    stored = {"task": "grade", **recipe.defaults, **keys.pick(wanted, overlap.KEY), **stored}
+    names = sorted(name for name in {*stored, *wanted} if not recipe.may_change(name))
+    for name in ("task", "method.name", *names):
+        errors.require(
+            stored.get(name) == wanted.get(name),
+            f"{folder} holds a run with a different config ({name} is {stored.get(name)!r} there "
+            f"and {wanted.get(name)!r} here); {_REMEDY}",
+        )
 
 
 def is_finished(folder: Path, task: str) -> bool:
     """A stream never is, nor a sweep."""
     return task in _RESULTS and all(
-        (folder / x).exists() for x in (*_RESULTS[task], REPORT, METRICS)
+        (folder / x).exists() for x in (*_RESULTS[task], run_folder.REPORT, run_folder.METRICS)
     )
 
 
 def write_history(folder: Path, rows: list[dict[str, float]]) -> None:
-    files.write_json(folder / HISTORY, {"rows": rows}, FORMAT_VERSION)
+    files.write_json(folder / run_folder.HISTORY, {"rows": rows}, FORMAT_VERSION)
 
 
 def read_history(folder: Path) -> list[dict[str, float]]:
-    return files.read_json(folder / HISTORY, FORMAT_VERSION)["rows"]
+    return files.read_json(folder / run_folder.HISTORY, FORMAT_VERSION)["rows"]
 
 
 def finish(folder: Path, config: ConfigDict, html: str, results: Mapping[str, Any]) -> None:
-    files.write_text(folder / REPORT, html)
+    files.write_text(folder / run_folder.REPORT, html)
     content = {"targets": {}, **results, "demo": settings.is_demo(config)}
-    files.write_json(folder / METRICS, content, scoring.FORMAT_VERSION)
+    files.write_json(folder / run_folder.METRICS, content, scoring.FORMAT_VERSION)
 
 
 def finish_stage(
@@ -115,7 +140,7 @@ def finish_stage(
 ) -> None:
     """Finishes a run that makes no grader."""
     config = experiment.config
-    values = recipe.flatten(config.to_dict())
+    values = keys.flatten(config.to_dict())
     html = stage.render(experiment.name, values, settings.is_demo(config), facts, figures)
     finish(folder, config, html, {config.task: results})
 
@@ -143,10 +168,10 @@ def claim(folder: Path, config: ConfigDict, inputs: Mapping[str, pd.DataFrame]) 
                 f"the source photographs or labels differ from those in {path}; "
                 "restore them, or choose another --workdir",
             )
-        files.write_json(folder / CONFIG, config.to_dict(), FORMAT_VERSION)
+        files.write_json(folder / run_folder.CONFIG, config.to_dict(), FORMAT_VERSION)
         for path, text in texts.items():
             files.write_text(path, text)
-        mirror.publish()
+        run_mirror.publish()
         yield
     finally:
         lock.release()

@@ -9,9 +9,9 @@ import jax
 import orbax.checkpoint as ocp
 from etils import epath
 
-from drjax import console, errors, files, hosts, mesh
-from drjax.data import buckets, mirror
+from drjax import errors
 from drjax.records import Tree
+from drjax.runtime import console, files, hosts, mesh, run_folder, run_mirror
 
 FORMAT_VERSION = 1
 
@@ -23,7 +23,7 @@ def shapes(arrays: Tree) -> Tree:
 
 def remove(workdir: Path) -> None:
     """Deletes the checkpoint of a stage whose result has been written."""
-    mirror.publish()
+    run_mirror.publish()
     place = epath.Path(_place(workdir))
     if hosts.is_first() and place.exists():
         place.rmtree()
@@ -42,11 +42,14 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
         if not self._is_shared:
             console.say("The hosts share no folder, so the first gathers each checkpoint.")
-            self._place, own = str((workdir / buckets.CHECKPOINTS).absolute()), jax.process_index()
+            self._place, host = (
+                str((workdir / run_folder.CHECKPOINTS).absolute()),
+                jax.process_index(),
+            )
             Path(self._place).mkdir(parents=True, exist_ok=True)
             options.create = False
             options.multiprocessing_options = ocp.options.MultiprocessingOptions(
-                primary_host=own, active_processes={own}, barrier_sync_key_prefix=f"host{own}"
+                primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
             )
         with self._explained("open"):
             self._manager = ocp.CheckpointManager(self._place, options=options)
@@ -62,7 +65,7 @@ class Checkpoints:
         )
         with self._explained("write"):
             self._manager.save(step, args=items)
-        mirror.publish()  # For the curves
+        run_mirror.publish()  # For the curves
 
     def has_any(self) -> bool:
         return self._manager.latest_step() is not None
@@ -98,6 +101,6 @@ class Checkpoints:
 
 
 def _place(workdir: Path) -> str:
-    place = mirror.original(workdir / buckets.CHECKPOINTS)
+    place = run_mirror.original(workdir / run_folder.CHECKPOINTS)
     # orbax fails late on a relative path.
     return place if files.is_bucket(place) else str(Path(place).absolute())

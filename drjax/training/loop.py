@@ -11,8 +11,9 @@ from typing import NamedTuple
 import jax
 import optax
 
-from drjax import console, errors, mesh, profiling, stopping
+from drjax import errors
 from drjax.records import Batch, Method, Scalars, Tree
+from drjax.runtime import console, mesh, profiling, stopping
 from drjax.training import checkpoints, history, selection, step
 
 

@@ -5,6 +5,7 @@ step is taken again at a lower scale. So no batch is skipped, and a checkpoint n
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +21,8 @@ def value_and_grad(objective: Callable[[Tree], Loss]) -> Callable[[Tree], tuple[
 
     def differentiate(params: Tree) -> tuple[Loss, Tree]:
         # The forward pass does not depend on the scale, so only the backward pass is repeated.
-        loss, pull_back, (carry, scalars) = jax.vjp(objective, params, has_aux=True)
+        linearized: Any = jax.vjp(objective, params, has_aux=True)  # type: ignore[call-overload]
+        loss, pull_back, (carry, scalars) = linearized
 
         def attempt(last: tuple[jax.Array, Tree]) -> tuple[jax.Array, Tree]:
             scale = last[0] / _BACKOFF

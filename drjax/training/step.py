@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from drjax import mesh
 from drjax.records import Batch, Loss, Method, Scalars, Tree
+from drjax.runtime import mesh
 from drjax.training import loss_scaling
 
 _value_and_grad = functools.partial(jax.value_and_grad, has_aux=True)

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from drjax.data import crop, phantom
+from drjax.data import phantom
+from drjax.data.images import crop
 
 
 @pytest.fixture(scope="session")

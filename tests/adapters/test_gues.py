@@ -4,7 +4,7 @@ import pytest
 
 from drjax.adapters import blend, gues, source
 
-SETTINGS = gues.Settings(4, 10, 32, 1e-4, 1.0, "sgd", 0.02, False)
+SETTINGS = gues.GuesSettings(4, 10, 32, 1e-4, 1.0, "sgd", 0.02, False)
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
@@ -86,7 +86,7 @@ def test_three_steps_match_pytorch(eyes):
     for step, images in enumerate(eyes[:3]):
         key = jax.random.key(step)
         noise = np.array([jax.random.normal(jax.random.fold_in(key, i), (10,)) for i in range(6)])
-        state, overlays, scalars = gues.learn(SETTINGS, True, state, images, np.ones(6, bool), key)
+        state, overlays, scalars = gues.learn(SETTINGS, state, images, np.ones(6, bool), key)
         given = torch.tensor(images).permute(0, 3, 1, 2) / 255
         error, kl, adapted = torch_gues.step(generator, optimizer, given, torch.tensor(noise))
         np.testing.assert_allclose([scalars["reconstruction"], scalars["kl"]], [error, kl], 1e-3)

@@ -7,9 +7,9 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from drjax import platforms
 from drjax.augment import color, geometry, trivial, views
 from drjax.data import phantom
+from drjax.runtime import platforms
 
 pytestmark = pytest.mark.torch
 SIZE = 224

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from drjax import platforms
 from drjax.augment import geometry, trivial, views
+from drjax.runtime import platforms
 
 IMAGE = np.random.default_rng(0).integers(20, 200, (32, 32, 3), np.uint8)
 random_views = jax.jit(views.random, static_argnums=(2, 3))

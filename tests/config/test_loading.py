@@ -1,15 +1,14 @@
-import re
-
 import pytest
 
-from drjax import errors
-from drjax.config import loading, recipe, settings
+from drjax import errors, methods
+from drjax.config import keys, loading, reference, settings
+from drjax.config.recipes.methods import OPTIONS
 
 DATA = {"data.root": "somewhere"}
 
 
-def values(reference, overrides):
-    return recipe.flatten(loading.load(reference, overrides).config.to_dict())
+def values(name, overrides):
+    return keys.flatten(loading.load(name, overrides).config.to_dict())
 
 
 def test_dgadr_is_the_published_recipe():
@@ -83,20 +82,11 @@ def test_the_pipeline_joins_the_three_configs():
         assert grading.items() <= values(f"pipeline{preset}", data).items()
 
 
-@pytest.mark.parametrize(
-    ("name", "page"),
-    [
-        ("dgadr", "configuration"),
-        ("simclr", "pipeline"),
-        ("draug", "draug"),
-        ("gues", "adaptation"),
-        ("sweep", "sweeps"),
-        *((name, "methods") for name in ("gdrnet", "fishr", "selfreg", "vae_dg", "mixup")),
-    ],
-)
-def test_the_manual_lists_every_key(repository, name, page):
-    pages = page, "configuration", "screening"
-    manual = "".join((repository / f"docs/{x}.md").read_text() for x in pages)
-    keys = {re.sub(r"\w+\.(?=optimizer\.)", "", key) for key in values(name, {})}
-    keys = {re.sub(r"^run\..+", "run.KEY", key) for key in keys}
-    assert {key for key in keys if f"`{key}`" not in manual} == set()
+def test_the_manuals_page_of_keys_is_up_to_date(repository):
+    assert (repository / "docs/reference/keys.md").read_text() == reference.page() + "\n"
+
+
+def test_each_methods_config_has_the_declared_options():
+    for name in methods.names():
+        declared = {option: key.default for option, key in OPTIONS.get(name, {}).items()}
+        assert loading.load(name, DATA).config.method.to_dict() == {"name": name, **declared}

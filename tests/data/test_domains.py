@@ -9,7 +9,8 @@ import openpyxl
 import pytest
 
 from drjax import errors
-from drjax.data import domains, grades, manifest
+from drjax.data import domains, manifest
+from drjax.data.labels import grades
 
 UNLISTED = manifest.UNLISTED
 

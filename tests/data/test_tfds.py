@@ -9,8 +9,10 @@ import pytest
 
 from drjax import errors, main
 from drjax.config import loading
-from drjax.data import buckets, domains, manifest, photographs
+from drjax.data import domains, manifest, roots
+from drjax.data.images import photographs
 from drjax.data.readers import tfds
+from drjax.runtime import buckets
 from drjax.tasks import inputs
 
 # Writes data sets and reads them back. Any use of the network ends the process.
@@ -35,7 +37,7 @@ def exported(data_root, repository, tmp_path_factory):
 
 def prepared(root, size=128):
     data = loading.load("dgadr", {"data.root": root, "data.target": "rose"}).config.data
-    return inputs.prepare(inputs.survey(buckets.local_copy(data.root), data), size, data)
+    return inputs.prepare(inputs.survey(data), size, data)
 
 
 def assert_same_inputs(a, b):
@@ -109,6 +111,6 @@ def test_data_sets_go_through_a_bucket(data_root, tmp_path, monkeypatch, refusal
     assert main.main(command) == 0
     assert_same_inputs(prepared("gs://eyes/x"), prepared(data_root))
     monkeypatch.setattr(buckets, "_download", pytest.fail)
-    assert len(list(buckets.local_copy("gs://eyes/x").iterdir())) == 4
+    assert len(list(roots.local_copy("gs://eyes/x").iterdir())) == 4
     assert "gs://eyes/x/amber exists" in refusal(*command)
     assert "holds no TFDS data set" in refusal("prepare", "gs://eyes/y")

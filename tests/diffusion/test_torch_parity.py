@@ -199,7 +199,7 @@ def test_a_whole_guided_run(pipeline, model, scheduler, strength, from_noise):
         output_type="np",
     ).images
 
-    settings = img2img.Settings(strength, 7.5, 12, scheduler, from_noise)
+    settings = img2img.Sampling(strength, 7.5, 12, scheduler, from_noise)
     tokens = np.stack([model.tokenizer(["", prompt]) for prompt in PROMPTS[2:4]])
     sample = jax.jit(functools.partial(img2img.sample, model.networks, settings))
     images = sample(model.weights, IMAGES[:2], tokens, noise.permute(0, 1, 3, 4, 2).numpy())
@@ -208,7 +208,7 @@ def test_a_whole_guided_run(pipeline, model, scheduler, strength, from_noise):
 
 
 def test_strength_0_gives_the_autoencoders_reconstruction(pipeline, model):
-    generate = img2img.make(model.networks, img2img.Settings(0, 7.5, 12, "pndm"))
+    generate = img2img.make(model.networks, img2img.Sampling(0, 7.5, 12, "pndm"))
     tokens = np.stack([model.tokenizer(PROMPTS[:2])] * 4)
     expected = pipeline.vae(to_torch(IMAGES) / 127.5 - 1).sample / 2 + 0.5
     images = generate(model.weights, IMAGES, tokens, np.arange(4))
@@ -272,6 +272,7 @@ def test_dr_aug_runs_on_the_folder_without_importing_torch(folder, data_root, sp
         "diffusion.model": folder,
         "diffusion.resolution": 32,
         "dreambooth.num_steps": 1,
+        "diffusion.rematerialize": False,
         "inversion.enabled": False,
         "generate.images_per_domain": 5,
         "generate.num_steps": 4,

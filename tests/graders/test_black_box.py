@@ -6,7 +6,7 @@ from scipy import special
 from drjax import errors
 from drjax.config import settings
 from drjax.graders import black_box
-from drjax.tasks import adapting
+from drjax.tasks.adapt import assembly as adapt_assembly
 
 IMAGES = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
 VALID = np.array([True, True, True, False])
@@ -16,7 +16,7 @@ MATRIX = np.random.default_rng(1).normal(0, 0.01, (32 * 32 * 3, 5)).astype(np.fl
 def load(name, **changes):
     options = settings.defaults(task="adapt").grader
     options.update({"image_size": 32, **changes})
-    return adapting.load_grader(str(name), options, None).call
+    return adapt_assembly.load_grader(str(name), options, None).call
 
 
 def write_onnx(path, shape, kind=onnx.TensorProto.FLOAT):

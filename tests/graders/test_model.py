@@ -5,7 +5,7 @@ import pytest
 import safetensors.numpy
 
 import drjax
-from drjax.data import photographs
+from drjax.data.images import photographs
 from drjax.graders import storage
 
 

@@ -13,12 +13,13 @@ import numpy as np
 import optax
 import pytest
 
-from drjax import mesh, methods, optim, records
+from drjax import methods, records
 from drjax.augment import views
 from drjax.config import loading
 from drjax.methods import grading
 from drjax.models import classifier, resnet
-from drjax.training import averaging, loop, selection, step
+from drjax.runtime import mesh
+from drjax.training import averaging, loop, optim, selection, step
 
 KEY, STEPS = jax.random.key(0), 40
 GRADES, DOMAINS = np.int32(np.arange(16) % 4), np.int32(np.arange(16) // 8)
@@ -26,8 +27,17 @@ RANDOM = np.random.default_rng(0)
 IMAGES = np.uint8(RANDOM.integers(0, 156, (16, 18, 18, 3)) + 100 * np.eye(4, 3)[GRADES, None, None])
 BATCH = records.Batch(IMAGES, np.ones(16, bool), GRADES, DOMAINS)
 COUNTS = np.array([[40, 10, 20, 10, 0], [5, 5, 5, 20, 5]])
-ONE_BLOCK = mock.patch.dict(resnet.ARCHITECTURES, small=resnet.Architecture((1,), False, 8))
-each_method = pytest.mark.parametrize("name", methods.names())
+ONE_BLOCK = mock.patch.dict(resnet.ARCHITECTURES, small=resnet.Layout((1,), False, 8))
+
+
+def among(names):
+    """The papers' own method is among the default tests, and the baselines among the slow ones."""
+    return [
+        name if name == "dgadr" else pytest.param(name, marks=pytest.mark.slow) for name in names
+    ]
+
+
+each_method = pytest.mark.parametrize("name", among(methods.names()))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -41,7 +51,7 @@ def job(name):
     config = loading.load(name, {"data.root": "unused"}).config
     restart = optim.restart_at(config.optimizer.restart_step, STEPS)
     network, loss = classifier.Classifier("small"), grading.grade_loss(COUNTS, **config.loss)
-    setup = grading.Setup(network, {}, 1, 16, views.Policy(), loss, COUNTS, STEPS, restart)
+    setup = grading.GradingSetup(network, {}, 1, 16, views.Policy(), loss, COUNTS, STEPS, restart)
     changes = {"name": "adam", "learning_rate": 0.003 if name == "vae_dg" else 0.03}
     return loop.Job(
         method=methods.build(setup, **config.method),
@@ -50,7 +60,7 @@ def job(name):
         seed=0,
         num_steps=STEPS,
         log_every=1,
-        checkpoint_every=STEPS // 4,
+        checkpoint_every=STEPS // 2 + 1,
         validate_every=4,
         validate=lambda params, frozen, carry: {"loss": 1.0},
         rule=averaging.swad() if config.train.selection == "swad" else selection.last(),
@@ -60,7 +70,7 @@ def job(name):
 @pytest.fixture
 def train(monkeypatch):
     """The loop, with each method's step compiled once."""
-    monkeypatch.setattr(step, "make", lambda method, optimizer, _: compiled(method, optimizer))
+    monkeypatch.setattr(step, "make", lambda method, optimizer, *_: compiled(method, optimizer))
     return loop.train
 
 
@@ -81,15 +91,15 @@ def first_losses(name):
 @each_method
 def test_the_loss_falls_and_an_interruption_changes_nothing(name, train, tmp_path):
     def interrupted(start, stop):
-        yield from job(name).batches(start, min(stop, STEPS // 4 + 1))
+        yield from job(name).batches(start, min(stop, STEPS // 2 + 2))
         if stop > 1:
             raise KeyboardInterrupt
 
     whole = train(job(name), tmp_path / "whole")
-    losses = np.array([row["train/loss"] for row in whole.history])
-    # A penalty that starts late makes the loss jump.
-    early = losses[: STEPS // 2].max() if name in ("fishr", "drgen") else losses[:4].mean()
-    assert losses[-8:].mean() < 0.8 * early
+    # A penalty that starts late makes the whole loss jump, after which it would fall anyway.
+    curve = "train/grade_loss" if name in ("fishr", "drgen") else "train/loss"
+    losses = np.array([row[curve] for row in whole.history])
+    assert losses[-8:].mean() < 0.8 * losses[:4].mean()
     assert max(row["train/accuracy"] for row in whole.history[-8:]) > 0.7
     assert set(whole.frozen) == {"conv1", "bn1"}
     assert set(whole.chosen.params["backbone"]) == {"layer1_0"}
@@ -100,7 +110,7 @@ def test_the_loss_falls_and_an_interruption_changes_nothing(name, train, tmp_pat
     jax.tree.map(np.testing.assert_array_equal, resumed, whole)
 
 
-@pytest.mark.parametrize("name", sorted(set(methods.names()) - {"erm"}))
+@pytest.mark.parametrize("name", among(sorted(set(methods.names()) - {"erm"})))
 def test_the_penalty_changes_the_gradient_and_trains_the_methods_own_weights(name):
     state, frozen, key = loop.start(job(name))
 

@@ -10,7 +10,7 @@ import optax
 import pytest
 from scipy import spatial, special, stats
 
-from drjax import errors, losses, methods, records
+from drjax import errors, methods, records
 from drjax.augment import views
 from drjax.config import loading
 from drjax.methods import grading, selfreg
@@ -27,23 +27,23 @@ COUNTS = np.array([[40, 10, 20, 10, 0], [5, 5, 5, 20, 5]])
 def build(name, **changes):
     config = loading.load(name, {}).config
     loss = grading.grade_loss(COUNTS, **config.loss)
-    setup = grading.Setup(
+    setup = grading.GradingSetup(
         classifier.Classifier("tiny"), {}, 0, 32, views.Policy(), loss, COUNTS, 10
     )
     setup = dataclasses.replace(setup, **changes)
     return setup, methods.build(setup, **config.method)
 
 
-def on_outputs(name, logits, features, carry=None, step=0, **changes):
+def on_outputs(name, logits, features, carry=None, step=0, params=None, batch=BATCH, **changes):
     """A method's loss, with these in place of what the network gives."""
 
-    class Stub(grading.Setup):
+    class Stub(grading.GradingSetup):
         def forward(self, params, frozen, carry, batch, key, images=None):
             return grading.Outputs(jnp.float32(logits), jnp.float32(features), {**carry}, {})
 
     setup, _ = build(name, **changes)
     method = methods.build(Stub(**vars(setup)), **loading.load(name, {}).config.method)
-    return jax.jit(method.loss)({}, {}, carry or {}, BATCH, KEY, step)[1]
+    return jax.jit(method.loss)(params or {}, {}, carry or {}, batch, KEY, step)[1]
 
 
 def outputs(seed):
@@ -60,7 +60,7 @@ def test_gdrnet_matches_the_released_code(repository):
     features = np.stack([case["features_weak"], case["features_strong"]], 1).reshape(24, -1)
     logits = np.stack([0 * case["logits_strong"], case["logits_strong"]], 1).reshape(24, -1)
 
-    class Stub(grading.Setup):
+    class Stub(grading.GradingSetup):
         def forward(self, *_):
             return grading.Outputs(jnp.float32(logits), jnp.float32(features), {}, {})
 
@@ -113,9 +113,54 @@ def test_dct_takes_its_positives_from_other_domains():
 
 
 def test_spectral_decoupling():
+    """Squares of 9, 16 and three of 0 have the mean 5, and logits of 0 cost log 5."""
+    scalars = on_outputs("sd", np.tile([3, 0, -4, 0, 0], (16, 1)), outputs(0)[1])[1]
+    assert scalars["penalty"] == pytest.approx(5e-4)
+    scalars = on_outputs("sd", np.zeros((16, 5)), outputs(0)[1])[1]
+    assert (scalars["penalty"], scalars["grade_loss"]) == pytest.approx((0, np.log(5)))
+
+
+def test_selfreg_against_a_loop(monkeypatch):
+    """Each grade has four photographs, four places apart. The partners are the next two."""
     logits, features = outputs(0)
-    penalty = on_outputs("sd", logits, features)[1]["penalty"]
-    assert penalty == pytest.approx(1e-4 * np.mean(logits**2))
+    logits += 4 * np.eye(5)[GRADES]  # So that the grade loss is under 1, and scales the penalty
+    kernels = np.random.default_rng(1).normal(size=(3, 6, 6))
+    shifts = iter([-4, -8])
+    monkeypatch.setattr(selfreg, "partners", lambda *_: np.roll(np.arange(16), next(shifts)))
+    monkeypatch.setattr(jax.random, "beta", lambda *_: 0.25)
+    layers = {f"Dense_{n}": {"kernel": np.float32(x)} for n, x in enumerate(kernels)}
+    layers |= {f"LayerNorm_{n}": {"scale": np.ones(6), "bias": np.zeros(6)} for n in range(3)}
+    scalars = on_outputs("selfreg", logits, features, params={"projection": {"params": layers}})[1]
+
+    projected = features
+    for number, kernel in enumerate(kernels):
+        projected = (np.maximum(projected, 0) if number else projected) @ kernel
+        projected = (projected - projected.mean(0)) / np.sqrt(projected.var(0) + 1e-5)
+    total = 0
+    for weight, anchors, others in (1, logits, logits), (0.3, features, projected):
+        for i in range(16):
+            first, second = others[(i + 4) % 16], others[(i + 8) % 16]
+            total += weight * 0.25 * np.mean((anchors[i] - first) ** 2)
+            total += weight * 0.75 * np.mean((anchors[i] - 0.25 * first - 0.75 * second) ** 2)
+    entropy = -special.log_softmax(logits, 1)[range(16), GRADES].mean()
+    assert entropy < 1 and scalars["penalty"] == pytest.approx(entropy * total / 16, rel=1e-4)
+
+
+def test_vae_dg_is_the_published_sum_divided_by_50000_and_the_batch():
+    """With zero kernels, the latents are N(1, 4) for any photograph, and the decoder draws grey."""
+    _, method = build("vae_dg")
+    shapes = jax.eval_shape(method.init, KEY, BATCH)[0]
+    params = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    params["latent_encoder"]["Dense_2"]["bias"] += 1
+    params["latent_encoder"]["Dense_3"]["bias"] += np.log(4)
+    params["head"]["bias"] += np.log([1, 1, 1, 1, 6])
+    scalars = on_outputs("vae_dg", np.zeros((16, 5)), np.zeros((16, 128)), params=params)[1]
+
+    latent, prior = stats.norm(1, 2), stats.norm()
+    kl = latent.expect(lambda x: latent.logpdf(x) - prior.logpdf(x))
+    published = np.sum((IMAGES / 255 - 0.5) ** 2) + 50_000 * kl + 50_000 * 16 * np.log(10)
+    assert scalars["grade_loss"] == pytest.approx(np.log(10))
+    assert scalars["penalty"] == pytest.approx(published / 50_000 / 16 - np.log(10), rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["fishr", "drgen", "dct"])
@@ -125,7 +170,7 @@ def test_methods_that_compare_domains_refuse_one_source(name):
 
 
 def test_mixup_weighs_the_grades_as_it_blends_the_photographs():
-    class Stub(grading.Setup):
+    class Stub(grading.GradingSetup):
         def forward(self, params, frozen, carry, batch, key, images):
             return grading.Outputs(jnp.float32(logits), None, {}, {"shares": images[:, 0, 0]})
 
@@ -164,15 +209,21 @@ def square(params, frozen, carry, *_):
     return params @ params, (carry, {})
 
 
-def test_dgadr_is_the_weighted_sum_of_focal_and_alignment():
-    setup, method = build("dgadr")
-    trees = method.init(KEY, BATCH)
-    loss, _ = jax.jit(method.loss)(*trees, BATCH, KEY, 0)
-    out = jax.jit(setup.forward)(*trees, BATCH, KEY)
-    alignment = losses.domain_alignment(out.features, GRADES, DOMAINS, margin=0.1, num_neighbors=5)
-    assert alignment > 0.01
-    expected = 6.4 * losses.focal(out.logits, GRADES) + 10 * alignment
-    np.testing.assert_allclose(loss, expected, rtol=1e-5)
+def test_dgadr_weighs_its_terms_as_the_released_code_does_at_batch_128(repository):
+    vectors = json.loads((repository / "tests/losses/vectors.json").read_text())
+    mined, focal = vectors["domain_alignment"][0], vectors["focal"]
+    assert (mined["margin"], mined["num_neighbors"]) == (0.1, 5) and mined["loss"] > 0
+
+    batch = records.Batch(None, None, np.array(mined["grades"]), np.array(mined["domains"]))
+    logits = np.zeros((len(batch.grade), 5))
+    scalars = on_outputs("dgadr", logits, mined["features"], batch=batch)[1]
+    assert scalars["penalty"] == pytest.approx(10 * mined["loss"], rel=1e-5)
+
+    # The released focal loss is a sum, so it grows with the batch.
+    batch = records.Batch(None, None, np.array(focal["grades"]), np.array(focal["grades"]))
+    scalars = on_outputs("dgadr", focal["logits"], focal["logits"], batch=batch)[1]
+    expected = focal["released_loss"] * 128 / len(batch.grade)
+    assert scalars["grade_loss"] == pytest.approx(expected, rel=1e-5)
 
 
 def test_plain_and_weighted_cross_entropy():

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from drjax import platforms
 from drjax.models import classifier, resnet
+from drjax.runtime import platforms
 
 
 @pytest.mark.parametrize(("name", "count"), [("resnet18", 11_176_512), ("resnet50", 23_508_032)])

@@ -4,9 +4,10 @@ import optax
 import pytest
 from PIL import Image
 
-from drjax import optim, platforms
 from drjax.data import phantom
 from drjax.models import classifier, weights
+from drjax.runtime import platforms
+from drjax.training import optim
 
 pytestmark = pytest.mark.torch
 

@@ -1,8 +1,8 @@
 import jax
 import numpy as np
 
-from drjax import platforms
 from drjax.models import vae
+from drjax.runtime import platforms
 
 
 def inputs(count, side):

@@ -7,7 +7,8 @@ from PIL import Image
 
 from drjax.config import loading
 from drjax.data import phantom
-from drjax.models import classifier, stages, tensor_files, weights
+from drjax.models import classifier, imagenet, stages, weights
+from drjax.runtime import tensor_files
 
 pytestmark = pytest.mark.torch
 IMAGENET = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -29,7 +30,7 @@ def ours(backbone, images):
     network = classifier.Classifier(backbone.architecture)
 
     def run(network, images):
-        tokens = network.maps(classifier.normalize(images), stages.ALL)
+        tokens = network.maps(imagenet.normalize(images), stages.ALL)
         return tokens, network.summary(tokens)
 
     variables = {"params": {"backbone": backbone.variables["params"]}}

@@ -10,7 +10,8 @@ import safetensors.numpy
 
 from drjax import errors
 from drjax.data import provenance
-from drjax.models import classifier, tensor_files, vit, vit_weights, weights
+from drjax.models import classifier, vit, weights
+from drjax.runtime import tensor_files
 
 
 @pytest.fixture(scope="module")
@@ -108,7 +109,11 @@ def dinov2():
     random = np.random.default_rng(0)
     shapes = classifier.variable_shapes(architecture)["params"]["backbone"]
     params = jax.tree.map(lambda x: np.float32(random.normal(size=x.shape)), shapes)
-    return vit_weights.to_tensors(params, architecture)
+    return {
+        name: x
+        for name, x in weights.to_tensors({"params": {"backbone": params}}, architecture).items()
+        if not name.startswith("drjax.")
+    }
 
 
 def test_metas_name_for_the_registers_is_read(dinov2, tmp_path):

@@ -15,6 +15,7 @@ COMMON = """
 import os
 os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "0"
 del os.environ["JAX_COMPILATION_CACHE_DIR"]
+os.environ.pop("XLA_FLAGS", None)
 """
 # Colab has imported these before the first cell runs.
 AS_COLAB = """

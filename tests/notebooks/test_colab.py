@@ -9,9 +9,10 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from drjax.data import crop, phantom
+from drjax.data import phantom
+from drjax.data.images import crop
 from drjax.diffusion import img2img, loading, text
-from drjax.tasks import tuned_models
+from drjax.tasks.draug import tuned_models
 
 pytestmark = pytest.mark.full
 
@@ -41,7 +42,7 @@ def test_the_prompted_grade_steers_the_lesions(run_as_on_colab):
     # One model, ten healthy eyes, and the same noise for each grade: only the prompt varies.
     model, tuned = loading.load("random:tiny"), tuned_models.load(runs / "draug")
     weights = tuned.weights("all-grades", model.weights)
-    generate = img2img.make(model.networks, img2img.Settings(0.5, 7.5, 20, "pndm"))
+    generate = img2img.make(model.networks, img2img.Sampling(0.5, 7.5, 20, "pndm"))
     parents = np.stack([eye(0) for _ in range(10)]).repeat(5, 0)
     for kind, prompts in {
         "words": model.tokenizer([text.prompt(grade) for grade in range(5)]),

@@ -10,10 +10,11 @@ import pytest
 
 import drjax
 from drjax import main
-from drjax.data import cache, photographs
-from drjax.graders import memo, onnx_file
+from drjax.data.images import cache, photographs
+from drjax.graders import frozen_maps, onnx_grader
 from drjax.training import loop
 
+OTHER_RUNS = "adam-ema", "adamw-last", "restart-swad"
 PLACE = "/RELEASED"
 PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
 
@@ -49,7 +50,9 @@ def predictions(folder):
     return pd.read_csv(folder / "predictions.csv")
 
 
-@pytest.mark.parametrize("name", ["sgd-best", "adam-ema", "adamw-last", "restart-swad"])
+@pytest.mark.parametrize(
+    "name", ["sgd-best", *(pytest.param(x, marks=pytest.mark.slow) for x in OTHER_RUNS)]
+)
 def test_a_stopped_run_resumes(top, name, capsys):
     run_again(top, f"stopped/{name}")
     assert "Resuming from step 2 of 4" in capsys.readouterr().out
@@ -97,7 +100,9 @@ def test_a_model_of_version_2_gives_its_probabilities(top, name):
 
 def test_a_backbone_synthetic_images_and_the_cache_train_the_same_grader(top, monkeypatch):
     monkeypatch.setattr(photographs, "decode", lambda *_: pytest.fail("decoded again"))
-    monkeypatch.setattr(memo.Memo, "_add", lambda _, crops: crops and pytest.fail("computed again"))
+    monkeypatch.setattr(
+        frozen_maps.FrozenMaps, "_add", lambda _, crops: crops and pytest.fail("computed again")
+    )
     run_again(top, "transformer", top / "again")
     np.testing.assert_allclose(losses(top / "again"), losses(top / "transformer"), rtol=1e-3)
     assert_same_grades(predictions(top / "again"), predictions(top / "transformer"))
@@ -114,6 +119,7 @@ def test_a_run_of_a_papers_preset_takes_the_key_that_the_preset_has_gained(top, 
     assert "already finished" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_stream_goes_on(top):
     shutil.copytree(top / "data/rose/images", top / "camera", dirs_exist_ok=True)
     run_again(top, "stopped/stream")
@@ -141,7 +147,7 @@ def test_a_tfds_data_set_has_its_photographs_and_labels(top):
 
 def test_an_exported_model_gives_its_probabilities(top):
     unused = {"layout": "NCHW", "pixel_range": 1, "mean": (), "std": (), "output": ""}
-    opened = onnx_file.load(top / "exported.onnx", image_size=224, **unused)
+    opened = onnx_grader.load(top / "exported.onnx", image_size=224, **unused)
     prepared = cache.prepare(sorted(top.glob("data/rose/images/*")), opened.image_size)
     expected = predictions(top / "transformer")[PROBABILITIES]
     np.testing.assert_allclose(opened.function(prepared.pixels[prepared.rows]), expected, atol=2e-3)

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from drjax import metrics, screening
+from drjax.evaluation import metrics, referral
 from drjax.report import page
 
 
@@ -15,7 +15,7 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else():
     training = page.Training(origin, settings, sources, [{"step": 2, "train/loss": 1.0}])
     scores = metrics.score(np.array([0, 0, 1]), np.array([0, 1, 1]), None)
     rows = pd.DataFrame({"truth": [0, 0, 1], "grade": [0, 1, 1], "patient": name, "eye": "left"})
-    scores |= screening.score(rows.assign(refer=False, confidence=np.nan))
+    scores |= referral.score(rows.assign(refer=False, confidence=np.nan))
     html = page.render(name, {name: scores}, training)
     assert "<script" not in html and html.count("&lt;script") == 6
     assert [url[:11] for url in re.findall(r'(?:src|href)="([^"]*)', html)] == ["data:image/"]

@@ -69,6 +69,7 @@ def test_labels_and_names_change_no_grade(data_root, photos, tmp_path):
 
 
 @pytest.mark.parametrize("adapter", ["gues+prevalence", "tent+gues"])
+@pytest.mark.slow
 def test_tomorrows_run_continues_with_the_new_photographs(finished_run, photos, tmp_path, adapter):
     options = {"adapter": adapter, "stream.order": "name", "prevalence.source": "5,1,2,1,1"}
     (photos / "empty.jpg").touch()

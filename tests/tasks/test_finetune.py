@@ -6,7 +6,7 @@ import pandas as pd
 
 from drjax.config import loading
 from drjax.methods import textual_inversion
-from drjax.tasks import finetune
+from drjax.tasks.draug import finetune
 
 POOL = pd.DataFrame(
     {"domain": "a", "image": range(60), "sha256": range(60), "grade": np.arange(60) % 5}

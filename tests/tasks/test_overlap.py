@@ -8,7 +8,9 @@ import pytest
 import drjax
 from drjax.config import loading
 from drjax.data import protocols, provenance
-from drjax.tasks import finetune, grid, inputs
+from drjax.tasks import inputs
+from drjax.tasks.draug import finetune
+from drjax.tasks.sweep import grid
 
 KEEP = {"data.keep_published_overlap": True}
 STATEMENT = "EyePACS and RLDR share 20 photographs, which stay in both, as published."
@@ -28,7 +30,7 @@ def root(tmp_path_factory, data_root):
 def prepared(root, sources, target, changes):
     values = {"data.root": root, "data.sources": sources, "data.target": target, **changes}
     data = loading.load("erm", values).config.data
-    return inputs.prepare(inputs.survey(root, data), 37, data), data
+    return inputs.prepare(inputs.survey(data), 37, data), data
 
 
 def in_use(found):
@@ -95,6 +97,7 @@ def test_the_papers_protocols_keep_it_and_give_no_target_variants(tmp_path):
         assert run.needs[0].experiment.config.generate.domains == "aptos"
 
 
+@pytest.mark.slow
 def test_a_sweeps_tables_state_it(root, small, tmp_path):
     values = {f"run.{key}": value for key, value in small.items() if not key.startswith("data.")}
     values |= {"run.train.num_steps": 1, "run.data.keep_published_overlap": True}

@@ -17,7 +17,8 @@ from drjax.config import loading
 from drjax.data import provenance, synthetic
 from drjax.diffusion import loading as diffusion
 from drjax.models import weights
-from drjax.tasks import finetune, inputs, train, tuned_models
+from drjax.tasks import inputs
+from drjax.tasks.draug import finetune, tuned_models
 from drjax.training import loop
 
 DRAUG = {
@@ -72,6 +73,7 @@ def images(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.glob("*/*/*.png")}
 
 
+@pytest.mark.slow
 def test_the_grader_builds_on_both_stages(run):
     origin = json.loads((run / "model/model.json").read_text())["origin"]
     assert all(origin["components"].values())
@@ -90,6 +92,7 @@ def test_the_grader_builds_on_both_stages(run):
     assert 0 < np.abs(final - pretrained).mean() < 0.002 < np.abs(final).mean() / 5
 
 
+@pytest.mark.slow
 def test_each_image_has_a_training_parent_of_its_grade_and_a_seed(run):
     table = pd.read_csv(run / "draug/synthetic/images.csv")
     split = pd.read_csv(run / "split.csv").set_index(["domain", "image"])
@@ -104,6 +107,7 @@ def test_each_image_has_a_training_parent_of_its_grade_and_a_seed(run):
     assert {bytes(digest).hex() for digest in seen.digests} <= set(training)
 
 
+@pytest.mark.slow
 def test_dreambooth_trains_two_networks_and_inversion_only_the_new_rows(run):
     model, tuned = diffusion.load("random:tiny"), tuned_models.load(run)
     before = tuned._replace(stages=["dreambooth"]).weights("all-grades", model.weights)
@@ -119,6 +123,7 @@ def test_dreambooth_trains_two_networks_and_inversion_only_the_new_rows(run):
     assert rows.shape == (5, 32) and 1 <= np.sum(moved > 1e-4) <= 3 and moved.max() < 2e-3
 
 
+@pytest.mark.slow
 def test_an_interrupted_pipeline_does_only_what_is_left(run, flags, tmp_path, no_training, capsys):
     copy = shutil.copytree(run, tmp_path / "run")
     lost = ["metrics.json", "draug/metrics.json", "draug/synthetic/images.csv"]
@@ -132,6 +137,7 @@ def test_an_interrupted_pipeline_does_only_what_is_left(run, flags, tmp_path, no
     assert all((copy / name).read_bytes() == (run / name).read_bytes() for name in lost)
 
 
+@pytest.mark.slow
 def test_tuned_models_are_reused_for_other_counts(run, draug, tmp_path, no_training):
     changes = {"diffusion.reuse": run, "generate.images_per_domain": 5, "generate.domains": "pale"}
     assert main.main(draug(tmp_path, changes)) == 0
@@ -142,10 +148,11 @@ def test_tuned_models_are_reused_for_other_counts(run, draug, tmp_path, no_train
         assert np.abs(new - old).max() <= 1
 
 
+@pytest.mark.slow
 def test_images_join_only_their_parents_training_split(run, small):
     changes = {"data.sources": "amber,dusk", "data.split_seed": 1}
     data = loading.load("dgadr", small | changes).config.data
-    real = inputs.prepare(inputs.survey(inputs.root(data), data), 37, data)
+    real = inputs.prepare(inputs.survey(data), 37, data)
     made = synthetic.load(run)
     made.table.loc[made.table.index[0], "grade"] = "3"
     joined, table = inputs.add_synthetic(real, made, 37)
@@ -164,6 +171,7 @@ def test_images_join_only_their_parents_training_split(run, small):
 
 
 @pytest.mark.parametrize("key", ["network.backbone", "data.synthetic", "diffusion.reuse"])
+@pytest.mark.slow
 def test_what_saw_the_target_is_refused_under_any_name(
     run, flags, draug, refusal, data_root, tmp_path, no_training, key
 ):
@@ -188,10 +196,11 @@ def test_what_saw_the_target_is_refused_under_any_name(
         ("F", "TrivialAugment on, DR-Aug on, DomAlign on, SimCLR on"),
     ],
 )
+@pytest.mark.slow
 def test_the_manuals_ablation_rows(
     run, flags, repository, tmp_path, monkeypatch, capsys, row, expected
 ):
-    lines = (repository / "docs/pipeline.md").read_text().splitlines()
+    lines = (repository / "docs/research/pipeline.md").read_text().splitlines()
     keys = next(x for x in lines if x.startswith("| Row |")).replace("`", "").split("|")[2:6]
     values = next(x for x in lines if x.startswith(f"| {row} |")).split("|")[2:6]
     switches = {key.strip(): value.strip() for key, value in zip(keys, values, strict=True)}
@@ -201,7 +210,7 @@ def test_the_manuals_ablation_rows(
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(train.loop, "train", interrupt)
+    monkeypatch.setattr(loop, "train", interrupt)
     assert main.main(flags(tmp_path, STAGES | switches, "pipeline")) == 130
     assert f"Components: {expected}." in capsys.readouterr().out
 
@@ -285,6 +294,7 @@ def test_a_model_per_grade_from_another_domain_with_generated_class_images(draug
     assert np.abs(kernels - kernels[0]).max() < 4e-3, "each starts from the base model"
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_a_shared_stage_once_and_ends_as_the_pipeline_does(run, small, tmp_path):
     values = {k if k.startswith("data.") else f"run.{k}": v for k, v in (small | STAGES).items()}
     drjax.run("sweep", workdir=tmp_path, overrides=values | {"methods": "row_e,row_f", "seeds": 0})

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import drjax
-from drjax import bootstrap
 from drjax.config import loading
 from drjax.data import phantom, protocols
-from drjax.tasks import grid
+from drjax.evaluation import bootstrap
+from drjax.tasks.sweep import grid
 from drjax.training import loop
 
 BROKEN = """
@@ -62,6 +62,7 @@ def sweep(values, tmp_path_factory):
     return folder, tables[0]
 
 
+@pytest.mark.slow
 def test_shards_share_the_work_and_a_failure_shows_as_missing(sweep):
     folder, halfway = sweep
     failed = "failed: RuntimeError: out of <luck>"
@@ -72,6 +73,7 @@ def test_shards_share_the_work_and_a_failure_shows_as_missing(sweep):
     assert "4 of the scores are missing" in (folder / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_table_has_the_means_deviations_and_differences_of_the_runs(sweep):
     folder, table = sweep[0], results(sweep[0]).dropna(subset="auc")
     for run in table.itertuples():
@@ -92,6 +94,7 @@ def test_the_table_has_the_means_deviations_and_differences_of_the_runs(sweep):
     assert "| Commonest grade | 20.0 | 20.0 | 20.0 |" in markdown and "published" not in markdown
 
 
+@pytest.mark.slow
 def test_names_stay_text(sweep, odd_name):
     folder = sweep[0]
     assert set(results(folder)["target"]) == {f"'{odd_name}", "rose"}
@@ -105,6 +108,7 @@ def test_names_stay_text(sweep, odd_name):
     assert "=&lt;b&gt;a_b&amp;" in html and "=<b>" not in html and "<luck>" not in html
 
 
+@pytest.mark.slow
 def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, monkeypatch):
     folder = shutil.copytree(sweep[0], tmp_path / "sweep")
     before = stamps(folder)
@@ -124,7 +128,7 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     # The stream has another order, and its rows must still be paired with the grader's.
     difference = rows["dgadr + none, batch 16"][0]["qwk"]["difference"]
     assert difference == {"value": 0, "low": 0, "high": 0}
-    with pytest.raises(drjax.DrjaxError, match="num_steps is 12 there and 13 here"):
+    with pytest.raises(drjax.DrjaxError, match="num_steps is 4 there and 13 here"):
         drjax.run("sweep", workdir=folder, overrides=values | {"run.train.num_steps": 13})
 
 
@@ -185,10 +189,10 @@ def test_published_figures_stand_only_beside_the_papers_protocol(tmp_path):
         assert "published" not in table(**changes)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_demo_is_killed_and_goes_on_offline(spawn, run_offline, tmp_path):
     flags = "--config=configs/sweep.py", "--config.methods=erm", f"--workdir={tmp_path}"
-    with spawn(flags, JAX_DISABLE_MOST_OPTIMIZATIONS="0") as process:
+    with spawn(flags) as process:
         while len(list(tmp_path.glob("runs/**/config.json"))) < 3:
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)

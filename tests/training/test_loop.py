@@ -10,8 +10,8 @@ import numpy as np
 import optax
 import pytest
 
-from drjax import errors, records, stopping
-from drjax.data import mirror
+from drjax import errors, records
+from drjax.runtime import run_mirror, stopping
 from drjax.training import checkpoints, loop, selection
 
 
@@ -119,7 +119,7 @@ def test_training_goes_on_while_a_checkpoint_is_uploaded(bucket):
             yield batch
 
     bucket.before_upload = hold_up
-    with mirror.of("gs://eyes/run") as folder:
+    with run_mirror.of("gs://eyes/run") as folder:
         loop.train(dataclasses.replace(JOB, batches=announcing), folder)
         assert not (folder / "checkpoints").exists()
         assert "10/commit_success.txt" in bucket.below("eyes/run/checkpoints/")

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from drjax.data import folders, grades, manifest
+from drjax.data import folders, manifest
+from drjax.data.labels import grades
 
 # Rahim's ten classes cross the grades with maculopathy, and end with advanced eye disease.
 _RAHIM = dict(enumerate([0, 1, 1, 2, 2, 3, 3, 4, 4, 4], 1))
@@ -19,12 +20,12 @@ def read(folder: Path, contents: folders.Contents) -> manifest.Listing:
         for depth, part in enumerate(parts):
             levels[depth].add(part)
     by_number = _rahim(set().union(*levels.values()))
-    known = {depth: by_number or _grades(level) for depth, level in levels.items()}
+    grades_by_depth = {depth: by_number or _grades(level) for depth, level in levels.items()}
     graded = {
-        name: known[depth][part]
+        name: grades_by_depth[depth][part]
         for name, parts in paths.items()
         for depth, part in reversed(list(enumerate(parts)))  # The outermost folder wins.
-        if part in known[depth]
+        if part in grades_by_depth[depth]
     }
     rows = pd.DataFrame({"image": list(paths), "source": [folder / name for name in paths]})
     if not graded:
@@ -51,11 +52,12 @@ def _rahim(folder_names: set[str]) -> dict[str, int]:
 
 def _grades(level: set[str]) -> dict[str, int]:
     """Bare numbers may be patients, or a scale from 1, so they must start at 0 and stop by 5."""
-    numbers = {name: grades.numbered(name) for name in level}
+    numbers = {name: grades.from_number(name) for name in level}
     too_high = any(name.isdigit() and numbers[name] is None for name in level)
     if 0 not in numbers.values() or too_high:
         numbers = {}
-    found = {
-        name: grades.named(name) if numbers.get(name) is None else numbers[name] for name in level
+    by_name = {
+        name: grades.from_words(name) if numbers.get(name) is None else numbers[name]
+        for name in level
     }
-    return {name: grade for name, grade in found.items() if grade is not None}
+    return {name: grade for name, grade in by_name.items() if grade is not None}

@@ -8,7 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data import columns, folders, labels, manifest, names, photographs, tables
+from drjax.data import folders, manifest
+from drjax.data.images import photographs
+from drjax.data.labels import columns, label_tables, names, tables
 from drjax.data.readers import layouts
 
 NO_LABELS = "table without images and grades"
@@ -16,21 +18,21 @@ _AMBIGUOUS = "name fits several files"
 
 
 def find(
-    domain: manifest.Domain, contents: folders.Contents, named: columns.Named
-) -> list[labels.Labels]:
+    domain: manifest.Domain, contents: folders.Contents, user_headings: columns.Headings
+) -> list[label_tables.Labels]:
     """Reads the domain's label files, and records in `contents` what each table turned out to be.
 
     A table named `labels` at the top of the folder is the only one read.
     """
     if domain.lists:
-        return [labels.require(path, named) for path in domain.lists]
+        return [label_tables.require(path, user_headings) for path in domain.lists]
     candidates = [
         name
         for name, reason in contents.others.items()
         if reason != folders.SYSTEM_FILE and name.lower().endswith(tables.SUFFIXES)
     ]
     chosen = [name for name in candidates if re.fullmatch(r"labels\.(csv|tsv|xlsx)", name.lower())]
-    found = []
+    label_sets = []
     for name in candidates:
         reasons = [why for form, why in layouts.NOT_LABELS.items() if re.search(form, name.lower())]
         if chosen and name not in chosen:
@@ -38,37 +40,37 @@ def find(
         if reasons:
             contents.others[name] = reasons[0]
             continue
-        table, contents.others[name] = _read(domain.folder / name, named)
-        found += [table] if table else []
-    return found
+        table, contents.others[name] = _read(domain.folder / name, user_headings)
+        label_sets += [table] if table else []
+    return label_sets
 
 
 def read(
-    folder: Path, contents: folders.Contents, found: Sequence[labels.Labels]
+    folder: Path, contents: folders.Contents, label_sets: Sequence[label_tables.Labels]
 ) -> manifest.Listing:
-    layout = layouts.recognize(found)
-    rows = pd.concat([_rows(table, folder) for table in found], ignore_index=True)
+    layout = layouts.recognize(label_sets)
+    rows = pd.concat([_rows(table, folder) for table in label_sets], ignore_index=True)
     located = _locate(rows, folder, contents, layout)
     rows[["image", "status"]] = pd.DataFrame(located, dtype=object)
-    rows, notes = labels.merge(rows)
+    rows, notes = label_tables.merge(rows)
     listed = set(rows["image"])
     unlisted = [name for name in contents.photographs if name not in listed]
     rows = pd.concat([rows, pd.DataFrame({"image": unlisted, "status": manifest.UNLISTED})])
     rows["source"] = [folder / image for image in rows["image"]]
-    forms = "; ".join(f"{table.path.name}: {table.form}" for table in found[:3])
+    forms = "; ".join(f"{table.path.name}: {table.form}" for table in label_sets[:3])
     return manifest.Listing(
-        f"{layout.name} ({forms}{'; ...' if found[3:] else ''})",
+        f"{layout.name} ({forms}{'; ...' if label_sets[3:] else ''})",
         manifest.rows(rows),
         {name: reason for name, reason in contents.others.items() if name not in listed},
         notes,
-        frozenset(name for table in found for name in table.headings),
+        frozenset(name for table in label_sets for name in table.headings),
     )
 
 
-def _read(path: Path, named: columns.Named) -> tuple[labels.Labels | None, str]:
+def _read(path: Path, user_headings: columns.Headings) -> tuple[label_tables.Labels | None, str]:
     is_text = path.suffix.lower() == ".txt"
     try:
-        table = labels.read(path, named)
+        table = label_tables.read(path, user_headings)
     except errors.DrjaxError as error:
         if is_text and isinstance(error.__cause__, UnicodeDecodeError):
             return None, "text that is not UTF-8"  # Most often a publisher's read-me file
@@ -76,15 +78,15 @@ def _read(path: Path, named: columns.Named) -> tuple[labels.Labels | None, str]:
     if table:
         return (
             (None, "a grader's output")
-            if labels.is_prediction(table)
+            if label_tables.is_prediction(table)
             else (table, manifest.LABEL_FILE)
         )
-    if is_text or labels.lists_images_only(path):
+    if is_text or label_tables.lists_images_only(path):
         return None, "text without grades"
     return None, NO_LABELS
 
 
-def _rows(table: labels.Labels, folder: Path) -> pd.DataFrame:
+def _rows(table: label_tables.Labels, folder: Path) -> pd.DataFrame:
     """Adds `home`, the table's own folder, and `half`, the split that its name gives."""
     inside = table.path.is_relative_to(folder)
     home = (

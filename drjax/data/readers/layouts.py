@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from drjax.data import labels
+from drjax.data.labels import label_tables
 
 
 class Layout(NamedTuple):
@@ -19,7 +19,7 @@ class Layout(NamedTuple):
 
 LAYOUTS = (
     Layout("IDRiD", ["imagename", "retinopathygrade"], reuses_names=True),
-    Layout("DeepDRiD", labels.EYE_GRADES),
+    Layout("DeepDRiD", label_tables.EYE_GRADES),
     Layout("Messidor-2", ["adjudicateddrgrade"]),
     Layout("Messidor-2", ["idcode", "diagnosis"], image=r"_PP\b|^IM\d+"),  # As re-uploaded
     Layout("APTOS", ["idcode", "diagnosis"]),
@@ -37,7 +37,7 @@ NOT_LABELS = {
 }
 
 
-def recognize(tables: Sequence[labels.Labels]) -> Layout:
+def recognize(tables: Sequence[label_tables.Labels]) -> Layout:
     for layout in LAYOUTS:
         for table in tables:
             if (

@@ -13,8 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from drjax import console, errors, files, records
-from drjax.data import columns, folders, grades, manifest, names, photographs, tables
+from drjax import errors, records
+from drjax.data import folders, manifest
+from drjax.data.images import photographs
+from drjax.data.labels import columns, grades, names, tables
+from drjax.runtime import console, files
 
 FORMAT_VERSION = 1
 INFO = "dataset_info.json"
@@ -26,19 +29,21 @@ def find(contents: folders.Contents) -> list[str]:
     return [name for name in contents.others if name.rpartition("/")[2] == INFO]
 
 
-def read(folder: Path, contents: folders.Contents, named: columns.Named) -> manifest.Listing:
+def read(
+    folder: Path, contents: folders.Contents, user_headings: columns.Headings
+) -> manifest.Listing:
     first, *more = (folder / name for name in find(contents))
     home = first.parent
-    for other in more:
+    if more:
         raise errors.DrjaxError(
-            f"{home} and {other.parent} are both TFDS data sets; give each a domain of its own"
+            f"{home} and {more[0].parent} are both TFDS data sets; give each a domain of its own"
         )
     side = None
     if (home / _METADATA).exists():
         side = files.read_json(home / _METADATA, FORMAT_VERSION)["side"]
     try:
         builder = _library().builder_from_directory(home)
-        rows = pd.DataFrame(list(_examples(builder, named, home)))
+        rows = pd.DataFrame(list(_examples(builder, user_headings, home)))
     except errors.DrjaxError:
         raise
     except Exception as error:  # TFDS and ArrayRecord have no error type of their own.
@@ -131,11 +136,13 @@ def _library() -> Any:
     return tfds
 
 
-def _examples(builder: Any, named: columns.Named, home: Path) -> Iterator[dict[str, Any]]:
+def _examples(
+    builder: Any, user_headings: columns.Headings, home: Path
+) -> Iterator[dict[str, Any]]:
     tfds, features = _library(), builder.info.features
     pictures = [key for key in features if isinstance(features[key], tfds.features.Image)]
     keys = {tables.heading(key): key for key in features}
-    usual = columns.matches([tables.heading(key) for key in pictures], "image", named)
+    usual = columns.matches([tables.heading(key) for key in pictures], "image", user_headings)
     pictures = [keys[name] for name in usual] or pictures
     errors.require(
         len(pictures) == 1,
@@ -143,7 +150,7 @@ def _examples(builder: Any, named: columns.Named, home: Path) -> Iterator[dict[s
     )
     # Of the other features, the one that a table would call `image` is the photograph's name.
     others = [name for name, key in keys.items() if key != pictures[0]]
-    roles = {role: keys[name] for role, name in columns.find(others, named, home).items()}
+    roles = {role: keys[name] for role, name in columns.find(others, user_headings, home).items()}
     decoders = {pictures[0]: tfds.decode.SkipDecoding()}
 
     def parse(record: Callable[[], bytes]) -> Mapping[str, Any]:

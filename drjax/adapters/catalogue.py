@@ -1,0 +1,46 @@
+"""The table of adapters, and how `adapter` joins them with plus signs."""
+
+from typing import NamedTuple
+
+from drjax import errors
+from drjax.adapters import sar, shot_im, statistics, tent
+from drjax.runtime import user_code
+
+WHITE_BOX = {"statistics": statistics, "tent": tent, "shot_im": shot_im, "sar": sar}
+_GRADING = "mirror", *WHITE_BOX
+_PICTURE = "gues", "blend"
+NAMES = "none", "prevalence", *_PICTURE, *_GRADING
+
+
+class Choice(NamedTuple):
+    """From the inside out. A part that is empty is left out."""
+
+    grading: str  # What takes the grader's place: a built-in name, or `file.py:function`
+    corrects_prevalence: bool
+    picture: str  # What changes the photographs first
+
+    @property
+    def needs_grader(self) -> bool:
+        return bool(self.grading or self.corrects_prevalence)
+
+
+def spell(text: str) -> str:
+    """The text with the built-in names in their own spelling."""
+    return "+".join(_as_name(part) if _as_name(part) in NAMES else part for part in text.split("+"))
+
+
+def parse(text: str) -> Choice:
+    parts = spell(text).split("+")
+    others = [part for part in parts if part not in NAMES]
+    reference = "+".join(others).strip()  # A path may have a plus sign of its own.
+    if others and not user_code.is_reference(reference):
+        raise errors.unknown("adapter", _as_name(others[0]), NAMES)
+    grading = sorted(set(parts) & set(_GRADING)) + ([reference] if others else [])
+    picture = sorted(set(parts) & set(_PICTURE))
+    for chosen in picture, grading:
+        errors.require(len(chosen) < 2, f"{' and '.join(chosen)} do not combine; choose one")
+    return Choice("".join(grading), "prevalence" in parts, "".join(picture))
+
+
+def _as_name(part: str) -> str:
+    return part.strip().lower().replace("-", "_")

@@ -1,0 +1,1 @@
+"""The subcommands, each with its arguments and its `run`."""

@@ -1,0 +1,67 @@
+"""`drjax --config`: runs any task. Its help is the program's, so it imports nothing heavy."""
+
+import argparse
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from drjax.commands import parser as parsers
+from drjax.config import loading
+from drjax.runtime import files
+
+_USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR] [--hosts auto]
+       drjax prepare DATA
+       drjax predict PHOTOS... [--model RUN] --out grades.csv [--report]
+       drjax evaluate grades.csv --labels labels.csv --out DIR
+       drjax export [RUN] --out model.onnx"""
+_EXAMPLES = """examples:
+  drjax predict photos/ --out grades.csv --report
+  drjax --config=configs/dgadr.py        a demo on phantom eyes, with no data or network
+  drjax --config=configs/dgadr.py:cpu --config.data.root=DATA --config.data.target=idrid
+  drjax --config=configs/gues.py:cpu --config.model=RUN --config.data.root=PHOTOS
+
+drjax is research software, not a medical device."""
+
+
+def main(arguments: list[str]) -> None:
+    parser = parsers.Parser(
+        "", "Train a diabetic retinopathy grader, or adapt a stream of photographs to one."
+    )
+    parser.usage, parser.epilog = _USAGE, _EXAMPLES
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.add_argument(
+        "--config",
+        required=True,
+        metavar="FILE[:PRESET]",
+        help="configs/{dgadr,erm,simclr,draug,pipeline,gues,sweep,...}.py, or your own",
+    )
+    parser.add_argument(
+        "--workdir", metavar="DIR", help="the run's folder or gs:// path (default: one in runs/)"
+    )
+    parser.add_argument(
+        "--hosts",
+        help="to run on several: auto on a TPU pod or under Slurm, or ADDRESS:PORT,COUNT,INDEX",
+    )
+    keys = {match[1] for word in arguments if (match := re.match(r"--config\.([^=]+)", word))}
+    for key in sorted(keys):
+        parser.add_argument(f"--config.{key}", dest=f"config.{key}")
+    values = vars(parser.parse_args(arguments))
+    overrides = {key: values[f"config.{key}"] for key in sorted(keys)}
+    run(values["config"], values["workdir"], overrides, values["hosts"])
+
+
+def run(
+    config: str,
+    workdir: files.PathLike | None,
+    overrides: Mapping[str, Any],
+    other_hosts: str | None = None,
+) -> dict[str, Any]:
+    experiment = loading.load(config, overrides)
+    # After the config's checks, as these take seconds
+    from drjax.runtime import hosts, startup
+    from drjax.tasks import dispatch
+
+    if other_hosts is not None:
+        hosts.join(other_hosts)
+    startup.start()
+    return dispatch.run(experiment, workdir)

@@ -1,0 +1,19 @@
+"""What the commands' arguments have in common."""
+
+import argparse
+from typing import NoReturn
+
+from drjax import errors
+
+MODEL_HELP = "a run's folder, or its model folder (default: the built-in grader)"
+COLUMNS_HELP = "the labels' headings, if unusual: image=Photo,grade=Stage,patient=No"
+
+
+class Parser(argparse.ArgumentParser):
+    """It takes no abbreviations, and a mistake is told in one line like any other."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"drjax {command}".strip(), description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise errors.DrjaxError(f"{message}; see {self.prog} --help")

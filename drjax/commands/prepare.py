@@ -1,0 +1,119 @@
+"""`drjax prepare`: reads, crops, caches and audits domains, and tells what it found."""
+
+import re
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from drjax import errors
+from drjax.commands import parser as parsers
+from drjax.config import checks
+from drjax.data import audit, domains, folders, inventory, roots
+from drjax.data.images import crop
+from drjax.data.labels import columns, tables
+from drjax.data.readers import tfds
+from drjax.report import contact_sheet, data_summary
+from drjax.runtime import buckets, console, files, run_folder
+
+FILES, SHEET = "files.csv", "contact-sheet.png"
+_COLUMNS = ["domain", "image", "status", "grade", "patient", "eye", "published", "copies", "sha256"]
+
+
+def main(arguments: list[str]) -> None:
+    parser = parsers.Parser(
+        "prepare", "Read, crop, cache and audit photographs, and tell what was found."
+    )
+    parser.add_argument("data", metavar="DATA", help="a folder of domains, or one domain")
+    parser.add_argument("--out", type=files.local, help="for the report (default: one in runs/)")
+    parser.add_argument(
+        "--domains", default="", help="which to read, between commas (default: all)"
+    )
+    parser.add_argument("--columns", default="", help=parsers.COLUMNS_HELP)
+    parser.add_argument("--image-size", type=int, default=224, help="the network's (default: 224)")
+    parser.add_argument(
+        "--tfds", metavar="DEST", help="also write TFDS data sets: a folder or gs://"
+    )
+    values = parser.parse_args(arguments)
+    run(values.data, values.out, values.domains, values.columns, values.image_size, values.tfds)
+
+
+def run(
+    data: str, out: Path | None, chosen: str, unusual: str, image_size: int, export: str | None
+) -> None:
+    """`chosen` and `unusual` are as `data.sources` and `data.columns` are in a config."""
+    checks.IMAGE_SIZE.require(image_size, "--image-size")
+    headings, root = columns.parse(unusual), roots.local_copy(data).resolve()
+    present, strays = roots.one_or_many(root, headings)
+    selected, _ = domains.choose(present, chosen, "")
+    out = out or Path("runs", re.sub(r"\W+", "-", f"prepare {root.name}"))
+    _check_outputs(root, out, export, [domain.name for domain in selected])
+    listings = {domain.name: domains.read(domain, headings) for domain in selected}
+    columns.check_used(headings, (name for x in listings.values() for name in x.headings))
+
+    table, pixels, num_decoded = inventory.take(listings, crop.side(image_size))
+    labelled = table["domain"].isin([name for name, x in listings.items() if x.is_labelled])
+    table.loc[labelled, "status"] = inventory.without_ungraded(table[labelled])["status"]
+    others = pd.DataFrame(
+        [(name, *file) for name, x in listings.items() for file in x.others.items()]
+        + [("", name, "outside every domain") for name in strays],
+        columns=["domain", "image", "status"],
+    )
+    summary = data_summary.make(listings, table, others, audit.examine(table))
+    sheet = contact_sheet.draw(table, pixels)
+    every_file = pd.concat([inventory.for_users(table, _COLUMNS), others], ignore_index=True)
+    texts = [name for name in _COLUMNS if name not in ("grade", "copies")]
+    tables.write(out / FILES, every_file.fillna(dict.fromkeys(texts, "")))
+    with files.atomic(out / SHEET) as partial:
+        sheet.save(partial, "PNG")
+    files.write_text(out / run_folder.REPORT, data_summary.html(root.name, summary, sheet, pixels))
+    console.say(data_summary.text(summary))
+    console.say(f"Decoded {num_decoded} photographs; the cache is {files.cache_folder()}.")
+    console.say(
+        f"Report: {out / run_folder.REPORT}\nEvery file: {out / FILES}\nCrops: {out / SHEET}"
+    )
+    for name in listings:
+        errors.require(
+            (table["row"][table["domain"] == name] >= 0).any(),
+            f"no photograph of {name} could be read; {out / FILES} gives the reasons",
+        )
+    if export:
+        for name, rows in table[table["row"] >= 0].groupby("domain"):
+            _export(rows, pixels, f"{export.rstrip('/')}/{name}/{tfds.VERSION}")
+
+
+def _check_outputs(root: Path, out: Path, export: str | None, names: list[str]) -> None:
+    errors.require(not out.is_file(), f"--out is the file {out}; name a folder")
+    errors.require(
+        (out / SHEET).exists() or not any((out / n).exists() for n in (FILES, run_folder.REPORT)),
+        f"{out} holds other results, which would be replaced; choose another --out",
+    )
+    for flag, path in ("--out", out), ("--tfds", export):
+        errors.require(
+            not path
+            or files.is_bucket(path)
+            or not files.local(path).resolve().is_relative_to(root),
+            f"{path} is inside {root}, which is never written to; choose another {flag}",
+        )
+    if not export:
+        return
+    for name in names:
+        place = f"{export.rstrip('/')}/{name}"
+        if files.is_bucket(place):
+            is_taken = buckets.exists(f"{place}/{tfds.VERSION}/{tfds.INFO}")
+        else:
+            is_taken = files.local(place).exists() and bool(folders.children(files.local(place)))
+        errors.require(
+            not is_taken, f"{place} exists; delete it, or pick the other domains with --domains"
+        )
+
+
+def _export(rows: pd.DataFrame, pixels: np.ndarray, place: str) -> None:
+    if not files.is_bucket(place):
+        tfds.write(files.local(place), rows, pixels)
+    else:
+        with tempfile.TemporaryDirectory(dir=files.cache_folder()) as scratch:
+            tfds.write(Path(scratch, tfds.VERSION), rows, pixels)
+            buckets.upload(Path(scratch, tfds.VERSION), place, last=tfds.INFO)
+    console.say(f"Wrote {len(rows)} photographs to {place}.")

@@ -1,0 +1,42 @@
+"""Spells the paths among the settings alike, from any working directory."""
+
+from drjax.config import keys
+from drjax.runtime import files
+
+
+def absolute(values: keys.Overlay) -> keys.Overlay:
+    """The values that name files or folders, by dotted key."""
+    resolved = {}
+    for key, value in values.items():
+        if not value or not isinstance(value, str):
+            continue
+        if key.endswith(("unlabelled", "quality_labels")):
+            resolved[key] = ",".join(map(_folder_or_bucket, keys.between_commas(value)))
+        elif key == "data.root":
+            resolved[key] = _folder_or_bucket(value)
+        elif key.endswith(("data.synthetic", "diffusion.reuse")) or (
+            key.endswith("diffusion.model") and files.local(value).is_dir()
+        ):
+            resolved[key] = str(files.local(value).resolve())
+        elif key == "model":
+            resolved[key] = _function(value) if ".py:" in value else _if_present(value)
+        elif key == "method.name":
+            resolved[key] = _function(value)
+        elif key == "adapter":
+            resolved[key] = "+".join(map(_function, value.split("+")))
+    return resolved
+
+
+def _folder_or_bucket(name: str) -> str:
+    return name if files.is_bucket(name) else str(files.local(name).resolve())
+
+
+def _function(name: str) -> str:
+    """Resolves the file in `file.py:function`. Any other name stays as it is."""
+    file, _, function = name.rpartition(":")
+    return f"{_if_present(file)}:{function}" if file.endswith(".py") else name
+
+
+def _if_present(name: str) -> str:
+    path = files.local(name)
+    return str(path.resolve()) if path.exists() else name

@@ -1,0 +1,1 @@
+"""The keys and presets of each task."""

@@ -1,0 +1,195 @@
+"""The settings of a grading run."""
+
+from drjax.config import checks, keys
+from drjax.config.keys import Key, Overlay
+
+# The defaults are the DG-ADR paper's ERM baseline.
+_DATA = {
+    "root": Key(
+        "",
+        "The folder of domains, or a `gs://` path of TFDS data sets. Empty for the demo",
+    ),
+    "target": Key("", "Domains to hold out and score, between commas"),
+    "sources": Key("", "Domains to train on, between commas. By default, all but the targets"),
+    "columns": Key("", "Unusual headings of the label tables, as in `image=Foto,grade=Stufe`"),
+    "validation_fraction": Key(
+        0.2,
+        "The share of patients kept for validation, in each source that came without such a part",
+        checks.SHARE_UNDER_1,
+    ),
+    "split_seed": Key(0, "Seeds that split, so that all training seeds share it", checks.SEED),
+    "keep_published_splits": Key(False, "Leaves published splits untouched by the audit"),
+    "keep_published_overlap": Key(
+        False, "Keeps the photographs that RLDR and EyePACS share in both, and states that"
+    ),
+    "synthetic": Key("", "A finished DR-Aug run, whose images join the training split"),
+}
+_NETWORK = {
+    "backbone": Key("timm/resnet50.a1_in1k", "A ResNet or a transformer, from the hub or a file"),
+    "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),
+    "depth": Key(0, "If not 0, the blocks that a transformer keeps", checks.NOT_NEGATIVE),
+    "frozen_stages": Key(
+        0,
+        "1 freezes the stem, 2 also the first stage, and 5 the whole backbone",
+        checks.between(0, 5),
+    ),
+    "precompute": Key(True, "Whether frozen stages run only once, where nothing is augmented"),
+    "pooling": Key("mean", "What the head reads", checks.one_of("mean", "attention", "token")),
+    "store_backbone": Key(True, "Whether `model/` holds a frozen transformer's weights"),
+    "precision": Key(
+        "auto", "Of activations in training; `auto` is the device's fastest", checks.PRECISION
+    ),
+}
+_AUGMENT = {
+    "min_area": Key(
+        0.7, "The smallest resized crop, as a share of the image", checks.SHARE_ABOVE_0
+    ),
+    "horizontal_flip": Key(True, "Mirrors half of the views"),
+    "vertical_flip": Key(False, "Turns half of the views upside down"),
+    "trivial": Key(False, "TrivialAugment, in its wide form"),
+    "jitter": Key(
+        0.3, "The largest relative change of brightness, contrast and saturation", checks.SHARE
+    ),
+    "hue": Key(0.3, "The largest shift of hue, as a share of the circle", checks.between(0, 0.5)),
+    "greyscale": Key(0.1, "The probability of a grey view", checks.SHARE),
+    "erase": Key(0.0, "The probability of random erasing", checks.SHARE),
+}
+_LOSS = {
+    "name": Key("cross_entropy", "Or `weighted_cross_entropy`, `focal` or `ordinal`"),
+    "focal_gamma": Key(2.0, "The focal loss's exponent", checks.NOT_NEGATIVE),
+    # The published rate was tuned on 0.25 / 5 times the sum over 128 images: 6.4 times the mean.
+    "focal_weight": Key(6.4, "Multiplies the mean focal loss, and no other", checks.POSITIVE),
+    "smoothing": Key(0.0, "Label smoothing, for the cross-entropies", checks.SHARE_UNDER_1),
+}
+_OPTIMIZER = {
+    "name": Key("sgd", "Nesterov `sgd` or `adam`, with decay added to the gradient, or `adamw`"),
+    "learning_rate": Key(1e-3, "The highest rate", checks.POSITIVE),
+    "weight_decay": Key(5e-4, "On all trained weights", checks.NOT_NEGATIVE),
+    "momentum": Key(0.9, "SGD's momentum, or Adam's beta 1", checks.SHARE_UNDER_1),
+    "schedule": Key(
+        "constant", "`constant`; `cosine`, down to zero; or `halfway`, a tenth from the middle on"
+    ),
+    "warmup_fraction": Key(0.0, "The share of steps with a rising rate", checks.SHARE_UNDER_1),
+    "restart_step": Key(
+        0,
+        "If not 0, the momentum is forgotten at this step, or at 30% of a shorter run",
+        checks.NOT_NEGATIVE,
+    ),
+    "layer_decay": Key(1.0, "Each block's rate, as a share of that above it", checks.SHARE_ABOVE_0),
+}
+_TRAIN = {
+    "batch_size": Key(128, "Over all devices, whose number must divide it", checks.at_least(2)),
+    "num_epochs": Key(
+        200, "On the command line, it also clears a preset's `num_steps`", checks.POSITIVE
+    ),
+    "num_steps": Key(0, "If not 0, it replaces the epochs", checks.NOT_NEGATIVE),
+    "selection": Key(
+        "best", "Which weights are kept", checks.one_of("best", "last", "ema", "swad")
+    ),
+    "ema_decay": Key(0.999, "For the selection `ema`", checks.SHARE_UNDER_1),
+    "validate_every_epochs": Key(5, "The final step is always validated", checks.POSITIVE),
+    "log_every_steps": Key(
+        50, "Steps between points of the curves", checks.POSITIVE, may_change=True
+    ),
+    "checkpoint_every_steps": Key(
+        1000, "Steps between checkpoints", checks.POSITIVE, may_change=True
+    ),
+}
+_SCREENING = {
+    "flips": Key(
+        "none",
+        "Averages the logits over two or four mirror images, at as many times the cost",
+        checks.one_of("none", "horizontal", "both"),
+    ),
+    "calibrate": Key(
+        False, "Divides the logits by the temperature, 0.25 to 8, that fits source validation best"
+    ),
+    "rule": Key(
+        "likeliest",
+        "The grade to give; the median is where the probabilities add up to a half",
+        checks.one_of("likeliest", "median"),
+    ),
+    "sensitivity": Key(
+        0.9,
+        "The referral threshold is the highest that reaches this on source validation",
+        checks.SHARE_ABOVE_0,
+    ),
+    "fundus_margin": Key(
+        0.0,
+        "A picture gets no grade if its features lie this many times as far from the training "
+        "photographs' mean as 99% of theirs do",
+        checks.Check(lambda x: x == 0 or x >= 1, "0 for no check, or else 1 or more"),
+    ),
+    "quality_labels": Key(
+        "", "Tables that rate the sources' quality, between commas, to learn the flag from"
+    ),
+    "precision": Key(
+        "float32", "Of activations in validation and in grading the targets", checks.PRECISION
+    ),
+}
+_KEYS = {
+    "seed": Key(0, "Seeds the new weights, the order of photographs and all noise", checks.SEED),
+    "data": _DATA,
+    "network": _NETWORK,
+    "augment": _AUGMENT,
+    "method": {"name": Key("erm", "A built-in method, or your own as `file.py:function`")},
+    "loss": _LOSS,
+    "optimizer": _OPTIMIZER,
+    "train": _TRAIN,
+    "screening": _SCREENING,
+    "report": {
+        "photographs_per_domain": Key(
+            200,
+            "The sample behind the report's figures; 0 for none",
+            checks.Check(lambda x: x == 0 or 20 <= x <= 2000, "0, or 20 to 2000"),
+            may_change=True,
+        )
+    },
+}
+
+# A few epochs need an adaptive optimizer, and crops that keep the lesions in view.
+_SHORT_RUN: Overlay = {
+    "augment.min_area": 0.7,
+    "optimizer.name": "adamw",
+    "optimizer.weight_decay": 0.05,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup_fraction": 0.1,
+    "train.batch_size": 32,
+    "train.log_every_steps": 10,
+    "train.checkpoint_every_steps": 100,
+}
+
+_PRESETS: dict[str, Overlay] = {
+    "paper": {
+        "network.backbone": "timm/resnet50.tv_in1k",
+        "network.precision": "float32",
+        "data.keep_published_overlap": True,
+    },
+    "cpu": {
+        **_SHORT_RUN,
+        "network.backbone": "timm/resnet18.a1_in1k",
+        "network.frozen_stages": 2,
+        "augment.hue": 0.0,
+        "data.validation_fraction": 0.1,
+        "train.num_steps": 400,
+        "train.validate_every_epochs": 2,
+        # The rate ends at zero, and so small a validation set would choose mostly by chance.
+        "train.selection": "last",
+    },
+}
+
+_DEMO: Overlay = {
+    **_SHORT_RUN,
+    "data.target": "rose",
+    "network.backbone": "random:tiny",
+    "network.image_size": 64,
+    "network.depth": 0,
+    "network.frozen_stages": 0,
+    "network.store_backbone": True,
+    "optimizer.learning_rate": 3e-3,
+    "train.num_steps": 400,
+    "train.validate_every_epochs": 5,
+    "report.photographs_per_domain": 60,
+}
+
+RECIPE = keys.Recipe(keys.flatten(_KEYS), _PRESETS, _DEMO)

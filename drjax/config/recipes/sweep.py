@@ -1,0 +1,100 @@
+"""The settings of a sweep, and the rows of the papers' studies."""
+
+from drjax.config import checks, keys
+from drjax.config.keys import Key
+from drjax.config.recipes import grade
+
+ONE_SOURCE = "erm,gdrnet,vae_dg,selfreg,sd,mixup,dgadr"  # The others compare domains.
+ALL = "erm,gdrnet,drgen,fishr,vae_dg,selfreg,sd,mixup,dct,dgadr"
+DEMO = "erm,dgadr"
+OPEN_GROUPS = "run.", "adapt."  # They hold any keys of the runs.
+
+
+def _only(*parts: str) -> keys.Overlay:
+    """The changes to the pipeline that switch its other components off."""
+    names = {"trivial": "augment.trivial", "draug": "draug.enabled", "simclr": "simclr.enabled"}
+    switches: keys.Overlay = {key: part in parts for part, key in names.items()}
+    return switches if "alignment" in parts else switches | {"method.alignment_weight": 0}
+
+
+_ROW_E = "trivial", "draug", "alignment"
+_ABLATION = {
+    "row_a": _only(),
+    "row_b": _only("trivial"),
+    "row_c": _only("draug"),
+    "row_d": _only("trivial", "draug"),
+    "row_e": _only(*_ROW_E),
+    "row_f": _only(*_ROW_E, "simclr"),
+}
+_LOSSES = "cross_entropy", "weighted_cross_entropy", "focal"
+# Names that `methods` takes beside configs: each is a config with changes.
+ROWS: dict[str, tuple[str, keys.Overlay]] = {
+    **{name: ("pipeline", changes) for name, changes in _ABLATION.items()},
+    **{name: ("erm", {"loss.name": name}) for name in _LOSSES[1:]},
+    **{f"{name}_dgadr": ("pipeline", _only(*_ROW_E) | {"loss.name": name}) for name in _LOSSES},
+    "synthetic_0": ("pipeline", _only("trivial", "alignment", "simclr")),
+    **{
+        f"synthetic_{n}": (
+            "pipeline",
+            _only(*_ROW_E, "simclr") | {"draug.generate.images_per_domain": n},
+        )
+        for n in (250, 500, 1000)
+    },
+}
+
+
+def _rows_starting(start: str) -> str:
+    return ",".join(name for name in ROWS if name.startswith(start))
+
+
+RECIPE = keys.Recipe(
+    keys={
+        **keys.pick(grade.RECIPE.keys, "data.root", "data.columns"),
+        "data.target": Key("", "Only these targets, between commas. By default, all"),
+        "data.domains": Key("", "The domains that the protocol may use. By default, all"),
+        "protocol": Key("leave_one_out", "Or `dgadr`, `gdrbench`, `single_source` or `gues`"),
+        "methods": Key(
+            "",
+            "Configs by name or path, or the studies' rows. By default, all that suit the protocol",
+        ),
+        "preset": Key("", "The preset of every run whose config names none"),
+        "seeds": Key("0,1,2", "Between commas"),
+        "adapters": Key("", "Each is applied to each method's grader"),
+        "batch_sizes": Key("", "Of the adapters' streams. By default, their own"),
+        "shard": Key(0, "This machine's number, from 0"),
+        "num_shards": Key(1, "The machines that share the sweep", checks.POSITIVE),
+    },
+    presets={
+        "cpu": {"preset": "cpu", "seeds": "0"},
+        "paper": {"preset": "paper", "protocol": "dgadr", "methods": f"{ALL},pipeline"},
+        "ablation": {
+            "protocol": "gdrbench",
+            "methods": _rows_starting("row_"),
+            "seeds": "0",
+            "run.train.num_epochs": 100,
+        },
+        "losses": {
+            "protocol": "dgadr",
+            "methods": ",".join(["erm", *map(_rows_starting, _LOSSES)]),
+            "seeds": "0",
+        },
+        "synthetic": {
+            "protocol": "gdrbench",
+            "methods": _rows_starting("synthetic_"),
+            "seeds": "0",
+        },
+        "gues": {
+            "protocol": "gues",
+            "methods": "erm",
+            "seeds": "0",
+            "adapters": "gues,shot_im,tent,shot_im+gues,tent+gues",
+            "batch_sizes": "2,4,8,16,32,64",
+        },
+    },
+    demo={
+        "protocol": "leave_one_out",
+        "data.target": "dusk,rose",
+        "seeds": "0,1",
+        "run.train.num_steps": 120,
+    },
+)

@@ -1,0 +1,221 @@
+"""Photographs, decoded and cropped once, in a memory-mapped array that runs share.
+
+Each format version and size has a folder with three files that only grow:
+
+- `pixels`, uint8 [rows, size, size, 3];
+- `index`, for each row the SHA-256 of its file, its status and its fingerprint. An entry is
+  written after its pixels, so a row either counts and is whole, or is later overwritten;
+- `stamps`, the SHA-256 of files by their path, size and times, so that they need no reading.
+
+Processes that prepare the same photographs share them out, by a lock for each part of the list.
+"""
+
+import collections
+import hashlib
+import itertools
+import os
+import shutil
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import filelock
+import numpy as np
+
+from drjax import records
+from drjax.data.images import dicom, duplicates, photographs
+from drjax.runtime import console, files
+
+FORMAT_VERSION = 1  # Raise it whenever a file would give other pixels or another fingerprint.
+_ENTRY = np.dtype(
+    [("digest", "V32"), ("status", "S32"), ("fingerprint", "u1", duplicates.NUM_BYTES)]
+)
+_STAMP = np.dtype([("stamp", "V32"), ("digest", "V32")])
+_ROWS_PER_WRITE = 64
+_PART_SIZE, _NUM_PART_LOCKS = 256, 64
+_SETTLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
+
+
+class Prepared(NamedTuple):
+    """The cache's whole array, and one entry of each other field per photograph."""
+
+    pixels: np.ndarray
+    rows: np.ndarray  # Into `pixels`; -1 unless the status is OK
+    statuses: list[str]
+    digests: list[str]
+    fingerprints: np.ndarray  # Zero unless the status is OK
+    num_decoded: int  # How many were not in the cache
+
+
+class _Visit(NamedTuple):
+    digest: bytes = b""
+    stamp: bytes = b""  # Only if it is new
+    fault: str = ""  # A status that may not hold next time
+    entry: np.ndarray | None = None  # Only if it is new
+    pixels: np.ndarray | None = None
+
+
+class _Contents:
+    """What a folder of the cache holds, as far as this process has read."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.digests: set[bytes] = set()
+        self.stamps: dict[bytes, bytes] = {}
+        self.num_rows = self.num_stamps = 0
+
+    def refresh(self) -> None:
+        entries = _load(self.folder / "index", _ENTRY, self.num_rows)
+        stamps = _load(self.folder / "stamps", _STAMP, self.num_stamps)
+        self.digests.update(entries["digest"].tolist())
+        self.stamps.update(stamps.tolist())
+        self.num_rows += len(entries)
+        self.num_stamps += len(stamps)
+
+
+def prepare(sources: Sequence[photographs.Source], size: int) -> Prepared:
+    """Finds each photograph in the cache by its content, adding those that are new."""
+    folder = files.cache_folder() / f"photographs-v{FORMAT_VERSION}" / str(size)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in ("pixels", "index", "stamps"):
+        (folder / name).touch()
+    contents = _Contents(folder)
+    _require_room(contents, sources, size)
+    visits = _visit_all(contents, sources, size)
+    digests, faults = [visit.digest for visit in visits], [visit.fault for visit in visits]
+    num_decoded = sum(visit.entry is not None for visit in visits)
+
+    index = _load(folder / "index", _ENTRY)
+    positions = {digest: row for row, digest in enumerate(index["digest"].tolist())}
+    rows = np.array([positions.get(digest, -1) for digest in digests], int)
+    entries = np.append(index, np.zeros(1, _ENTRY))[rows]
+    statuses = [a or b.decode() for a, b in zip(faults, entries["status"], strict=True)]
+    rows[[status != records.OK for status in statuses]] = -1
+    shape = (len(index), size, size, 3)
+    pixels = np.memmap(folder / "pixels", np.uint8, "r", 0, shape) if shape[0] else np.empty(shape)
+    hexadecimal = [digest.hex() for digest in digests]
+    return Prepared(pixels, rows, statuses, hexadecimal, entries["fingerprint"], num_decoded)
+
+
+def _require_room(contents: _Contents, sources: Sequence[photographs.Source], size: int) -> None:
+    """Only a disk that could not hold them all is worth counting the new photographs for."""
+    row_bytes = size * size * 3
+    if len(sources) * row_bytes <= shutil.disk_usage(contents.folder).free:
+        return
+
+    def digest(source: photographs.Source) -> bytes:
+        try:
+            with photographs.open_source(source) as file:
+                return contents.stamps.get(_stamp(source)[0]) or _digest(file)
+        except OSError:
+            return b""
+
+    contents.refresh()
+    digests = set(photographs.in_parallel(digest, sources)) - {b""}
+    contents.refresh()
+    count = len(digests - contents.digests)
+    remedy = "point DRJAX_CACHE at a larger disk"
+    files.require_room(contents.folder, count * row_bytes, f"{count} photographs", remedy)
+
+
+def _visit_all(
+    contents: _Contents, sources: Sequence[photographs.Source], size: int
+) -> list[_Visit]:
+    """Takes the parts that no other process has, and then waits for the rest."""
+    visits = [_Visit()] * len(sources)
+    turns = collections.deque((start, False) for start in range(0, len(sources), _PART_SIZE))
+    with console.progress(None, "Reading", len(sources), "photograph") as bar:
+        while turns:
+            start, waits = turns.popleft()
+            name = f"lock-{start // _PART_SIZE % _NUM_PART_LOCKS}"
+            try:
+                claim = filelock.FileLock(contents.folder / name).acquire(blocking=waits)
+            except filelock.Timeout:
+                turns.append((start, True))
+                continue
+            with claim:
+                part = slice(start, start + _PART_SIZE)
+                visits[part] = _visit_part(contents, sources[part], size)
+            bar.update(len(sources[part]))
+    return visits
+
+
+def _visit_part(
+    contents: _Contents, sources: Sequence[photographs.Source], size: int
+) -> list[_Visit]:
+    contents.refresh()
+    visited = photographs.in_parallel(lambda source: _visit(source, size, contents), sources)
+    visits = []
+    while chunk := list(itertools.islice(visited, _ROWS_PER_WRITE)):
+        _append(contents, chunk, size)
+        visits += [visit._replace(pixels=None) for visit in chunk]
+    return visits
+
+
+def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit:
+    try:
+        with photographs.open_source(source) as file:
+            stamp, is_settled = _stamp(source)
+            if contents.stamps.get(stamp) in contents.digests:
+                return _Visit(contents.stamps[stamp])
+            digest = _digest(file)
+            visit = _Visit(digest, stamp if is_settled else b"")
+            if digest in contents.digests:
+                return visit
+            status, pixels = photographs.decode(file, size)
+            detailed = pixels
+            if pixels is not None and size < duplicates.MIN_SIDE:
+                detailed = photographs.decode(file, duplicates.MIN_SIDE).pixels
+            if _stamp(source)[0] != stamp:
+                return _Visit(fault="changed while being read")
+    except OSError as error:
+        return _Visit(fault=photographs.explain(error))
+    if status == dicom.NO_DECODER:
+        return _Visit(fault=status)
+    fingerprint = 0 if detailed is None else duplicates.fingerprint(detailed)
+    return visit._replace(entry=np.array((digest, status, fingerprint), _ENTRY), pixels=pixels)
+
+
+def _digest(file: IO[bytes]) -> bytes:
+    return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
+
+
+def _stamp(source: photographs.Source) -> tuple[bytes, bool]:
+    """The time of change is in it, which, unlike that of modification, no program can restore."""
+    if not isinstance(source, Path):
+        return b"", False
+    stat = source.stat()
+    facts = (str(source.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    is_settled = time.time() - max(stat.st_ctime, stat.st_mtime) > _SETTLE_SECONDS
+    return hashlib.sha256(ascii(facts).encode()).digest(), is_settled
+
+
+def _load(path: Path, dtype: np.dtype, start: int = 0) -> np.ndarray:
+    count = path.stat().st_size // dtype.itemsize - start
+    return np.fromfile(path, dtype, count, offset=start * dtype.itemsize)
+
+
+def _append(contents: _Contents, visits: list[_Visit], size: int) -> None:
+    decoded = {visit.digest: visit for visit in visits if visit.entry is not None}.values()
+    stamps = [visit.stamp + visit.digest for visit in visits if visit.stamp]
+    if not decoded and not stamps:
+        return
+    folder, blank = contents.folder, np.zeros((size, size, 3), np.uint8)
+    with filelock.FileLock(folder / "lock"):
+        contents.refresh()  # A process with another list may have added the same photographs.
+        new = [visit for visit in decoded if visit.digest not in contents.digests]
+        crops = [(blank if visit.pixels is None else visit.pixels).tobytes() for visit in new]
+        _write(folder / "pixels", contents.num_rows, crops)
+        _write(folder / "index", contents.num_rows, [np.asarray(x.entry).tobytes() for x in new])
+        _write(folder / "stamps", contents.num_stamps, stamps)
+        contents.refresh()
+
+
+def _write(path: Path, position: int, items: list[bytes]) -> None:
+    if items:
+        with path.open("r+b") as file:
+            file.seek(position * len(items[0]))
+            file.writelines(items)
+            file.flush()
+            os.fsync(file.fileno())

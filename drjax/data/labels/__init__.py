@@ -1,0 +1,1 @@
+"""Tables, and the columns, grades and names in them."""

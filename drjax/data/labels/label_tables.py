@@ -1,0 +1,140 @@
+"""One label file: a table with a header, or a list of `path grade` lines."""
+
+import itertools
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from drjax import errors, records
+from drjax.data.labels import columns, grades, tables
+
+# DeepDRiD fills one of these in each row, and not always that of the eye in the file's name.
+EYE_GRADES = ("lefteyedrlevel", "righteyedrlevel")
+_LIST_LINE = re.compile(r'"?([^,;\t|"]*[^,;|"\s])"?[\s,;|]+"?(-?\d+(?:\.\d*)?)"?[\s,;|]*')
+
+
+class Labels(NamedTuple):
+    path: Path
+    rows: pd.DataFrame  # image, grade, patient, eye, split; `place` names the line for messages
+    headings: frozenset[str]
+    form: str  # Which columns were read, for the user to check
+
+
+def read(path: Path, user_headings: columns.Headings) -> Labels | None:
+    """The file's rows, or None if it has no images with grades."""
+
+    def is_header(header: list[str]) -> bool:
+        has_grades = columns.matches(header, "grade", user_headings) or set(EYE_GRADES) <= set(
+            header
+        )
+        return bool(has_grades and columns.matches(header, "image", user_headings))
+
+    sheets = tables.read(path, is_header) or _read_list(path)
+    if not sheets:
+        return None
+    parts, forms = zip(*(_standard(sheet, user_headings, path) for sheet in sheets), strict=True)
+    rows = pd.concat(parts).rename_axis("place").reset_index()
+    errors.require(len(rows), f"{path} lists no photographs; add a row for each")
+    return Labels(path, rows, frozenset(name for sheet in sheets for name in sheet), forms[0])
+
+
+def require(path: Path, user_headings: columns.Headings) -> Labels:
+    if (labels := read(path, user_headings)) is None:
+        raise errors.DrjaxError(no_header(path))
+    return labels
+
+
+def lists_images_only(path: Path) -> bool:
+    """Whether every heading is understood and none is a grade, as in APTOS's `test.csv`."""
+
+    def is_header(header: list[str]) -> bool:
+        images, *others = (
+            columns.matches(header, role, {}) for role in ("image", "patient", "eye", "split")
+        )
+        return bool(images) and set(header) <= {"", *images, *itertools.chain(*others)}
+
+    return bool(tables.read(path, is_header))
+
+
+def no_header(path: Path) -> str:
+    return f"{path} has no header row with image and grade columns; {columns.REMEDY}"
+
+
+def is_prediction(labels: Labels) -> bool:
+    """Whether this is a grader's output, which must never pass for labels."""
+    return labels.headings >= set(records.PROBABILITY_COLUMNS)
+
+
+def merge(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """One row per image, and a message that names those listed with two grades.
+
+    A blank gives way to a grade. Two grades become `grades.CONFLICT`.
+    """
+    given = rows[rows["grade"] != grades.BLANK].drop_duplicates(["image", "grade"])
+    clashes = given[given["image"].duplicated(keep=False)]
+    rows = pd.concat([given, rows]).drop_duplicates("image").sort_index()
+    rows.loc[rows["image"].isin(clashes["image"]), "grade"] = grades.CONFLICT
+    examples = [
+        f"{image} ({' and '.join(group['place'][:2])})"
+        for image, group in itertools.islice(clashes.groupby("image"), 5)
+    ]
+    more = clashes["image"].nunique() - len(examples)
+    message = f"listed with two grades, so neither is used: {', '.join(examples)}"
+    return rows, [message + (f" and {more} more" if more else "")] if examples else []
+
+
+def image_names(cells: pd.Series, source: object) -> list[str]:
+    tables.refuse_rows(cells == "", source, "the image is blank; name it or drop the row")
+    return [name.replace("\\", "/").removeprefix("./") for name in cells]
+
+
+def _standard(
+    sheet: pd.DataFrame, user_headings: columns.Headings, path: Path
+) -> tuple[pd.DataFrame, str]:
+    by_role = columns.find(list(sheet), user_headings, path)
+    if set(EYE_GRADES) <= set(sheet) and by_role.get("grade") != user_headings.get(
+        "grade", "grade"
+    ):
+        left, right = (sheet[name] for name in EYE_GRADES)
+        has_two = (left != "") & (right != "") & (left != right)
+        tables.refuse_rows(has_two, path, "both eyes have a grade; keep this image's")
+        by_role["grade"] = " or ".join(EYE_GRADES)
+        sheet = sheet.assign(**{by_role["grade"]: left.where(left != "", right)})
+        if "imageid" in sheet and "image" not in user_headings:
+            by_role["image"] = "imageid"  # DeepDRiD's paths leave out a folder.
+    rows = pd.DataFrame({role: sheet[name] for role, name in by_role.items()})
+    rows = rows[(rows["image"] != "") | (rows["grade"] != "")]  # The others are remarks.
+    rows = rows.assign(
+        image=image_names(rows["image"], path), grade=grades.parse_column(rows["grade"], path)
+    )
+    if "gradable" in rows:
+        refused = rows["gradable"].str.fullmatch(r"0(\.0*)?|no|n|false", case=False)
+        rows.loc[refused, "grade"] = grades.UNGRADABLE
+    form = ", ".join(role if role == name else f"{role}={name}" for role, name in by_role.items())
+    return rows.reindex(columns=["image", "grade", "patient", "eye", "split"], fill_value=""), form
+
+
+def _read_list(path: Path) -> list[pd.DataFrame]:
+    """Reads a file in which most lines are a name and a grade. Lines above those are a title."""
+    if path.suffix.lower() == ".xlsx":
+        return []
+    lines = {
+        f"line {number}": line.strip()
+        for number, line in enumerate(tables.read_lines(path), 1)
+        if re.search(r"\w", line)
+    }
+    matches = {place: _LIST_LINE.fullmatch(line[:1000]) for place, line in lines.items()}
+    rows = {at: m.groups() for at, m in matches.items() if m and grades.parse(m[2]) is not None}
+    title = list(itertools.takewhile(lambda place: place not in rows, lines))
+    # Under headings that are not understood, the numbers could be anything.
+    has_headings = title and re.search(r"\w.*[,;\t|].*\w", lines[title[-1]])
+    if not rows or 2 * len(rows) < len(lines) or has_headings:
+        return []
+    for place in list(lines)[len(title) :]:
+        errors.require(
+            place in rows,
+            f"{path}, {place}: {lines[place]!r} is not a path and a grade from 0 to 4",
+        )
+    return [pd.DataFrame(list(rows.values()), list(rows), ["image", "grade"], object)]

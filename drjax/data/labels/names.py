@@ -1,0 +1,82 @@
+"""What a photograph's name says, and which other names stand for the same photograph."""
+
+import collections
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from drjax.data.images import photographs
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "crossval"], VALIDATION),
+    **dict.fromkeys(["test", "testing"], TEST),
+}
+_EYES = dict.fromkeys(["left", "l", "os", "le"], "left")
+_EYES |= dict.fromkeys(["right", "r", "od", "re"], "right")
+_PATIENT_AND_EYE = re.compile(rf"(.*\d.*?)[ _-]({'|'.join(_EYES)})[ _-]?\d?", re.IGNORECASE)
+
+
+def split(text: str) -> str:
+    """The one split that words name, as in `a. Training Set` and `trainLabels`, or nothing."""
+    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", text)
+    splits = {_SPLITS[word.lower()] for word in words if word.lower() in _SPLITS}
+    return splits.pop() if len(splits) == 1 else ""
+
+
+def eye(text: str) -> str:
+    return _EYES.get(text.lower().removesuffix(" eye"), "")
+
+
+def patient_and_eye(image: str) -> tuple[str, str]:
+    """Reads `10_left` (EyePACS), `10_l2` (DeepDRiD), `Patient010_L` (Rahim) and their like."""
+    match = _PATIENT_AND_EYE.fullmatch(_without_suffix(image.rpartition("/")[2]))
+    return (match[1], eye(match[2])) if match else ("", "")
+
+
+def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[int]]:
+    """For each wanted name, the positions of the present ones that it may stand for.
+
+    Equal names match alone. Otherwise, ignoring letter case and extension, two match if one
+    ends with the other: `images/a.jpg` matches `/x/images/A.JPG` and `a`, but not `test/a.jpg`.
+    If that matches nothing at all, a folder has been renamed, and file names alone decide.
+    Last, a bare `7` matches `007.jpg`, as spreadsheets drop the zeros.
+    """
+    exact = {name: row for row, name in enumerate(present)}
+    fits: list[Sequence[int]] = [[exact[name]] if name in exact else [] for name in wanted]
+    if all(fits):
+        return fits
+    whole, ending, number = (collections.defaultdict(list) for _ in range(3))
+    for row, name in enumerate(present):
+        endings = _endings(name)
+        whole[endings[0]].append(row)
+        for text in endings:
+            ending[text].append(row)
+        if re.fullmatch(r"\d+", endings[-1]):
+            number[endings[-1].lstrip("0")].append(row)
+    claimed = {rows[0] for rows in fits if rows}
+
+    def loosely(name: str) -> Sequence[int]:
+        endings = _endings(name)
+        shorter = (whole[text] for text in endings if text in whole)
+        rows = ending.get(endings[0]) or next(shorter, [])
+        if not rows and (digits := re.fullmatch(r"(\d+)(\.0)?", name)):
+            return [row for row in number.get(digits[1].lstrip("0"), []) if row not in claimed]
+        return rows
+
+    fits = [rows or loosely(name) for name, rows in zip(wanted, fits, strict=True)]
+    return fits if any(fits) else [ending.get(_endings(name)[-1], []) for name in wanted]
+
+
+def _endings(name: str) -> list[str]:
+    """`A/b.JPG` gives `a/b` and `b`."""
+    parts = _without_suffix(unicodedata.normalize("NFC", name).lower()).lstrip("/").split("/")
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
+def _without_suffix(name: str) -> str:
+    """`a.dcm.png`, the name of an adapted DICOM file, loses both."""
+    while name.lower().endswith(photographs.SUFFIXES):
+        name = name.rpartition(".")[0]
+    return name

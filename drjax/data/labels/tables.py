@@ -1,0 +1,129 @@
+"""Tables, as spreadsheets save them and so that spreadsheets can open them safely."""
+
+import csv
+import io
+import itertools
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from drjax import errors
+from drjax.runtime import files
+
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
+OTHER_SPREADSHEETS = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers")
+_MAX_TITLE_ROWS = 50
+# A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
+_FORMULA = r"'*[=+\-@\t\r]"
+_IsHeader = Callable[[list[str]], bool]
+_Rows = Iterable[tuple[str, list[str]]]  # Each with its place, such as `line 3`
+
+
+def heading(text: str) -> str:
+    """The form in which headings are compared: `Image name ` and `image_name` are one."""
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+def read(path: Path, is_header: _IsHeader) -> list[pd.DataFrame]:
+    """Each sheet that has a header, as text, indexed by the place that messages name.
+
+    The header is the first row whose headings satisfy `is_header`. In a text file it also
+    decides the separator. Empty rows, and repeats of the header, are skipped.
+    """
+    errors.require(path.is_file(), f"there is no file {path}; check the path")
+    errors.require(
+        path.suffix.lower() not in OTHER_SPREADSHEETS,
+        f"{path} is a kind of spreadsheet that drjax does not read; save it as .xlsx or CSV",
+    )
+    if path.suffix.lower() == ".xlsx":
+        return list(_read_workbook(path, is_header))
+    lines = read_lines(path)
+    for start, separator in itertools.product(range(len(lines[:_MAX_TITLE_ROWS])), ",;\t|"):
+        (cells,) = csv.reader([lines[start][:10_000]], delimiter=separator, skipinitialspace=True)
+        if is_header([heading(cell) for cell in cells]):
+            return [_table(_split(path, lines, start, separator))]
+    return []
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        return io.StringIO(path.read_text(encoding="utf-8-sig")).readlines()
+    except UnicodeDecodeError as error:
+        raise errors.DrjaxError(f'{path} is not UTF-8 text; save it as "CSV UTF-8"') from error
+
+
+def refuse_rows(is_faulty: pd.Series, source: object, fault: str) -> None:
+    """Names the first faulty row of a sheet, if there is any."""
+    if is_faulty.any():
+        raise errors.DrjaxError(f"{source}, {is_faulty.idxmax()}: {fault}")
+
+
+def to_text(table: pd.DataFrame) -> str:
+    """The table as CSV in which text stays text. `read` undoes the protection."""
+    safe = table.copy()
+    for name in table.select_dtypes(exclude="number"):
+        safe[name] = [re.sub(f"^(?={_FORMULA})", "'", cell) for cell in table[name]]
+    return safe.to_csv(index=False, lineterminator="\n", float_format="%.7g")
+
+
+def write(path: Path, table: pd.DataFrame) -> None:
+    files.write_text(path, to_text(table))
+
+
+def _table(rows: _Rows) -> pd.DataFrame:
+    (_, header), *body = rows
+    header, kept = [heading(cell) for cell in header], {}
+    for place, row in body:
+        cells = [cell.strip() for cell in row[: len(header)]]
+        cells += [""] * (len(header) - len(cells))
+        if any(cells) and any(heading(a) != b for a, b in zip(cells, header, strict=True)):
+            kept[place] = [re.sub(f"^'(?={_FORMULA})", "", cell) for cell in cells]
+    return pd.DataFrame(list(kept.values()), index=list(kept), columns=header, dtype=object)
+
+
+def _split(path: Path, lines: list[str], start: int, separator: str) -> _Rows:
+    reader = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True, strict=True)
+    width = 0
+    try:
+        for cells in reader:
+            place, width = f"line {start + reader.line_num}", width or len(cells)
+            errors.require(
+                not "".join(cells[width:]).strip(),
+                f"{path}, {place}: more cells than headings; quote text with {separator!r}",
+            )
+            yield place, cells
+    except csv.Error as error:
+        raise errors.DrjaxError(f"{path}: {error}; look for an unclosed quote") from error
+
+
+def _read_workbook(path: Path, is_header: _IsHeader) -> Iterator[pd.DataFrame]:
+    import openpyxl
+
+    sheets = {}
+    # Its warnings are about styles, and a damaged workbook can raise any kind of error.
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        try:
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # Some programs record them wrongly.
+                sheets[sheet.title] = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
+        except Exception as error:
+            message = f"{path} is damaged, locked or not a workbook; save it again as .xlsx or CSV"
+            raise errors.DrjaxError(message) from error
+    for title, rows in sheets.items():
+        for start, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
+            if is_header([heading(cell) for cell in cells]):
+                numbered = enumerate(rows[start:], start + 1)
+                yield _table((f"sheet {title}, row {number}", row) for number, row in numbered)
+                break
+
+
+def _shown(cell: Any) -> str:
+    """The text that the user sees: the number 7 under the format `000` is the id `007`."""
+    if type(cell.value) in (int, float) and cell.value % 1 == 0:
+        digits = re.fullmatch("0+", cell.number_format or "")
+        return str(int(cell.value)).zfill(len(digits[0]) if digits else 0)
+    return "" if cell.value is None else str(cell.value)

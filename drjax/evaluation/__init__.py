@@ -1,0 +1,1 @@
+"""Scores of grades against labels, with their intervals."""

@@ -1,0 +1,125 @@
+"""Reads tables of predicted grades, drjax's own or a vendor's, and joins their rows by image."""
+
+import collections
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from drjax import errors, records
+from drjax.data.labels import columns, grades, label_tables, names, tables
+
+UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
+_FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
+
+
+def read(path: Path, domain: str) -> pd.DataFrame:
+    def is_header(header: list[str]) -> bool:
+        return all(columns.matches(header, role, {}) for role in ("image", "grade"))
+
+    sheets = tables.read(path, is_header)
+    errors.require(sheets, f"{path} has no header row with image and grade; name the columns so")
+    errors.require(len(sheets) == 1, f"{path} has {len(sheets)} sheets of grades; keep one")
+    (sheet,) = sheets
+    by_role = columns.find(list(sheet), {}, path)
+    unadapted = [
+        tables.heading(UNADAPTED + name) for name in ("grade", *records.PROBABILITY_COLUMNS)
+    ]
+    extra = [
+        name
+        for name in ("domain", "refer", *records.PROBABILITY_COLUMNS, *unadapted)
+        if name in sheet
+    ]
+    errors.require(sheet[extra].shape[1] == len(extra), f"{path} repeats a heading; remove one")
+    table = sheet[extra].assign(
+        image=label_tables.image_names(sheet[by_role["image"]], path),
+        grade=grades.parse_column(sheet[by_role["grade"]], path),
+    )
+    errors.require(len(table), f"{path} has no rows; run drjax predict first")
+    if "domain" in table and len(covered := sorted(set(table["domain"]))) > 1:
+        errors.require(
+            domain in covered,
+            f"{path} covers {', '.join(covered)}; give labels in a folder named for one of them",
+        )
+        table = table[table["domain"] == domain]
+    table = table.drop_duplicates(["image", "grade"])
+    repeated = table["image"][table["image"].duplicated()]
+    if len(repeated):
+        place, image = repeated.index[0], repeated.iloc[0]
+        raise errors.DrjaxError(f"{path}, {place}: {image} has two grades; keep one")
+    return table
+
+
+def read_pair(
+    predictions: Path, unadapted: Path | None, domain: str
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The grades and any unadapted ones, row by row. What one table lacks is not graded there."""
+    table = read(predictions, domain)
+    if unadapted is None:
+        prefix = tables.heading(UNADAPTED)
+        beside = table.filter(regex=f"^{prefix}").rename(columns=lambda x: x.removeprefix(prefix))
+        if "grade" not in beside:
+            return table, None
+        return table, beside.assign(grade=grades.parse_column(beside["grade"], predictions))
+    other = read(unadapted, domain)
+    partners = match(list(other["image"]), list(table["image"]))
+    errors.require(
+        partners,
+        f"no image in {predictions} is in {unadapted} (compare {table['image'].iloc[0]} with "
+        f"{other['image'].iloc[0]}); give the grades of the same photographs",
+    )
+    absent = other[~np.isin(np.arange(len(other)), list(partners))]
+    places = [*(table.index[row] for row in partners.values()), *(f"{x} " for x in absent.index)]
+    before = pd.concat([other.iloc[list(partners)], absent]).set_axis(places)
+    table = pd.concat([table, before[["image"]].iloc[len(partners) :]])
+    after, before = (
+        x.fillna({"grade": grades.BLANK}).fillna("").astype({"grade": int})
+        for x in (table, before.reindex(table.index))
+    )
+    return after, before
+
+
+def probabilities(table: pd.DataFrame, path: Path) -> np.ndarray | None:
+    cells = table.reindex(columns=records.PROBABILITY_COLUMNS, fill_value="")
+    if (cells == "").all(axis=None):
+        return None
+    numbers = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
+    values = numbers.to_numpy(float)
+    sound = (values >= 0).all(1) & (np.abs(values.sum(1) - 1) < 0.03)
+    tables.refuse_rows(
+        pd.Series(~sound, table.index), path, "p0 to p4 must be fractions that sum to 1"
+    )
+    return values
+
+
+def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:
+    """Without a `refer` column, a referable grade is a referral."""
+    given = table["grade"].to_numpy(int)
+    refer = given >= records.REFERABLE_GRADE
+    if "refer" in table:
+        cells = table["refer"][given >= 0].str.lower().str.replace(r"[.,]0*$", "", regex=True)
+        flags = cells.map(_FLAGS)
+        tables.refuse_rows(flags.isna(), path, "refer must be 1 or 0, or yes or no")
+        refer[given >= 0] = flags.to_numpy(bool)
+    return refer
+
+
+def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
+    """Maps label rows to prediction rows, one to one."""
+    equal = set(labelled) & set(predicted)
+    partners = {}
+    remedy = "give paths with the folders that tell them apart, or the domain's folder as --labels"
+    for row, fits in enumerate(names.candidates(labelled, predicted)):
+        if labelled[row] not in equal:
+            fits = [other for other in fits if predicted[other] not in equal]
+        errors.require(
+            len(fits) < 2, f"{labelled[row]} matches {len(fits)} images in the grades; {remedy}"
+        )
+        if fits:
+            partners[row] = fits[0]
+    for row, count in collections.Counter(partners.values()).items():
+        errors.require(
+            count == 1, f"{predicted[row]} matches {count} images in the labels; {remedy}"
+        )
+    return partners

@@ -1,0 +1,53 @@
+"""All that the rest of drjax needs to know of a family of backbones."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from drjax.records import Tree
+
+Architecture = Any  # One member of a family: a hashable value of the family's `architecture_type`
+Tensors = dict[str, np.ndarray]
+
+
+class File(NamedTuple):
+    """A file of pretrained weights, in which a family has found one of its marks."""
+
+    name: str  # For messages
+    tensors: Tensors
+    prefix: str  # Of the backbone's names
+    settings: Mapping[str, Any]  # From the JSON files beside it, and from drjax's own tensors
+    depth: int  # The blocks to keep, or 0 for all
+
+
+class Family(NamedTuple):
+    name: str  # As stored in `model.json`
+    architecture_type: type
+    untrained: Mapping[str, Architecture]  # For `random:NAME`
+
+    # Recognizing and loading
+    marks: Mapping[str, tuple[str, ...]]  # For each layout, a tensor's name and its JSON files
+    take: Callable[[File], tuple[Architecture, Tree]]  # It removes the tensors that it reads.
+
+    # Storing
+    to_tensors: Callable[[Tree, Architecture], Tensors]  # From variables, for `take`
+    to_json: Callable[[Architecture], Any]
+    from_json: Callable[[Any], Architecture]
+
+    # Building. The module is called with `(x, train, valid, stages)`, and gives the maps. Its
+    # layers are named as `drjax.models.stages` says.
+    module: Callable[[Architecture], nn.Module]
+    size_multiple: int  # Of the input's side
+    cells: Callable[[jax.Array, Architecture], jax.Array]  # The maps' part that is [B, H, W, C]
+    has_class_token: bool  # It is then the first of the maps.
+    has_batch_statistics: bool  # Then an image's maps depend on its batch, in training.
+    normalization_layers: tuple[str, ...]  # How their names start
+
+    # Using
+    heat_map_stages: Callable[[int, str], int]  # Those below Grad-CAM, by image size and pooling
+    is_rectified: bool  # Whether zero in a map means that nothing is there
+    bytes_per_image: Callable[[Architecture, int], int]  # Of float32 activations alive at once
+    cpu_batch_size: int

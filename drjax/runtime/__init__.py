@@ -1,0 +1,1 @@
+"""The process and its surroundings: devices, hosts, files, buckets, signals and output."""

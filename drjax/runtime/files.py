@@ -1,0 +1,99 @@
+"""Local paths, atomic writes and versioned JSON."""
+
+import contextlib
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from drjax import errors
+
+PathLike = str | os.PathLike[str]
+
+
+def local(path: PathLike) -> Path:
+    """A path as the user typed it. A URL would otherwise become a folder named `gs:`."""
+    errors.require("://" not in str(path), f"{path} is not a local path; copy or mount it first")
+    return Path(path).expanduser()
+
+
+def is_bucket(path: PathLike) -> bool:
+    return str(path).startswith("gs://")
+
+
+def cache_folder() -> Path:
+    """Where prepared photographs, phantoms and compiled programs are kept."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "drjax"
+    return local(os.environ.get("DRJAX_CACHE") or default).absolute()
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a place to write a file or a new folder, which becomes `path` only when whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".partial-{uuid.uuid4().hex}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.unlink(missing_ok=True)
+
+
+def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:
+    free = shutil.disk_usage(folder).free
+    errors.require(
+        num_bytes <= free,
+        f"{what} need {num_bytes / 1e9:.1f} GB in {folder}, and {free / 1e9:.1f} GB are free; "
+        f"{remedy}",
+    )
+
+
+def below(folder: Path) -> list[str]:
+    """The files at any depth, without the hidden ones, which are locks and unfinished writes."""
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(x.as_posix() for x in paths if not any(p.startswith(".") for p in x.parts))
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def digest_of(value: object) -> str:
+    """The SHA-256 of text, numbers, and lists or tuples of them."""
+    return hashlib.sha256(ascii(value).encode()).hexdigest()
+
+
+def write_text(path: Path, text: str) -> None:
+    # A file name need not be valid UTF-8; it is then written with escapes.
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(path: Path, content: Mapping[str, Any], version: int) -> None:
+    record = {"format_version": version, **content}
+    write_text(path, json.dumps(record, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path, version: int, earliest: int | None = None) -> dict[str, Any]:
+    """Reads what `write_json` wrote, refusing any format version but `earliest` to `version`."""
+    try:
+        content = json.loads(path.read_bytes())
+        stored = content.pop("format_version")
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise errors.DrjaxError(f"{path} is damaged or was not written by drjax") from error
+    if stored not in range(earliest or version, version):
+        check_version(path, stored, version)
+    return content
+
+
+def check_version(path: PathLike, stored: object, version: int) -> None:
+    errors.require(
+        stored == version,
+        f"{path} has format version {stored}, but this drjax reads {version}; upgrade drjax",
+    )

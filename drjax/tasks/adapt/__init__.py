@@ -1,0 +1,1 @@
+"""The task `adapt`: grade a stream of photographs with an adapter."""

@@ -1,0 +1,116 @@
+"""Assembles a grader and an adapter from a config."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ml_collections import ConfigDict
+
+from drjax import errors, records
+from drjax.adapters import blend, catalogue, custom, gues, mirror, prevalence, source
+from drjax.graders import black_box, model, onnx_grader, storage
+from drjax.graders.decision import Decision
+from drjax.runtime import files, user_code
+
+
+class StreamGrader(NamedTuple):
+    call: black_box.Checked
+    digest: str = ""  # Of its weights, where they are a file
+    white_box: model.Grader | None = None  # If it is drjax's, and so can be opened
+    origin: Mapping[str, Any] = {}  # If it is drjax's, or was exported by drjax
+    decision: Decision = Decision()
+
+
+def load_grader(
+    name: str, settings: ConfigDict, function: Callable[..., Any] | None
+) -> StreamGrader:
+    if function:
+        return StreamGrader(black_box.Checked(name, function, settings.image_size, settings.logits))
+    path = files.local(name)
+    if path.is_dir():
+        grader = storage.load(path)
+        call = black_box.Checked(name, grader, grader.spec.crop_size, takes_padding=True)
+        digest = files.digest(storage.locate(path) / storage.WEIGHTS)
+        return StreamGrader(call, digest, grader, grader.origin, grader.decision)
+    if path.is_file() and path.suffix.lower() == ".onnx":
+        function, side, record = _onnx(path, settings)
+        call = black_box.Checked(name, function, side, settings.logits and not record)
+        decision = Decision(**record.get("decision", {}))
+        return StreamGrader(call, files.digest(path), None, record.get("origin", {}), decision)
+    errors.require(
+        user_code.is_reference(name),
+        f"there is no grader {name}; set model to a run's folder, an .onnx file, or "
+        "file.py:function",
+    )
+    return load_grader(name, settings, user_code.load(name, "grader", "model"))
+
+
+def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
+    choice = catalogue.parse(config.adapter)
+    errors.require(
+        not config.options or user_code.is_reference(choice.grading),
+        f"options are for an adapter of your own, and adapter is {config.adapter}; remove them",
+    )
+    if not grader:
+        adapter = source.make(lambda images, valid: None)
+    else:
+        grader.call.needs_probabilities = choice.grading == "mirror" or choice.corrects_prevalence
+        adapter = _grading(choice.grading, config, grader)
+    if choice.corrects_prevalence:
+        shares = _source_prevalence(config.prevalence.source, grader)
+        adapter = prevalence.make(adapter, **{**config.prevalence, "source": shares})
+    if choice.picture == "blend":
+        return blend.make(adapter)
+    if choice.picture == "gues":
+        return gues.make(adapter, gues.GuesSettings(**config.gues))
+    return adapter
+
+
+def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Adapter:
+    """The innermost adapter, which gives the probabilities."""
+    if not name:
+        return source.make(grader.call)
+    if name == "mirror":
+        return mirror.make(grader.call)
+    if name not in catalogue.WHITE_BOX:
+        setup = custom.AdapterSetup(grader.call, grader.white_box)
+        return custom.make(name, setup, config.options.to_dict())
+    if not grader.white_box:
+        raise errors.DrjaxError(
+            f"{name} changes the grader itself, so model must be a drjax run; for a black box, "
+            "use gues, blend, mirror or prevalence"
+        )
+    return catalogue.WHITE_BOX[name].make(grader.white_box, config.white_box.learning_rate)
+
+
+def _source_prevalence(listed: str, grader: StreamGrader | None) -> list[float]:
+    recorded = grader.origin.get("prevalence") if grader else None
+    errors.require(
+        listed or recorded,
+        "prevalence needs the share or count of each grade in the grader's training data; give "
+        "five, as in --config.prevalence.source=730,70,150,25,25",
+    )
+    shares = _numbers("prevalence.source", listed, records.NUM_GRADES) if listed else recorded
+    errors.require(
+        shares and min(shares) > 0,
+        f"the grader's training data has the grade shares {shares}; set prevalence.source to five "
+        "numbers above 0",
+    )
+    return shares or []
+
+
+def _onnx(path: Path, settings: ConfigDict) -> onnx_grader.Opened:
+    mean, std = (_numbers(f"grader.{key}", settings[key], 3) for key in ("mean", "std"))
+    errors.require(min(std) > 0, f"grader.std is {settings.std!r}; use numbers above 0")
+    rest = {key: settings[key] for key in ("image_size", "layout", "pixel_range", "output")}
+    return onnx_grader.load(path, mean=mean, std=std, **rest)
+
+
+def _numbers(key: str, listed: str, count: int) -> list[float]:
+    words = re.split(r"\s*,\s*|\s+", listed.strip("[]() "))
+    errors.require(
+        len(words) == count and all(re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e-\d+)?", x) for x in words),
+        f"{key} is {listed!r}; use {count} numbers between commas",
+    )
+    return [float(word) for word in words]

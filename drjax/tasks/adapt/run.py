@@ -1,0 +1,161 @@
+"""An adaptation run: grade what is new in a stream, with the adapter and without, and compare."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from drjax import errors, records
+from drjax.adapters import blend, catalogue
+from drjax.config import keys, loading, settings
+from drjax.data import inventory, manifest, roots
+from drjax.data.images import adapted, photographs
+from drjax.data.labels import columns, tables
+from drjax.evaluation import scoring
+from drjax.report import page, perturbations
+from drjax.runtime import console, mesh, run_folder
+from drjax.tasks import workdir
+from drjax.tasks.adapt import assembly, journal, stream
+from drjax.tasks.grade import run as grade_task
+
+_DEMO_GRADER = "source"
+
+
+def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
+    config = experiment.config
+    is_demo = settings.is_demo(config)
+    _check(config)
+    domain = roots.stream(roots.of_run(config.data.root), config.data.target)
+    user_headings = columns.parse(config.data.columns)
+    listing = scoring.hold_out(domain, user_headings)
+    columns.check_used(user_headings, listing.headings)
+    if config.stream.write_photographs:
+        names = listing.rows["image"][listing.rows["status"] != photographs.NOT_FOUND]
+        clashes = names[names.map(adapted.name).duplicated()]
+        if len(clashes):
+            raise errors.DrjaxError(
+                f"two photographs would be written as {clashes.iloc[0]}; rename one"
+            )
+
+    def assemble(name: str) -> tuple[assembly.StreamGrader | None, records.Adapter]:
+        grader = assembly.load_grader(name, config.grader, experiment.grader) if name else None
+        return grader, assembly.build(config, grader)
+
+    assembled = assemble(config.model) if config.model or not is_demo else None
+
+    def run() -> None:
+        with workdir.claim(folder, config, {}):
+            if not assembled:
+                console.say("No model was given, so the demo trains one on the other cameras.")
+                source = loading.load("erm", {"data.target": config.data.target})
+                workdir.plan_unless_finished(grade_task.plan, source, folder / _DEMO_GRADER)()
+            grader, adapter = assembled or assemble(str(folder / _DEMO_GRADER))
+            _adapt(experiment, domain, listing, grader, adapter, folder)
+
+    return run
+
+
+def _check(config: ConfigDict) -> None:
+    choice, writes = catalogue.parse(config.adapter), config.stream.write_photographs
+    errors.require(
+        not writes or choice.picture,
+        f"the adapter {config.adapter} changes no photograph, so none can be written; add gues",
+    )
+    errors.require(
+        config.model or settings.is_demo(config) or (writes and not choice.needs_grader),
+        "there is no grader; set model to a run's folder, an .onnx file or file.py:function. For a "
+        "vendor's portal, use gues or blend with --config.stream.write_photographs=true",
+    )
+
+
+def _adapt(
+    experiment: loading.Experiment,
+    domain: manifest.Domain,
+    listing: manifest.Listing,
+    grader: assembly.StreamGrader | None,
+    adapter: records.Adapter,
+    folder: Path,
+) -> None:
+    config = experiment.config
+    table, pixels = stream.read(listing, grader.call.side if grader else config.gues.image_size)
+    init_key, key = jax.random.split(jax.random.key(config.seed))
+    done = journal.Journal(folder, adapter, init_key, grader.digest if grader else "")
+    new, faults = stream.waiting(table, done, config.stream.order, config.seed), _faults(table)
+    errors.require(done.rows or len(new), f"{domain.name} has no usable photograph{faults}")
+    console.say(
+        f"Stream {domain.name}: {len(new)} new photographs after {len(done.rows)}{faults}. "
+        f"Adapter {config.adapter}, on {mesh.describe()}."
+    )
+    write = functools.partial(_write, folder) if config.stream.write_photographs else None
+    call = grader.call if grader else None
+    try:
+        stream.run(adapter, call, new, pixels, done, config.stream, key, folder, write)
+    except errors.DrjaxError as error:
+        kept = f"; the {len(done.rows)} photographs before are kept" if done.rows else ""
+        raise errors.DrjaxError(f"{error}{kept}") from error
+    finally:
+        if grader:
+            tables.write(
+                folder / run_folder.PREDICTIONS, stream.predictions(done, table, grader.decision)
+            )
+    _report(experiment, domain, listing, grader, done, faults, folder)
+
+
+def _faults(table: pd.DataFrame) -> str:
+    listed = ", ".join(inventory.left_out(table))
+    return f"; left out: {listed}" if listed else ""
+
+
+def _write(folder: Path, rows: pd.DataFrame, overlays: np.ndarray) -> None:
+    def one(number: int) -> None:
+        image, source = rows.iloc[number][["image", "source"]]
+        path = folder / run_folder.ADAPTED / adapted.name(image)
+        adapted.write(source, overlays[number], blend.SHARE, path)
+
+    list(photographs.in_parallel(one, range(len(rows))))
+
+
+def _report(
+    experiment: loading.Experiment,
+    domain: manifest.Domain,
+    listing: manifest.Listing,
+    grader: assembly.StreamGrader | None,
+    done: journal.Journal,
+    faults: str,
+    folder: Path,
+) -> None:
+    config, path = experiment.config, folder / run_folder.PREDICTIONS
+    results: dict[str, Any] = {"targets": {}, "stream": {"count": len(done.rows)}}
+    facts = [f"{len(done.rows)} photographs of {domain.name}, adapted by {config.adapter}{faults}"]
+    if config.stream.write_photographs:
+        facts.append(f"The adapted photographs are in {folder / run_folder.ADAPTED}")
+        console.say(f"{facts[-1]}.")
+    if grader:
+        results["changes"] = changes = scoring.changes(path, None, domain.name)
+        seen = {name.casefold() for name in _domains_seen(grader)}
+        if changes and domain.name.casefold() in seen:
+            changes["warnings"].append(
+                f"The grader was trained on {domain.name}: it is not unseen."
+            )
+        if listing.is_labelled:
+            scores = scoring.score(path, domain, columns.parse(config.data.columns))
+            results["targets"][domain.name] = scores
+    adaptation = page.Adaptation(
+        results.get("changes"),
+        facts,
+        perturbations.figures(done.history, **done.examples),
+        keys.flatten(config.to_dict()),
+    )
+    warning = records.DEMO if settings.is_demo(config) else None
+    html = page.render_adaptation(experiment.name, results["targets"], adaptation, warning)
+    workdir.finish(folder, config, html, results)
+
+
+def _domains_seen(grader: assembly.StreamGrader) -> list[str]:
+    origin = grader.origin
+    return [name for key in origin if key.endswith("domains") for name in origin[key]]

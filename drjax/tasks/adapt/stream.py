@@ -1,0 +1,136 @@
+"""The pass over a stream: which photographs are new, their order, and their batches."""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from drjax import errors, records
+from drjax.data import manifest
+from drjax.data.images import cache
+from drjax.data.readers import layouts
+from drjax.evaluation import grade_tables
+from drjax.graders import black_box, gradebook
+from drjax.graders.decision import Decision
+from drjax.records import Adapter
+from drjax.runtime import console, hosts, mesh, profiling, stopping
+from drjax.tasks.adapt import journal
+from drjax.training import history
+
+# Takes a batch's rows and its overlays.
+Writer = Callable[[pd.DataFrame, np.ndarray], None]
+
+
+def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """The photographs with their `status`, `sha256` and `row`, and the cache's pixels."""
+    table = listing.rows[["image", "source", "status"]].assign(sha256="", row=-1)
+    # A clinic's labels lag behind its photographs, but what a download leaves unlisted is no eye.
+    if listing.layout.startswith(layouts.OTHER.name):
+        table["status"] = table["status"].replace(manifest.UNLISTED, "")
+    wanted = table["status"] == ""
+    prepared = cache.prepare(list(table["source"][wanted]), side)
+    table.loc[wanted, "status"] = prepared.statuses
+    table.loc[wanted, "sha256"] = prepared.digests
+    table.loc[wanted, "row"] = prepared.rows
+    return table, prepared.pixels
+
+
+def waiting(table: pd.DataFrame, done: journal.Journal, order: str, seed: int) -> pd.DataFrame:
+    """The photographs that are new, or whose file has changed, in the order to take them."""
+    graded = table["image"].map({row["image"]: row["sha256"] for row in done.rows})
+    new = table[(table["status"] == records.OK) & (table["sha256"] != graded)].sort_values("image")
+    if order == "name":
+        return new
+    # A path may spell out the grade, so a photograph's place follows from its content alone.
+    places = [hashlib.sha256(f"{seed} {digest}".encode()).hexdigest() for digest in new["sha256"]]
+    return new.iloc[np.argsort(places, kind="stable")]
+
+
+def run(
+    adapter: Adapter,
+    grader: black_box.Checked | None,
+    new: pd.DataFrame,
+    pixels: np.ndarray,
+    done: journal.Journal,
+    settings: ConfigDict,
+    key: jax.Array,
+    folder: Path,
+    write: Writer | None,
+) -> None:
+    """Adds the new photographs to the journal, which is saved however the pass ends."""
+    size, padded = settings.batch_size, mesh.round_up(settings.batch_size)
+    starts = range(0, len(new), size)
+    hosts.require_same(list(new["sha256"]), "the hosts find different photographs in data.root")
+    with contextlib.ExitStack() as stack:
+        should_stop = stack.enter_context(stopping.deferred())
+        stack.callback(done.save)
+        log = history.History(folder, done.history, done.step)
+        stack.callback(log.close)
+        bar = stack.enter_context(console.progress(starts, "Adapting", len(starts), "batch"))
+        for start in profiling.traced(bar):
+            rows = new.iloc[start : start + size]
+            count = len(rows)
+            images, valid = mesh.read_split(padded, functools.partial(_batch, pixels, rows))
+            plain = grader(images, valid) if grader else None
+            state, result = adapter.step(
+                done.state, images, valid, jax.random.fold_in(key, done.step)
+            )
+            result = mesh.get(result)
+            errors.require(
+                all(np.isfinite(values).all() for values in jax.tree.leaves(result)),
+                f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
+                "a new --workdir",
+            )
+            entries: list[dict[str, Any]] = rows[["image", "sha256"]].to_dict("records")
+            if grader and plain is not None:
+                for entry, unadapted, adapted in zip(
+                    entries, plain, result.probabilities, strict=False
+                ):
+                    entry |= {"adapted": adapted.tolist(), "unadapted": unadapted.tolist()}
+                    entry["grades_only"] = not grader.has_probabilities
+            examples = {}
+            if result.overlays is not None:
+                examples = {"images": pixels[rows["row"]], "overlays": result.overlays[:count]}
+                if write and hosts.is_first():
+                    write(rows, examples["overlays"])
+            done.add(mesh.put(state, mesh.replicated()), entries, **examples)
+            if result.scalars:
+                log.add(result.scalars)
+                log.write(done.step, {})
+            if done.step % settings.checkpoint_every_steps == 0:
+                done.save()
+            if should_stop():
+                break
+
+
+def _batch(pixels: np.ndarray, rows: pd.DataFrame, places: np.ndarray) -> tuple[np.ndarray, ...]:
+    return pixels[rows["row"].to_numpy(int)[places % len(rows)]], places < len(rows)
+
+
+def predictions(done: journal.Journal, table: pd.DataFrame, decision: Decision) -> pd.DataFrame:
+    """Every grade so far in the stream's order, and then the photographs that have none."""
+    latest = {row["image"]: number for number, row in enumerate(done.rows)}
+    # A camera may use a name again. The earlier grade stays, under a name that no label has.
+    images = [
+        row["image"] + ("" if latest[row["image"]] == number else f" (replaced, row {number + 1})")
+        for number, row in enumerate(done.rows)
+    ]
+    rest = table[~table["image"].isin(latest)]
+    statuses = [records.OK] * len(images) + list(rest["status"].replace(records.OK, "waiting"))
+
+    def grades(kind: str) -> pd.DataFrame:
+        values = np.array([row[kind] for row in done.rows]).reshape(-1, records.NUM_GRADES)
+        graded = gradebook.table([*images, *rest["image"]], statuses, values, decision)
+        if any(row["grades_only"] for row in done.rows):
+            graded[records.PROBABILITY_COLUMNS] = np.nan
+        return graded
+
+    unadapted = grades("unadapted").drop(columns=["image", "status"])
+    return grades("adapted").join(unadapted.add_prefix(grade_tables.UNADAPTED))

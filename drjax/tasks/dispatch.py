@@ -1,0 +1,56 @@
+"""What every config goes through: its folder, its task unless that is finished, and a summary."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import jax
+from ml_collections import ConfigDict
+
+from drjax import errors, records
+from drjax.config import loading, settings
+from drjax.evaluation import scoring
+from drjax.report import text, verdict
+from drjax.runtime import console, files, run_folder, run_mirror, stopping
+from drjax.tasks import pipeline, single, workdir
+from drjax.tasks.sweep import run as sweep_task
+
+
+def run(experiment: loading.Experiment, place: files.PathLike | None) -> dict[str, Any]:
+    """Runs or resumes an experiment, and returns the content of its `metrics.json`."""
+    config = experiment.config
+    place = _default_folder(experiment.name, config) if place is None else place
+    errors.require(
+        config.task != "sweep" or not (files.is_bucket(place) or jax.process_count() > 1),
+        "a sweep takes neither --hosts nor a bucket; give each machine its shard and num_shards, "
+        "and all the same shared folder",
+    )
+    with stopping.on_sigterm(), run_mirror.of(place) as folder:
+        if settings.is_demo(config):
+            console.say(records.DEMO)
+        _plan(experiment, folder)()
+        results = files.read_json(folder / run_folder.METRICS, scoring.FORMAT_VERSION)
+        shown = str(place).rstrip("/")
+        if config.task in settings.STAGES:
+            key = "network.backbone" if config.task == "simclr" else "data.synthetic"
+            local = "ITS_LOCAL_COPY" if files.is_bucket(place) else shown
+            console.say(f"To train a grader with the result, add --config.{key}={local}")
+        elif config.task == "adapt":
+            console.say(verdict.summary(results["targets"], results.get("changes")))
+        elif config.task != "sweep":
+            console.say(text.summary(results["targets"]))
+        console.say(f"Report: {shown}/{run_folder.REPORT}")
+    return results
+
+
+def _plan(experiment: loading.Experiment, folder: Path) -> workdir.Work:
+    if experiment.config.task == "pipeline":
+        return workdir.plan_unless_finished(pipeline.plan, experiment, folder)
+    if experiment.config.task == "sweep":
+        return workdir.plan_unless_finished(sweep_task.plan, experiment, folder)
+    return single.plan(experiment, folder)
+
+
+def _default_folder(name: str, config: ConfigDict) -> Path:
+    label = "demo" if settings.is_demo(config) else re.sub(r"\W+", "-", config.data.target or "all")
+    return Path("runs", f"{name}-{label}")

@@ -1,0 +1,1 @@
+"""The task `draug`: tune a diffusion model, and make synthetic photographs."""

@@ -1,0 +1,1 @@
+"""The task `grade`: train a grader on the sources, and score it on the targets."""

@@ -1,0 +1,138 @@
+"""Assembles a grading job for the loop, from a config and prepared sources."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from drjax import errors, methods, records
+from drjax.augment import views
+from drjax.data import loader
+from drjax.data.images import crop
+from drjax.evaluation import metrics
+from drjax.graders import frozen_maps, model
+from drjax.graders.decision import Decision
+from drjax.methods import grading, network
+from drjax.models import families, weights
+from drjax.records import Tree
+from drjax.runtime import platforms
+from drjax.tasks import networks
+from drjax.training import averaging, loop, optim, selection
+
+
+def spec(config: ConfigDict, backbone: weights.Backbone) -> model.Spec:
+    size = config.network.image_size
+    return model.Spec(
+        backbone.architecture, size, crop.side(size), config.network.pooling, config.screening.flips
+    )
+
+
+def grading_precision(config: ConfigDict) -> str:
+    return platforms.precision(config.screening.precision)
+
+
+def stored_maps(config: ConfigDict, backbone: weights.Backbone) -> frozen_maps.FrozenMaps | None:
+    """A ResNet has none, as even its frozen stages normalize by the batch."""
+    setup = networks.setup(config, backbone)
+    is_fixed = (
+        setup.frozen_stages
+        and setup.pretrained
+        and not families.of(backbone.architecture).has_batch_statistics
+    )
+    if not (config.network.precompute and is_fixed and setup.policy == views.Policy()):
+        return None
+    return frozen_maps.FrozenMaps(
+        setup.network, setup.pretrained["params"], setup.frozen_stages, setup.image_size
+    )
+
+
+def job(
+    config: ConfigDict,
+    backbone: weights.Backbone,
+    train: loader.Examples,
+    validation: loader.Examples | None,
+    maps: frozen_maps.FrozenMaps | None = None,
+) -> loop.Job:
+    """Checks all that is left to check, and compiles nothing."""
+    plan = config.train
+    length = networks.num_steps(plan, len(train.rows))
+    errors.require(
+        len(set(train.grades)) > 1,
+        f"every source photograph has grade {train.grades[0]}; check that these are the labels",
+    )
+    if validation is not None and len(validation.rows) == 0:
+        validation = None
+    errors.require(
+        plan.selection in ("last", "ema") or (validation and len(set(validation.grades)) > 1),
+        f"train.selection={plan.selection} needs two grades among the validation photographs; "
+        "raise data.validation_fraction, or use --config.train.selection=last",
+    )
+    interval = math.ceil(plan.validate_every_epochs * len(train.rows) / plan.batch_size)
+    if plan.selection == "swad":
+        interval = min(interval, math.ceil(length / averaging.SWAD_VALIDATIONS))
+    rules = {
+        "best": selection.best("auc"),
+        "last": selection.last(),
+        "ema": averaging.moving_average(plan.ema_decay),
+        "swad": averaging.swad(),
+    }
+    decision = Decision(config.screening.rule)
+    untrained = model.Grader(
+        spec(config, backbone), {}, {}, decision, maps, grading_precision(config)
+    )
+    return loop.Job(
+        method=methods.build(_setup(config, backbone, train, length), **config.method),
+        optimizer=optim.make(length, **config.optimizer),
+        batches=functools.partial(loader.batches, [train], plan.batch_size, config.seed, maps=maps),
+        seed=config.seed,
+        num_steps=length,
+        log_every=plan.log_every_steps,
+        checkpoint_every=plan.checkpoint_every_steps,
+        validate_every=interval,
+        validate=functools.partial(_validate, untrained, validation) if validation else None,
+        rule=rules[plan.selection],
+        precision=platforms.precision(config.network.precision),
+    )
+
+
+def prevalence(config: ConfigDict, train: loader.Examples) -> list[float]:
+    """The grades' shares as the loss weighs them, which the grader's probabilities assume."""
+    counts = np.bincount(train.grades, minlength=records.NUM_GRADES)
+    is_weighted = config.loss.name == "weighted_cross_entropy"
+    power = 1 if is_weighted else config.method.get("balance_power", 0)
+    shares = (counts > 0) * counts ** (1.0 - power)
+    return (shares / shares.sum()).tolist()
+
+
+def _setup(
+    config: ConfigDict, backbone: weights.Backbone, train: loader.Examples, length: int
+) -> grading.GradingSetup:
+    counts = np.zeros((train.domains.max() + 1, records.NUM_GRADES), int)
+    np.add.at(counts, (train.domains, train.grades), 1)
+    return grading.GradingSetup(
+        **vars(networks.setup(config, backbone)),
+        grade_loss=grading.grade_loss(counts, **config.loss),
+        grade_counts=counts,
+        num_steps=length,
+        restart_step=optim.restart_at(config.optimizer.restart_step, length),
+    )
+
+
+def _validate(
+    untrained: model.Grader, examples: loader.Examples, params: Tree, frozen: Tree, carry: Tree
+) -> dict[str, float]:
+    grader = dataclasses.replace(untrained, variables=network.variables(params, frozen, carry))
+    probabilities = grader.grade_all(examples.pixels[row] for row in examples.rows)
+    errors.require(
+        np.isfinite(probabilities).all(),
+        "training stopped: the validation probabilities are not finite; lower "
+        "optimizer.learning_rate and use a new --workdir",
+    )
+    scores = metrics.score(examples.grades, grader.decision.grades(probabilities), probabilities)
+    true = probabilities[np.arange(len(probabilities)), examples.grades]
+    loss = -float(np.log(np.maximum(true, 1e-30)).mean())
+    return {name: scores[name] for name in metrics.TITLES if scores[name] is not None} | {
+        "loss": loss
+    }

@@ -1,0 +1,105 @@
+"""Makes a trained network ready for screening, from the sources alone."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+from scipy import special
+from sklearn import metrics
+
+from drjax import errors, records
+from drjax.config import keys
+from drjax.data.labels import names, quality
+from drjax.graders import calibration, model
+from drjax.graders.decision import Decision, risk
+from drjax.report import text
+from drjax.runtime import console, mesh
+from drjax.tasks import inputs
+
+MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
+
+
+def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
+    """The sources' photographs in use, with their `poor` ratings, if they will do for every fit."""
+    rows = prepared.sources[prepared.sources["split"].isin([names.TRAIN, names.VALIDATION])]
+    errors.require(
+        not settings.calibrate or len(prepared.validation.rows) >= MIN_EXAMPLES,
+        f"screening.calibrate needs {MIN_EXAMPLES} validation photographs; raise "
+        "data.validation_fraction",
+    )
+    paths = [Path(name) for name in keys.between_commas(settings.quality_labels)]
+    rows = rows.assign(poor=quality.is_poor(paths, list(rows["domain"] + "/" + rows["image"])))
+    poor, good = ((rows["poor"][rows["split"] == names.TRAIN] == x).sum() for x in (1, 0))
+    errors.require(
+        not paths or min(poor, good) >= MIN_EXAMPLES,
+        f"screening.quality_labels rate {good} training photographs good and {poor} poor; at least "
+        f"{MIN_EXAMPLES} of each are needed",
+    )
+    return rows
+
+
+def has_checks(settings: ConfigDict) -> bool:
+    """The checks are fitted to the training photographs, which must then be graded too."""
+    return bool(settings.fundus_margin or settings.quality_labels)
+
+
+def finish(
+    grader: model.Grader, settings: ConfigDict, rows: pd.DataFrame, pixels: np.ndarray
+) -> model.Grader:
+    """Adds the temperature, the referral threshold and the checks, and records how they did."""
+    if not has_checks(settings):
+        rows = rows[rows["split"] == names.VALIDATION]
+    facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None}
+    variables, decision = mesh.get(grader.variables), Decision(settings.rule)
+    if len(rows):
+        crops = [pixels[row] for row in rows["row"]]
+        logits, features = grader.measure(
+            console.progress(crops, "Checking", len(crops), "photograph")
+        )
+        held = (rows["split"] == names.VALIDATION).to_numpy()
+        logits, grades = logits[held], rows["grade"].to_numpy(int)[held]
+        if settings.calibrate:
+            facts["temperature"] = divisor = calibration.temperature(logits, grades)
+            head = {name: x / divisor for name, x in variables["params"]["head"].items()}
+            variables["params"]["head"], logits = head, logits / divisor
+        decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
+        checks = {}
+        if settings.fundus_margin:
+            checks[model.FUNDUS] = calibration.fundus_check(features[~held], settings.fundus_margin)
+        if settings.quality_labels:
+            checks[model.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
+        variables[model.CHECKS] = checks
+    origin = {**grader.origin, "screening": facts}
+    console.say(" ".join(text.screening(origin)))
+    return dataclasses.replace(grader, variables=variables, origin=origin, decision=decision)
+
+
+def _referral(
+    decision: Decision, logits: np.ndarray, grades: np.ndarray, sensitivity: float
+) -> tuple[Decision, dict[str, float] | None]:
+    is_referable = grades >= records.REFERABLE_GRADE
+    if min(is_referable.sum(), (~is_referable).sum()) < MIN_EXAMPLES:
+        return decision, None
+    probabilities = special.softmax(logits, 1)
+    risks = risk(probabilities)[is_referable]
+    decision = decision._replace(threshold=calibration.threshold(risks, sensitivity))
+    refers = decision.refers(probabilities)
+    return decision, {
+        "wanted_sensitivity": sensitivity,
+        "sensitivity": float(refers[is_referable].mean()),
+        "specificity": float(1 - refers[~is_referable].mean()),
+        "count": len(grades),
+    }
+
+
+def _quality(
+    features: np.ndarray, ratings: pd.Series, held: np.ndarray
+) -> tuple[calibration.Check, dict[str, Any]]:
+    poor, rated = ratings.to_numpy() == 1, ratings.notna().to_numpy()
+    check = calibration.quality_check(features[rated & ~held], poor[rated & ~held])
+    truth, scores = poor[rated & held], features[rated & held] @ check["kernel"]
+    auc = float(metrics.roc_auc_score(truth, scores)) if len(set(truth)) == 2 else None
+    return check, {"auc": auc, "count": len(truth)}

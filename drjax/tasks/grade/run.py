@@ -1,0 +1,185 @@
+"""A grading run: prepare, train, save the model, predict the targets, and only then score them."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from drjax import errors, records
+from drjax.config import keys, loading
+from drjax.data import synthetic
+from drjax.data.labels import columns, tables
+from drjax.evaluation import scoring
+from drjax.graders import gradebook, model, storage
+from drjax.methods import network
+from drjax.models import families, stages, weights
+from drjax.report import page
+from drjax.runtime import console, files, mesh, run_folder
+from drjax.tasks import inputs, networks, workdir
+from drjax.tasks.grade import assembly, finishing, insights
+from drjax.training import loop
+
+
+def plan(
+    experiment: loading.Experiment, folder: Path, backbone_name: str = "", images_path: str = ""
+) -> Callable[[], None]:
+    """A pipeline passes its earlier stages in place of `network.backbone` and `data.synthetic`."""
+    config, data = experiment.config, experiment.config.data
+    backbone_name = backbone_name or config.network.backbone
+    images_path = images_path or data.synthetic
+    networks.check_batch_size(config.train.batch_size)
+    listings = inputs.survey(data)
+    images = synthetic.load(Path(images_path)) if images_path else None
+    backbone, seen = networks.load_backbone(backbone_name, config.network)
+    reference = _reference(config.network, backbone_name, backbone)
+    spec = assembly.spec(config, backbone)
+    prepared = inputs.prepare(listings, spec.crop_size, data)
+    if seen:
+        prepared = inputs.require_unseen(prepared, seen, f"the backbone {backbone_name}", data)
+    stored = {run_folder.SPLIT: prepared.split}
+    if images:
+        what = f"the diffusion model behind {images.folder}"
+        prepared = inputs.require_unseen(prepared, images.seen, what, data)
+        prepared, stored[run_folder.SYNTHETIC_USED] = inputs.add_synthetic(
+            prepared, images, spec.crop_size
+        )
+    frozen_maps = assembly.stored_maps(config, backbone)
+    job = assembly.job(config, backbone, prepared.train, prepared.validation, frozen_maps)
+    sources = finishing.plan(config.screening, prepared)
+    origin = {
+        "method": config.method.name,
+        "backbone": backbone_name,
+        "domains": list(listings.sources),
+        "pretraining_domains": list(seen.domains) if seen else [],
+        "diffusion_domains": list(images.seen.domains) if images else [],
+        "components": {
+            "TrivialAugment": config.augment.trivial,
+            "DR-Aug": bool(images),
+            "DomAlign": config.method.name == "dgadr" and config.method.alignment_weight > 0,
+            "SimCLR": bool(seen),
+        },
+        "prevalence": assembly.prevalence(config, prepared.train),
+        "demo": not data.root,
+    }
+    precision = assembly.grading_precision(config)
+    untrained = model.Grader(spec, {}, origin, frozen_maps=frozen_maps, precision=precision)
+    if frozen_maps:
+        frozen_maps.require_room(_views(untrained, config.screening, prepared))
+
+    def run() -> None:
+        with workdir.claim(folder, config, stored):
+            if not (folder / run_folder.MODEL).exists():
+                grader = _train(job, untrained, prepared, folder)
+                grader = finishing.finish(grader, config.screening, sources, prepared.train.pixels)
+                storage.save(grader, folder / run_folder.MODEL, reference)
+            grader = storage.load(folder / run_folder.MODEL)
+            grader = dataclasses.replace(
+                grader, frozen_maps=frozen_maps, precision=untrained.precision
+            )
+            _score(experiment.name, config, grader, listings, prepared, folder)
+
+    return run
+
+
+def _views(
+    grader: model.Grader, screening: ConfigDict, prepared: inputs.Inputs
+) -> list[np.ndarray]:
+    """Every crop that the run trains on, and every mirror image of those that it grades."""
+    pixels = prepared.train.pixels
+    graded = [*prepared.validation.rows, *(row for row in prepared.targets["row"] if row >= 0)]
+    if finishing.has_checks(screening):
+        graded.extend(prepared.train.rows)
+    mirrored = [view for row in graded for view in grader.mirror_images(pixels[row])]
+    return [*(pixels[row] for row in prepared.train.rows), *mirrored]
+
+
+def _reference(
+    settings: ConfigDict, name: str, backbone: weights.Backbone
+) -> dict[str, str] | None:
+    """What stands for the backbone's weights in a model that does not hold them."""
+    if settings.store_backbone:
+        return None
+    has_statistics = families.of(backbone.architecture).has_batch_statistics
+    is_unchanged = settings.frozen_stages == len(stages.ALL) and not has_statistics
+    if not (is_unchanged and backbone.path):
+        raise errors.DrjaxError(
+            "network.store_backbone can be false only for a pretrained transformer with "
+            "network.frozen_stages=5; set it to true"
+        )
+    is_local = files.local(name).exists()
+    return {
+        "name": str(backbone.path.absolute()) if is_local else name,
+        "sha256": files.digest(backbone.path),
+    }
+
+
+def _train(
+    job: loop.Job, grader: model.Grader, prepared: inputs.Inputs, folder: Path
+) -> model.Grader:
+    origin, started = grader.origin, time.monotonic()
+    console.say(f"Components: {page.components(origin)}.")
+    if grader.frozen_maps:
+        console.say(
+            f"The frozen stages run once for each photograph, into {grader.frozen_maps.folder}."
+        )
+        rows = (*prepared.train.rows, *prepared.validation.rows)
+        grader.frozen_maps.fill([prepared.train.pixels[row] for row in rows])
+    console.say(f"Training {origin['method']} for {job.num_steps} steps on {mesh.describe()}.")
+    chosen, frozen, history = loop.train(job, folder)
+    minutes = (time.monotonic() - started) / 60
+    console.say(f"Trained in {minutes:.1f} minutes; keeping the weights of step {chosen.step}.")
+    workdir.write_history(folder, history)
+    origin = {**origin, "step": int(chosen.step), "devices": mesh.describe()}
+    variables = network.variables(chosen.params, frozen, chosen.carry)
+    return dataclasses.replace(grader, variables=variables, origin=origin)
+
+
+def _score(
+    title: str,
+    config: ConfigDict,
+    grader: model.Grader,
+    listings: inputs.Listings,
+    prepared: inputs.Inputs,
+    folder: Path,
+) -> None:
+    tables.write(folder / run_folder.PREDICTIONS, _predictions(grader, prepared))
+    user_headings = columns.parse(config.data.columns)
+    scores = {
+        domain.name: scoring.score(folder / run_folder.PREDICTIONS, domain, user_headings)
+        for domain in listings.to_score
+    }
+    for target_scores in scores.values():
+        target_scores["notes"] += prepared.overlaps
+    explained = None
+    if per_domain := config.report.photographs_per_domain:
+        path = folder / run_folder.PREDICTIONS
+        joined = {
+            domain.name: scoring.join(path, scoring.read_labels(domain, user_headings))
+            for domain in listings.to_score
+        }
+        explained = insights.gather(grader, prepared, joined, per_domain)
+    training = page.Training(
+        grader.origin,
+        keys.flatten(config.to_dict()),
+        prepared.split,
+        workdir.read_history(folder),
+        [*prepared.notes, *prepared.overlaps],
+        [name for name in ("simclr", "draug") if name in config and config[name].enabled],
+        explained,
+    )
+    html = page.render(title, scores, training, None if config.data.root else records.DEMO)
+    workdir.finish(folder, config, html, {"targets": scores, "overlaps": prepared.overlaps})
+
+
+def _predictions(grader: model.Grader, prepared: inputs.Inputs) -> pd.DataFrame:
+    targets = prepared.targets
+    crops = [prepared.train.pixels[row] for row in targets["row"] if row >= 0]  # Views of the map
+    answers = grader.answer(console.progress(crops, "Grading", len(crops), "photograph"))
+    table = gradebook.screened(
+        list(targets["image"]), list(targets["status"]), answers, grader.decision
+    )
+    return table.assign(domain=list(targets["domain"]))

@@ -1,0 +1,66 @@
+"""What the tasks that train a backbone share: loading it, setting it up, and their length."""
+
+import math
+
+import jax
+from ml_collections import ConfigDict
+
+from drjax import errors
+from drjax.augment import views
+from drjax.data import provenance
+from drjax.methods import network
+from drjax.models import classifier, families, weights
+from drjax.runtime import console, mesh, platforms
+
+
+def check_batch_size(batch_size: int) -> None:
+    errors.require(
+        batch_size == mesh.round_up(batch_size),
+        f"train.batch_size is {batch_size}, which {jax.device_count()} devices do not divide; "
+        f"use --config.train.batch_size={mesh.round_up(batch_size)}",
+    )
+
+
+def load_backbone(
+    name: str, settings: ConfigDict
+) -> tuple[weights.Backbone, provenance.Seen | None]:
+    """The backbone, and what it has seen if drjax pretrained it. `settings` are the network's."""
+    backbone = weights.load(name, settings.depth)
+    member = families.of(backbone.architecture)
+    errors.require(
+        settings.image_size % member.size_multiple == 0,
+        f"network.image_size is {settings.image_size}; for {name}, use a multiple of "
+        f"{member.size_multiple}",
+    )
+    errors.require(
+        member.has_class_token or settings.get("pooling") != "token",
+        f"network.pooling is token, and {name} has no class token; use mean or attention",
+    )
+    dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
+    console.say(f"Backbone {name}{dropped}.")
+    record = provenance.read(backbone.path) if backbone.path else None
+    return backbone, record[0] if record else None
+
+
+def num_steps(plan: ConfigDict, num_photographs: int) -> int:
+    errors.require(
+        plan.batch_size <= num_photographs,
+        f"train.batch_size is {plan.batch_size}, but there are {num_photographs} training "
+        "photographs; lower it",
+    )
+    return plan.num_steps or math.ceil(plan.num_epochs * num_photographs / plan.batch_size)
+
+
+def setup(config: ConfigDict, backbone: weights.Backbone) -> network.NetworkSetup:
+    dtype = platforms.precision(config.network.precision)
+    return network.NetworkSetup(
+        network=classifier.Classifier(
+            backbone.architecture,
+            dtype,
+            pooling=config.network.get("pooling", "mean"),
+        ),
+        pretrained=backbone.variables,
+        frozen_stages=config.network.frozen_stages,
+        image_size=config.network.image_size,
+        policy=views.Policy(**config.augment),
+    )

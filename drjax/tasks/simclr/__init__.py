@@ -1,0 +1,1 @@
+"""The task `simclr`: pretrain a backbone without labels."""

@@ -1,0 +1,1 @@
+"""The task `sweep`: methods by targets by seeds, in one table."""

@@ -1,0 +1,209 @@
+"""Expands a sweep's config into its runs, and the places of their scores in the table."""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from drjax import errors
+from drjax.adapters import catalogue
+from drjax.config import keys, loading, settings
+from drjax.config.recipes import sweep
+from drjax.data import overlap, protocols
+from drjax.runtime import run_folder
+from drjax.tasks import networks
+
+_SET_BY = {
+    "seed": "seeds",
+    "data.root": "data.root",
+    "data.target": "data.target",
+    "data.sources": "data.domains",
+    "data.columns": "data.columns",
+    "model": "methods",
+    "adapter": "adapters",
+    "stream.batch_size": "batch_sizes",
+}
+
+
+class Run(NamedTuple):
+    experiment: loading.Experiment
+    folder: Path
+    needs: tuple["Run", ...] = ()  # Which other runs may share
+
+
+class Row(NamedTuple):
+    title: str
+    method: str
+    adapter: str = ""
+    batch_size: int = 0
+
+
+class Cell(NamedTuple):
+    """One score of the table."""
+
+    row: Row
+    case: protocols.Case
+    target: str
+    seed: int
+    run: Run
+
+
+class _Method(NamedTuple):
+    name: str
+    reference: str
+    overrides: keys.Overlay
+
+
+def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) -> list[Cell]:
+    """In the order of the work: seed by seed, so that a whole table comes early."""
+    seeds = _numbers("seeds", config.seeds)
+    errors.require(seeds, "seeds is empty; list one or more, as in 0,1,2")
+    data = {"data.root": config.data.root} if config.data.root else {}
+    data["data.columns"] = config.data.columns
+    methods = _methods(config, all(len(case.split.sources) == 1 for case in cases), data)
+    adapters = _adapters(config, data)
+    cells = []
+    for seed, case, method in itertools.product(seeds, cases, methods):
+        trained = _training(method, case.split, seed, folder)
+        for target in case.targets:
+            cells.append(Cell(Row(method.name, method.name), case, target, seed, trained))
+            for name, values in adapters.items():
+                of_stream = {"seed": seed, "data.target": target, "model": trained.folder}
+                experiment = loading.load(_with_preset("gues", config.preset), values | of_stream)
+                adapter, size = experiment.config.adapter, experiment.config.stream.batch_size
+                row = Row(f"{method.name} + {name}", method.name, adapter, size)
+                parts = f"{method.name}+{adapter}-{size}", case.split.name, target, f"seed-{seed}"
+                run = Run(experiment, _folder(folder, *parts), (trained,))
+                cells.append(Cell(row, case, target, seed, run))
+    return cells
+
+
+def _methods(config: ConfigDict, has_one_source: bool, data: keys.Overlay) -> list[_Method]:
+    """Each takes those of the `run` keys that its config has."""
+    usual = sweep.ONE_SOURCE if has_one_source else sweep.ALL
+    listed = keys.between_commas(config.methods)
+    given = _passed_on(config, "run")
+    of_any_method: keys.Overlay = {}
+    by_name: dict[str, _Method] = {}
+    for entry in listed or keys.between_commas(usual if config.data.root else sweep.DEMO):
+        file, changes = sweep.ROWS.get(entry, (entry, {}))
+        reference = _with_preset(file, config.preset)
+        of_method = keys.flatten(loading.load(reference, data).config.to_dict())
+        errors.require(
+            of_method["task"] in ("grade", "pipeline"),
+            f"{entry} trains no grader; in methods, list configs such as erm and pipeline",
+        )
+        of_any_method |= of_method
+        name = re.sub(r"\.py(?=:|$)", "", Path(entry).name).replace(":", "-")
+        errors.require(
+            name not in by_name, f"methods has two rows named {name}; keep or rename one"
+        )
+        shared = {key: value for key, value in given.items() if key in of_method}
+        as_published = {overlap.KEY: True} if config.protocol != "leave_one_out" else {}
+        by_name[name] = _Method(name, reference, data | as_published | shared | changes)
+    if unused := set(given) - set(of_any_method):
+        raise loading.unknown_key(
+            f"run.{min(unused)}", {f"run.{name}": None for name in of_any_method}
+        )
+    return list(by_name.values())
+
+
+def _adapters(config: ConfigDict, data: keys.Overlay) -> dict[str, keys.Overlay]:
+    """The values of each adapter at each batch size, by its title."""
+    sizes, given = _numbers("batch_sizes", config.batch_sizes), _passed_on(config, "adapt")
+    names = [catalogue.spell(name) for name in keys.between_commas(config.adapters)]
+    errors.require(
+        names or not (sizes or given), "batch_sizes and adapt keys need adapters; list one or more"
+    )
+    by_title: dict[str, keys.Overlay] = {}
+    for name in names:
+        catalogue.parse(name)
+        values = {**data, **given, "adapter": name}
+        sized = {f"{name}, batch {n}": values | {"stream.batch_size": n} for n in sizes}
+        by_title |= sized or {name: values}
+    return by_title
+
+
+def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) -> Run:
+    of_run = {"seed": seed, "data.sources": split.sources, "data.target": split.targets}
+    experiment = loading.load(method.reference, method.overrides | of_run)
+    config, place = experiment.config, _folder(folder, method.name, split.name, f"seed-{seed}")
+    networks.check_batch_size(config.train.batch_size)
+    if config.task == "grade":
+        return Run(experiment._replace(name=method.name), place)
+    errors.require(
+        not (config.draug.enabled and config.data.synthetic),
+        f"{method.name} makes its own synthetic images; leave run.data.synthetic out",
+    )
+    needs = {}
+    if config.draug.enabled:  # First, as models that are reused may be refused
+        needs["data.synthetic"] = _synthesis(config, split, folder)
+    if config.simclr.enabled:
+        needs["network.backbone"] = _stage(config, "simclr", {}, folder)
+    rest = settings.grading_stage(config, {key: str(run.folder) for key, run in needs.items()})
+    return Run(loading.Experiment(method.name, rest), place, tuple(needs.values()))
+
+
+def _synthesis(pipeline: ConfigDict, split: protocols.Split, folder: Path) -> Run:
+    """The diffusion models are a stage of their own, so that any number of images shares them."""
+    listed = keys.between_commas(pipeline.draug.generate.domains)
+    held_out = {name.lower() for name in split.targets}
+    parents = [name for name in listed if name.lower() not in held_out]
+    errors.require(
+        parents or not listed,
+        f"run.draug.generate.domains names no source of {split.name}; add one",
+    )
+    changes = {"generate.domains": ",".join(parents)} if parents != listed else {}
+    if pipeline.draug.diffusion.reuse:
+        return _stage(pipeline, "draug", changes, folder)
+    models = _stage(pipeline, "draug", changes | {"generate.images_per_domain": 5}, folder)
+    images = _stage(pipeline, "draug", changes | {"diffusion.reuse": str(models.folder)}, folder)
+    return images._replace(needs=(models,))
+
+
+def _stage(pipeline: ConfigDict, name: str, changes: keys.Overlay, folder: Path) -> Run:
+    """A stage's folder follows from its settings, so rows and seeds that agree on them share it."""
+    config = settings.assign(settings.stage(pipeline, name), {"seed": 0, **changes})
+    # Without the defaults, so that a key which a later release adds moves no folder.
+    recipe = settings.STAGES[name]
+    values = keys.flatten(config.to_dict()).items() - recipe.defaults.items()
+    deciding = [(key, x) for key, x in values if not recipe.may_change(key) and key != overlap.KEY]
+    digest = _digest(repr(sorted(deciding)))
+    return Run(loading.Experiment(name, config), folder / run_folder.STAGES / f"{name}-{digest}")
+
+
+def _passed_on(config: ConfigDict, group: str) -> keys.Overlay:
+    values = keys.flatten(config[group].to_dict())
+    if taken := set(values) & set(_SET_BY):
+        key = min(taken)
+        raise errors.DrjaxError(f"the sweep sets {group}.{key} itself; use {_SET_BY[key]}")
+    return values
+
+
+def _with_preset(file: str, preset: str) -> str:
+    _, has_its_own = loading.split_preset(file)
+    return f"{file}:{preset}" if preset and not has_its_own else file
+
+
+def _numbers(key: str, listed: str) -> list[int]:
+    words = listed.strip("[]() ").replace(",", " ").split()
+    errors.require(
+        all(word.isdecimal() for word in words),
+        f"{key} is {listed!r}; use whole numbers between commas",
+    )
+    return list(dict.fromkeys(map(int, words)))
+
+
+def _folder(sweep_folder: Path, *names: str) -> Path:
+    """A name that is not plain gets a digest, so that no two share a folder."""
+    plain = (re.sub(r"[^\w+-]+", "_", name) for name in names)
+    parts = (a if a == b else f"{a}-{_digest(b)}" for a, b in zip(plain, names, strict=True))
+    return sweep_folder.joinpath(run_folder.RUNS, *parts)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]

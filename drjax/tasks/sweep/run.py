@@ -1,0 +1,119 @@
+"""A sweep: does the runs that are not finished, outlives those that fail, and tabulates all."""
+
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import filelock
+from ml_collections import ConfigDict
+
+from drjax import errors
+from drjax.config import loading
+from drjax.data import domains, manifest, protocols
+from drjax.data.labels import columns
+from drjax.evaluation import scoring
+from drjax.runtime import console, files, run_folder
+from drjax.tasks import inputs, single, workdir
+from drjax.tasks.sweep import grid, resamples, tabulate
+
+
+def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
+    config, folder = experiment.config, folder.resolve()
+    errors.require(
+        0 <= config.shard < config.num_shards,
+        f"shard is {config.shard}; use 0 to {config.num_shards - 1}, or raise num_shards",
+    )
+    by_name = inputs.find(config.data)
+    cells = grid.expand(config, _cases(config, by_name), folder)
+    runs = list({cell.run.folder: cell.run for cell in cells}.values())
+    for run in _with_needs(runs):
+        workdir.check(run.folder, run.experiment.config)
+    of_shard = runs[config.shard :: config.num_shards]
+
+    def work() -> None:
+        files.write_json(folder / run_folder.CONFIG, config.to_dict(), workdir.FORMAT_VERSION)
+        waiting = [run for run in of_shard if not tabulate.is_finished(run.folder)]
+        console.say(f"The sweep has {len(runs)} runs, and {len(waiting)} are left to do here.")
+        failures: dict[Path, str] = {}
+        for number, run in enumerate(waiting, 1):
+            console.say(f"Run {number} of {len(waiting)}: {run.folder.relative_to(folder)}")
+            _attempt(run, failures)
+        # Resampling takes long, so it is done before the lock, and this machine's runs come first.
+        scorer = resamples.Scorer(by_name, columns.parse(config.data.columns), folder)
+        own_folders = {run.folder for run in of_shard}
+        ordered = sorted(cells, key=lambda cell: cell.run.folder not in own_folders)
+        for cell in console.progress(ordered, "Scoring", len(ordered), "run"):
+            if tabulate.is_finished(cell.run.folder):
+                scorer(cell)
+        # In turn, so that the last machine to finish writes the whole table.
+        with filelock.FileLock(folder / ".lock"):
+            tabulate.write(experiment, cells, scorer, folder)
+        failed = [run.folder for run in waiting if run.folder in failures]
+        if failed:
+            first = failed[0]
+            raise errors.DrjaxError(
+                f"{len(failed)} of {len(runs)} runs failed, and {folder / run_folder.REPORT} shows "
+                "them as missing; the same command tries them again. "
+                f"{first.relative_to(folder)}: {failures[first]}"
+            )
+
+    return work
+
+
+def _cases(config: ConfigDict, by_name: dict[str, manifest.Domain]) -> list[protocols.Case]:
+    """Reads every label file, so that a fault in one shows before the first run."""
+    present = sorted(domains.spell(by_name, config.data.domains) or by_name)
+    cases = protocols.cases(config.protocol, present)
+    wanted = domains.spell(by_name, config.data.target)
+    if others := wanted - {target for case in cases for target in case.targets}:
+        raise errors.DrjaxError(
+            f"{min(others)} is no target of this sweep; check data.target and protocol"
+        )
+    for name in sorted({*cases[0].split.sources, *cases[0].split.targets}):
+        errors.require(
+            scoring.hold_out(by_name[name], columns.parse(config.data.columns)).is_labelled,
+            f"{name} has no grades; add a label table, or list the other domains in data.domains",
+        )
+    kept = (
+        x._replace(targets=tuple(t for t in x.targets if t in wanted or not wanted)) for x in cases
+    )
+    return [case for case in kept if case.targets]
+
+
+def _with_needs(runs: Iterable[grid.Run]) -> Iterator[grid.Run]:
+    for run in runs:
+        yield from _with_needs(run.needs)
+        yield run
+
+
+def _attempt(run: grid.Run, failures: dict[Path, str]) -> None:
+    """Does a run after what it needs, and records why any of them failed."""
+    if run.folder in failures or tabulate.is_finished(run.folder):
+        return
+    for need in run.needs:
+        _attempt(need, failures)
+        if need.folder in failures:
+            break
+    note = run.folder / tabulate.FAILURE
+    run.folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(run.folder / ".turn")
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        console.say(f"Waiting for another process, which is working in {run.folder}.")
+        lock.acquire()
+    try:
+        note.unlink(missing_ok=True)
+        for need in run.needs:
+            errors.require(
+                need.folder not in failures, f"it needs {need.folder}: {failures.get(need.folder)}"
+            )
+        if not tabulate.is_finished(run.folder):
+            single.plan(run.experiment, run.folder)()
+    except Exception as error:
+        kind = "" if isinstance(error, errors.DrjaxError) else f"{type(error).__name__}: "
+        failures[run.folder] = reason = " ".join(f"{kind}{error}".split())[:500]
+        console.say(f"Failed: {reason}")
+        files.write_text(note, f"{reason}\n\n{traceback.format_exc()}")
+    finally:
+        lock.release()

@@ -1,0 +1,89 @@
+"""Averages a sweep's scores over targets and seeds, and pairs each row with its baseline."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from drjax.data import protocols
+from drjax.evaluation import bootstrap
+from drjax.report import leaderboard
+from drjax.tasks.sweep import grid
+
+Samples = Mapping[str, np.ndarray]  # From `bootstrap.scores`
+_Columns = list[Samples | None]  # None where a run is missing
+
+
+class Score(NamedTuple):
+    cell: grid.Cell
+    num_photographs: int
+    samples: Samples
+    majority: Samples
+
+
+def board(cells: Sequence[grid.Cell], scores: Sequence[Score], is_demo: bool) -> leaderboard.Board:
+    rows = list(dict.fromkeys(cell.row for cell in cells))
+    cases = list(dict.fromkeys(cell.case for cell in cells))
+    seeds = list(dict.fromkeys(cell.seed for cell in cells))
+    by_run: dict[tuple[grid.Row, int], dict[tuple[protocols.Case, str], Samples]] = {
+        (row, seed): {} for row in rows for seed in seeds
+    }
+    for cell, _, samples, _ in scores:
+        by_run[cell.row, cell.seed][cell.case, cell.target] = samples
+    table = {row: [_columns(cases, by_run[row, seed]) for seed in seeds] for row in rows}
+
+    trained = {row.method: row for row in rows if not row.adapter}
+    baseline = trained.get("erm", rows[0])
+    lines = []
+    for row in rows:
+        against = trained[row.method] if row.adapter else baseline
+        entries = _line(table[row], None if row == against else table[against])
+        lines.append(leaderboard.Line(row.title, entries))
+    constant = _columns(cases, {(x.cell.case, x.cell.target): x.majority for x in scores})
+    lines.append(leaderboard.Line("Commonest grade", _line([constant], None), is_measured=False))
+    titles = [case.title for case in cases] + ["Average"] * (len(cases) > 1)
+    return leaderboard.Board(titles, lines, baseline.title, len(seeds), is_demo)
+
+
+def _columns(
+    cases: Sequence[protocols.Case], by_target: Mapping[tuple[protocols.Case, str], Samples]
+) -> _Columns:
+    means = [_mean([by_target.get((case, target)) for target in case.targets]) for case in cases]
+    return [*means, _mean(means)] if len(cases) > 1 else means
+
+
+def _mean(parts: _Columns) -> Samples | None:
+    present = [part for part in parts if part]
+    if len(present) < len(parts):
+        return None
+    return {key: np.mean([part[key] for part in present], 0) for key in leaderboard.TITLES}
+
+
+def _line(
+    of_row: list[_Columns], of_baseline: list[_Columns] | None
+) -> list[dict[str, leaderboard.Entry]]:
+    """Both have their columns for each seed. A difference is over the seeds that both finished."""
+    entries = []
+    for column in range(len(of_row[0])):
+        finished = [samples for seed in of_row if (samples := seed[column])]
+        pairs = [(a[column], b[column]) for a, b in zip(of_row, of_baseline or [], strict=False)]
+        entries.append(
+            {
+                key: _entry(
+                    [samples[key][0] for samples in finished],
+                    [a[key] - b[key] for a, b in pairs if a and b],
+                )
+                for key in (leaderboard.TITLES if finished else ())
+            }
+        )
+    return entries
+
+
+def _entry(observed: list[float], differences: list[np.ndarray]) -> leaderboard.Entry:
+    is_defined = np.isfinite(observed).all()
+    return leaderboard.Entry(
+        mean=float(np.mean(observed)) if is_defined else None,
+        deviation=float(np.std(observed, ddof=1)) if is_defined and len(observed) > 1 else None,
+        num_seeds=len(observed),
+        difference=bootstrap.interval(np.mean(differences, 0)) if differences else None,
+    )

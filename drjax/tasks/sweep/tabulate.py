@@ -1,0 +1,88 @@
+"""Turns a sweep's finished runs into its tables. A run that is not finished shows as missing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
+
+from drjax import records
+from drjax.config import keys, loading, settings
+from drjax.data.labels import tables
+from drjax.evaluation import metrics, scoring
+from drjax.report import leaderboard, plots, published, sweep_page
+from drjax.runtime import console, files, run_folder
+from drjax.tasks import workdir
+from drjax.tasks.sweep import grid, resamples, standings
+
+FAILURE = "failure.txt"  # In a run's folder: the reason, and then the traceback
+
+
+def is_finished(folder: Path) -> bool:
+    """Every task writes its metrics last."""
+    return (folder / run_folder.METRICS).exists()
+
+
+def write(
+    experiment: loading.Experiment,
+    cells: Sequence[grid.Cell],
+    scorer: resamples.Scorer,
+    folder: Path,
+) -> None:
+    config = experiment.config
+    rows, scores, curves, overlaps = [], [], {}, []
+    for cell in cells:
+        run = cell.run.folder
+        score = scorer(cell) if is_finished(run) else None
+        rows.append(_result(cell, score, folder))
+        if not score:
+            continue
+        scores.append(score)
+        finished = files.read_json(run / run_folder.METRICS, scoring.FORMAT_VERSION)
+        overlaps += [f"{cell.case.title}: {text}" for text in finished.get("overlaps", [])]
+        if not cell.row.adapter and cell.row.title not in curves:
+            figure = plots.curves(workdir.read_history(run))
+            curves[cell.row.title] = cell.case.title, cell.seed, figure
+    results, board = pd.DataFrame(rows), standings.board(cells, scores, settings.is_demo(config))
+    board = board._replace(overlaps=list(dict.fromkeys(overlaps)))
+    if _follows_the_paper(config):
+        titles = [line.title for line in board.lines]
+        board = board._replace(lines=[*board.lines, *published.lines(titles)])
+
+    tables.write(folder / run_folder.RESULTS, results)
+    files.write_text(folder / run_folder.MARKDOWN, leaderboard.markdown(board))
+    files.write_text(folder / run_folder.LATEX, leaderboard.latex(board))
+    values = keys.flatten(config.to_dict())
+    html = sweep_page.render(experiment.name, board, results, curves, values)
+    workdir.finish(folder, config, html, {"sweep": leaderboard.as_json(board)})
+    console.say(leaderboard.text(board))
+
+
+def _follows_the_paper(config: ConfigDict) -> bool:
+    """With another budget or other data, the paper's figures would invite a false comparison."""
+    is_changed = config.run or config.data.target or ":cpu" in config.methods
+    return config.protocol == "dgadr" and config.preset in ("", "paper") and not is_changed
+
+
+def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
+    """A row of results.csv."""
+    folder, status = cell.run.folder, records.OK if score else "not run"
+    if not score and (folder / FAILURE).exists():
+        status = "failed: " + (folder / FAILURE).read_text(encoding="utf-8").partition("\n")[0]
+    history = workdir.read_history(folder) if score and not cell.row.adapter else []
+    return {
+        "row": cell.row.title,
+        "method": cell.row.method,
+        "adapter": cell.row.adapter,
+        "batch_size": cell.row.batch_size or np.nan,
+        "sources": ",".join(cell.case.split.sources),
+        "target": cell.target,
+        "seed": cell.seed,
+        "status": status,
+        "count": score.num_photographs if score else np.nan,
+        **{name: score.samples[name][0] if score else np.nan for name in metrics.TITLES},
+        "penalty": pd.Series([row.get("train/penalty") for row in history], dtype=float).mean(),
+        "folder": folder.relative_to(sweep_folder).as_posix(),
+    }

@@ -1,0 +1,42 @@
+import numpy as np
+import pytest
+
+from drjax.evaluation import bootstrap, metrics
+
+
+def graded(seed, count=60):
+    random = np.random.default_rng(seed)
+    truth = random.choice(5, count, p=[0.5, 0.02, 0.28, 0.1, 0.1])
+    probabilities = (random.dirichlet(np.ones(5), count) + np.eye(5)[truth] / 4).round(1)  # Ties
+    grades = np.where(random.random(count) < 0.1, -1, probabilities.argmax(1))
+    return bootstrap.Graded(
+        truth, np.char.add("p", (np.arange(count) // 2).astype(str)), grades, probabilities
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_resample_has_the_scores_of_its_patients_photographs(seed):
+    own = graded(seed)
+    found = bootstrap.scores(own, seed)
+    draws = np.random.default_rng(seed).integers(30, size=(4, 30))
+    for number, patients in enumerate([np.arange(30), *draws]):
+        rows = np.concatenate([2 * patients, 2 * patients + 1])
+        rows = rows[own.grades[rows] >= 0]
+        expected = metrics.score(own.truth[rows], own.grades[rows], own.probabilities[rows])
+        for name, values in found.items():
+            assert values[number] == pytest.approx(expected[name]), name
+
+
+def test_the_interval_of_accuracy_is_the_binomial_one():
+    truth = np.arange(1000) % 5
+    own = bootstrap.Graded(
+        truth, np.full(1000, ""), np.where(np.arange(1000) < 700, truth, (truth + 1) % 5)
+    )
+    half = 1.96 * np.sqrt(0.7 * 0.3 / 1000)
+    found = bootstrap.interval(bootstrap.scores(own)["accuracy"])
+    assert list(found.values()) == pytest.approx([0.7, 0.7 - half, 0.7 + half], abs=0.003)
+
+
+def test_too_few_patients_give_no_interval():
+    found = bootstrap.interval(bootstrap.scores(graded(0, 38))["qwk"])
+    assert found["value"] > 0 and found["low"] is found["high"] is None

@@ -1,0 +1,66 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from drjax.evaluation import referral
+from drjax.graders import calibration, decision
+
+
+def rows(truth, grade, patient="", eye="", confidence=np.nan):
+    columns = {"truth": truth, "grade": grade, "patient": patient, "eye": eye}
+    return pd.DataFrame(columns).assign(refer=np.array(grade) >= 2, confidence=confidence)
+
+
+def test_scores_by_hand():
+    table = rows(
+        truth=[3, 3, 0, 0, 0, 2, 0, 4],
+        grade=[0, 3, 0, 2, 0, -1, 0, 4],
+        patient=[*"aaabbcc", ""],
+        eye=[*"llrlrlr", ""],
+        confidence=[0.55, 0.55, 0.58, 0.95, 1.0, np.nan, 0.92, 0.3],
+    )
+    found = referral.score(table)
+    assert (found["sensitivity"], found["specificity"]) == (2 / 3, 3 / 4)
+    assert found["calibration_error"] == pytest.approx((0.32 + 0.87 + 0.7) / 7)
+    assert (found["ungraded"], found["ungraded_referable"]) == (1, 1)
+    keys = "count", "sensitivity", "specificity", "ungraded"
+    assert [found["by_eye"][key] for key in keys] == [5, 1, 3 / 4, 1]
+    assert [found["by_patient"][key] for key in keys] == [2, 1, 0, 1]
+    assert found["intervals"]["sensitivity"] == {"low": None, "high": None}
+
+
+def test_the_interval_is_that_of_patients_however_many_photographs_they_have():
+    grade = np.where(np.arange(400) < 320, 3, 0)
+    once = referral.score(rows([3] * 400, grade))
+    assert once["by_patient"] is None and once["specificity"] is None
+    half = 1.96 * np.sqrt(0.8 * 0.2 / 400)
+    assert list(once["intervals"]["sensitivity"].values()) == pytest.approx(
+        [0.8 - half, 0.8 + half], abs=0.005
+    )
+    copies = referral.score(rows([3] * 2000, grade.repeat(5), np.arange(400).repeat(5).astype(str)))
+    assert copies["intervals"] == once["intervals"]
+
+
+def test_the_temperature_undoes_overconfidence():
+    random = np.random.default_rng(0)
+    logits = random.normal(0, 1.5, (20_000, 5))
+    grades = np.argmax(logits + random.gumbel(size=logits.shape), 1)
+    assert calibration.temperature(3 * logits, grades) == pytest.approx(3, rel=0.03)
+
+
+@pytest.mark.parametrize("count", [10, 20, 37, 100])
+@pytest.mark.parametrize("wanted", [0.55, 0.9, 1])
+def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(count, wanted):
+    risks = np.random.default_rng(count).random(count)
+    threshold = calibration.threshold(risks, wanted)
+    assert np.mean(risks > threshold) < wanted <= np.mean(risks >= threshold)
+
+
+def test_the_median_is_off_by_least_and_a_referable_grade_is_always_referred():
+    probabilities = np.random.default_rng(0).dirichlet(np.ones(5), 200)
+    distances = np.abs(np.arange(5)[:, None] - np.arange(5))
+    decides = decision.Decision("median", threshold=0.99)
+    grades = decides.grades(probabilities)
+    np.testing.assert_array_equal(grades, (probabilities @ distances).argmin(1))
+    np.testing.assert_array_equal(decides.refers(probabilities), grades >= 2)
+    assert decision.Decision(threshold=0.2).refers(np.array([[0.7, 0, 0.1, 0.1, 0.1]]))
