@@ -28,7 +28,7 @@ from drjax.config import loading as configs  # noqa: E402
 from drjax.data import phantom  # noqa: E402
 from drjax.diffusion import components, loading, tiny  # noqa: E402
 from drjax.methods import dreambooth  # noqa: E402
-from drjax.runtime import mesh  # noqa: E402
+from drjax.runtime import mesh, platforms  # noqa: E402
 from drjax.tasks.draug import finetune  # noqa: E402
 from drjax.training import step  # noqa: E402
 
@@ -99,7 +99,8 @@ def memory(reference: str, num_devices: int) -> None:
         return jax.vjp(lambda x: method.loss(x, *rest)[0], params)[1]
 
     own = jax.tree.map(lambda x: x[: len(x) // num_devices], batch)
-    traced = jax.make_jaxpr(backward)(state.params, frozen, state.carry, own, key, state.step).jaxpr
+    with platforms.assume(platforms.TPU):
+        traced = jax.make_jaxpr(backward)(state.params, frozen, state.carry, own, key, state.step).jaxpr
     kept = {id(x): x.aval for x in traced.outvars}
     for argument in traced.invars:
         kept.pop(id(argument), None)

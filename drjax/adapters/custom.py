@@ -16,7 +16,7 @@ from drjax.runtime import mesh, user_code
 
 @dataclasses.dataclass(frozen=True)
 class AdapterSetup:
-    """What the user's function gets. docs/research/your-own-adapter.md describes it."""
+    """What the user's function gets. docs/adapters.md describes it."""
 
     grade: BlackBox
     _grader: model.Grader | None

@@ -1,4 +1,4 @@
-"""Prints the manual's page of keys: `python -m drjax.config.reference > docs/reference/keys.md`."""
+"""Prints the manual's page of keys: `python -m drjax.config.reference > docs/keys.md`."""
 
 from collections.abc import Mapping
 

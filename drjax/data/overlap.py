@@ -39,8 +39,8 @@ def keep(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """
     copied = table[table["copies"] >= 0]
     sides = copied["domain"].map(_side)
-    homes = sides.groupby(copied["copies"]).agg(frozenset)
-    shared = copied[copied["copies"].isin(homes.index[homes == frozenset(_PAIR)])]
+    groups = [group for group, homes in sides.groupby(copied["copies"]) if set(homes) == set(_PAIR)]
+    shared = copied[copied["copies"].isin(groups)]
     if shared.empty:
         return table, []
     moved, table = shared.index[sides[shared.index] == _PAIR[0]], table.copy()

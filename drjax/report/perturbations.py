@@ -30,7 +30,8 @@ def figures(
     """Data URLs by heading. `images` are a few crops, and `overlays` what was blended into them."""
     pictures = {}
     if history:
-        pictures["Over the stream"] = plots.panels([_with_excess(row) for row in history], _PANELS)
+        rows = [_with_excess(row) for row in history]
+        pictures["Over the stream"] = plots.panels(rows, _panels(rows[-1]))
     if images is not None and overlays is not None:
         kinds = {
             "Photograph": images / 255,
@@ -50,6 +51,13 @@ def spectrum(images: np.ndarray) -> np.ndarray:
     cycles = np.fft.fftfreq(side, 1 / side)
     rings = np.hypot(*np.meshgrid(cycles, cycles)).round().astype(int).ravel()
     return (np.bincount(rings, amplitudes.ravel()) / np.bincount(rings))[: side // 2]
+
+
+def _panels(row: Mapping[str, float]) -> dict[str, dict[str, str]]:
+    """Ours or, for a user's adapter, one for each scalar that it reports."""
+    if any(name in row for curves in _PANELS.values() for name in curves):
+        return _PANELS
+    return {name.removeprefix("train/"): {name: "Mean"} for name in row if name != "step"}
 
 
 def _with_excess(row: Mapping[str, float]) -> Mapping[str, float]:

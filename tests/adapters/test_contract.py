@@ -18,6 +18,14 @@ NAMES = [
     name if name in QUICK else pytest.param(name, marks=pytest.mark.slow)
     for name in (*catalogue.NAMES, "example")
 ]
+BAD = """
+def make(setup):
+    def step(state, images, valid, key):
+        p = setup.grade(images, valid)
+        return RETURNED
+
+    return lambda key: {}, step
+"""
 OPEN = """
 import jax
 
@@ -32,7 +40,7 @@ def make(setup):
 
 @pytest.fixture(scope="module")
 def example(repository, tmp_path_factory):
-    page = (repository / "docs/research/your-own-adapter.md").read_text()
+    page = (repository / "docs/adapters.md").read_text()
     path = tmp_path_factory.mktemp("c++") / "Smooth.py"
     path.write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
     return path
@@ -113,8 +121,7 @@ def test_a_users_adapter_can_open_a_drjax_grader(build, finished_run, crops, tmp
     ],
 )
 def test_a_breach_of_the_contract_is_named(build, crops, tmp_path, returned, message):
-    step = f"def step(state, images, valid, key):\n  p = setup.grade(images, valid)\n  return {returned}"
-    (tmp_path / "bad.py").write_text(f"def make(setup):\n {step}\n return lambda key: {{}}, step")
+    (tmp_path / "bad.py").write_text(BAD.replace("RETURNED", returned))
     with pytest.raises(drjax.DrjaxError, match=message):
         advance(build(f"{tmp_path}/bad.py:make"), {}, crops[:1])
 

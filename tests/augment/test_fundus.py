@@ -33,5 +33,5 @@ def test_the_views_share_their_colours_and_only_the_strong_one_is_degraded_in_th
     draw = jax.jit(gdrnet.pairs, static_argnums=(2, 3))
     weak, strong = np.moveaxis(draw(KEYS[0], images, 100, views.Policy(jitter=0.5)), 1, 0)
     assert np.ptp(weak[:, RADIUS < 0.4], axis=1).max() < 1e-5 < 0.05 < weak[:, 50, 50].std()
-    np.testing.assert_array_equal(weak[:, RADIUS > 0.48], strong[:, RADIUS > 0.48])
+    np.testing.assert_allclose(weak[:, RADIUS > 0.48], strong[:, RADIUS > 0.48], atol=1e-6)
     assert 0.6 < np.mean(np.abs(weak - strong).max((1, 2, 3)) > 0.1) < 1

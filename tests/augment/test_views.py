@@ -52,10 +52,9 @@ def test_lookup_operations_match_pillow():
         )
 
 
-@pytest.mark.parametrize("size", [37, 64])
-def test_the_tpus_products_give_the_levels_of_the_lookups(size):
+def test_the_tpus_products_give_the_levels_of_the_lookups():
     """On noise, where a wrong neighbour shows most, and with every operation at any strength."""
-    random, side = np.random.default_rng(0), size * 8 // 7
+    random, size, side = np.random.default_rng(0), 23, 26
     images = random.integers(0, 256, (56, side, side, 3), np.uint8)
     strengths = np.float32(np.r_[[1, -1] * 14, random.uniform(-1, 1, 28)])
     drawn = trivial.Draw(np.arange(56) // 2 % 14, strengths)

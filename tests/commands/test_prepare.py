@@ -110,7 +110,7 @@ def test_published_splits_are_mended_unless_kept(data_root, tmp_path):
     for keep, count, note in (True, 15, "15 patients and 0 groups"), (False, 0, "moved 15"):
         overrides = {"data.root": tmp_path, "data.keep_published_splits": keep}
         data = loading.load("dgadr", overrides).config.data
-        prepared = inputs.prepare(inputs.survey(tmp_path, data), 37, data)
+        prepared = inputs.prepare(inputs.survey(data), 37, data)
         assert len(prepared.validation.rows) == count and note in prepared.notes[-1]
 
 

@@ -83,7 +83,7 @@ def test_the_pipeline_joins_the_three_configs():
 
 
 def test_the_manuals_page_of_keys_is_up_to_date(repository):
-    assert (repository / "docs/reference/keys.md").read_text() == reference.page() + "\n"
+    assert (repository / "docs/keys.md").read_text() == reference.page() + "\n"
 
 
 def test_each_methods_config_has_the_declared_options():

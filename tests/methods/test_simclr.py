@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import optax
+import pytest
 
 from drjax import records
 from drjax.augment import views

@@ -54,6 +54,7 @@ def settings(tmp_path_factory, small, data_root):
         **{f"augment.{name}": 0 for name in ("horizontal_flip", "jitter", "hue", "greyscale")},
         "augment.min_area": 1,
         "loss.name": "ordinal",
+        "train.num_steps": 60,
         "optimizer.name": "adamw",
         "optimizer.learning_rate": 0.01,
         "screening.flips": "horizontal",

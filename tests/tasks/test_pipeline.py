@@ -200,7 +200,7 @@ def test_what_saw_the_target_is_refused_under_any_name(
 def test_the_manuals_ablation_rows(
     run, flags, repository, tmp_path, monkeypatch, capsys, row, expected
 ):
-    lines = (repository / "docs/research/pipeline.md").read_text().splitlines()
+    lines = (repository / "docs/pipeline.md").read_text().splitlines()
     keys = next(x for x in lines if x.startswith("| Row |")).replace("`", "").split("|")[2:6]
     values = next(x for x in lines if x.startswith(f"| {row} |")).split("|")[2:6]
     switches = {key.strip(): value.strip() for key, value in zip(keys, values, strict=True)}

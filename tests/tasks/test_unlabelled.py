@@ -8,7 +8,7 @@ from drjax.tasks.simclr import unlabelled
 
 def statuses(overrides):
     config = loading.load("simclr", overrides).config
-    table, _, _ = unlabelled.prepare(*unlabelled.survey(config), 37)
+    table, _, _ = unlabelled.prepare(*unlabelled.survey(config), 37, False)
     return table.groupby(["domain", "status"]).size().to_dict()
 
 
