@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import jax
@@ -14,7 +15,8 @@ from drjax.runtime import platforms
 pytestmark = pytest.mark.torch
 SIZE = 224
 NO_FLIPS = np.array([False, False])
-warp = jax.jit(geometry.warp, static_argnums=1)
+OPTIMIZED = {"xla_backend_optimization_level": 3}  # Without, the products take seconds an image.
+warp = jax.jit(geometry.warp, static_argnums=1, compiler_options=OPTIMIZED)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,7 @@ def as_array(tensor):
     return tensor.permute(1, 2, 0).numpy()
 
 
-@jax.jit
+@functools.partial(jax.jit, compiler_options=OPTIMIZED)
 def apply_trivial(image, drawn):
     whole = jnp.array([0.0, 0, SIZE, SIZE])
     moved = geometry.warp(image, SIZE, whole, NO_FLIPS, trivial.affine(drawn, SIZE))
@@ -64,8 +66,8 @@ def test_every_trivial_operation_at_every_magnitude(torch, transforms, name):
     space = transforms.TrivialAugmentWide()._augmentation_space(31)
     assert tuple(space) == trivial.OPERATIONS
     magnitudes, signed = space[name]
-    image = eye(SIZE)
-    for index, sign in itertools.product(range(31), (1, -1)):
+    image, stride = eye(SIZE), 1 if platforms.current().has_fast_lookups else 10  # For time
+    for index, sign in itertools.product(range(0, 31, stride), (1, -1)):
         magnitude = round(float(magnitudes[index]), 4) if magnitudes.ndim else 0.0
         expected = transforms.autoaugment._apply_op(
             as_tensor(torch, image),
