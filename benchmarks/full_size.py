@@ -100,7 +100,9 @@ def memory(reference: str, num_devices: int) -> None:
 
     own = jax.tree.map(lambda x: x[: len(x) // num_devices], batch)
     with platforms.assume(platforms.TPU):
-        traced = jax.make_jaxpr(backward)(state.params, frozen, state.carry, own, key, state.step).jaxpr
+        traced = jax.make_jaxpr(backward)(
+            state.params, frozen, state.carry, own, key, state.step
+        ).jaxpr
     kept = {id(x): x.aval for x in traced.outvars}
     for argument in traced.invars:
         kept.pop(id(argument), None)

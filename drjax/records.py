@@ -10,6 +10,7 @@ NUM_GRADES = len(GRADE_NAMES)
 REFERABLE_GRADE = 2
 PROBABILITY_COLUMNS = [f"p{grade}" for grade in range(NUM_GRADES)]
 OK = "ok"  # The status of a photograph that was read; any other status is the reason why not.
+OUTCOMES = REFER, RETAKE, CLEAR = "refer", "retake", "clear"  # The most urgent first
 DISCLAIMER = "drjax is research software, not a medical device. Do not base care on its grades."
 DEMO = (
     "Demo: no data.root was given, so this run uses generated phantom eyes and a small budget. "

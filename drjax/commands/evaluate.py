@@ -36,23 +36,28 @@ def run(
         not (out / run_folder.CONFIG).exists(),
         f"{out} is a run's folder, whose results would be replaced; choose another --out",
     )
-    domain, scores = _domain(labels) if labels else None, {}
+    domain, scores, outcomes = _domain(labels) if labels else None, {}, {}
     if domain:
         scoring.check_columns(domain, headings)
         scores[domain.name] = scoring.score(grades, domain, headings, unadapted)
+        outcomes[domain.name] = scoring.score_outcomes(grades, domain, headings)
     changes = scoring.changes(grades, unadapted, domain.name if domain else "")
     errors.require(
         domain or changes, "there is nothing to compare with; add --labels or --unadapted"
     )
-    results: dict[str, Any] = {"targets": scores}
+    results: dict[str, Any] = {"targets": scores, "outcomes": outcomes}
     if changes:
-        html = page.render_adaptation(grades.name, scores, page.Adaptation(changes, [], {}, {}))
+        html = page.render_adaptation(
+            grades.name, scores, page.Adaptation(changes, [], {}, {}), outcomes=outcomes
+        )
         results["changes"] = changes
     else:
-        html = page.render(grades.name, scores)
+        html = page.render(grades.name, scores, outcomes=outcomes)
     files.write_text(out / run_folder.REPORT, html)
     files.write_json(out / run_folder.METRICS, results, scoring.FORMAT_VERSION)
     console.say(verdict.summary(scores, changes) if changes else text.summary(scores))
+    for scored in outcomes.values():
+        console.say(text.outcomes(scored))
     console.say(f"Report: {out / run_folder.REPORT}")
 
 

@@ -1,16 +1,31 @@
-"""`drjax predict`: grades photographs with a saved model."""
+"""`drjax predict`: grades photographs with a saved model, and gives each visit an outcome."""
 
 import collections
+import csv
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from drjax import errors, records
 from drjax.commands import parser as parsers
 from drjax.data.labels import tables
-from drjax.graders import batching, inspection, model, predictor, storage
+from drjax.graders import daily, predictor, storage
 from drjax.runtime import console, files
+from drjax.screening import intake, ledger, visits
+
+_GRADE_COLUMNS = [
+    *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
+    *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
+]
+_PAGE_MARK = b"<title>drjax: graded photographs"
+
+
+class Outputs(NamedTuple):
+    grades: Path
+    patients: Path | None = None
+    report: Path | None = None
 
 
 def main(arguments: list[str]) -> None:
@@ -19,11 +34,17 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--model", metavar="RUN", help=parsers.MODEL_HELP)
     parser.add_argument("--out", required=True, type=files.local, help="the CSV file to write")
     parser.add_argument(
+        "--patients", type=files.local, help="also write a CSV file with a row for each visit"
+    )
+    parser.add_argument(
+        "--names", metavar="PATTERN", help="what the paths say, such as '{patient}/{visit}/{eye}_*'"
+    )
+    parser.add_argument(
         "--report",
         nargs="?",
         const="",
         metavar="PAGE.html",
-        help="also write a page, most urgent photographs first (default: beside the CSV file)",
+        help="also write a worklist, most urgent visits first (default: beside the CSV file)",
     )
     parser.add_argument(
         "--precision",
@@ -34,66 +55,113 @@ def main(arguments: list[str]) -> None:
     report = None
     if values.report is not None:
         report = files.local(values.report or f"{values.out.parent / values.out.stem}.html")
-    run(values.photos, values.model, values.out, report, values.precision)
+    outputs = Outputs(values.out, values.patients, report)
+    with console.quiet_decoders():
+        run(values.photos, values.model, outputs, values.names, values.precision)
 
 
 def run(
-    paths: Sequence[str], model_path: str | None, out: Path, report: Path | None, precision: str
+    paths: Sequence[str], model: str | None, outputs: Outputs, names: str | None, precision: str
 ) -> None:
-    for path in paths:
-        errors.require(
-            files.local(path).exists(), f"there is no file or folder {path}; check the path"
-        )
-    _check_output(out, "--out", ".csv", b"image,status,grade,")
-    if report:
-        _check_output(report, "--report", ".html", b"<title>drjax: graded photographs")
-    if model_path is None:
+    given = [files.local(path) for path in paths]
+    for path in given:
+        errors.require(path.exists(), f"there is no file or folder {path}; check the path")
+    _check(outputs)
+    if model is None:
         console.say(f"Using the built-in grader. Its limits: {storage.BUILT_IN / 'README.md'}")
-    loaded = predictor.Predictor(model_path, precision)
-    grades = loaded.predict(paths)
-    counts = collections.Counter(grades["status"])
-    graded = counts.pop(records.OK, 0)
-    faults = ", ".join(f"{count} {status}" for status, count in counts.items())
-    tables.write(out, grades)
-    errors.require(graded, f"no photograph could be graded ({faults}); {out} lists them")
-    poor = f", {grades['poor_quality'].sum()} of poor quality" if "poor_quality" in grades else ""
-    console.say(
-        f"Graded {graded} of {len(grades)} photographs into {out}: "
-        f"{grades['refer'].sum()} to refer{poor}."
-    )
-    if faults:
-        console.say(f"Not graded: {faults}.")
-    if report:
-        _write_report(loaded._grader, grades, report)
+    saved = predictor.open_model(model, precision)
+    taken = intake.take(given, names)
+    for note in taken.notes:
+        console.say(note)
+    with ledger.opened(ledger.beside(outputs.grades)) as known:
+        screened = daily.screen(saved, taken, known)
+        _check(outputs)  # Someone may have edited a table meanwhile.
+        _write_tables(screened, outputs)
+        if outputs.report:
+            from drjax.report import worklist  # It takes seconds to import.
+
+            files.write_text(outputs.report, worklist.render(saved, screened, taken.notes, known))
+            console.say(f"Report: {outputs.report}")
+        known.drop_unused("stamp")
     console.say(records.DISCLAIMER)
 
 
-def _write_report(grader: model.Grader, grades: pd.DataFrame, path: Path) -> None:
-    from drjax.report import figures, text, worklist  # They take seconds to import.
-
-    images = list(worklist.order(grades)["image"][: worklist.MAX_PICTURES])
-    read = zip(images, predictor.read(grader, list(map(Path, images)), "Heat maps"), strict=True)
-    crops = ((image, x.pixels) for image, x in read if x.pixels is not None)
-    pictures: dict[str, str] = {}
-    for batch in map(dict, batching.groups(crops, inspection.heat_map_batch_size(grader))):
-        heat = inspection.heat_maps(grader, batch.values(), of_referral=True)
-        pictures |= dict(zip(batch, map(figures.overlay, batch.values(), heat), strict=True))
-    facts = text.screening(grader.origin)
-    if grader.origin.get("demo"):
-        facts.insert(0, predictor.DEMO)
-    files.write_text(path, worklist.render(grades, pictures, facts))
-    console.say(f"Report: {path}")
-
-
-def _check_output(out: Path, flag: str, suffix: str, mark: bytes) -> None:
-    """Fails before the work rather than after it, and replaces only what `predict` wrote."""
-    errors.require(
-        out.suffix.lower() == suffix and not out.is_dir(), f"{flag} is {out}; name a {suffix} file"
+def _write_tables(screened: daily.Screened, outputs: Outputs) -> None:
+    grades, out = screened.grades, outputs.grades
+    counts = collections.Counter(grades["status"])
+    graded = counts.pop(records.OK, 0)
+    faults = ", ".join(f"{count} {status}" for status, count in counts.items())
+    written = [path for path in (out, outputs.patients) if path and path.exists()]
+    if not graded and written:
+        raise errors.DrjaxError(f"no photograph could be graded ({faults}); {written[0]} is kept")
+    tables.write(out, grades)
+    if outputs.patients:
+        tables.write(outputs.patients, screened.visits[visits.COLUMNS])
+    errors.require(graded, f"no photograph could be graded ({faults}); {out} lists them")
+    were_known = sum(map(bool, screened.digests)) - screened.num_new
+    earlier = f" {were_known} were known from before." if were_known > 0 else ""
+    console.say(
+        f"Graded {graded} of {len(grades)} photographs into {out}: {_tally(grades)}.{earlier}"
     )
-    if out.exists() and out.stat().st_size:
-        with out.open("rb") as file:
-            errors.require(
-                any(line.startswith(mark) for line in file.read(400).splitlines()),
-                f"{out} exists and does not hold drjax's grades; choose another {flag}",
-            )
-    out.parent.mkdir(parents=True, exist_ok=True)
+    if faults:
+        console.say(f"Not graded: {faults}.")
+    if "patient" in grades:
+        where = f", in {outputs.patients}" if outputs.patients else "; --patients lists them"
+        console.say(f"Visits: {_tally(screened.visits)}{where}.")
+    elif outputs.patients:
+        console.say(f"Warning: {outputs.patients} clears nobody, for want of ids. {intake.HINT}.")
+
+
+def _tally(table: pd.DataFrame) -> str:
+    refer, retake, clear = ((table["outcome"] == name).sum() for name in records.OUTCOMES)
+    return f"{refer} to refer, {retake} to retake, {clear} clear"
+
+
+def _check(outputs: Outputs) -> None:
+    """Fails before the work rather than after it, and replaces only what `predict` wrote."""
+    _check_table(outputs.grades, "--out", _GRADE_COLUMNS)
+    if outputs.patients:
+        errors.require(
+            outputs.patients.resolve() != outputs.grades.resolve(),
+            "--patients and --out are one file; name two",
+        )
+        _check_table(outputs.patients, "--patients", visits.COLUMNS)
+    if outputs.report:
+        start = _start(outputs.report, "--report", ".html")
+        errors.require(
+            not start or _PAGE_MARK in start,
+            f"{outputs.report} exists and does not hold drjax's grades; choose another --report",
+        )
+
+
+def _check_table(path: Path, flag: str, columns: list[str]) -> None:
+    if not _start(path, flag, ".csv"):
+        return
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        rows = csv.reader(file)
+        header = next(rows)
+        errors.require(
+            header[:3] == columns[:3],
+            f"{path} exists and does not hold drjax's grades; choose another {flag}",
+        )
+        added = [name or "without a heading" for name in header if name not in columns]
+        if any(len(row) > len(header) for row in rows):
+            added.append("without a heading")
+    if added:
+        raise errors.DrjaxError(
+            f"{path} has an added column ({added[0]}), which would be lost; rename the file, or "
+            f"choose another {flag}"
+        )
+
+
+def _start(path: Path, flag: str, suffix: str) -> bytes:
+    """The first bytes of what is there already, if the place can be written."""
+    errors.require(
+        path.suffix.lower() == suffix and not path.is_dir(),
+        f"{flag} is {path}; name a {suffix} file",
+    )
+    files.require_writable(path, f"choose another {flag}")
+    if not path.exists():
+        return b""
+    with path.open("rb") as file:
+        return file.read(400)

@@ -131,11 +131,12 @@ def describe(rows: pd.DataFrame) -> pd.DataFrame:
     A patient counts in all the domain's folders, as those of grades and splits part the two eyes.
     """
     listed = map(patients.Identity, rows["patient"], rows["eye"])
-    identities = list(map(patients.identify, rows["image"], rows["source"], listed))
-    rows = rows.assign(
-        patient=pd.Series([x.patient for x in identities], rows.index, object),
-        eye=pd.Series([x.eye for x in identities], rows.index, object),
-    )
+    who = patients.table(map(patients.identify, rows["image"], rows["source"], listed))
+    who = who.set_axis(rows.index)
+    has_namesake = who.groupby("patient")["issuer"].transform("nunique") > 1
+    is_qualified = has_namesake & (who["issuer"] != "")
+    qualified = who["patient"].mask(is_qualified, who["issuer"] + "/" + who["patient"])
+    rows = rows.assign(patient=qualified, eye=who["eye"])
     by_folder = [names.split(posixpath.dirname(image)) for image in rows["image"]]
     return rows.assign(published=rows["published"].where(rows["published"] != "", by_folder))
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from drjax.data.images import dicom, photographs
 
-SYSTEM_FILE = "hidden or system file"
+SYSTEM_FILE, OTHER_TYPE = "hidden or system file", "other file type"
+FORBIDDEN = "no permission to read"
 _SYSTEM = re.compile(
     r"\..*|~\$.*|__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|dicomdir", re.IGNORECASE
 )
@@ -21,9 +22,10 @@ class Contents(NamedTuple):
     others: dict[str, str]  # With the reason that each is not a photograph
 
 
-def scan(folder: Path) -> Contents:
+def scan(folder: Path, keeps_any_name: bool = False) -> Contents:
+    """A name that is not UTF-8 is no photograph's, unless it `keeps_any_name`."""
     contents = Contents([], {})
-    for name, reason in _walk(folder, "", set()):
+    for name, reason in _walk(folder, "", set(), keeps_any_name):
         if reason:
             contents.others[name] = reason
         else:
@@ -42,16 +44,19 @@ def is_dicom(path: Path) -> bool:
     return suffix in dicom.SUFFIXES or (is_bare and dicom.has_signature(path))
 
 
-def _walk(folder: Path, prefix: str, seen: set[Path]) -> Iterator[tuple[str, str]]:
+def _walk(
+    folder: Path, prefix: str, seen: set[Path], keeps_any_name: bool
+) -> Iterator[tuple[str, str]]:
     """Follows links, but enters no folder twice. A hidden folder is one entry."""
     seen.add(folder.resolve())
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except PermissionError:
-        yield prefix or ".", "no permission to read"
+        yield prefix or ".", FORBIDDEN
         return
     for entry in entries:
-        readable = entry.name.encode(errors="backslashreplace").decode()
+        escaped = entry.name.encode(errors="backslashreplace").decode()
+        readable = entry.name if keeps_any_name else escaped
         name, path = prefix + readable, folder / entry.name
         if _SYSTEM.fullmatch(entry.name):
             yield name, SYSTEM_FILE
@@ -61,9 +66,9 @@ def _walk(folder: Path, prefix: str, seen: set[Path]) -> Iterator[tuple[str, str
             is_photograph = path.suffix.lower() in photographs.SUFFIXES or is_dicom(path)
             yield (
                 name,
-                "" if is_photograph else f"other file type ({path.suffix.lower() or 'none'})",
+                "" if is_photograph else f"{OTHER_TYPE} ({path.suffix.lower() or 'none'})",
             )
         elif path.resolve() in seen:
             yield name, "link to a folder already read"
         else:
-            yield from _walk(path, f"{name}/", seen)
+            yield from _walk(path, f"{name}/", seen, keeps_any_name)

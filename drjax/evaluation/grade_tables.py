@@ -28,7 +28,16 @@ def read(path: Path, domain: str) -> pd.DataFrame:
     ]
     extra = [
         name
-        for name in ("domain", "refer", *records.PROBABILITY_COLUMNS, *unadapted)
+        for name in (
+            "domain",
+            "refer",
+            "outcome",
+            "patient",
+            "eye",
+            "visit",
+            *records.PROBABILITY_COLUMNS,
+            *unadapted,
+        )
         if name in sheet
     ]
     errors.require(sheet[extra].shape[1] == len(extra), f"{path} repeats a heading; remove one")
@@ -103,6 +112,17 @@ def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:
         tables.refuse_rows(flags.isna(), path, "refer must be 1 or 0, or yes or no")
         refer[given >= 0] = flags.to_numpy(bool)
     return refer
+
+
+def outcomes(table: pd.DataFrame, path: Path) -> np.ndarray:
+    """Without an `outcome` column, a photograph that has no grade is a retake."""
+    if "outcome" in table:
+        given = table["outcome"].str.lower().replace("", records.RETAKE)
+        fault = "the outcome must be refer, retake or clear"
+        tables.refuse_rows(~given.isin(records.OUTCOMES), path, fault)
+        return given.to_numpy(object)
+    decided = np.where(referrals(table, path), records.REFER, records.CLEAR)
+    return np.where(table["grade"].to_numpy(int) < 0, records.RETAKE, decided).astype(object)
 
 
 def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:

@@ -9,8 +9,9 @@ import pandas as pd
 
 from drjax import errors, records
 from drjax.data import domains, manifest
-from drjax.data.labels import columns, grades, label_tables
-from drjax.evaluation import bootstrap, comparison, grade_tables, metrics, referral
+from drjax.data.labels import columns, grades, label_tables, reader_sheets
+from drjax.evaluation import bootstrap, comparison, grade_tables, metrics, outcome_scores, referral
+from drjax.graders import decision
 from drjax.runtime import files
 
 FORMAT_VERSION = 1  # Of metrics.json
@@ -26,7 +27,7 @@ def check_columns(domain: manifest.Domain, user_headings: columns.Headings) -> N
     """Refuses a heading that the user named and the labels lack."""
     if user_headings and domain.folder.is_dir():
         columns.check_used(user_headings, domains.read(domain, user_headings).headings)
-    elif user_headings:
+    elif user_headings and reader_sheets.read(domain.folder, user_headings) is None:
         columns.check_used(
             user_headings, label_tables.require(domain.folder, user_headings).headings
         )
@@ -44,7 +45,7 @@ def score(
     own table or the same one, are compared on the photographs that have both.
     """
     predicted, before = grade_tables.read_pair(predictions, unadapted, domain.name)
-    truth, warnings = _read_truth(domain, user_headings)
+    truth, warnings = _read_truth(domain, user_headings, predicted)
     partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
     errors.require(
         partners,
@@ -85,6 +86,27 @@ def score(
     scores["notes"] += [f"Left out: {n} {reason}." for reason, n in scores["left_out"].items()]
     scores["notes"] += [f"Labels: {warning}." for warning in warnings]
     return scores
+
+
+def score_outcomes(
+    predictions: Path, domain: manifest.Domain, user_headings: columns.Headings
+) -> dict[str, Any]:
+    """For a table that `score` has accepted."""
+    predicted = grade_tables.read(predictions, domain.name)
+    truth, _ = _read_truth(domain, user_headings, predicted)
+    partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
+    pairs = {a: b for a, b in partners.items() if truth["grade"].iloc[a] >= 0}
+    truth, table = truth.iloc[list(pairs)], predicted.iloc[list(pairs.values())]
+    graded, risks = table["grade"].to_numpy() >= 0, np.full(len(table), np.nan)
+    if (probabilities := grade_tables.probabilities(table[graded], predictions)) is not None:
+        risks[graded] = decision.risk(probabilities)
+    rows = table.reindex(columns=["image", "visit", "grade"], fill_value="").assign(
+        **{name: truth[name].to_numpy() for name in ("patient", "eye")},
+        truth=truth["grade"].to_numpy(),
+        outcome=grade_tables.outcomes(table, predictions),
+        risk=risks,
+    )
+    return outcome_scores.score(rows)
 
 
 class LabelledTarget(NamedTuple):
@@ -144,12 +166,17 @@ def _screened(truth: pd.DataFrame, table: pd.DataFrame, path: Path) -> pd.DataFr
 
 
 def _read_truth(
-    domain: manifest.Domain, user_headings: columns.Headings
+    domain: manifest.Domain, user_headings: columns.Headings, graded: pd.DataFrame | None = None
 ) -> tuple[pd.DataFrame, Sequence[str]]:
+    """A reader's sheet names no photographs, so those of the `graded` table stand in."""
     if domain.folder.is_dir():
         listing = domains.read(domain, user_headings)
         errors.require(listing.is_labelled, f"{domain.folder} has no labels; name a label file")
         return listing.rows, listing.notes
+    sheet = reader_sheets.read(domain.folder, user_headings)
+    if sheet is not None and graded is not None:
+        notes = ["each photograph has its eye's grade", *grades.doubts(sheet["grade"])]
+        return reader_sheets.per_photograph(sheet, graded, domain.folder), notes
     rows, notes = label_tables.merge(label_tables.require(domain.folder, user_headings).rows)
     return domains.describe(rows.assign(source=None, published="")), [
         *notes,

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -41,30 +41,28 @@ def groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
 
 def each(
     function: Callable[[Any], Tree], items: Iterable[np.ndarray], count: int, local: bool = False
-) -> list[Tree]:
+) -> Iterator[Tree]:
     """The function's results for batches of `count`, without those of the padding.
 
     All hosts share the work, unless it is `local`.
     """
-    results: list[Tree] = []
     running: list[tuple[Tree, int]] = []
 
-    def finish(values: Tree, length: int) -> None:
-        results.append(jax.tree.map(lambda x: x[:length].copy(), mesh.get(values)))
+    def finish(values: Tree, length: int) -> Tree:
+        return jax.tree.map(lambda x: x[:length].copy(), mesh.get(values))
 
     for batch in groups(items, count):
         padded = mesh.read_split(count, functools.partial(_stack, batch), local)
         running.append((function(padded), len(batch)))
         if len(running) > 1:  # Keeps one batch in flight, and no more.
-            finish(*running.pop(0))
+            yield finish(*running.pop(0))
     for last in running:
-        finish(*last)
-    return results
+        yield finish(*last)
 
 
 def _stack(batch: list[np.ndarray], places: np.ndarray) -> np.ndarray:
     return np.stack([batch[place] for place in places.clip(max=len(batch) - 1)])
 
 
-def join(results: Sequence[Tree]) -> Tree:
+def join(results: Iterable[Tree]) -> Tree:
     return jax.tree.map(lambda *parts: np.concatenate(parts), *results)

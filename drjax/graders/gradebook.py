@@ -8,8 +8,7 @@ import pandas as pd
 from drjax import records
 from drjax.graders import model
 from drjax.graders.decision import Decision
-
-NO_FUNDUS = "not a fundus photograph"
+from drjax.screening import flaws
 
 
 def table(
@@ -39,7 +38,7 @@ def screened(
     status = np.array(statuses, object)
     read = np.flatnonzero(status == records.OK)
     is_other = answers.checks.get(model.FUNDUS, np.zeros(len(read))) > 0
-    status[read[is_other]] = NO_FUNDUS
+    status[read[is_other]] = flaws.NO_FUNDUS
     grades = table(images, list(status), answers.probabilities[~is_other], decision)
     flags = {"refer": decision.refers(answers.probabilities)}
     if model.QUALITY in answers.checks:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -19,7 +19,7 @@ from drjax.models.families import family
 from drjax.records import Tree
 
 CHECKS = "checks"  # The collection of variables that holds those of `calibration`
-FUNDUS, QUALITY = "fundus", "quality"
+CHECK_NAMES = FUNDUS, QUALITY = "fundus", "quality"
 # The axes of a batch to reverse, for each view
 FLIPS: dict[str, list[tuple[int, ...]]] = {
     "none": [()],
@@ -59,7 +59,10 @@ class Grader:
         """For any number of crops."""
         nothing = {name: np.empty(0) for name in self.variables.get(CHECKS, ())}
         empty = Answers(np.empty((0, records.NUM_GRADES), np.float32), nothing)
-        return batching.join([empty, *self._each(_answer, crops)])
+        return batching.join([empty, *self.answer_by_batch(crops)])
+
+    def answer_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Answers]:
+        return self._each(_answer, crops)
 
     def grade_all(self, crops: Iterable[np.ndarray]) -> np.ndarray:
         return self.answer(crops).probabilities
@@ -69,6 +72,11 @@ class Grader:
         return batching.join(self._each(_measure, crops))
 
     @property
+    def kinds(self) -> list[str] | None:
+        """The kinds of picture that it was trained on, if it has recorded them."""
+        return self.origin.get("screening", {}).get("kinds")
+
+    @property
     def batch_size(self) -> int:
         return batching.size(self.spec.architecture, self.spec.image_size)
 
@@ -76,7 +84,7 @@ class Grader:
         """The views of a crop over which the logits are averaged."""
         return [np.flip(crop[None], axes)[0] for axes in FLIPS[self.spec.flips]]
 
-    def _each(self, function: Callable[..., Tree], crops: Iterable[np.ndarray]) -> list[Tree]:
+    def _each(self, function: Callable[..., Tree], crops: Iterable[np.ndarray]) -> Iterator[Tree]:
         first = self.frozen_maps.num_stages if self.frozen_maps else 0
         if self.frozen_maps:
             maps = self.frozen_maps.each(

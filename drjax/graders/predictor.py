@@ -1,82 +1,56 @@
 """A saved grader that takes files and gives the table of grades, as `drjax.load` returns it."""
 
-import collections
 import dataclasses
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable
 
-import numpy as np
 import pandas as pd
 
-from drjax import errors
 from drjax.config import checks
-from drjax.data import folders, patients
-from drjax.data.images import photographs
-from drjax.graders import gradebook, model, storage
+from drjax.graders import daily, storage
 from drjax.runtime import console, files, platforms, startup
+from drjax.screening import intake, ledger, visits
 
 DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
+_Paths = files.PathLike | Iterable[files.PathLike]
 
 
 class Predictor:
     def __init__(self, path: files.PathLike | None, precision: str = "float32") -> None:
-        checks.PRECISION.require(precision, "the precision")
-        startup.start()
-        grader = storage.load(storage.BUILT_IN if path is None else files.local(path))
-        self._grader = dataclasses.replace(grader, precision=platforms.precision(precision))
-        if grader.origin.get("demo"):
-            console.say(DEMO)
+        self._saved = open_model(path, precision)
 
-    def predict(self, paths: files.PathLike | Iterable[files.PathLike]) -> pd.DataFrame:
+    def predict(self, paths: _Paths, *, names: str | None = None) -> pd.DataFrame:
         """Grades files, and the photographs anywhere below folders.
 
+        Args:
+            paths: a file or a folder, or several.
+            names: how the paths name patient, visit and eye, such as `"{patient}/{eye}_*"`.
+
         Returns:
-            One row per photograph: `image`, `status`, `grade`, `p0` to `p4`, `refer`, and what
-            is known of quality, eye and patient. Where `status` is not `ok` it is the reason,
-            and the photograph's own results are missing.
+            One row per photograph: `image`, `status`, `grade`, `p0` to `p4`, `refer`, what is
+            known of quality, eye and patient, and `outcome` with its `reason`. Where `status` is
+            not `ok` it is the reason, and the photograph's own results are missing.
         """
+        return self._screen(paths, names).grades
+
+    def visits(self, paths: _Paths, *, names: str | None = None) -> pd.DataFrame:
+        """Grades as `predict` does, and gives one row for each patient and visit."""
+        return self._screen(paths, names).visits[visits.COLUMNS]
+
+    def _screen(self, paths: _Paths, names: str | None) -> daily.Screened:
         given = list(map(files.local, [paths] if isinstance(paths, str | os.PathLike) else paths))
-        photos = _find(given)
-        with console.quiet_decoders():
-            who = patients.of_files(photos, given)
-        statuses = []
-
-        def crops() -> Iterator[np.ndarray]:
-            for photograph in read(self._grader, photos, "Grading"):
-                statuses.append(photograph.status)
-                if photograph.pixels is not None:
-                    yield photograph.pixels
-
-        with console.quiet_decoders():
-            answers = self._grader.answer(crops())
-        images = [path.as_posix() for path in photos]
-        table = gradebook.screened(images, statuses, answers, self._grader.decision)
-        return table.join(patients.results(table, who)) if any(who["patient"]) else table
+        with console.quiet_decoders(), ledger.opened(None) as unkept:
+            taken = intake.take(given, names)
+            for note in taken.notes:
+                console.say(note)
+            return daily.screen(self._saved, taken, unkept)
 
 
-def read(grader: model.Grader, paths: list[Path], label: str) -> Iterable[photographs.Photograph]:
-    size = grader.spec.crop_size
-    decoded = photographs.in_parallel(lambda path: photographs.read(path, size), paths)
-    return console.progress(decoded, label, len(paths), "photograph")
-
-
-def _find(paths: Sequence[Path]) -> list[Path]:
-    photos: list[Path] = []
-    skipped: collections.Counter[str] = collections.Counter()
-    for path in paths:
-        if not path.is_dir():
-            photos.append(path)
-            continue
-        contents = folders.scan(path)
-        photos += [path / name for name in contents.photographs]
-        skipped.update(contents.others.values())
-    errors.require(
-        photos,
-        f"no photographs in {', '.join(map(str, paths)) or 'an empty list'}; "
-        f"drjax reads {', '.join(photographs.SUFFIXES)}",
-    )
-    if skipped:
-        kinds = ", ".join(f"{count} {reason}" for reason, count in skipped.items())
-        console.say(f"Skipped: {kinds}.")
-    return list(dict.fromkeys(photos))
+def open_model(path: files.PathLike | None, precision: str) -> daily.SavedGrader:
+    checks.PRECISION.require(precision, "the precision")
+    startup.start()
+    folder = storage.BUILT_IN if path is None else files.local(path)
+    grader = dataclasses.replace(storage.load(folder), precision=platforms.precision(precision))
+    if grader.origin.get("demo"):
+        console.say(DEMO)
+    return daily.SavedGrader(grader, files.digest_of([storage.digest(folder), grader.precision]))

@@ -49,6 +49,11 @@ def locate(path: Path) -> Path:
     return run_folder.find(path, run_folder.MODEL)
 
 
+def digest(path: Path) -> str:
+    """What changes whenever the model does."""
+    return files.digest_of([files.digest(locate(path) / name) for name in (WEIGHTS, _DESCRIPTION)])
+
+
 def load(path: Path) -> model.Grader:
     """Opens a model's folder, or a run's folder that holds one."""
     folder = locate(path)

@@ -87,13 +87,15 @@ def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
 
 
 def overlay(crop: np.ndarray, heat: np.ndarray) -> str:
-    """The photograph, and beside it a grey one under its heat map."""
+    """The photograph, and beside it the `heated` one."""
+    return plots.picture(Image.fromarray(np.hstack([crop, heated(crop, heat)])).resize((448, 224)))
+
+
+def heated(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """The photograph in grey, under its heat map."""
     strength = 0.7 * heat[..., None] * (crop.max(-1, keepdims=True) > _DARK)
     colours = 255 * matplotlib.colormaps["inferno"](0.25 + 0.75 * heat)[..., :3]
-    heated = (1 - strength) * crop.mean(-1, keepdims=True) + strength * colours
-    return plots.picture(
-        Image.fromarray(np.hstack([crop, heated.astype(np.uint8)])).resize((448, 224))
-    )
+    return ((1 - strength) * crop.mean(-1, keepdims=True) + strength * colours).astype(np.uint8)
 
 
 def _square() -> tuple[figure.Figure, plt_axes.Axes]:

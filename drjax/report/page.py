@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from drjax import records
-from drjax.evaluation import metrics, referral
+from drjax.evaluation import metrics, outcome_scores, referral
 from drjax.report import figures, plots, text, verdict
 
 
@@ -64,8 +64,11 @@ def render(
     targets: Mapping[str, Any],
     training: Training | None = None,
     warning: str | None = None,
+    outcomes: Mapping[str, Any] | None = None,
 ) -> str:
     return template("page.html").render(
+        outcomes=outcomes or {},
+        outcome_titles=outcome_scores.TITLES,
         title=title,
         warning=warning,
         grade_names=records.GRADE_NAMES,
@@ -83,9 +86,16 @@ def render(
 
 
 def render_adaptation(
-    title: str, targets: Mapping[str, Any], adaptation: Adaptation, warning: str | None = None
+    title: str,
+    targets: Mapping[str, Any],
+    adaptation: Adaptation,
+    warning: str | None = None,
+    outcomes: Mapping[str, Any] | None = None,
 ) -> str:
     return template("adaptation.html").render(
+        outcomes=outcomes or {},
+        outcome_titles=outcome_scores.TITLES,
+        text=text,
         title=title,
         warning=warning,
         grade_names=records.GRADE_NAMES,

@@ -57,7 +57,7 @@ def to_url(drawing: figure.Figure) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def picture(image: Image.Image) -> str:
+def picture(image: Image.Image, quality: int = 88) -> str:
     buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=88)
+    image.save(buffer, "JPEG", quality=quality)
     return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -31,6 +31,17 @@ def with_interval(scores: Mapping[str, Any], key: str) -> str:
     return metrics.percent(scores[key]) + ("" if low == "n/a" else f" ({low} to {high})")
 
 
+def outcomes(scores: Mapping[str, Any]) -> str:
+    rates = scores["photographs"]
+    retakes, sensitivity = (
+        metrics.percent(rates[x]) for x in ("retakes", "sensitivity_with_retakes")
+    )
+    return (
+        f"Outcomes: retakes {retakes}; sensitivity with retakes as referrals {sensitivity}; "
+        f"{len(scores['missed'])} referable eyes cleared."
+    )
+
+
 def screening(origin: Mapping[str, Any]) -> list[str]:
     """What a model's referrals and probabilities rest on."""
     facts = origin.get("screening", {})

@@ -1,40 +1,104 @@
-"""The page of graded photographs, most urgent first."""
+"""The worklist: one page of visits, the most urgent first, with their photographs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from drjax import records
-from drjax.graders import decision
-from drjax.report import page
+from drjax.data.images import photographs
+from drjax.graders import batching, daily, decision, inspection, predictor
+from drjax.report import figures, page, plots, text
+from drjax.runtime import console
+from drjax.screening import ledger
 
-MAX_PICTURES = 500
-
-
-def order(grades: pd.DataFrame) -> pd.DataFrame:
-    """The graded photographs, with their `risk` and `confidence`."""
-    rows = grades[grades["status"] == records.OK]
-    probabilities = rows[records.PROBABILITY_COLUMNS].to_numpy(float)
-    confidence = probabilities[np.arange(len(rows)), rows["grade"].to_numpy(int)]
-    rows = rows.assign(risk=decision.risk(probabilities), confidence=confidence)
-    return rows.sort_values(["refer", "grade", "risk"], ascending=False, kind="stable")
+MAX_PICTURES = 500  # For each outcome, which keeps the page under about 40 MB
+_SIDE, _QUALITY = 448, 70
 
 
-def render(grades: pd.DataFrame, pictures: Mapping[str, str], facts: Sequence[str]) -> str:
-    """`pictures` are data URLs by image."""
-
-    def listed(rows: pd.DataFrame) -> list[dict[str, object]]:
-        return rows.astype(object).where(rows.notna(), None).to_dict("records")
-
-    graded = order(grades)
+def render(
+    saved: daily.SavedGrader, screened: daily.Screened, notes: Sequence[str], known: ledger.Ledger
+) -> str:
+    grades = screened.grades.assign(digest=screened.digests)
+    grades["risk"] = decision.risk(grades[records.PROBABILITY_COLUMNS].to_numpy(float))
+    visits = _by_urgency(screened.visits, grades)
+    members = visits[["outcome", "members"]].explode("members")
+    shown = grades.loc[members.groupby("outcome").head(MAX_PICTURES)["members"]]
+    shown = shown[shown["digest"] != ""]
+    pictures = _pictures(shown, known)
+    heat_maps = _heat_maps(saved, shown[shown["outcome"] == records.REFER], known)
+    known.drop_unused("picture")
+    facts = text.screening(saved.grader.origin)
+    warnings = [note for note in notes if not note.startswith("Skipped")]
     return page.template("worklist.html").render(
         title="graded photographs",
         facts=facts,
-        referred=listed(graded[graded["refer"] == 1]),
-        ungraded=listed(grades[grades["status"] != records.OK]),
-        others=listed(graded[graded["refer"] == 0]),
-        pictures=pictures,
-        max_pictures=MAX_PICTURES,
-        grade_names=records.GRADE_NAMES,
+        warnings=[predictor.DEMO, *warnings] if saved.grader.origin.get("demo") else warnings,
+        counts={name: int((visits["outcome"] == name).sum()) for name in records.OUTCOMES},
+        has_patients="patient" in grades,
+        max_pictures=MAX_PICTURES if len(members.groupby("outcome").tail(-MAX_PICTURES)) else 0,
+        content={
+            "visits": _listed(visits, grades),
+            "pictures": pictures,
+            "heatMaps": heat_maps,
+            "gradeNames": records.GRADE_NAMES,
+        },
     )
+
+
+def _by_urgency(visits: pd.DataFrame, grades: pd.DataFrame) -> pd.DataFrame:
+    """Without patients, each photograph stands for itself."""
+    if "patient" not in grades:
+        visits = visits.assign(**{name: grades[name] for name in ("outcome", "grade", "reason")})
+    risks = grades["risk"].fillna(0).to_numpy()
+    keys = visits.assign(
+        rank=visits["outcome"].map(records.OUTCOMES.index),
+        risk=[risks[members].max() for members in visits["members"]],
+    )
+    return keys.sort_values(["rank", "grade", "risk"], ascending=[True, False, False])
+
+
+def _listed(visits: pd.DataFrame, grades: pd.DataFrame) -> list[dict[str, Any]]:
+    def plain(table: pd.DataFrame) -> list[dict[str, Any]]:
+        return table.astype(object).where(table.notna(), None).to_dict("records")
+
+    rows = grades.reindex(columns=["image", "eye", "outcome", "grade", "reason"])
+    photos = plain(rows.assign(risk=grades["risk"].round(2), key=grades["digest"].str[:16]))
+    listed = plain(visits[["patient", "visit", "scope", "outcome", "grade", "reason", "members"]])
+    for visit in listed:
+        visit["photos"] = [photos[place] for place in visit.pop("members")]
+    return listed
+
+
+def _pictures(shown: pd.DataFrame, known: ledger.Ledger) -> dict[str, str]:
+    """Data URLs by the start of each file's digest."""
+
+    def draw(image: str) -> str | None:
+        pixels = photographs.read(Path(image), _SIDE).pixels
+        return None if pixels is None else plots.picture(Image.fromarray(pixels), _QUALITY)
+
+    new = shown[np.array([known.get("picture", x) is None for x in shown["digest"]], bool)]
+    for digest, url in zip(new["digest"], photographs.in_parallel(draw, new["image"]), strict=True):
+        known.put("picture", digest, value=url)
+    return {x[:16]: url for x in shown["digest"] if (url := known.get("picture", x))}
+
+
+def _heat_maps(
+    saved: daily.SavedGrader, shown: pd.DataFrame, known: ledger.Ledger
+) -> dict[str, str]:
+    grader, key = saved.grader, ("picture", saved.digest)
+    new = shown[np.array([known.get(*key, x) is None for x in shown["digest"]], bool)]
+    read = photographs.in_parallel(
+        lambda image: photographs.read(Path(image), grader.spec.crop_size), new["image"]
+    )
+    pairs = zip(new["digest"], console.progress(read, "Heat maps", len(new), "map"), strict=True)
+    crops = ((digest, x.pixels) for digest, x in pairs if x.pixels is not None)
+    for batch in map(dict, batching.groups(crops, inspection.heat_map_batch_size(grader))):
+        heats = inspection.heat_maps(grader, batch.values(), of_referral=True)
+        for (digest, crop), heat in zip(batch.items(), heats, strict=True):
+            heated = Image.fromarray(figures.heated(crop, heat)).resize((_SIDE, _SIDE))
+            known.put(*key, digest, value=plots.picture(heated, _QUALITY))
+    return {x[:16]: url for x in shown["digest"] if (url := known.get(*key, x))}

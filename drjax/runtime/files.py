@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -42,6 +43,16 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         partial.unlink(missing_ok=True)
+
+
+def require_writable(path: Path, remedy: str) -> None:
+    """Tries the file's folder, which it makes."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise errors.DrjaxError(f"cannot write {path} ({error.strerror}); {remedy}") from error
+    errors.require(not path.exists() or os.access(path, os.W_OK), f"{path} is read-only; {remedy}")
 
 
 def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:

@@ -1,6 +1,5 @@
 import jax
 import numpy as np
-import pytest
 from PIL import Image, ImageOps
 
 from drjax.augment import geometry, trivial, views

@@ -1,5 +1,8 @@
+import itertools
 import json
+import os
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +11,8 @@ from PIL import Image
 
 import drjax
 from drjax import main
+from drjax.graders import model
+from drjax.screening import examination
 
 
 def run(*arguments):
@@ -20,7 +25,8 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     run("predict", data_root / "rose", "--model", alone, "--out", grades)
     ours, theirs = pd.read_csv(grades), pd.read_csv(finished_run / "predictions.csv")
     assert ",".join(ours) == (
-        "image,status,grade,p0,p1,p2,p3,p4,refer,patient,eye,eye_grade,patient_grade,patient_refer"
+        "image,status,grade,p0,p1,p2,p3,p4,refer,patient,eye,eye_grade,patient_grade,patient_refer,"
+        "visit,outcome,reason"
     )
     np.testing.assert_allclose(ours.loc[:, "grade":"p4"], theirs.loc[:, "grade":"p4"], atol=1e-6)
     run("evaluate", grades, "--labels", labels, "--out", tmp_path / "scores")
@@ -43,7 +49,8 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
         (tmp_path / name).touch()
     run("predict", ".", "empty.jpg", "--model", finished_run, "--out", "grades.csv")
     lines = (tmp_path / "grades.csv").read_text().splitlines()[1:]
-    assert lines[1:3] == ["black.png,blank image,,,,,,,", "empty.jpg,not an image,,,,,,,"]
+    assert lines[1].startswith('black.png,blank image,,,,,,,,retake,"blank image: check the flash')
+    assert lines[2] == "empty.jpg,not an image,,,,,,,,retake,not an image"
     assert [line.split(",ok,")[0] for line in lines[::3]] == ["'=a.jpg", "sub/b é.JPG"]
     assert len(lines) == 4
     out = capsys.readouterr().out
@@ -68,6 +75,10 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
         ("predict {data}/rose --model {run} --out .", "name a .csv file"),
         ("predict {data}/rose --model {run} --out g.csv --report {run}/report.html", "another"),
         ("predict {data}/rose --report {data}/pale --model {run} --out g.csv", "a .html file"),
+        ("predict {data}/rose --model {run} --out g.csv --patients g.csv", "one file"),
+        ("predict {data}/rose --model {run} --out {run}/config.json/g.csv", "cannot write"),
+        ("predict {data}/rose --model {run} --out g.csv --names {{patinet}}", "patient"),
+        ("predict {data}/rose --model {run} --out g.csv --names a/b/{{eye}}", "fits no photo"),
         ("export {run} --out model.txt", "an .onnx file"),
         ("evaluate {run}/predictions.csv --labels absent.csv --out x", "no file absent.csv"),
         ("evaluate {run}/predictions.csv --labels {data}/rose/labels.csv --out {run}", "a run's"),
@@ -80,3 +91,84 @@ def test_bad_commands_get_one_line(
     monkeypatch.chdir(tmp_path)
     words = [word.format(data=data_root, run=finished_run) for word in command.split()]
     assert message in refusal(*words)
+
+
+@pytest.fixture
+def clinic(finished_run, data_root, tmp_path, monkeypatch):
+    """A folder of ten photographs, and the command that grades it."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "photos").mkdir()
+    for path in sorted(data_root.glob("rose/images/*"))[:10]:
+        shutil.copy(path, "photos")
+    return "predict", "photos", "--model", finished_run, "--out", "g.csv", "--patients", "p.csv"
+
+
+@pytest.fixture
+def examined(monkeypatch):
+    """The names of the files that have been looked at."""
+    names, examine = [], examination.examine
+    monkeypatch.setattr(
+        examination, "examine", lambda path, *x: names.append(path.name) or examine(path, *x)
+    )
+    return names
+
+
+def test_only_what_is_new_or_changed_is_graded(clinic, examined, data_root, finished_run):
+    run(*clinic)
+    shutil.copy(data_root / "pale/images/0003_left.jpg", "photos/0000_left.jpg")
+    shutil.copy(data_root / "pale/images/0004_left.jpg", "photos/0099_left.jpg")
+    Path("photos/0001_left.jpg").unlink()
+    examined.clear()
+    run(*clinic)
+    assert sorted(examined) == ["0000_left.jpg", "0099_left.jpg"]
+    run(*clinic[:4], "--out", "fresh/g.csv", "--patients", "fresh/p.csv")
+    for name in "g.csv", "p.csv":
+        assert Path(name).read_text() == Path("fresh", name).read_text()
+    other = shutil.copytree(finished_run / "model", Path("other"))
+    (other / "model.json").write_text(
+        (other / "model.json").read_text().replace("likeliest", "median")
+    )
+    examined.clear()
+    run(*clinic, "--model", other)
+    assert len(examined) == 10
+
+
+def test_stopping_keeps_the_work_and_writes_no_half_table(clinic, examined, monkeypatch):
+    answer = model.Grader.answer_by_batch
+
+    def interrupted(grader, crops):
+        yield from answer(grader, itertools.islice(crops, 6))
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(model.Grader, "answer_by_batch", interrupted)
+        assert main.main(list(map(str, clinic))) != 0
+    assert not Path("g.csv").exists()
+    examined.clear()
+    run(*clinic)
+    assert len(examined) == 4
+
+
+@pytest.mark.parametrize("name", ["g.csv", "p.csv"])
+def test_a_doctors_column_is_not_overwritten(clinic, refusal, name):
+    run(*clinic)
+    pd.read_csv(name).assign(Remark="seen").to_csv(name, index=False, encoding="utf-8-sig")
+    before = Path(name).read_bytes()
+    assert "added column (Remark)" in refusal(*clinic) and Path(name).read_bytes() == before
+
+
+def test_a_run_that_graded_nothing_overwrites_nothing(clinic, refusal):
+    run(*clinic)
+    before = Path("g.csv").read_text()
+    for path in Path("photos").iterdir():
+        path.write_bytes(b"")
+    assert "g.csv is kept" in refusal(*clinic) and Path("g.csv").read_text() == before
+
+
+def test_any_name_keeps_its_row(clinic):
+    Path("photos/0000_left.jpg").rename(os.fsdecode(b"photos/caf\xe9_1_left.jpg"))
+    Path("photos/0001_left.jpg").rename("photos/a\rb_1_left.jpg")
+    run(*clinic, "--report")
+    table = pd.read_csv("g.csv")
+    assert list(table["status"]) == ["ok"] * 10
+    assert list(table["patient"])[-2:] == ["a\\rb_1", "caf\\udce9_1"]

@@ -1,13 +1,9 @@
-from pathlib import Path
 
-import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from drjax import errors
-from drjax.data import patients
-from drjax.data.labels import quality
+from drjax.data.labels import dates, names, quality
+from drjax.screening import intake
 
 TABLES = [
     "image,patient,eye,quality\nin/a.jpg,007,left,1\nb.jpg,007,right,0\n",
@@ -22,7 +18,11 @@ TABLES = [
 def test_a_table_as_it_is_saved_gives_patients_and_ratings(tmp_path, text):
     (tmp_path / "labels.csv").write_bytes(text.encode())
     images = ["in/a.jpg", "b.jpg", "12_left.jpg", "c.jpg"]
-    who = patients.of_files([tmp_path / name for name in images], [tmp_path])
+    (tmp_path / "in").mkdir()
+    for name in images:
+        (tmp_path / name).touch()
+    taken = intake.take([tmp_path])
+    who = taken.who.set_axis(taken.paths).loc[[tmp_path / name for name in images]]
     assert list(who["patient"]) == ["007", "007", "12", ""]
     assert list(who["eye"]) == ["left", "right", "left", ""]
     assert str(quality.is_poor([tmp_path / "labels.csv"], images)) == "[ 0.  1. nan nan]"
@@ -44,42 +44,39 @@ def test_ratings_that_are_unclear_are_refused(tmp_path, text, message):
         quality.is_poor([tmp_path / "q.csv"], ["x/a.jpg", "y/a.jpg"])
 
 
-def test_the_worst_photograph_decides_and_an_unseen_eye_clears_nobody():
-    cases = {
-        "a/1_l1.jpg": (0, 0, "1,left,3,3,1"),
-        "a/1_l2.jpg": (3, 1, "1,left,3,3,1"),
-        "a/1_r1.jpg": (None, None, "1,right,,3,1"),
-        "b/1_l1.jpg": (1, 0, "1,left,1,1,0"),
-        "b/1_l2.jpg": (None, None, "1,left,1,1,0"),
-        "b/2_left.jpg": (0, 0, "2,left,0,,"),
-        "b/2_right.jpg": (None, None, "2,right,,,"),
-        "b/other.jpg": (4, 1, ",,,,"),
-    }
-    graded = pd.DataFrame(
-        [x[:2] for x in cases.values()], columns=["grade", "refer"], dtype="Int64"
-    )
-    found = patients.results(graded, patients.of_files(list(map(Path, cases)), []))
-    assert found.to_csv(index=False, header=False).split() == [x[2] for x in cases.values()]
-
-
-RESULTS = st.one_of(st.just((None, None)), st.tuples(st.integers(0, 4), st.integers(0, 1)))
-PHOTOGRAPHS = st.lists(
-    st.tuples(st.sampled_from("123"), st.sampled_from("lr"), RESULTS), min_size=1, max_size=12
+@pytest.mark.parametrize(
+    ("name", "claims"),
+    [
+        ("a/10_left.jpeg", ("10", "left", "")),
+        ("10_r2.jpg", ("10", "right", "")),
+        ("11_right (2).jpg", ("11", "right", "")),
+        ("11_R - Copy.JPG", ("11", "right", "")),
+        ("14_right.heic", ("14", "right", "")),
+        ("P-7 OS macula 2025-03-01.png", ("P-7", "left", "2025-03-01")),
+        ("OD_macula.jpg", ("", "right", "")),
+        ("left/a.jpg", ("", "left", "")),
+        ("3_left_and_right.jpg", ("", "", "")),
+        ("img_3_re_take.jpg", ("", "", "")),
+    ],
 )
+def test_what_a_name_says(name, claims):
+    assert names.claims(name) == claims
 
 
-@given(PHOTOGRAPHS)
-def test_a_patient_is_cleared_only_if_every_eye_was_seen_and_none_referred(photographs):
-    paths = [
-        Path(f"{patient}_{eye}{n % 10}.jpg") for n, (patient, eye, _) in enumerate(photographs)
-    ]
-    graded = pd.DataFrame([x[2] for x in photographs], columns=["grade", "refer"], dtype="Int64")
-    table = patients.results(graded, patients.of_files(paths, []))
-    for (patient, _, _), row in zip(photographs, table.itertuples(), strict=True):
-        own = [(eye, *result) for other, eye, result in photographs if other == patient]
-        seen = [x for x in own if x[1] is not None]
-        is_referred = any(refer for _, _, refer in seen)
-        if is_referred or {x[0] for x in seen} == {x[0] for x in own}:
-            assert (row.patient_refer, row.patient_grade) == (is_referred, max(x[1] for x in seen))
-        else:
-            assert pd.isna(row.patient_refer) and pd.isna(row.patient_grade)
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2025-03-01", "2025-03-13"],
+        ["20250301", "2025/3/13 09:15:00"],
+        ["01.03.2025", "13.03.2025"],
+        ["3/1/25", "3/13/25"],
+        ["1 Mar 2025", "March 13, 2025"],
+    ],
+)
+def test_dates_in_any_spelling(cells):
+    assert dates.normalize(cells) == ["2025-03-01", "2025-03-13"]
+
+
+def test_what_is_no_sure_date_stays():
+    cells = ["01/03/2025", "baseline", "2", "202511", ""]
+    assert dates.normalize(cells) == cells

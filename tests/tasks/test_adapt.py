@@ -214,3 +214,18 @@ def test_eight_devices_give_the_grades_of_one(finished_run, photos, spawn, tmp_p
     assert process.returncode == 0 and "8 x cpu" in out, error
     eight = pd.read_csv(tmp_path / "eight/predictions.csv")
     np.testing.assert_allclose(eight[ADAPTED + OWN], one[ADAPTED + OWN], atol=5e-3)
+
+
+def test_a_stream_gives_outcomes_and_drops_the_grade_of_a_file_gone_bad(photos, tmp_path):
+    def healthy(images):
+        return np.zeros(len(images))
+
+    _, first = adapt(tmp_path / "run", photos, healthy, adapter="none")
+    assert set(first["outcome"]) == {"clear"}
+    for name, divisor in ("0000_left.jpg", 12), ("0001_left.jpg", 3.3):
+        Image.open(photos / name).point(lambda x, by=divisor: x / by).save(photos / name)
+    (photos / "0002_left.jpg").write_bytes(b"")
+    table = adapt(tmp_path / "run", photos, healthy, adapter="none")[1].set_index("image")
+    bad = table.loc[[f"000{n}_left.jpg" for n in range(3)]]
+    assert list(bad["status"]) == ["too dark", "ok", "not an image"]
+    assert list(bad["grade"].isna()) == [True, False, True] and set(bad["outcome"]) == {"retake"}

@@ -3,7 +3,7 @@
 Each format version and size has a folder with three files that only grow:
 
 - `pixels`, uint8 [rows, size, size, 3];
-- `index`, for each row the SHA-256 of its file, its status and its fingerprint. An entry is
+- `index`, for each row a key from its file's SHA-256, its status and its fingerprint. An entry is
   written after its pixels, so a row either counts and is whole, or is later overwritten;
 - `stamps`, the SHA-256 of files by their path, size and times, so that they need no reading.
 
@@ -28,9 +28,7 @@ from drjax.data.images import dicom, duplicates, photographs
 from drjax.runtime import console, files
 
 FORMAT_VERSION = 1  # Raise it whenever a file would give other pixels or another fingerprint.
-_ENTRY = np.dtype(
-    [("digest", "V32"), ("status", "S32"), ("fingerprint", "u1", duplicates.NUM_BYTES)]
-)
+_ENTRY = np.dtype([("key", "V32"), ("status", "S32"), ("fingerprint", "u1", duplicates.NUM_BYTES)])
 _STAMP = np.dtype([("stamp", "V32"), ("digest", "V32")])
 _ROWS_PER_WRITE = 64
 _PART_SIZE, _NUM_PART_LOCKS = 256, 64
@@ -50,6 +48,7 @@ class Prepared(NamedTuple):
 
 class _Visit(NamedTuple):
     digest: bytes = b""
+    key: bytes = b""  # In the index
     stamp: bytes = b""  # Only if it is new
     fault: str = ""  # A status that may not hold next time
     entry: np.ndarray | None = None  # Only if it is new
@@ -61,14 +60,14 @@ class _Contents:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.digests: set[bytes] = set()
+        self.keys: set[bytes] = set()
         self.stamps: dict[bytes, bytes] = {}
         self.num_rows = self.num_stamps = 0
 
     def refresh(self) -> None:
         entries = _load(self.folder / "index", _ENTRY, self.num_rows)
         stamps = _load(self.folder / "stamps", _STAMP, self.num_stamps)
-        self.digests.update(entries["digest"].tolist())
+        self.keys.update(entries["key"].tolist())
         self.stamps.update(stamps.tolist())
         self.num_rows += len(entries)
         self.num_stamps += len(stamps)
@@ -87,8 +86,8 @@ def prepare(sources: Sequence[photographs.Source], size: int) -> Prepared:
     num_decoded = sum(visit.entry is not None for visit in visits)
 
     index = _load(folder / "index", _ENTRY)
-    positions = {digest: row for row, digest in enumerate(index["digest"].tolist())}
-    rows = np.array([positions.get(digest, -1) for digest in digests], int)
+    positions = {key: row for row, key in enumerate(index["key"].tolist())}
+    rows = np.array([positions.get(visit.key, -1) for visit in visits], int)
     entries = np.append(index, np.zeros(1, _ENTRY))[rows]
     statuses = [a or b.decode() for a, b in zip(faults, entries["status"], strict=True)]
     rows[[status != records.OK for status in statuses]] = -1
@@ -104,17 +103,17 @@ def _require_room(contents: _Contents, sources: Sequence[photographs.Source], si
     if len(sources) * row_bytes <= shutil.disk_usage(contents.folder).free:
         return
 
-    def digest(source: photographs.Source) -> bytes:
+    def key(source: photographs.Source) -> bytes:
         try:
             with photographs.open_source(source) as file:
-                return contents.stamps.get(_stamp(source)[0]) or _digest(file)
+                return _key(contents.stamps.get(stamp(source)[0]) or _digest(file), file)
         except OSError:
             return b""
 
     contents.refresh()
-    digests = set(photographs.in_parallel(digest, sources)) - {b""}
+    keys = set(photographs.in_parallel(key, sources)) - {b""}
     contents.refresh()
-    count = len(digests - contents.digests)
+    count = len(keys - contents.keys)
     remedy = "point DRJAX_CACHE at a larger disk"
     files.require_room(contents.folder, count * row_bytes, f"{count} photographs", remedy)
 
@@ -156,33 +155,43 @@ def _visit_part(
 def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit:
     try:
         with photographs.open_source(source) as file:
-            stamp, is_settled = _stamp(source)
-            if contents.stamps.get(stamp) in contents.digests:
-                return _Visit(contents.stamps[stamp])
-            digest = _digest(file)
-            visit = _Visit(digest, stamp if is_settled else b"")
-            if digest in contents.digests:
+            before, is_settled = stamp(source)
+            digest = contents.stamps.get(before) or _digest(file)
+            is_new_stamp = is_settled and before not in contents.stamps
+            visit = _Visit(digest, _key(digest, file), before if is_new_stamp else b"")
+            if visit.key in contents.keys:
                 return visit
             status, pixels = photographs.decode(file, size)
             detailed = pixels
             if pixels is not None and size < duplicates.MIN_SIDE:
                 detailed = photographs.decode(file, duplicates.MIN_SIDE).pixels
-            if _stamp(source)[0] != stamp:
+            if stamp(source)[0] != before:
                 return _Visit(fault="changed while being read")
+            # A decoder that is installed later may read either.
+            if status in (dicom.NO_DECODER, photographs.DAMAGED) and dicom.is_dicom(file):
+                return _Visit(digest, fault=status)
     except OSError as error:
         return _Visit(fault=photographs.explain(error))
-    if status == dicom.NO_DECODER:
-        return _Visit(fault=status)
     fingerprint = 0 if detailed is None else duplicates.fingerprint(detailed)
-    return visit._replace(entry=np.array((digest, status, fingerprint), _ENTRY), pixels=pixels)
+    return visit._replace(entry=np.array((visit.key, status, fingerprint), _ENTRY), pixels=pixels)
+
+
+def _key(digest: bytes, file: IO[bytes]) -> bytes:
+    """Under the plain digest of a DICOM or 16-bit file, a cache may hold a misreading of it."""
+    if photographs.is_dicom_or_deep(file):
+        return hashlib.sha256(b"by its used bits" + digest).digest()
+    return digest
 
 
 def _digest(file: IO[bytes]) -> bytes:
     return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
 
 
-def _stamp(source: photographs.Source) -> tuple[bytes, bool]:
-    """The time of change is in it, which, unlike that of modification, no program can restore."""
+def stamp(source: photographs.Source) -> tuple[bytes, bool]:
+    """What changes whenever the file does, and whether it is safe to remember yet.
+
+    The time of change is in it, which, unlike that of modification, no program can restore.
+    """
     if not isinstance(source, Path):
         return b"", False
     stat = source.stat()
@@ -197,14 +206,14 @@ def _load(path: Path, dtype: np.dtype, start: int = 0) -> np.ndarray:
 
 
 def _append(contents: _Contents, visits: list[_Visit], size: int) -> None:
-    decoded = {visit.digest: visit for visit in visits if visit.entry is not None}.values()
+    decoded = {visit.key: visit for visit in visits if visit.entry is not None}.values()
     stamps = [visit.stamp + visit.digest for visit in visits if visit.stamp]
     if not decoded and not stamps:
         return
     folder, blank = contents.folder, np.zeros((size, size, 3), np.uint8)
     with filelock.FileLock(folder / "lock"):
         contents.refresh()  # A process with another list may have added the same photographs.
-        new = [visit for visit in decoded if visit.digest not in contents.digests]
+        new = [visit for visit in decoded if visit.key not in contents.keys]
         crops = [(blank if visit.pixels is None else visit.pixels).tobytes() for visit in new]
         _write(folder / "pixels", contents.num_rows, crops)
         _write(folder / "index", contents.num_rows, [np.asarray(x.entry).tobytes() for x in new])

@@ -1,10 +1,23 @@
 """Finds a photograph's field of view, and makes it a square on black."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 from PIL import Image
 
 _SEARCH_SIDE = 256
+
+
+class Cropped(NamedTuple):
+    pixels: np.ndarray  # uint8 [size, size, 3]
+    field: np.ndarray  # bool [size, size]; true inside the field of view
+    diameter: float  # In the photograph's own pixels
+
+
+class _Lit(NamedTuple):
+    mask: np.ndarray  # uint8; 1 where the picture differs from its background
+    is_on_white: bool = False
 
 
 def side(image_size: int) -> int:
@@ -14,6 +27,11 @@ def side(image_size: int) -> int:
 
 def square(photograph: Image.Image, size: int) -> np.ndarray | None:
     """The field of view of an RGB photograph as uint8 [size, size, 3], or None if it is blank."""
+    cropped = square_and_field(photograph, size)
+    return None if cropped is None else cropped.pixels
+
+
+def square_and_field(photograph: Image.Image, size: int) -> Cropped | None:
     field_and_boxes = _find(photograph)
     if field_and_boxes is None:
         return None
@@ -23,9 +41,32 @@ def square(photograph: Image.Image, size: int) -> np.ndarray | None:
     shape = max(1, round(width * scale)), max(1, round(height * scale))
     pixels = photograph.resize(shape, Image.Resampling.BICUBIC, tuple(full_box))
     mask = Image.fromarray(field).resize(shape, Image.Resampling.BILINEAR, tuple(box))
-    canvas = Image.new("RGB", (size, size))
-    canvas.paste(pixels, ((size - shape[0]) // 2, (size - shape[1]) // 2), mask)
-    return np.asarray(canvas)
+    canvas, inside = Image.new("RGB", (size, size)), Image.new("L", (size, size))
+    corner = (size - shape[0]) // 2, (size - shape[1]) // 2
+    canvas.paste(pixels, corner, mask)
+    inside.paste(mask, corner)
+    return Cropped(np.asarray(canvas), np.asarray(inside) == 255, max(full_box[2:] - full_box[:2]))
+
+
+def has_several_fields(photograph: Image.Image) -> bool:
+    """Whether what is lit is far from one disc, and holds two of like size with a neck between."""
+    found = _lit(np.asarray(_small(photograph)))
+    if found is None or found.mask.all() or not found.mask.any():
+        return False
+    lit = np.pad(found.mask, 1)
+    outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(lit, outlines, -1, 1, cv2.FILLED)
+    _, enclosing_radius = cv2.minEnclosingCircle(np.concatenate(outlines))
+    room = cv2.distanceTransform(lit, cv2.DIST_L2, 5)
+    _, radius, _, centre = cv2.minMaxLoc(room)
+    elsewhere = cv2.circle(room.copy(), centre, round(1.6 * radius), 0, cv2.FILLED)
+    _, other_radius, _, other_centre = cv2.minMaxLoc(elsewhere)
+    x, y = np.linspace(centre, other_centre, 50).astype(int).T
+    return bool(
+        lit.sum() < 0.72 * np.pi * enclosing_radius**2
+        and other_radius > 0.55 * radius
+        and room[y, x].min() < 0.7 * other_radius
+    )
 
 
 def place(photograph: Image.Image) -> tuple[float, float, float]:
@@ -39,7 +80,7 @@ def place(photograph: Image.Image) -> tuple[float, float, float]:
 
 def _find(photograph: Image.Image) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """A small mask of the field of view, and its corners in that mask and in the photograph."""
-    small = photograph.reduce(max(1, max(photograph.size) // _SEARCH_SIDE))
+    small = _small(photograph)
     field = _field_of_view(np.asarray(small))
     if field is None:
         return None
@@ -48,8 +89,11 @@ def _find(photograph: Image.Image) -> tuple[np.ndarray, np.ndarray, np.ndarray] 
     return field, box, box * np.tile(photograph.size, 2) / np.tile(small.size, 2)
 
 
-def _field_of_view(pixels: np.ndarray) -> np.ndarray | None:
-    """A mask [H, W] that is 255 on the retina."""
+def _small(photograph: Image.Image) -> Image.Image:
+    return photograph.reduce(max(1, max(photograph.size) // _SEARCH_SIDE))
+
+
+def _lit(pixels: np.ndarray) -> _Lit | None:
     pixels = cv2.medianBlur(pixels, 5)
     if np.ptp(pixels.reshape(-1, 3), axis=0).max() < 4:
         return None
@@ -59,7 +103,7 @@ def _field_of_view(pixels: np.ndarray) -> np.ndarray | None:
     background = np.median(pixels[np.ix_(ends, ends)], axis=(0, 1))
     is_white = background.min() > 200
     if not is_white and (background.max() > 40 or np.ptp(background) > 12):
-        return np.full(pixels.shape[:2], 255, np.uint8)  # The retina fills the frame.
+        return _Lit(np.ones(pixels.shape[:2], np.uint8))  # The retina fills the frame.
 
     difference = np.abs(pixels - background).max(-1)
     # A relative threshold keeps a dim retina whole and a bright one's glow out.
@@ -68,7 +112,16 @@ def _field_of_view(pixels: np.ndarray) -> np.ndarray | None:
     # Opening removes text, and the notch by which cameras mark the orientation.
     width = min(lit.shape) // 16 | 1
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
-    lit = np.asarray(cv2.morphologyEx(lit, cv2.MORPH_OPEN, disc))
+    return _Lit(np.asarray(cv2.morphologyEx(lit, cv2.MORPH_OPEN, disc)), is_white)
+
+
+def _field_of_view(pixels: np.ndarray) -> np.ndarray | None:
+    """A mask [H, W] that is 255 on the retina."""
+    if (found := _lit(pixels)) is None:
+        return None
+    lit, is_white = found
+    if lit.all():
+        return 255 * lit
     outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     if not outlines:
         return None

@@ -1,13 +1,26 @@
-"""DICOM photographs: their pixels as RGB, and their patient and eye."""
+"""DICOM photographs: their pixels as RGB, and what their tags say."""
 
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
-import numpy as np
 from PIL import Image
+
+from drjax.data.images import depth
 
 SUFFIXES = (".dcm", ".dicom")
 NO_DECODER = "DICOM compression needs pylibjpeg[all]"
+
+
+class Tags(NamedTuple):
+    """As they stand in the file, or empty."""
+
+    patient: str = ""
+    issuer: str = ""
+    date: str = ""
+    eye: str = ""
+    modality: str = ""
+    image_type: tuple[str, ...] = ()
+    num_pixels: int = 0
 
 
 class Refused(Exception):
@@ -15,7 +28,8 @@ class Refused(Exception):
 
 
 def is_dicom(file: IO[bytes]) -> bool:
-    signature = file.read(132)[128:]
+    file.seek(128)
+    signature = file.read(4)
     file.seek(0)
     return signature == b"DICM"
 
@@ -44,23 +58,29 @@ def decode(file: IO[bytes], max_pixels: int) -> Image.Image:
     if not pixels.get_decoder(header.file_meta.TransferSyntaxUID).is_available:
         raise Refused(NO_DECODER)
     file.seek(0)
-    array = pixels.pixel_array(file)  # type: ignore[arg-type]  # YBR comes back as RGB.
+    array = pydicom.dcmread(file).pixel_array  # YBR comes back as RGB.
     bits = header.BitsStored
     if header.PhotometricInterpretation == "PALETTE COLOR":
         array = pixels.apply_color_lut(array, header)
         bits = header.RedPaletteColorLookupTableDescriptor[2]
-    array = (array.clip(0) >> max(bits - 8, 0)).astype(np.uint8)
+    array = depth.to_bytes(array.clip(0), bits)
     return Image.fromarray(~array if header.PhotometricInterpretation == "MONOCHROME1" else array)
 
 
-def patient_and_eye(path: Path) -> tuple[str, str]:
-    """The tags as they stand. A damaged file has none, and gets its status when it is decoded."""
+def tags(file: Path | IO[bytes]) -> Tags:
+    """A damaged file has none, and gets its status when it is decoded."""
     import pydicom
 
-    tags = ["PatientID", "ImageLaterality", "Laterality"]
     try:
-        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=tags)
-        patient, *sides = (str(header.get(tag) or "") for tag in tags)
+        header = pydicom.dcmread(file, stop_before_pixels=True)
+        return Tags(
+            patient=str(header.get("PatientID") or ""),
+            issuer=str(header.get("IssuerOfPatientID") or ""),
+            date=str(header.get("StudyDate") or header.get("ContentDate") or ""),
+            eye=str(header.get("ImageLaterality") or header.get("Laterality") or ""),
+            modality=str(header.get("Modality") or ""),
+            image_type=tuple(header.get("ImageType") or ()),
+            num_pixels=(header.get("Rows") or 0) * (header.get("Columns") or 0),
+        )
     except Exception:
-        return "", ""
-    return patient, sides[0] or sides[1]
+        return Tags()

@@ -11,16 +11,19 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image, ImageOps, ImageSequence, PngImagePlugin
 
 from drjax import records
-from drjax.data.images import crop, dicom
+from drjax.data.images import crop, depth, dicom
 
 # Naming the formats keeps Pillow from handing a file to an outside program, as it does EPS.
 _FORMATS = ("JPEG", "PNG", "TIFF", "PPM", "BMP", "WEBP")
 SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".bmp", ".webp", *dicom.SUFFIXES)
 MAX_PIXELS = 120_000_000
-NOT_FOUND = "file not found"
+NOT_FOUND, DAMAGED, BLANK = "file not found", "damaged file", "blank image"
+# Larger pictures are decoded in turn, and by one thread, as each thread's heap keeps what it frees.
+_MAX_PIXELS_AT_ONCE = 25_000_000
+_IN_TURN = futures.ThreadPoolExecutor(1)
 _CROPPED = "drjax-crop"  # The PNG text that marks a finished crop
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -58,21 +61,45 @@ def explain(error: OSError) -> str:
 
 def decode(file: IO[bytes], size: int) -> Photograph:
     """Raises only what says nothing of the content: a fault of the disk, or a lack of memory."""
-    file.seek(0)
-    try:
-        rgb, is_cropped = _whole(file, size)
-    except dicom.Refused as error:
-        return Photograph(str(error))
-    except Image.UnidentifiedImageError:
-        return Photograph("not an image")
-    except Image.DecompressionBombError:
-        return Photograph("too many pixels")
-    except Exception as error:  # Decoders raise every kind of error on damaged bytes.
-        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.EIO:
-            raise
-        return Photograph("damaged file")
+    found = apply(lambda rgb, is_cropped: square(rgb, is_cropped, size), file, size)
+    return Photograph(found) if isinstance(found, str) else found
+
+
+def square(rgb: Image.Image, is_cropped: bool, size: int) -> Photograph:
     pixels = np.asarray(rgb.resize((size, size))) if is_cropped else crop.square(rgb, size)
-    return Photograph("blank image") if pixels is None else Photograph(records.OK, pixels)
+    return Photograph(BLANK) if pixels is None else Photograph(records.OK, pixels)
+
+
+def apply(function: Callable[[Image.Image, bool], _Out], file: IO[bytes], size: int) -> _Out | str:
+    """Calls `function` with the upright picture and whether it is a crop, or gives a status.
+
+    The picture has enough pixels for a crop of `size`.
+    """
+
+    def decoded() -> _Out | str:
+        whole = _or_status(lambda: _whole(file, size))
+        return whole if isinstance(whole, str) else function(*whole)
+
+    is_large = _or_status(lambda: _num_decoded_pixels(file, size) > _MAX_PIXELS_AT_ONCE)
+    if isinstance(is_large, str):
+        return is_large
+    return _IN_TURN.submit(decoded).result() if is_large else decoded()
+
+
+def is_dicom_or_deep(file: IO[bytes]) -> bool:
+    return dicom.is_dicom(file) or _or_status(lambda: depth.is_deep(_open(file))) is True
+
+
+def num_pages(file: IO[bytes]) -> int:
+    """Of a file that `decode` has accepted. A preview or a level of a pyramid is no page."""
+    if dicom.is_dicom(file) or (image := _open(file)).format in ("JPEG", "MPO"):
+        return 1
+    if image.format != "TIFF":
+        return getattr(image, "n_frames", 1)
+    areas = _or_status(lambda: [x.width * x.height for x in ImageSequence.Iterator(image)])
+    if isinstance(areas, str):  # A later page is damaged.
+        return 2
+    return sum(area > 0.3 * areas[0] for area in areas)
 
 
 def original(source: Source) -> tuple[Image.Image, bool]:
@@ -106,23 +133,57 @@ def in_parallel(function: Callable[[_In], _Out], items: Iterable[_In]) -> Iterat
         yield from (future.result() for future in pending)
 
 
+def _or_status(function: Callable[[], _Out]) -> _Out | str:
+    try:
+        return function()
+    except dicom.Refused as error:
+        return str(error)
+    except Image.UnidentifiedImageError:
+        return "not an image"
+    except Image.DecompressionBombError:
+        return "too many pixels"
+    except Exception as error:  # Decoders raise every kind of error on damaged bytes.
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.EIO:
+            raise
+        return DAMAGED
+
+
+def _num_decoded_pixels(file: IO[bytes], size: int) -> int:
+    if dicom.is_dicom(file):
+        return dicom.tags(file).num_pixels
+    image = _open(file)
+    if not image.info.get("progressive"):  # Such a JPEG is held whole, however small the result.
+        _draft(image, size)
+    return image.width * image.height
+
+
 def _whole(file: IO[bytes], size: int) -> tuple[Image.Image, bool]:
-    image = dicom.decode(file, MAX_PIXELS) if dicom.is_dicom(file) else _open(file, size)
+    if dicom.is_dicom(file):
+        return _to_rgb(dicom.decode(file, MAX_PIXELS)), False
+    image = _open(file)
+    if depth.is_deep(image):
+        return depth.decode(file), False
+    _draft(image, size)
+    image.load()
+    ImageOps.exif_transpose(image, in_place=True)
     return _to_rgb(image), _CROPPED in image.info
 
 
-def _open(file: IO[bytes], size: int) -> Image.Image:
+def _open(file: IO[bytes]) -> Image.Image:
+    file.seek(0)
     image = Image.open(file, formats=_FORMATS)
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
-    image.draft("RGB", (2 * size, 2 * size))  # A large JPEG decodes at a fraction.
-    image.load()
-    ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
+def _draft(image: Image.Image, size: int) -> None:
+    """Lets a large JPEG decode at a fraction of its size."""
+    image.draft("RGB", (2 * size, 2 * size))
+
+
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey instead of scaling it.
+    if image.mode.startswith("I"):  # Pillow would clip 32-bit grey instead of scaling it.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         black = Image.new("RGBA", image.size, "black")

@@ -31,6 +31,16 @@ _USUAL = {
     "split": ("split", "subset partition set"),
     "gradable": ("gradable adjudicatedgradable",),
 }
+# Only screening reads these, so a label table may have two of each.
+_OF_VISITS = {
+    "visit": (
+        "visit",
+        "visitid visitno visitnumber encounter encounterid",
+        "visitdate studydate examdate screeningdate dateofvisit",
+        "date",
+    ),
+    "only_eye": ("onlyeye",),
+}
 REMEDY = "name them, as in --columns (or --config.data.columns) image=Photo,grade=Stage"
 
 
@@ -49,7 +59,7 @@ def parse(text: str) -> dict[str, str]:
 def matches(header: Sequence[str], role: str, user_headings: Headings) -> list[str]:
     """The headings that fit a role best."""
     taken = {name for other, name in user_headings.items() if other != role}
-    for group in (user_headings.get(role, ""), *_USUAL[role]):
+    for group in (user_headings.get(role, ""), *(_USUAL | _OF_VISITS)[role]):
         if fitting := [name for name in header if name in group.split() and name not in taken]:
             return fitting
     return []

@@ -13,9 +13,15 @@ _SPLITS = {
     **dict.fromkeys(["val", "valid", "validation", "crossval"], VALIDATION),
     **dict.fromkeys(["test", "testing"], TEST),
 }
-_EYES = dict.fromkeys(["left", "l", "os", "le"], "left")
-_EYES |= dict.fromkeys(["right", "r", "od", "re"], "right")
-_PATIENT_AND_EYE = re.compile(rf"(.*\d.*?)[ _-]({'|'.join(_EYES)})[ _-]?\d?", re.IGNORECASE)
+EYES = dict.fromkeys(["left", "l", "os", "le"], "left")
+EYES |= dict.fromkeys(["right", "r", "od", "re"], "right")
+_SURE_SIDES = "left|right|od|os"  # No other word in a name is spelt like these.
+_PATIENT_AND_EYE = (
+    re.compile(rf"(.*\d.*?)[ _-]({'|'.join(EYES)})[ _-]?\d?()", re.IGNORECASE),
+    re.compile(rf"(.*?\d.*?)[ _-]({_SURE_SIDES})[ _.-](.*)", re.IGNORECASE),
+)
+_COPY_MARK = re.compile(r"( ?\(\d+\)|[ _-]+copy( \d+)?)+$", re.IGNORECASE)
+_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(0\d|1[0-2])[-_.]?([0-3]\d)(?!\d)")
 
 
 def split(text: str) -> str:
@@ -26,13 +32,26 @@ def split(text: str) -> str:
 
 
 def eye(text: str) -> str:
-    return _EYES.get(text.lower().removesuffix(" eye"), "")
+    return EYES.get(text.lower().removesuffix(" eye"), "")
 
 
-def patient_and_eye(image: str) -> tuple[str, str]:
-    """Reads `10_left` (EyePACS), `10_l2` (DeepDRiD), `Patient010_L` (Rahim) and their like."""
-    match = _PATIENT_AND_EYE.fullmatch(_without_suffix(image.rpartition("/")[2]))
-    return (match[1], eye(match[2])) if match else ("", "")
+def claims(image: str) -> tuple[str, str, str]:
+    """The patient, eye and date in a file's name.
+
+    It reads `10_left` (EyePACS), `10_l2` (DeepDRiD), `Patient010_L` (Rahim), `10_left (2)`,
+    `10_OS_20250301` and their like. `OD_macula`, or a folder `right`, gives the eye alone.
+    """
+    folder, _, name = image.rpartition("/")
+    stem = _without_suffix(name)
+    stem = _COPY_MARK.sub("", re.sub(r"\.[a-zA-Z]\w{1,3}$", "", name) if stem == name else stem)
+    sides = {eye(x) for x in re.split(r"[\W_\d]+", stem) if re.fullmatch(_SURE_SIDES, x.lower())}
+    if len(sides) > 1:
+        return "", "", ""
+    for pattern in _PATIENT_AND_EYE:
+        if match := pattern.fullmatch(stem):
+            date = _DATE.search(match[3])
+            return match[1], eye(match[2]), "-".join(date.groups()) if date else ""
+    return "", sides.pop() if sides else eye(stem) or eye(folder.rpartition("/")[2]), ""
 
 
 def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[int]]:

@@ -66,7 +66,9 @@ def to_text(table: pd.DataFrame) -> str:
     """The table as CSV in which text stays text. `read` undoes the protection."""
     safe = table.copy()
     for name in table.select_dtypes(exclude="number"):
-        safe[name] = [re.sub(f"^(?={_FORMULA})", "'", cell) for cell in table[name]]
+        cells = [re.sub(f"^(?={_FORMULA})", "'", cell) for cell in table[name]]
+        # Some readers end a row at a carriage return, even between quotes.
+        safe[name] = pd.Series([x.replace("\r", "\\r") for x in cells], table.index, object)
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.7g")
 
 

@@ -20,7 +20,7 @@ from drjax.evaluation import scoring
 from drjax.report import page, perturbations
 from drjax.runtime import console, mesh, run_folder
 from drjax.tasks import workdir
-from drjax.tasks.adapt import assembly, journal, stream
+from drjax.tasks.adapt import assembly, journal, results, stream
 from drjax.tasks.grade import run as grade_task
 
 _DEMO_GRADER = "source"
@@ -85,6 +85,9 @@ def _adapt(
     table, pixels = stream.read(listing, grader.call.side if grader else config.gues.image_size)
     init_key, key = jax.random.split(jax.random.key(config.seed))
     done = journal.Journal(folder, adapter, init_key, grader.digest if grader else "")
+    kinds = grader.origin.get("screening", {}).get("kinds") if grader else None
+    white_box, is_held_out = grader.white_box if grader else None, bool(config.data.target)
+    table = results.check(table, pixels, done, kinds, white_box, keeps_spoiled=is_held_out)
     new, faults = stream.waiting(table, done, config.stream.order, config.seed), _faults(table)
     errors.require(done.rows or len(new), f"{domain.name} has no usable photograph{faults}")
     console.say(
@@ -101,7 +104,7 @@ def _adapt(
     finally:
         if grader:
             tables.write(
-                folder / run_folder.PREDICTIONS, stream.predictions(done, table, grader.decision)
+                folder / run_folder.PREDICTIONS, results.predictions(done, table, grader.decision)
             )
     _report(experiment, domain, listing, grader, done, faults, folder)
 
@@ -130,13 +133,13 @@ def _report(
     folder: Path,
 ) -> None:
     config, path = experiment.config, folder / run_folder.PREDICTIONS
-    results: dict[str, Any] = {"targets": {}, "stream": {"count": len(done.rows)}}
+    metrics: dict[str, Any] = {"targets": {}, "stream": {"count": len(done.rows)}}
     facts = [f"{len(done.rows)} photographs of {domain.name}, adapted by {config.adapter}{faults}"]
     if config.stream.write_photographs:
         facts.append(f"The adapted photographs are in {folder / run_folder.ADAPTED}")
         console.say(f"{facts[-1]}.")
     if grader:
-        results["changes"] = changes = scoring.changes(path, None, domain.name)
+        metrics["changes"] = changes = scoring.changes(path, None, domain.name)
         seen = {name.casefold() for name in _domains_seen(grader)}
         if changes and domain.name.casefold() in seen:
             changes["warnings"].append(
@@ -144,16 +147,16 @@ def _report(
             )
         if listing.is_labelled:
             scores = scoring.score(path, domain, columns.parse(config.data.columns))
-            results["targets"][domain.name] = scores
+            metrics["targets"][domain.name] = scores
     adaptation = page.Adaptation(
-        results.get("changes"),
+        metrics.get("changes"),
         facts,
         perturbations.figures(done.history, **done.examples),
         keys.flatten(config.to_dict()),
     )
     warning = records.DEMO if settings.is_demo(config) else None
-    html = page.render_adaptation(experiment.name, results["targets"], adaptation, warning)
-    workdir.finish(folder, config, html, results)
+    html = page.render_adaptation(experiment.name, metrics["targets"], adaptation, warning)
+    workdir.finish(folder, config, html, metrics)
 
 
 def _domains_seen(grader: assembly.StreamGrader) -> list[str]:

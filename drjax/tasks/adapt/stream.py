@@ -16,9 +16,7 @@ from drjax import errors, records
 from drjax.data import manifest
 from drjax.data.images import cache
 from drjax.data.readers import layouts
-from drjax.evaluation import grade_tables
-from drjax.graders import black_box, gradebook
-from drjax.graders.decision import Decision
+from drjax.graders import black_box
 from drjax.records import Adapter
 from drjax.runtime import console, hosts, mesh, profiling, stopping
 from drjax.tasks.adapt import journal
@@ -88,7 +86,7 @@ def run(
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
                 "a new --workdir",
             )
-            entries: list[dict[str, Any]] = rows[["image", "sha256"]].to_dict("records")
+            entries: list[dict[str, Any]] = rows[["image", "sha256", "flaw"]].to_dict("records")
             if grader and plain is not None:
                 for entry, unadapted, adapted in zip(
                     entries, plain, result.probabilities, strict=False
@@ -112,25 +110,3 @@ def run(
 
 def _batch(pixels: np.ndarray, rows: pd.DataFrame, places: np.ndarray) -> tuple[np.ndarray, ...]:
     return pixels[rows["row"].to_numpy(int)[places % len(rows)]], places < len(rows)
-
-
-def predictions(done: journal.Journal, table: pd.DataFrame, decision: Decision) -> pd.DataFrame:
-    """Every grade so far in the stream's order, and then the photographs that have none."""
-    latest = {row["image"]: number for number, row in enumerate(done.rows)}
-    # A camera may use a name again. The earlier grade stays, under a name that no label has.
-    images = [
-        row["image"] + ("" if latest[row["image"]] == number else f" (replaced, row {number + 1})")
-        for number, row in enumerate(done.rows)
-    ]
-    rest = table[~table["image"].isin(latest)]
-    statuses = [records.OK] * len(images) + list(rest["status"].replace(records.OK, "waiting"))
-
-    def grades(kind: str) -> pd.DataFrame:
-        values = np.array([row[kind] for row in done.rows]).reshape(-1, records.NUM_GRADES)
-        graded = gradebook.table([*images, *rest["image"]], statuses, values, decision)
-        if any(row["grades_only"] for row in done.rows):
-            graded[records.PROBABILITY_COLUMNS] = np.nan
-        return graded
-
-    unadapted = grades("unadapted").drop(columns=["image", "status"])
-    return grades("adapted").join(unadapted.add_prefix(grade_tables.UNADAPTED))

@@ -17,6 +17,7 @@ from drjax.graders import calibration, model
 from drjax.graders.decision import Decision, risk
 from drjax.report import text
 from drjax.runtime import console, mesh
+from drjax.screening import examination
 from drjax.tasks import inputs
 
 MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
@@ -50,9 +51,10 @@ def finish(
     grader: model.Grader, settings: ConfigDict, rows: pd.DataFrame, pixels: np.ndarray
 ) -> model.Grader:
     """Adds the temperature, the referral threshold and the checks, and records how they did."""
+    kinds = examination.kinds_among(pixels, list(rows["row"]))
     if not has_checks(settings):
         rows = rows[rows["split"] == names.VALIDATION]
-    facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None}
+    facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None, "kinds": kinds}
     variables, decision = mesh.get(grader.variables), Decision(settings.rule)
     if len(rows):
         crops = [pixels[row] for row in rows["row"]]

@@ -1,0 +1,104 @@
+"""Screens a folder: grades what is new in it, and gives each photograph and visit an outcome."""
+
+import collections
+from collections.abc import Iterator
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from drjax import records
+from drjax.data.images import photographs
+from drjax.graders import gradebook, model
+from drjax.runtime import console, files
+from drjax.screening import examination, flaws, intake, ledger, outcomes, visits
+
+_CHANGED = "changed while being read"
+
+
+class SavedGrader(NamedTuple):
+    grader: model.Grader
+    digest: str  # Of all that its answers depend on
+
+
+class Screened(NamedTuple):
+    grades: pd.DataFrame  # One row per photograph
+    visits: pd.DataFrame  # As `visits.table` gives it
+    digests: list[str]  # Of each photograph's file, if it was read
+    num_new: int  # How many files were examined, and not found in the ledger
+
+
+def screen(saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger) -> Screened:
+    results, digests, num_new = _results(saved, taken, known)
+    graded = [result for result in results if result["status"] == records.OK]
+    answers = model.Answers(
+        np.float32([x["probabilities"] for x in graded]).reshape(-1, records.NUM_GRADES),
+        {
+            name: np.array([x["checks"][name] for x in graded])
+            for name in saved.grader.variables.get(model.CHECKS, ())
+        },
+    )
+    images, statuses = [x.as_posix() for x in taken.paths], [x["status"] for x in results]
+    grades = gradebook.screened(images, statuses, answers, saved.grader.decision)
+    decided = outcomes.of_photographs(grades, [x.get("flaw", "") for x in results])
+    rows = pd.concat([grades, taken.who, decided], axis=1)
+    by_visit = visits.table(rows)
+    parts = [grades, decided]
+    if any(taken.who["patient"]):
+        of_patient = visits.beside_photographs(rows, by_visit)
+        parts = [grades, rows[["patient", "eye"]], of_patient, rows["visit"], decided]
+    return Screened(pd.concat(parts, axis=1), by_visit, digests, num_new)
+
+
+def _results(
+    saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger
+) -> tuple[list[dict[str, Any]], list[str], int]:
+    """For each file its `status`, and any `flaw`, `probabilities` and `checks`."""
+    wanted = [path for path, status in zip(taken.paths, taken.statuses, strict=True) if not status]
+    digests = dict(zip(wanted, known.digests(wanted), strict=True))
+    edition = files.digest_of([saved.digest, metadata.version("drjax"), flaws.EDITION])
+    found = {path: known.get("result", edition, digest) for path, digest in digests.items()}
+    new = [path for path, result in found.items() if result is None]
+    for path, result in _grade(saved.grader, new):
+        # A file that could not be read may be next time, as when a decoder has been installed.
+        was_examined = result["status"] in (records.OK, *flaws.REMEDIES)
+        if was_examined and known.digests([path]) != [digests[path]]:
+            result = {"status": _CHANGED}
+        elif was_examined and digests[path]:
+            known.put("result", edition, digests[path], value=result)
+        found[path] = result
+    results = [
+        {"status": status} if status else found[path]
+        for path, status in zip(taken.paths, taken.statuses, strict=True)
+    ]
+    return results, [digests.get(path, "") for path in taken.paths], len(new)
+
+
+def _grade(grader: model.Grader, paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Gives each result as soon as its batch is done."""
+    waiting: collections.deque[tuple[Path, str]] = collections.deque()
+    ungraded: collections.deque[tuple[Path, dict[str, Any]]] = collections.deque()
+
+    def crops() -> Iterator[np.ndarray]:
+        size = grader.spec.crop_size
+        seen = photographs.in_parallel(lambda x: examination.examine(x, size, grader.kinds), paths)
+        for path, (status, flaw, pixels) in zip(
+            paths, console.progress(seen, "Grading", len(paths), "photograph"), strict=True
+        ):
+            if pixels is None:
+                ungraded.append((path, {"status": status}))
+            else:
+                waiting.append((path, flaw))
+                yield pixels
+
+    for answers in grader.answer_by_batch(crops()):
+        for number, probabilities in enumerate(answers.probabilities.tolist()):
+            path, flaw = waiting.popleft()
+            checks = {name: float(scores[number]) for name, scores in answers.checks.items()}
+            result = {"status": records.OK, "flaw": flaw, "checks": checks}
+            yield path, result | {"probabilities": probabilities}
+        while ungraded:
+            yield ungraded.popleft()
+    yield from ungraded

@@ -1,0 +1,1 @@
+"""From photographs and their grades to one outcome for each visit: refer, clear or retake."""

@@ -1,0 +1,83 @@
+"""Numbers that say how much of the retina a crop shows. They need no model."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+SIDE = 256  # Of the crop that is measured. Every length below is in its pixels.
+_RIM = 15  # The edge of the field would pass for a vessel.
+_DIRECTIONS = np.linspace(0, np.pi, 8, endpoint=False)
+_NOISE_RATIO = 3.45  # Of the 99th percentile of normal noise to the median of its magnitude
+
+
+class Measures(NamedTuple):
+    red: float  # The median levels in the field of view
+    green: float
+    blue: float
+    chroma: float  # How far the channels lie apart, in all but a tenth of the field
+    detail: float  # The contrast of thin dark lines, in percent
+    coarse_detail: float  # That of lines three times as wide
+    evenness: float  # The detail across the weakest direction, over that across the strongest
+    graininess: float  # The noise, over the detail
+    glare: float  # The share of the field that is burnt out
+    shadow: float  # The share that is too dark to show anything
+    empty: float  # The share without a vessel nearby
+    width: float  # Of the field at its narrowest, over its length
+
+
+def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
+    """For a crop of `SIDE` and its field of view. A sliver of a field gives None."""
+    kernel = np.ones((_RIM, _RIM), np.uint8)
+    inner = cv2.erode(field.astype(np.uint8), kernel, borderValue=0) > 0
+    if inner.mean() < 0.05:
+        return None
+    red, green, blue, chroma = colours(pixels[inner])
+    levels = pixels[..., 1].astype(np.float32)  # Blood is darkest in green.
+    around = _blur(levels * field, 6) / np.maximum(_blur(field, 6), 1e-3)
+    contrast = 100 * np.where(field, levels - around, 0) / (around + 12)
+    fine, coarse = _lines(contrast, 1), _lines(contrast, 2.5)
+    details, noise = _above_noise(fine[:, inner])
+    nearby = cv2.dilate(fine.max(0) * inner, np.ones((25, 25), np.uint8))
+    _, _, *extent = cv2.boundingRect(field.astype(np.uint8))
+    return Measures(
+        red,
+        green,
+        blue,
+        chroma,
+        detail=details.mean(),
+        coarse_detail=_above_noise(coarse[:, inner])[0].mean(),
+        evenness=details.min() / max(details.max(), 1e-6),
+        graininess=noise / max(details.mean(), 1e-6),
+        glare=np.mean(around[inner] > min(235, 2 * green + 40)),
+        shadow=np.mean(around[inner] < max(8, 0.3 * green)),
+        empty=np.mean(nearby[inner] < 0.6),
+        width=min(extent) / max(extent),
+    )
+
+
+def colours(pixels: np.ndarray) -> tuple[float, float, float, float]:
+    """The first four measures, of pixels [N, 3]."""
+    sample = pixels[::3]
+    red, green, blue = np.median(sample, 0)
+    return red, green, blue, float(np.percentile(np.ptp(sample, axis=1), 90))
+
+
+def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(values.astype(np.float32), (0, 0), sigma)
+
+
+def _lines(contrast: np.ndarray, sigma: float) -> np.ndarray:
+    """The second derivative [directions, H, W], which is positive across a dark line."""
+    smooth = _blur(contrast, sigma) * sigma**2
+    xx, yy = (cv2.Sobel(smooth, -1, dx, 2 - dx, ksize=1) for dx in (2, 0))
+    xy = cv2.Sobel(smooth, -1, 1, 1, scale=1 / 4)
+    cos, sin = (np.float32(f(_DIRECTIONS))[:, None, None] for f in (np.cos, np.sin))
+    return xx * cos**2 + 2 * xy * cos * sin + yy * sin**2
+
+
+def _above_noise(lines: np.ndarray) -> tuple[np.ndarray, float]:
+    """Vessels are few and strong, and noise is everywhere, so grain does not pass for detail."""
+    sample = lines[:, ::3]
+    peaks, noise = np.percentile(sample, 99, axis=1), _NOISE_RATIO * np.median(abs(sample), axis=1)
+    return np.sqrt(np.maximum(peaks**2 - noise**2, 0)), noise.mean()

@@ -1,0 +1,152 @@
+"""Each kind of bad picture, made from a phantom."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+from pydicom import uid
+
+from benchmarks import spoilers
+from drjax.data.images import cache, crop, photographs
+from drjax.screening import examination
+
+KINDS = ["colour"]
+PEAK = """
+import sys
+from pathlib import Path
+from drjax.data.images import photographs
+from drjax.screening import examination
+photographs.num_cores = lambda: 8
+list(photographs.in_parallel(lambda x: examination.examine(Path(x), 384, None), sys.argv[1:]))
+print(next(x for x in open("/proc/self/status") if "VmHWM" in x).split()[1])
+"""
+
+
+@pytest.fixture(scope="module")
+def eye(data_root):
+    return np.asarray(Image.open(data_root / "amber/images/0003_left.jpg"))
+
+
+@pytest.fixture
+def examine(tmp_path):
+    def examine(levels, kinds=KINDS, name="a.png", **options):
+        Image.fromarray(np.uint8(np.clip(levels, 0, 255))).save(tmp_path / name, **options)
+        return examination.examine(tmp_path / name, 64, kinds)
+
+    return examine
+
+
+def as_dicom(path, samples, syntax=uid.ExplicitVRLittleEndian, **tags):
+    data = pydicom.Dataset()
+    data.SOPClassUID = uid.OphthalmicPhotography8BitImageStorage
+    data.set_pixel_data(samples, "RGB", 8 * samples.itemsize)
+    data.file_meta.TransferSyntaxUID = syntax
+    data.update(tags)
+    data.save_as(path, enforce_file_format=True)
+    return path
+
+
+def graham(eye):
+    return np.clip(4.0 * eye - 4.0 * cv2.GaussianBlur(eye, (0, 0), 7) + 128, 0, 255)
+
+
+def test_sound_phantoms_have_no_flaw_and_give_the_crop_of_training(data_root):
+    for path in sorted(data_root.glob("*/images/*"))[::4]:
+        status, flaw, pixels = examination.examine(path, 37, KINDS)
+        assert (status, flaw) == ("ok", ""), path
+        np.testing.assert_array_equal(pixels, photographs.read(path, 37).pixels)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "status", "flaw"),
+    [
+        (lambda x: x * 0.1, "too dark", "too dark"),
+        (lambda x: x * 0.28, "ok", "too dark"),
+        (lambda x: x * 5, "too bright", "too bright"),
+        (lambda x: cv2.GaussianBlur(x, (0, 0), 8), "out of focus", "out of focus"),
+        (lambda x: cv2.GaussianBlur(x, (0, 0), 3), "ok", "out of focus"),
+        (lambda x: cv2.blur(x, (25, 1)), "blurred by motion", "blurred by motion"),
+        (lambda x: spoilers.lid(x, np.random.default_rng(0)), "ok", "partly hidden"),
+        (lambda x: x[::4, ::4], "too few pixels", "too few pixels"),
+        (lambda x: x[::2, ::2], "ok", "too few pixels"),
+        (lambda x: x[..., ::-1], "wrong colours", "wrong colours"),
+        (lambda x: x * [1, 0, 0], "wrong colours", "wrong colours"),
+        (lambda x: x[..., [1, 1, 1]], "not a colour photograph", "not a colour photograph"),
+        (lambda x: np.hstack([x, x]), *["several fields in one picture"] * 2),
+        (lambda x: np.tile(x[:, 15:-15], (2, 2, 1)), *["several fields in one picture"] * 2),
+    ],
+)
+def test_each_flaw_is_named(eye, examine, spoil, status, flaw):
+    assert examine(spoil(np.float32(eye)))[:2] == (status, flaw)
+
+
+def test_filtered_pictures_are_graded_only_by_a_model_that_saw_such(eye, examine):
+    filtered = graham(eye)
+    assert examine(filtered).status == "filtered colours"
+    assert examine(filtered, None)[:2] == ("ok", "filtered colours")
+    crops = np.stack([crop.square(Image.fromarray(np.uint8(x)), 64) for x in (filtered, eye)])
+    kinds = examination.kinds_among(crops, [0] * 50 + [1])
+    assert examine(filtered, kinds)[:2] == ("ok", "")
+    assert examine(eye, kinds).status == "wrong colours"
+
+
+def test_a_second_page_counts_and_a_preview_does_not(eye, examine):
+    page = Image.fromarray(eye)
+    assert "several pages" in examine(eye, name="a.tif", save_all=True, append_images=[page]).status
+    assert examine(eye, name="b.tif", save_all=True, append_images=[page.reduce(4)]).status == "ok"
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("suffix", [".tif", ".png", ".ppm", ".dcm"])
+def test_any_depth_in_16_bits_gives_the_8_bit_picture(eye, examine, tmp_path, bits, suffix):
+    samples, path = np.uint16(eye) << (bits - 8), tmp_path / f"deep{suffix}"
+    if suffix == ".dcm":
+        as_dicom(path, samples)
+    else:
+        cv2.imwrite(str(path), samples[..., ::-1])
+    np.testing.assert_array_equal(examination.examine(path, 64, KINDS).pixels, examine(eye).pixels)
+
+
+def test_a_cache_that_holds_a_misreading_reads_again(eye, tmp_path, monkeypatch):
+    monkeypatch.setenv("DRJAX_CACHE", str(tmp_path))
+    cv2.imwrite(str(path := tmp_path / "deep.png"), np.uint16(eye[..., ::-1]) << 4)
+    with monkeypatch.context() as as_released:
+        as_released.setattr(photographs.depth, "is_deep", lambda image: False)
+        misread = cache.prepare([path], 64)
+    prepared = cache.prepare([path], 64)
+    assert misread.pixels[0].max() < 16 < prepared.pixels[prepared.rows[0]].mean()
+    assert prepared.digests == misread.digests and cache.prepare([path], 64).num_decoded == 0
+
+
+@pytest.mark.parametrize(
+    ("tags", "status"),
+    [
+        ({"Modality": "OP", "ImageType": ["ORIGINAL", "PRIMARY", "", "COLOR"]}, "ok"),
+        ({"Modality": "OP", "ImageType": ["ORIGINAL", "PRIMARY", "", "FA"]}, "another kind"),
+        ({"Modality": "OPT"}, "another kind"),
+        ({"syntax": uid.DeflatedExplicitVRLittleEndian}, "ok"),
+    ],
+)
+def test_dicom_headers(eye, tmp_path, tags, status):
+    path = as_dicom(tmp_path / "a.dcm", eye, **tags)
+    assert examination.examine(path, 64, KINDS).status.startswith(status)
+
+
+def test_a_dicom_file_that_a_decoder_failed_on_is_tried_again(eye, tmp_path, monkeypatch):
+    path = as_dicom(tmp_path / "a.dcm", eye, PatientID="decoder")
+    with monkeypatch.context() as patch:
+        patch.setattr(pydicom.Dataset, "pixel_array", property(lambda _: 1 / 0))
+        assert cache.prepare([path], 64).statuses == ["damaged file"]
+    assert cache.prepare([path], 64).statuses == ["ok"]
+
+
+@pytest.mark.slow
+def test_large_files_take_no_more_memory_on_more_cores(eye, tmp_path, repository):
+    Image.fromarray(eye).resize((8000, 6000), 0).save(path := tmp_path / "a.png", compress_level=1)
+    command = [sys.executable, "-c", PEAK]
+    one, four = (int(subprocess.check_output(command + [path] * n, cwd=repository)) for n in (1, 4))
+    assert four < 1.3 * one
