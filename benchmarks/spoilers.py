@@ -83,7 +83,7 @@ def swapped_channels(levels: np.ndarray, random: np.random.Generator) -> np.ndar
 def compression(levels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(3, 8))]
     _, encoded = cv2.imencode(".jpg", levels.astype(np.uint8), quality)
-    return cv2.imdecode(encoded, cv2.IMREAD_COLOR)
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
 
 
 def smudge(levels: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ from drjax import errors
 from drjax.commands import experiment
 from drjax.runtime import allocator, console
 
-_COMMANDS = "prepare", "predict", "evaluate", "export"
+_COMMANDS = "prepare", "predict", "calibrate", "evaluate", "export"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -42,6 +42,10 @@ def _command(name: str) -> Callable[[list[str]], None]:
         from drjax.commands import predict
 
         return predict.main
+    if name == "calibrate":
+        from drjax.commands import calibrate
+
+        return calibrate.main
     if name == "evaluate":
         from drjax.commands import evaluate
 

@@ -9,6 +9,12 @@ GRADE_NAMES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
 NUM_GRADES = len(GRADE_NAMES)
 REFERABLE_GRADE = 2
 PROBABILITY_COLUMNS = [f"p{grade}" for grade in range(NUM_GRADES)]
+LESIONS = {  # By the abbreviation that ends a mask's name
+    "MA": "microaneurysms",
+    "HE": "haemorrhages",
+    "EX": "hard exudates",
+    "SE": "soft exudates",
+}
 OK = "ok"  # The status of a photograph that was read; any other status is the reason why not.
 OUTCOMES = REFER, RETAKE, CLEAR = "refer", "retake", "clear"  # The most urgent first
 DISCLAIMER = "drjax is research software, not a medical device. Do not base care on its grades."
@@ -30,6 +36,8 @@ class Batch(NamedTuple):
     grade: Any = None  # int32 [B]
     domain: Any = None  # int32 [B]; an index into the sources
     maps: Any = None  # What the frozen stages give for the plain view, if that is computed once
+    oedema: Any = None  # int32 [B]; 1 for macular oedema, 0 for none and -1 for no label
+    masked: Any = None  # uint8 [M, H, W, 4]: other photographs, with a bit for each lesion's mask
 
 
 class Method(NamedTuple):

@@ -4,6 +4,8 @@ Coordinates are (x, y) in pixels from the top left corner, so the first pixel's 
 at (0.5, 0.5). A box is (left, top, width, height).
 """
 
+from collections.abc import Sequence
+
 import jax
 import jax.numpy as jnp
 
@@ -33,20 +35,22 @@ def random_box(
 
 
 def warp(
-    image: jax.Array, size: int, box: jax.Array, flips: jax.Array, affine: jax.Array | None = None
+    image: jax.Array, size: int, box: jax.Array, flips: jax.Array, affines: Sequence[jax.Array] = ()
 ) -> jax.Array:
-    """Crops to `box`, resizes to `size`, flips and applies `affine`, in one bilinear lookup.
+    """Crops to `box`, resizes to `size`, flips and applies `affines`, in one bilinear lookup.
 
     Args:
-        image: uint8 [H, W, 3].
+        image: uint8 [H, W, C].
         flips: bool [2], horizontal and vertical.
-        affine: [2, 3], from output coordinates to those of the flipped crop. In each row, the
+        affines: each [2, 3], from its output's coordinates to its input's. In each row, the
             sizes of the first two entries add up to at most `MAX_STRETCH`.
 
     Returns:
-        Floats [size, size, 3] in [0, 1], black where `affine` leaves the crop.
+        Floats [size, size, C] in [0, 1], black where the `affines` leave the crop.
     """
-    centres, matrix = jnp.arange(size) + 0.5, jnp.eye(2, 3) if affine is None else affine
+    centres, matrix = jnp.arange(size) + 0.5, affines[0] if affines else jnp.eye(2, 3)
+    for later in affines[1:]:
+        matrix = jnp.matmul(matrix, jnp.vstack([later, jnp.eye(3)[2]]), precision="highest")
     coverage, places = jnp.ones(()), []
     for axis in range(2):
         at = matrix[axis, 0] * centres + matrix[axis, 1] * centres[:, None] + matrix[axis, 2]
@@ -57,10 +61,12 @@ def warp(
     x, y = places
     if platforms.current().has_fast_lookups:
         levels = sampling.by_lookup(image, x, y)
-    elif affine is None:
+    elif not affines:
         levels = sampling.by_axis(image, x[0], y[:, 0])
     else:
-        levels = sampling.by_tile(image, x, y, MAX_STRETCH * max(image.shape[:2]) / size)
+        levels = sampling.by_tile(
+            image, x, y, MAX_STRETCH ** len(affines) * max(image.shape[:2]) / size
+        )
     return jnp.clip(levels * coverage[..., None] / 255, 0, 1)
 
 

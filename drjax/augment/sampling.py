@@ -1,4 +1,4 @@
-"""Bilinear sampling of a uint8 image [H, W, 3], in three forms that give the same levels.
+"""Bilinear sampling of a uint8 image [H, W, C], in three forms that give the same levels.
 
 Places are in pixels from the first pixel's centre, and lie inside the image. A TPU fetches
 single pixels very slowly, so the last two forms are matrix products.
@@ -14,8 +14,8 @@ _TILE = 16  # Larger tiles need larger windows, and smaller ones need more of th
 
 def by_lookup(image: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
     """At any places [S, S], by fetching the four neighbours of each."""
-    # One lookup of a packed word fetches all three channels.
-    shifts = jnp.array([0, 8, 16])
+    # One lookup of a packed word fetches all channels, of which there are at most four.
+    shifts = 8 * jnp.arange(image.shape[-1])
     packed = (image.astype(jnp.int32) << shifts).sum(-1).ravel()
     result = jnp.zeros(())
     for column, x_weight in _neighbours(x):
@@ -48,8 +48,8 @@ def by_tile(image: jax.Array, x: jax.Array, y: jax.Array, spacing: float) -> jax
     lines = jnp.einsum("tpi,tcij->tcjp", _weights(y - top, window), windows, precision="highest")
     levels = jnp.sum(lines * _weights(x - left, window).mT[:, None], 2)
     count = math.isqrt(len(levels))
-    tiles = levels.reshape(count, count, 3, _TILE, _TILE).transpose(0, 3, 1, 4, 2)
-    return tiles.reshape(count * _TILE, count * _TILE, 3)[:size, :size]
+    tiles = levels.reshape(count, count, -1, _TILE, _TILE).transpose(0, 3, 1, 4, 2)
+    return tiles.reshape(count * _TILE, count * _TILE, -1)[:size, :size]
 
 
 def _neighbours(at: jax.Array) -> list[tuple[jax.Array, jax.Array]]:

@@ -5,7 +5,7 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
-from drjax.augment import color, geometry, trivial
+from drjax.augment import camera, color, geometry, trivial
 from drjax.models import imagenet
 
 
@@ -23,6 +23,7 @@ class Policy:
     erase: float = 0.0  # A probability
     jitter_probability: float = 1.0  # Of `jitter` and `hue` together
     blur: float = 0.0  # A probability; it applies before `erase`
+    camera: bool = False  # Its framing comes with the crop, and its faults before `erase`.
 
 
 def plain(images: jax.Array, size: int) -> jax.Array:
@@ -40,19 +41,32 @@ def random(key: jax.Array, images: jax.Array, size: int, policy: Policy) -> jax.
     return jax.lax.optimization_barrier(views)
 
 
-def _view(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Array:
-    crop_key, trivial_key, erase_key, key = jax.random.split(key, 4)
-    u = jax.random.uniform(key, (15,))
-    jitter_u, blur_u, sigma_u = u[12:]
-    flip_u, amount_u, order_u, grey_u, erase_u = u[:2], u[2:6], u[6:10], u[10], u[11]
+def masks(key: jax.Array, marked: jax.Array, size: int, policy: Policy) -> jax.Array:
+    """Moves uint8 masks [B, S, S, C] as `random` moves their images with the same key."""
+    keys = jax.random.split(key, len(marked))
+    return jax.vmap(lambda key, mask: _frame(key, mask, size, policy))(keys, marked)
 
+
+def _frame(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Array:
+    crop_key, trivial_key, _, key = jax.random.split(key, 4)
+    flip_u = jax.random.uniform(key, (15,))[:2]
     box, _ = geometry.random_box(crop_key, len(image), (policy.min_area, 1), (3 / 4, 4 / 3))
     flips = (flip_u < 0.5) & jnp.array([policy.horizontal_flip, policy.vertical_flip])
-    drawn = trivial.draw(trivial_key)
-    affine = trivial.affine(drawn, size) if policy.trivial else None
-    image = geometry.warp(image, size, box, flips, affine)
+    affines = []
+    if policy.camera:
+        affines.append(camera.affine(jax.random.fold_in(crop_key, 2), size))
     if policy.trivial:
-        image = trivial.recolor(image, drawn)
+        affines.append(trivial.affine(trivial.draw(trivial_key), size))
+    return geometry.warp(image, size, box, flips, affines)
+
+
+def _view(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Array:
+    image = _frame(key, image, size, policy)
+    _, trivial_key, erase_key, key = jax.random.split(key, 4)
+    u = jax.random.uniform(key, (15,))
+    amount_u, order_u, (grey_u, erase_u, jitter_u, blur_u, sigma_u) = u[2:6], u[6:10], u[10:]
+    if policy.trivial:
+        image = trivial.recolor(image, trivial.draw(trivial_key))
     if policy.jitter or policy.hue:
         amounts = (2 * amount_u - 1) * jnp.array([policy.jitter] * 3 + [policy.hue])
         amounts *= jitter_u < policy.jitter_probability
@@ -62,6 +76,8 @@ def _view(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Ar
     if policy.blur:
         blurred = color.blur(image, 0.1 + 1.9 * sigma_u, radius=size // 20)
         image = jnp.where(blur_u < policy.blur, blurred, image)
+    if policy.camera:
+        image = camera.develop(jax.random.fold_in(erase_key, 2), image)
     if policy.erase:
         box, fits = geometry.random_box(erase_key, size, (0.02, 0.33), (0.3, 3.3))
         # The mean colour is zero after normalization, which is what torchvision paints.

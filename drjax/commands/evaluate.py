@@ -1,5 +1,6 @@
 """`drjax evaluate`: scores any grader's table of grades, against labels or unadapted grades."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +32,14 @@ def main(arguments: list[str]) -> None:
 def run(
     grades: Path, labels: Path | None, unadapted: Path | None, out: Path, headings: columns.Headings
 ) -> None:
-    errors.require(not out.is_file(), f"--out is the file {out}; name a folder")
+    _check_out(out)
     errors.require(
-        not (out / run_folder.CONFIG).exists(),
-        f"{out} is a run's folder, whose results would be replaced; choose another --out",
+        "grade" in headings or not (labels and labels.resolve() == grades.resolve()),
+        f"{labels} is given as both grades and labels; name the labels' column with --columns",
     )
-    domain, scores, outcomes = _domain(labels) if labels else None, {}, {}
+    domain, scores, outcomes = manifest.of_labels(labels) if labels else None, {}, {}
     if domain:
+        columns.check_domains(headings, [domain.name])
         scoring.check_columns(domain, headings)
         scores[domain.name] = scoring.score(grades, domain, headings, unadapted)
         outcomes[domain.name] = scoring.score_outcomes(grades, domain, headings)
@@ -53,15 +55,31 @@ def run(
         results["changes"] = changes
     else:
         html = page.render(grades.name, scores, outcomes=outcomes)
-    files.write_text(out / run_folder.REPORT, html)
     files.write_json(out / run_folder.METRICS, results, scoring.FORMAT_VERSION)
+    files.write_text(out / run_folder.REPORT, html)
+    for scored in scores.values():
+        console.say(scored["read"])
     console.say(verdict.summary(scores, changes) if changes else text.summary(scores))
     for scored in outcomes.values():
         console.say(text.outcomes(scored))
     console.say(f"Report: {out / run_folder.REPORT}")
 
 
-def _domain(labels: Path) -> manifest.Domain:
-    """As in a run, a domain is named for its folder."""
-    name = labels.parent.resolve().name if labels.stem.lower() == "labels" else labels.stem
-    return manifest.Domain(labels.resolve().name if labels.is_dir() else name, labels)
+def _check_out(out: Path) -> None:
+    """Only the results of an earlier `evaluate` may be replaced."""
+    errors.require(not out.is_file(), f"--out is the file {out}; name a folder")
+    errors.require(
+        not (out / run_folder.CONFIG).exists(),
+        f"{out} is a run's folder, whose results would be replaced; choose another --out",
+    )
+    metrics, report = out / run_folder.METRICS, out / run_folder.REPORT
+    has_own_metrics = bool(
+        re.match(rb'{\s*"format_version": \d+,\s*"targets"', files.start(metrics))
+    )
+    title = re.search(rb"<title>drjax: (.*)", files.start(report))
+    has_own_report = has_own_metrics and title and not title[1].startswith(b"graded photographs")
+    for path, is_own in (metrics, has_own_metrics), (report, has_own_report):
+        errors.require(
+            is_own or not path.exists(),
+            f"{path} is not from drjax evaluate, and would be replaced; choose another --out",
+        )

@@ -12,6 +12,7 @@ from drjax.runtime import files
 _USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR] [--hosts auto]
        drjax prepare DATA
        drjax predict PHOTOS... [--model RUN] --out grades.csv [--report]
+       drjax calibrate PHOTOS --labels labels.csv [--model RUN] --out DIR
        drjax evaluate grades.csv --labels labels.csv --out DIR
        drjax export [RUN] --out model.onnx"""
 _EXAMPLES = """examples:

@@ -5,8 +5,8 @@ from typing import NoReturn
 
 from drjax import errors
 
-MODEL_HELP = "a run's folder, or its model folder (default: the built-in grader)"
-COLUMNS_HELP = "the labels' headings, if unusual: image=Photo,grade=Stage,patient=No"
+MODEL_HELP = "a run's folder, or a model's (default: builtin, the built-in grader)"
+COLUMNS_HELP = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage,scale=1-5"
 
 
 class Parser(argparse.ArgumentParser):

@@ -11,13 +11,14 @@ import pandas as pd
 from drjax import errors, records
 from drjax.commands import parser as parsers
 from drjax.data.labels import tables
-from drjax.graders import daily, predictor, storage
+from drjax.graders import daily, outside, predictor, storage
 from drjax.runtime import console, files
 from drjax.screening import intake, ledger, visits
 
 _GRADE_COLUMNS = [
     *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
     *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
+    "oedema",
 ]
 _PAGE_MARK = b"<title>drjax: graded photographs"
 
@@ -32,6 +33,11 @@ def main(arguments: list[str]) -> None:
     parser = parsers.Parser("predict", "Grade photographs.")
     parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="files, or folders to search")
     parser.add_argument("--model", metavar="RUN", help=parsers.MODEL_HELP)
+    parser.add_argument(
+        "--grader",
+        metavar="FILE.py:NAME",
+        help="the function, if --model is the calibration of one",
+    )
     parser.add_argument("--out", required=True, type=files.local, help="the CSV file to write")
     parser.add_argument(
         "--patients", type=files.local, help="also write a CSV file with a row for each visit"
@@ -57,19 +63,29 @@ def main(arguments: list[str]) -> None:
         report = files.local(values.report or f"{values.out.parent / values.out.stem}.html")
     outputs = Outputs(values.out, values.patients, report)
     with console.quiet_decoders():
-        run(values.photos, values.model, outputs, values.names, values.precision)
+        if any(Path(x).suffix.lower() in tables.SUFFIXES for x in values.photos) and (
+            outside.is_in(storage.named(values.model))
+        ):
+            _recalibrate(values.photos, storage.named(values.model), outputs)
+        else:
+            chosen = values.model, values.precision, values.grader
+            run(values.photos, chosen, outputs, values.names)
 
 
 def run(
-    paths: Sequence[str], model: str | None, outputs: Outputs, names: str | None, precision: str
+    paths: Sequence[str],
+    chosen: tuple[str | None, str, str | None],
+    outputs: Outputs,
+    names: str | None,
 ) -> None:
+    """`chosen` is the model, the precision and the function, as `open_model` takes them."""
     given = [files.local(path) for path in paths]
     for path in given:
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")
     _check(outputs)
-    if model is None:
+    if storage.named(chosen[0]) == storage.BUILT_IN:
         console.say(f"Using the built-in grader. Its limits: {storage.BUILT_IN / 'README.md'}")
-    saved = predictor.open_model(model, precision)
+    saved = predictor.open_model(*chosen)
     taken = intake.take(given, names)
     for note in taken.notes:
         console.say(note)
@@ -77,12 +93,31 @@ def run(
         screened = daily.screen(saved, taken, known)
         _check(outputs)  # Someone may have edited a table meanwhile.
         _write_tables(screened, outputs)
+        if screened.drift:
+            console.say(screened.drift)
         if outputs.report:
             from drjax.report import worklist  # It takes seconds to import.
 
             files.write_text(outputs.report, worklist.render(saved, screened, taken.notes, known))
             console.say(f"Report: {outputs.report}")
         known.drop_unused("stamp")
+    console.say(records.DISCLAIMER)
+
+
+def _recalibrate(paths: Sequence[str], site: Path, outputs: Outputs) -> None:
+    """Applies a site's calibration to another grader's table of probabilities."""
+    from drjax.sites import regrading  # It takes seconds to import.
+
+    errors.require(
+        len(paths) == 1 and not (outputs.patients or outputs.report),
+        "outcomes need the photographs; with a table of probabilities, give only that and --out",
+    )
+    given = files.local(paths[0])
+    errors.require(given.resolve() != outputs.grades.resolve(), f"--out is {given}; name another")
+    _check(outputs)
+    table = regrading.regrade(given, outside.load(site))
+    tables.write(outputs.grades, table)
+    console.say(f"Wrote {len(table)} rows into {outputs.grades}, {table['refer'].sum()} to refer.")
     console.say(records.DISCLAIMER)
 
 
@@ -161,7 +196,4 @@ def _start(path: Path, flag: str, suffix: str) -> bytes:
         f"{flag} is {path}; name a {suffix} file",
     )
     files.require_writable(path, f"choose another {flag}")
-    if not path.exists():
-        return b""
-    with path.open("rb") as file:
-        return file.read(400)
+    return files.start(path)

@@ -10,15 +10,15 @@ def absolute(values: keys.Overlay) -> keys.Overlay:
     for key, value in values.items():
         if not value or not isinstance(value, str):
             continue
-        if key.endswith(("unlabelled", "quality_labels")):
+        if key.endswith(("unlabelled", "quality_labels", "findings.oedema")):
             resolved[key] = ",".join(map(_folder_or_bucket, keys.between_commas(value)))
         elif key == "data.root":
             resolved[key] = _folder_or_bucket(value)
-        elif key.endswith(("data.synthetic", "diffusion.reuse")) or (
+        elif key.endswith(("data.synthetic", "diffusion.reuse", "findings.lesions")) or (
             key.endswith("diffusion.model") and files.local(value).is_dir()
         ):
             resolved[key] = str(files.local(value).resolve())
-        elif key == "model":
+        elif key in ("model", "network.start"):
             resolved[key] = _function(value) if ".py:" in value else _if_present(value)
         elif key == "method.name":
             resolved[key] = _function(value)

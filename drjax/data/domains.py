@@ -1,5 +1,6 @@
 """Finds the domains in a folder, and the reader for each."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Iterable
@@ -11,7 +12,7 @@ from drjax import errors
 from drjax.data import folders, manifest, patients
 from drjax.data.images import photographs
 from drjax.data.labels import columns, grades, label_tables, names, tables
-from drjax.data.readers import grade_folders, label_files, tfds
+from drjax.data.readers import grade_folders, label_files, layouts, tfds
 
 _LIST_NAME = re.compile(r"(.+)_(train|crossval)\.txt", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|tar|gz|tgz|7z|rar)(\.\d+)?$", re.IGNORECASE)
@@ -53,15 +54,19 @@ def is_one_domain(folder: Path, user_headings: columns.Headings) -> bool:
         return bool(loose)
     if len(inside) > 1 and all((folder / name / manifest.LABELS).exists() for name in inside):
         return False
+    scale = columns.scale(columns.for_domain(user_headings, folder.name))
     parts = r"images?|photos?|\d+\.\d+\.\d+|\d+ - .*|.*10 classes|[0-5]"
     if all(
-        re.fullmatch(parts, name.lower()) or grades.from_words(name) is not None or _is_split(name)
+        re.fullmatch(parts, name.lower())
+        or grades.from_words(name) is not None
+        or _is_split(name)
+        or grades.is_named(name, scale)
         for name in inside
     ):
         return True
     tabular = (path for path in loose if path.suffix.lower() in tables.SUFFIXES[:3])
     for path in tabular:
-        table = label_tables.read(path, user_headings)
+        table = label_tables.read(path, columns.for_domain(user_headings, folder.name))
         if table and not label_tables.is_prediction(table):
             return True
     return False
@@ -94,13 +99,16 @@ def spell(domains: dict[str, manifest.Domain], listed: str) -> set[str]:
 def read(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.Listing:
     """Lists a domain's photographs with their grades, and decodes none."""
     folder, contents = domain.folder, folders.scan(domain.folder)
+    user_headings = columns.for_domain(user_headings, domain.name)
     if tfds.find(contents) and not contents.photographs:
         listing = tfds.read(folder, contents, user_headings)
     elif label_sets := label_files.find(domain, contents, user_headings):
         listing = label_files.read(folder, contents, label_sets)
+        warnings = layouts.warnings(label_sets, user_headings)
+        listing = listing._replace(notes=[*listing.notes, *warnings])
     else:
         _require_photographs(folder, contents)
-        listing = grade_folders.read(folder, contents)
+        listing = grade_folders.read(folder, contents, columns.scale(user_headings))
         if not listing.is_labelled:
             _refuse_unread_tables(folder, contents)
     if (listing.rows["status"] != "").all():
@@ -126,9 +134,10 @@ def read_unlabelled(domain: manifest.Domain) -> manifest.Listing:
 
 
 def describe(rows: pd.DataFrame) -> pd.DataFrame:
-    """Completes `patient`, `eye` and `published`.
+    """Completes `patient`, `eye` and `published`, and adds `person`.
 
-    A patient counts in all the domain's folders, as those of grades and splits part the two eyes.
+    For splitting, a `patient` counts in all the domain's folders, which is the safe side. For
+    scoring, a `person` known only by file names counts in one folder, as in `predict`.
     """
     listed = map(patients.Identity, rows["patient"], rows["eye"])
     who = patients.table(map(patients.identify, rows["image"], rows["source"], listed))
@@ -137,8 +146,26 @@ def describe(rows: pd.DataFrame) -> pd.DataFrame:
     is_qualified = has_namesake & (who["issuer"] != "")
     qualified = who["patient"].mask(is_qualified, who["issuer"] + "/" + who["patient"])
     rows = rows.assign(patient=qualified, eye=who["eye"])
+    site = who["scope"].where(who["issuer"] == "", "").map(_site)
+    is_in_two = (site.groupby(qualified).transform("nunique") > 1) & (qualified != "")
+    rows["person"] = qualified.mask(is_in_two, site + "/" + qualified)
     by_folder = [names.split(posixpath.dirname(image)) for image in rows["image"]]
     return rows.assign(published=rows["published"].where(rows["published"] != "", by_folder))
+
+
+@functools.lru_cache
+def _site(folder: str) -> str:
+    """Without the folders of grades and splits, which part a patient's two eyes."""
+    parts = folder.split("/")
+    is_sorting = r"(\d{1,2} ?[-.] ?\D.*)"  # As in `3 - Mild DR with maculopathy`
+    return "/".join(
+        x
+        for x in parts
+        if x != "."
+        and grades.parse(x) is None
+        and not names.split(x)
+        and not re.fullmatch(is_sorting, x)
+    )
 
 
 def _require_photographs(folder: Path, contents: folders.Contents) -> None:

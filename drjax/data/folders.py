@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from drjax import errors
 from drjax.data.images import dicom, photographs
 
 SYSTEM_FILE, OTHER_TYPE = "hidden or system file", "other file type"
 FORBIDDEN = "no permission to read"
+_MAX_DEPTH = 100
 _SYSTEM = re.compile(
     r"\..*|~\$.*|__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|dicomdir", re.IGNORECASE
 )
@@ -48,6 +50,9 @@ def _walk(
     folder: Path, prefix: str, seen: set[Path], keeps_any_name: bool
 ) -> Iterator[tuple[str, str]]:
     """Follows links, but enters no folder twice. A hidden folder is one entry."""
+    if prefix.count("/") > _MAX_DEPTH:
+        top = folder.parents[_MAX_DEPTH - 1]
+        raise errors.DrjaxError(f"the folders in {top} nest over {_MAX_DEPTH} deep; move them away")
     seen.add(folder.resolve())
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)

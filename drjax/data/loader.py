@@ -23,6 +23,7 @@ class Examples(NamedTuple):
     rows: np.ndarray
     grades: np.ndarray
     domains: np.ndarray
+    oedema: np.ndarray | None = None  # As in a batch
 
 
 def batches(
@@ -48,6 +49,7 @@ def batches(
     rows = np.concatenate([part.rows for part in parts])
     grades = np.concatenate([part.grades for part in parts])
     domains = np.concatenate([part.domains for part in parts])
+    oedema = parts[0].oedema  # Only grading has it, and grading has one part.
     owners = np.repeat(np.arange(len(parts)), sizes)
 
     def order(number: int, size: int) -> grain.MapDataset:
@@ -70,7 +72,8 @@ def batches(
         at = np.array([offsets[n] + orders[n][step * batch_size + x] for n, x in drawn], np.int32)
         image = at if stays else images(at)
         labels = grades[at].astype(np.int32), domains[at].astype(np.int32)
-        return records.Batch(image, places < count, *labels, maps(image) if maps else None)
+        batch = records.Batch(image, places < count, *labels, maps(image) if maps else None)
+        return batch if oedema is None else batch._replace(oedema=oedema[at].astype(np.int32))
 
     dataset = grain.MapDataset.range(start, stop).map(
         lambda step: mesh.read_split(padded, functools.partial(read, step))

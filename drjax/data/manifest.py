@@ -39,6 +39,12 @@ class Listing(NamedTuple):
     side: int | None = None  # Of photographs that are stored as crops
 
 
+def of_labels(labels: Path) -> Domain:
+    """For a label file or a folder. As in a run, a domain is named for its folder."""
+    name = labels.parent.resolve().name if labels.stem.lower() == "labels" else labels.stem
+    return Domain(labels.resolve().name if labels.is_dir() else name, labels)
+
+
 def rows(table: pd.DataFrame) -> pd.DataFrame:
     """Completes a table that has `image`, `source` and any other columns of a listing."""
     table = table.reindex(columns=["image", "source", *_DEFAULTS]).astype(object)

@@ -106,3 +106,8 @@ def read(path: Path) -> tuple[Seen, dict[str, Any]] | None:
             return Seen(record["domains"], record["held_out"], *tensors), record["details"]
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise errors.DrjaxError(f"{path} is damaged; copy it again from its run") from error
+
+
+def domains_in(origin: Mapping[str, Any]) -> list[str]:
+    """All that a model's weights have seen, from its record of how it was made."""
+    return sorted({name for key in origin if key.endswith("domains") for name in origin[key]})

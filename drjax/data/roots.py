@@ -37,6 +37,7 @@ def many(root: Path, headings: columns.Headings) -> Domains:
     )
     present = domains.find(root)
     errors.require(present, f"{root} has no domains; {remedy}")
+    columns.check_domains(headings, present)
     return present
 
 
@@ -44,9 +45,11 @@ def one_or_many(root: Path, headings: columns.Headings) -> tuple[Domains, list[s
     """The domains, and the files beside them."""
     errors.require(root.is_dir(), f"there is no folder {root}; name a folder of photographs")
     if domains.is_one_domain(root, headings):
+        columns.check_domains(headings, [root.name])
         return {root.name: _whole(root)}, []
     present = domains.find(root)
     errors.require(present, f"there are no photographs in {root}; it is empty")
+    columns.check_domains(headings, present)
     return present, domains.strays(root, present.values())
 
 

@@ -43,7 +43,22 @@ def scores(graded: Graded, seed: int = 0) -> dict[str, np.ndarray]:
     The resamples follow from the patients and the seed, so two graders' scores are paired.
     """
     scored, used = graded.scored(), graded.grades >= 0
-    return resample(graded.patients, lambda times: _weighted(*scored, times[:, used]), seed)
+    return resample(graded.patients, lambda times: weighted(*scored, times[:, used]), seed)
+
+
+def referrals(graded: Graded, refers: np.ndarray) -> dict[str, np.ndarray]:
+    """The sensitivity, the specificity and the share referred, resampled as in `scores`."""
+    sick = graded.truth >= records.REFERABLE_GRADE
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def rates(times: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "sensitivity": times @ (sick & refers) / (times @ sick),
+            "specificity": times @ (~sick & ~refers) / (times @ ~sick),
+            "referred": times @ refers / times.sum(1),
+        }
+
+    return resample(graded.patients, rates)
 
 
 def resample(
@@ -74,7 +89,7 @@ def interval(values: np.ndarray) -> dict[str, float | None]:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _weighted(
+def weighted(
     truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
     """The scores of `metrics` with each photograph counted `weights` [R, N] times."""

@@ -3,29 +3,38 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from drjax import records
 from drjax.evaluation import bootstrap
 
 HELPS, HURTS, UNKNOWN = "helps", "hurts", "too few labels to tell"
 TITLES = {"accuracy": "Accuracy", "qwk": "QWK", "mean": "Their mean"}
+REFERRAL = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 _RECENT = 200
 
 
-def paired(
-    truth: np.ndarray, adapted: np.ndarray, unadapted: np.ndarray, patients: np.ndarray
-) -> dict[str, Any]:
+def paired(adapted: pd.DataFrame, unadapted: pd.DataFrame) -> dict[str, Any]:
     """Adapted less unadapted scores, with 95% intervals from resampling whole patients.
 
-    A photograph whose patient is empty counts as a patient. The verdict follows QWK's interval.
+    Both have the same photographs' `truth`, `patient`, `grade` and `refer`. A photograph whose
+    patient is empty counts as a patient. The verdict follows QWK's interval.
     """
-    after, before = (
-        bootstrap.scores(bootstrap.Graded(truth, patients, x)) for x in (adapted, unadapted)
-    )
-    result = {name: bootstrap.interval(after[name] - before[name]) for name in TITLES}
+    after, before = _resampled(adapted), _resampled(unadapted)
+    result = {name: bootstrap.interval(after[name] - before[name]) for name in TITLES | REFERRAL}
+    for name in REFERRAL:
+        for side, samples in ("adapted", after), ("unadapted", before):
+            result[name][side] = bootstrap.interval(samples[name])["value"]
+    patients = adapted["patient"].to_numpy()
     low, high = (result["qwk"][end] or 0 for end in ("low", "high"))
     verdict = HELPS if low > 0 else HURTS if high < 0 else UNKNOWN
     return {**result, "patients": len(set(bootstrap.owners(patients))), "verdict": verdict}
+
+
+def _resampled(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+    truth, grades = rows["truth"].to_numpy(int), rows["grade"].to_numpy(int)
+    graded = bootstrap.Graded(truth, rows["patient"].to_numpy(), grades)
+    return bootstrap.scores(graded) | bootstrap.referrals(graded, rows["refer"].to_numpy(bool))
 
 
 def changes(adapted: np.ndarray, unadapted: np.ndarray) -> dict[str, Any]:

@@ -9,8 +9,10 @@ import pandas as pd
 
 from drjax import errors, records
 from drjax.data.labels import columns, grades, label_tables, names, tables
+from drjax.graders.decision import Decision
 
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
+FORM = "form"  # Among a table's `attrs`: which columns were read
 _FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
 
 
@@ -22,9 +24,10 @@ def read(path: Path, domain: str) -> pd.DataFrame:
     errors.require(sheets, f"{path} has no header row with image and grade; name the columns so")
     errors.require(len(sheets) == 1, f"{path} has {len(sheets)} sheets of grades; keep one")
     (sheet,) = sheets
-    by_role = columns.find(list(sheet), {}, path)
+    by_role = columns.of_sheet(sheet, {}, path)
     unadapted = [
-        tables.heading(UNADAPTED + name) for name in ("grade", *records.PROBABILITY_COLUMNS)
+        tables.heading(UNADAPTED + name)
+        for name in ("grade", "refer", *records.PROBABILITY_COLUMNS)
     ]
     extra = [
         name
@@ -45,6 +48,9 @@ def read(path: Path, domain: str) -> pd.DataFrame:
         image=label_tables.image_names(sheet[by_role["image"]], path),
         grade=grades.parse_column(sheet[by_role["grade"]], path),
     )
+    if "gradable" in by_role:
+        table["grade"] = label_tables.without_ungradable(table["grade"], sheet[by_role["gradable"]])
+    table.attrs[FORM] = label_tables.form(by_role)
     errors.require(len(table), f"{path} has no rows; run drjax predict first")
     if "domain" in table and len(covered := sorted(set(table["domain"]))) > 1:
         errors.require(
@@ -81,7 +87,9 @@ def read_pair(
     absent = other[~np.isin(np.arange(len(other)), list(partners))]
     places = [*(table.index[row] for row in partners.values()), *(f"{x} " for x in absent.index)]
     before = pd.concat([other.iloc[list(partners)], absent]).set_axis(places)
+    read_as = table.attrs
     table = pd.concat([table, before[["image"]].iloc[len(partners) :]])
+    table.attrs = read_as
     after, before = (
         x.fillna({"grade": grades.BLANK}).fillna("").astype({"grade": int})
         for x in (table, before.reindex(table.index))
@@ -100,6 +108,22 @@ def probabilities(table: pd.DataFrame, path: Path) -> np.ndarray | None:
         pd.Series(~sound, table.index), path, "p0 to p4 must be fractions that sum to 1"
     )
     return values
+
+
+def doubts(table: pd.DataFrame, path: Path) -> list[str]:
+    """Signs that the grades are on another scale, or that the probabilities are not theirs."""
+    given = table["grade"].to_numpy(int)
+    values = probabilities(table[given >= 0], path)
+    if values is None:
+        warning = f"{grades.STARTS_AT_ONE}; if the scale is 1 to 5, subtract 1"
+        return [warning] if grades.may_start_at_one(list(given)) else []
+    expected = [Decision(rule).grades(values) for rule in ("likeliest", "median")]
+    count = np.sum((given[given >= 0] != expected).all(0))
+    if 2 * count > len(values):
+        return [
+            f"p0 to p4 contradict the grade in {count} of {len(values)} rows; check the columns"
+        ]
+    return []
 
 
 def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:

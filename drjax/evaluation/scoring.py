@@ -9,10 +9,11 @@ import pandas as pd
 
 from drjax import errors, records
 from drjax.data import domains, manifest
-from drjax.data.labels import columns, grades, label_tables, reader_sheets
+from drjax.data.labels import columns, grades, label_tables, names, reader_sheets
+from drjax.data.readers import layouts
 from drjax.evaluation import bootstrap, comparison, grade_tables, metrics, outcome_scores, referral
 from drjax.graders import decision
-from drjax.runtime import files
+from drjax.runtime import console, files
 
 FORMAT_VERSION = 1  # Of metrics.json
 
@@ -25,6 +26,7 @@ def hold_out(domain: manifest.Domain, user_headings: columns.Headings) -> manife
 
 def check_columns(domain: manifest.Domain, user_headings: columns.Headings) -> None:
     """Refuses a heading that the user named and the labels lack."""
+    user_headings = columns.for_domain(user_headings, domain.name)
     if user_headings and domain.folder.is_dir():
         columns.check_used(user_headings, domains.read(domain, user_headings).headings)
     elif user_headings and reader_sheets.read(domain.folder, user_headings) is None:
@@ -45,16 +47,11 @@ def score(
     own table or the same one, are compared on the photographs that have both.
     """
     predicted, before = grade_tables.read_pair(predictions, unadapted, domain.name)
-    truth, warnings = _read_truth(domain, user_headings, predicted)
-    partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
-    errors.require(
-        partners,
-        f"no image in {predictions} is listed in {domain.folder} (compare "
-        f"{predicted['image'].iloc[0]} with {truth['image'].iloc[0]}); give the labels of the same "
-        "photographs",
-    )
-    true_grades = truth["grade"].to_numpy()[list(partners)]
+    truth, warnings, form = _read_truth(domain, user_headings, predicted)
+    partners, doubts = _partners(truth, predicted, domain, predictions)
     joined = predicted.iloc[list(partners.values())]
+    matched = _with_patients(truth.iloc[list(partners)], joined)
+    true_grades = matched["grade"].to_numpy()
     labelled = true_grades >= 0
     graded = joined["grade"].to_numpy() >= 0
     used = labelled & graded
@@ -68,12 +65,12 @@ def score(
         }
         graded, used = graded | had_grade, used & had_grade
     scores = _score(true_grades[used], joined[used], predictions)
-    scores |= referral.score(_screened(truth.iloc[list(partners)], joined, predictions)[labelled])
+    scores |= referral.score(_screened(matched, joined, predictions)[labelled])
     if before is not None:
         scores["unadapted"] = _score(true_grades[used], before[used], unadapted or predictions)
-        adapted, plain = (table["grade"].to_numpy()[used] for table in (joined, before))
-        patients = truth["patient"].to_numpy()[list(partners)][used]
-        scores["difference"] = comparison.paired(true_grades[used], adapted, plain, patients)
+        earlier = _screened(matched, before, unadapted or predictions)[used]
+        later = _screened(matched, joined, predictions)[used]
+        scores["difference"] = comparison.paired(later, earlier)
     left_out = {
         **one_sided,
         "not graded": int(np.sum(labelled & ~graded)),
@@ -82,9 +79,11 @@ def score(
             np.sum(truth["grade"] >= 0) - labelled.sum()
         ),
     }
+    scores["read"] = f"Labels read as {form}. Grades read as {predicted.attrs[grade_tables.FORM]}."
     scores["left_out"] = {reason: count for reason, count in left_out.items() if count}
     scores["notes"] += [f"Left out: {n} {reason}." for reason, n in scores["left_out"].items()]
-    scores["notes"] += [f"Labels: {warning}." for warning in warnings]
+    scores["notes"] += [f"Labels: {warning}." for warning in (*warnings, *doubts)]
+    scores["notes"] += [f"Grades: {x}." for x in grade_tables.doubts(predicted, predictions)]
     return scores
 
 
@@ -93,10 +92,11 @@ def score_outcomes(
 ) -> dict[str, Any]:
     """For a table that `score` has accepted."""
     predicted = grade_tables.read(predictions, domain.name)
-    truth, _ = _read_truth(domain, user_headings, predicted)
+    truth = _read_truth(domain, user_headings, predicted).rows
     partners = grade_tables.match(list(truth["image"]), list(predicted["image"]))
     pairs = {a: b for a, b in partners.items() if truth["grade"].iloc[a] >= 0}
-    truth, table = truth.iloc[list(pairs)], predicted.iloc[list(pairs.values())]
+    table = predicted.iloc[list(pairs.values())]
+    truth = _with_patients(truth.iloc[list(pairs)], table)
     graded, risks = table["grade"].to_numpy() >= 0, np.full(len(table), np.nan)
     if (probabilities := grade_tables.probabilities(table[graded], predictions)) is not None:
         risks[graded] = decision.risk(probabilities)
@@ -109,6 +109,21 @@ def score_outcomes(
     return outcome_scores.score(rows)
 
 
+def labelled(
+    table: pd.DataFrame, domain: manifest.Domain, user_headings: columns.Headings
+) -> tuple[np.ndarray, pd.DataFrame, list[str]]:
+    """For calibration: the places of a table's labelled images, their labels, and notes."""
+    truth, warnings, form = _read_truth(domain, user_headings, table)
+    partners, doubts = _partners(truth, table, domain, "the photographs")
+    console.say(f"Labels read as {form}.")
+    pairs = {row: place for row, place in partners.items() if truth["grade"].iloc[row] >= 0}
+    places = np.array(list(pairs.values()), int)
+    notes = [f"Labels: {warning}." for warning in (*warnings, *doubts)]
+    if absent := int(np.sum(truth["grade"] >= 0)) - len(pairs):
+        notes.append(f"Left out: {absent} labels without a photograph.")
+    return places, _with_patients(truth.iloc[list(pairs)], table.iloc[places]), notes
+
+
 class LabelledTarget(NamedTuple):
     """A target's labelled photographs, read once for any number of calls of `join`."""
 
@@ -118,7 +133,7 @@ class LabelledTarget(NamedTuple):
 
 
 def read_labels(domain: manifest.Domain, user_headings: columns.Headings) -> LabelledTarget:
-    truth, _ = _read_truth(domain, user_headings)
+    truth = _read_truth(domain, user_headings).rows
     rows = truth[truth["grade"] >= 0][["image", "grade", "patient"]]
     return LabelledTarget(domain.name, rows, files.digest_of(rows.to_numpy().tolist()))
 
@@ -150,6 +165,27 @@ def changes(predictions: Path, unadapted: Path | None, domain: str) -> dict[str,
     return moves
 
 
+def _partners(
+    truth: pd.DataFrame, table: pd.DataFrame, domain: manifest.Domain, source: object
+) -> tuple[dict[int, int], list[str]]:
+    """The table's row for each label's, and any doubt that they are the same photographs."""
+    ours, theirs = list(truth["image"]), list(table["image"])
+    partners = grade_tables.match(ours, theirs)
+    errors.require(
+        partners,
+        f"no image in {source} is listed in {domain.folder} (compare {theirs[0]} with {ours[0]}); "
+        "give the labels of the same photographs",
+    )
+    return partners, names.renamings((ours[a], theirs[b]) for a, b in partners.items())
+
+
+def _with_patients(truth: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Where the labels know no patient or eye, the table's own stand in."""
+    known = table.reindex(columns=["patient", "eye"], fill_value="").set_axis(truth.index)
+    known["eye"] = known["eye"].map(names.eye)
+    return truth.assign(**{x: truth[x].where(truth[x] != "", known[x]) for x in known})
+
+
 def _score(truth: np.ndarray, table: pd.DataFrame, path: Path) -> dict[str, Any]:
     return metrics.score(truth, table["grade"].to_numpy(), grade_tables.probabilities(table, path))
 
@@ -165,20 +201,34 @@ def _screened(truth: pd.DataFrame, table: pd.DataFrame, path: Path) -> pd.DataFr
     ).reset_index(drop=True)
 
 
+class _Truth(NamedTuple):
+    rows: pd.DataFrame
+    warnings: Sequence[str]
+    form: str  # What was read
+
+
 def _read_truth(
     domain: manifest.Domain, user_headings: columns.Headings, graded: pd.DataFrame | None = None
-) -> tuple[pd.DataFrame, Sequence[str]]:
+) -> _Truth:
     """A reader's sheet names no photographs, so those of the `graded` table stand in."""
-    if domain.folder.is_dir():
+    path, user_headings = domain.folder, columns.for_domain(user_headings, domain.name)
+    if path.is_dir():
         listing = domains.read(domain, user_headings)
-        errors.require(listing.is_labelled, f"{domain.folder} has no labels; name a label file")
-        return listing.rows, listing.notes
-    sheet = reader_sheets.read(domain.folder, user_headings)
+        errors.require(listing.is_labelled, f"{path} has no labels; name a label file")
+        rows = listing.rows.assign(patient=listing.rows["person"])
+        return _Truth(rows, listing.notes, listing.layout)
+    sheet = reader_sheets.read(path, user_headings)
     if sheet is not None and graded is not None:
         notes = ["each photograph has its eye's grade", *grades.doubts(sheet["grade"])]
-        return reader_sheets.per_photograph(sheet, graded, domain.folder), notes
-    rows, notes = label_tables.merge(label_tables.require(domain.folder, user_headings).rows)
-    return domains.describe(rows.assign(source=None, published="")), [
-        *notes,
-        *grades.doubts(rows["grade"]),
-    ]
+        rows = reader_sheets.per_photograph(sheet, graded, path)
+        return _Truth(rows, notes, f"a reader's sheet ({path.name}: patient, eye, grade)")
+    table = label_tables.require(path, user_headings)
+    errors.require(
+        not label_tables.is_prediction(table),
+        f"{path} is a grader's output, and no labels; give a person's grades, or name their column "
+        "with --columns grade=HEADING",
+    )
+    rows, notes = label_tables.merge(table.rows)
+    notes += [*layouts.warnings([table], user_headings), *grades.doubts(rows["grade"])]
+    rows = domains.describe(rows.assign(source=None, published=""))
+    return _Truth(rows.assign(patient=rows["person"]), notes, f"{path.name}: {table.form}")

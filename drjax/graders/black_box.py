@@ -68,7 +68,7 @@ class Checked:
         if not np.isfinite(values).all():
             raise self._fault("returned NaN or infinity")
         if self.needs_probabilities and not self.has_probabilities:
-            raise self._fault("gives only grades, and this adapter needs probabilities")
+            raise self._fault("gives only grades, and this use needs probabilities")
         if not self.has_probabilities:
             odd = np.setdiff1d(values, range(records.NUM_GRADES))
             if len(odd):

@@ -11,15 +11,16 @@ import pandas as pd
 
 from drjax import records
 from drjax.data.images import photographs
-from drjax.graders import gradebook, model
+from drjax.graders import drift, gradebook, model, outside
 from drjax.runtime import console, files
 from drjax.screening import examination, flaws, intake, ledger, outcomes, visits
 
 _CHANGED = "changed while being read"
+AnyGrader = model.Grader | outside.CalledGrader
 
 
 class SavedGrader(NamedTuple):
-    grader: model.Grader
+    grader: AnyGrader
     digest: str  # Of all that its answers depend on
 
 
@@ -28,17 +29,15 @@ class Screened(NamedTuple):
     visits: pd.DataFrame  # As `visits.table` gives it
     digests: list[str]  # Of each photograph's file, if it was read
     num_new: int  # How many files were examined, and not found in the ledger
+    drift: str = ""  # A warning
 
 
 def screen(saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger) -> Screened:
-    results, digests, num_new = _results(saved, taken, known)
+    results, digests, is_new = _results(saved, taken, known)
     graded = [result for result in results if result["status"] == records.OK]
     answers = model.Answers(
-        np.float32([x["probabilities"] for x in graded]).reshape(-1, records.NUM_GRADES),
-        {
-            name: np.array([x["checks"][name] for x in graded])
-            for name in saved.grader.variables.get(model.CHECKS, ())
-        },
+        np.array([x["probabilities"] for x in graded], np.float32).reshape(-1, records.NUM_GRADES),
+        {name: np.array([x["checks"][name] for x in graded]) for name in saved.grader.check_names},
     )
     images, statuses = [x.as_posix() for x in taken.paths], [x["status"] for x in results]
     grades = gradebook.screened(images, statuses, answers, saved.grader.decision)
@@ -49,13 +48,34 @@ def screen(saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger) -> Sc
     if any(taken.who["patient"]):
         of_patient = visits.beside_photographs(rows, by_visit)
         parts = [grades, rows[["patient", "eye"]], of_patient, rows["visit"], decided]
-    return Screened(pd.concat(parts, axis=1), by_visit, digests, num_new)
+    table = pd.concat(parts, axis=1)
+    if "oedema" in table:  # Last, so that the other columns have one place with any model
+        table["oedema"] = table.pop("oedema")
+    warning = _drift(saved.grader, results, table["outcome"].to_numpy(), is_new)
+    return Screened(table, by_visit, digests, int(is_new.sum()), warning)
+
+
+def _drift(
+    grader: AnyGrader, results: list[dict[str, Any]], decided: np.ndarray, is_new: np.ndarray
+) -> str:
+    """Of the new photographs if they are enough, as a folder's old ones would hide a change."""
+    has_sketch = np.array(["sketch" in result for result in results], bool)
+    for chosen in is_new, np.ones_like(is_new):
+        places = np.flatnonzero(chosen & has_sketch)
+        if len(places) >= drift.MIN_PHOTOGRAPHS:
+            shares = (float(np.mean(decided[chosen] == x)) for x in (records.REFER, records.RETAKE))
+            sketches = np.array([results[place]["sketch"] for place in places])
+            return drift.warning(grader.summaries, drift.summarize(sketches, *shares))
+    return ""
 
 
 def _results(
     saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger
-) -> tuple[list[dict[str, Any]], list[str], int]:
-    """For each file its `status`, and any `flaw`, `probabilities` and `checks`."""
+) -> tuple[list[dict[str, Any]], list[str], np.ndarray]:
+    """For each file its `status`, and any `flaw`, `probabilities`, `checks` and `sketch`.
+
+    Also its digest, and whether it is new.
+    """
     wanted = [path for path, status in zip(taken.paths, taken.statuses, strict=True) if not status]
     digests = dict(zip(wanted, known.digests(wanted), strict=True))
     edition = files.digest_of([saved.digest, metadata.version("drjax"), flaws.EDITION])
@@ -69,20 +89,21 @@ def _results(
         elif was_examined and digests[path]:
             known.put("result", edition, digests[path], value=result)
         found[path] = result
+    is_new = pd.Index(taken.paths).isin(new)
     results = [
         {"status": status} if status else found[path]
         for path, status in zip(taken.paths, taken.statuses, strict=True)
     ]
-    return results, [digests.get(path, "") for path in taken.paths], len(new)
+    return results, [digests.get(path, "") for path in taken.paths], is_new
 
 
-def _grade(grader: model.Grader, paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+def _grade(grader: AnyGrader, paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Gives each result as soon as its batch is done."""
     waiting: collections.deque[tuple[Path, str]] = collections.deque()
     ungraded: collections.deque[tuple[Path, dict[str, Any]]] = collections.deque()
 
     def crops() -> Iterator[np.ndarray]:
-        size = grader.spec.crop_size
+        size = grader.crop_size
         seen = photographs.in_parallel(lambda x: examination.examine(x, size, grader.kinds), paths)
         for path, (status, flaw, pixels) in zip(
             paths, console.progress(seen, "Grading", len(paths), "photograph"), strict=True
@@ -98,6 +119,8 @@ def _grade(grader: model.Grader, paths: list[Path]) -> Iterator[tuple[Path, dict
             path, flaw = waiting.popleft()
             checks = {name: float(scores[number]) for name, scores in answers.checks.items()}
             result = {"status": records.OK, "flaw": flaw, "checks": checks}
+            if grader.summaries:
+                result["sketch"] = answers.sketches[number].astype(float).round(5).tolist()
             yield path, result | {"probabilities": probabilities}
         while ungraded:
             yield ungraded.popleft()

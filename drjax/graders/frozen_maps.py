@@ -45,7 +45,7 @@ class FrozenMaps:
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         paths = [self._path(crop) for crop in crops]
         self._add({path: x for path, x in zip(paths, crops, strict=True) if not path.exists()})
-        return np.stack([np.load(path) for path in paths])
+        return np.stack([self._load(*pair) for pair in zip(paths, crops, strict=True)])
 
     def each(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """For any number of crops. Those that are missing are computed in batches."""
@@ -70,6 +70,13 @@ class FrozenMaps:
         groups = list(batching.groups(new, self._batch_size))
         for group in console.progress(groups, "Frozen stages", len(groups), "batch"):
             self._add(dict(group))
+
+    def _load(self, path: Path, crop: np.ndarray) -> np.ndarray:
+        try:
+            return np.load(path)
+        except (EOFError, ValueError):  # It has been cut short.
+            self._add({path: crop})
+            return np.load(path)
 
     def _path(self, crop: np.ndarray) -> Path:
         return self.folder / f"{hashlib.sha256(np.ascontiguousarray(crop).data).hexdigest()}.npy"

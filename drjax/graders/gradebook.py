@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from drjax import records
 from drjax.graders import model
@@ -34,16 +35,21 @@ def screened(
     answers: model.Answers,
     decision: Decision,
 ) -> pd.DataFrame:
-    """The table with the referral flag and the results of the grader's checks."""
+    """The table with the referral flag, the results of the grader's checks, and any oedema."""
     status = np.array(statuses, object)
     read = np.flatnonzero(status == records.OK)
     is_other = answers.checks.get(model.FUNDUS, np.zeros(len(read))) > 0
     status[read[is_other]] = flaws.NO_FUNDUS
     grades = table(images, list(status), answers.probabilities[~is_other], decision)
     flags = {"refer": decision.refers(answers.probabilities)}
+    if model.OEDEMA in answers.checks:
+        flags["refer"] |= answers.checks[model.OEDEMA] > 0
     if model.QUALITY in answers.checks:
         flags["poor_quality"] = answers.checks[model.QUALITY] > 0
     for name, values in flags.items():
         grades[name] = pd.Series(values.astype(int), read, "Int64")
         grades[name] = grades[name].where(grades["status"] == records.OK)
+    if model.OEDEMA in answers.checks:
+        oedema = pd.Series(special.expit(answers.checks[model.OEDEMA]), read, np.float32)
+        grades["oedema"] = oedema.reindex(grades.index).where(grades["status"] == records.OK)
     return grades

@@ -17,6 +17,7 @@ from drjax.runtime import files, platforms
 
 _MAX_BYTES = 2 * 10**9  # Of one protocol buffer
 _TOLERANCE = 1e-4
+_LESIONS = "lesions"
 
 
 def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
@@ -27,13 +28,14 @@ def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
     )
     converter, side = _converter(), grader.spec.crop_size
     crops = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), side, side, 3), jnp.uint8)
-    checks = sorted(grader.variables.get(model.CHECKS, ()))
+    names = [onnx_grader.PROBABILITIES, *grader.check_names]
+    names += [_LESIONS] if grader.spec.findings.lesions else []
     converted = converter.to_onnx(
-        _traced(grader, crops, checks),
+        _traced(grader, crops, names),
         [crops],
         model_name="drjax",
         input_names=["crops"],
-        output_names=[onnx_grader.PROBABILITIES, *checks],
+        output_names=names,
     )
     converted.doc_string = (
         f"Diabetic retinopathy grades 0 to 4 for uint8 RGB [batch, {side}, {side}, 3]: each "
@@ -41,6 +43,7 @@ def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
     )
     record = {
         "format_version": onnx_grader.FORMAT_VERSION,
+        "lesions": grader.spec.findings.lesions,
         "decision": grader.decision._asdict(),
         "origin": {key: x for key, x in grader.origin.items() if key != "backbone"},  # Maybe a path
     }
@@ -48,17 +51,20 @@ def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
     with files.atomic(path) as partial:
         partial.write_bytes(converted.SerializeToString())
         session = onnx_grader.session(partial)
-        (theirs,) = session.run([onnx_grader.PROBABILITIES], {"crops": samples})
-        difference = float(np.abs(theirs - grader.grade_all(samples)).max())
+        theirs = session.run(names, {"crops": samples})
+        ours = _outputs(grader.variables, grader.measure(samples), names)
+        # The checks' scores are no probabilities, and may be large.
+        gaps = (np.abs(a - b) / np.maximum(np.abs(b), 1) for a, b in zip(theirs, ours, strict=True))
+        difference = max(float(gap.max()) for gap in gaps)
         errors.require(
             difference < _TOLERANCE,
-            f"the converted model's probabilities are off by {difference:.2g}, so it was not "
+            f"the converted model's outputs are off by {difference:.2g}, so it was not "
             "written; try another version of jax2onnx",
         )
     return difference
 
 
-def _traced(grader: model.Grader, crops: Any, checks: list[str]) -> Callable[..., Any]:
+def _traced(grader: model.Grader, crops: Any, names: list[str]) -> Callable[..., Any]:
     """The grader as JAX's primitives alone.
 
     The converter replaces Flax's layers while it traces, and not all of them faithfully.
@@ -70,11 +76,20 @@ def _traced(grader: model.Grader, crops: Any, checks: list[str]) -> Callable[...
     def outputs(crops: jax.Array) -> list[jax.Array]:
         rows = crops.astype(jnp.float32).transpose(0, 3, 1, 2) @ resize
         resized = (rows.transpose(0, 1, 3, 2) @ resize).transpose(0, 3, 2, 1)
-        answers = model.answer(grader.spec, "float32", 0, variables, resized)
-        return [answers.probabilities, *(answers.checks[name] for name in checks)]
+        measures = model.measure(grader.spec, "float32", 0, variables, resized)
+        return _outputs(variables, measures, names)
 
     with platforms.assume(platforms.ONNX), jax.disable_jit():
         return jax.extend.core.jaxpr_as_fun(jax.make_jaxpr(outputs)(crops))
+
+
+def _outputs(variables: records.Tree, measures: model.Measures, names: list[str]) -> list[Any]:
+    answers = model.answers_from(variables, measures)
+    outputs = {onnx_grader.PROBABILITIES: answers.probabilities, **answers.checks}
+    for name, logits in (model.OEDEMA, measures.oedema), (_LESIONS, measures.lesions):
+        if logits is not None:
+            outputs[name] = jax.nn.sigmoid(logits)
+    return [outputs[name] for name in names]
 
 
 def _converter() -> Any:

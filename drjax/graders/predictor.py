@@ -3,12 +3,14 @@
 import dataclasses
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 import pandas as pd
 
+from drjax import errors
 from drjax.config import checks
-from drjax.graders import daily, storage
-from drjax.runtime import console, files, platforms, startup
+from drjax.graders import daily, outside, storage
+from drjax.runtime import console, files, platforms, startup, user_code
 from drjax.screening import intake, ledger, visits
 
 DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
@@ -43,14 +45,44 @@ class Predictor:
             taken = intake.take(given, names)
             for note in taken.notes:
                 console.say(note)
-            return daily.screen(self._saved, taken, unkept)
+            screened = daily.screen(self._saved, taken, unkept)
+        if screened.drift:
+            console.say(screened.drift)
+        return screened
 
 
-def open_model(path: files.PathLike | None, precision: str) -> daily.SavedGrader:
+def open_model(
+    path: files.PathLike | None, precision: str, function: str | None = None
+) -> daily.SavedGrader:
+    """`function` names the grader, if the folder holds only its calibration."""
     checks.PRECISION.require(precision, "the precision")
     startup.start()
-    folder = storage.BUILT_IN if path is None else files.local(path)
+    folder = storage.named(path)
+    if outside.is_in(folder):
+        return _open_function(folder, function)
+    errors.require(
+        not function, f"{folder} holds a whole model, and needs no --grader; leave that out"
+    )
     grader = dataclasses.replace(storage.load(folder), precision=platforms.precision(precision))
     if grader.origin.get("demo"):
         console.say(DEMO)
     return daily.SavedGrader(grader, files.digest_of([storage.digest(folder), grader.precision]))
+
+
+def _open_function(folder: Path, reference: str | None) -> daily.SavedGrader:
+    calibration = outside.load(folder)
+    errors.require(
+        calibration.image_size,
+        f"{folder} calibrates a table of probabilities; give drjax predict such a table",
+    )
+    if not reference:
+        raise errors.DrjaxError(
+            f"{folder} calibrates a function; name that to drjax predict, as --grader file.py:name"
+        )
+    call = outside.function(reference, calibration.image_size, "--grader")
+    errors.require(
+        user_code.digest(reference) == calibration.digest,
+        f"{reference} is not the code that {folder} was calibrated for; calibrate again",
+    )
+    digest = files.digest_of([files.digest(folder / outside.FILE), reference.rpartition(":")[2]])
+    return daily.SavedGrader(outside.CalledGrader(call, calibration), digest)

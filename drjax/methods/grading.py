@@ -10,7 +10,7 @@ import numpy as np
 
 from drjax import errors, records
 from drjax.losses import classification
-from drjax.methods import network
+from drjax.methods import findings, network
 from drjax.records import Batch, Tree
 
 GradeLoss = Callable[[jax.Array, Batch], jax.Array]
@@ -47,13 +47,17 @@ class GradingSetup(network.NetworkSetup):
         images: jax.Array | None = None,
     ) -> Outputs:
         """The network in training mode, on `images` or else on a random view of the batch."""
-        first = 0
+        first, shows_the_batch = 0, images is None
         if images is None and batch.maps is not None:
             images, first = batch.maps, self.frozen_stages
         images = self.view(batch, key) if images is None else images
-        logits, features, carry = self.run(params, frozen, carry, images, batch.valid, first)
-        accuracy = jnp.mean(logits.argmax(-1) == batch.grade)
-        return Outputs(logits, features, carry, {"accuracy": accuracy})
+        maps, carry = self.maps(params, frozen, carry, images, batch.valid, first)
+        bound = self.network.bind(network.variables(params, frozen, carry))
+        logits, features = bound.read_out(maps)
+        scalars = {"accuracy": jnp.mean(logits.argmax(-1) == batch.grade)}
+        if shows_the_batch:  # A method's own images may be mixed, and so not fit the labels.
+            scalars |= findings.graded_losses(*bound.find(maps), batch)
+        return Outputs(logits, features, carry, scalars)
 
     @property
     def is_single_source(self) -> bool:

@@ -1,6 +1,7 @@
 """A backbone with a linear head: the network that every grading method trains."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
@@ -12,7 +13,7 @@ from drjax.models.families import family
 from drjax.runtime import platforms
 
 ENCODER = "latent_encoder"  # Among the weights, it marks a classifier that has one.
-ABOVE_BACKBONE = ("attention", ENCODER, "head")
+ABOVE_BACKBONE = ("attention", ENCODER, "head", "oedema_head", "lesion_head")
 
 
 class LatentEncoder(nn.Module):
@@ -40,6 +41,35 @@ class Attention(nn.Module):
         return pooled.reshape(-1, self.num_heads * self.width)
 
 
+class Findings(NamedTuple):
+    """What a classifier gives besides the grade."""
+
+    oedema: bool = False
+    lesions: tuple[str, ...] = ()  # Keys of `records.LESIONS`
+
+
+GRADE_ONLY = Findings()
+
+
+class OedemaHead(nn.Module):
+    """From cells to a logit [B]. It skips the pooled features, which show the camera most."""
+
+    @nn.compact
+    def __call__(self, cells: jax.Array) -> jax.Array:
+        return _dense(1)(Attention(num_heads=2)(cells))[:, 0]
+
+
+class LesionHead(nn.Module):
+    """From cells to a logit for each lesion in each: [B, H, W, lesions]."""
+
+    num_lesions: int
+
+    @nn.compact
+    def __call__(self, cells: jax.Array) -> jax.Array:
+        rare = -3.0  # So that training starts near the share of cells that have a lesion
+        return _dense(self.num_lesions)(nn.relu(_dense(128)(cells))) + rare
+
+
 class Classifier(nn.Module):
     """Maps images [B, H, W, 3] in [0, 1] to float32 logits [B, 5] and pooled features [B, C]."""
 
@@ -47,17 +77,23 @@ class Classifier(nn.Module):
     dtype: str = "float32"  # Of the backbone's activations; weights are always float32.
     has_encoder: bool = False  # Whether the head reads the latent mean in place of the features
     pooling: str = "mean"  # Or `attention`, or for a transformer `token`
+    findings: Findings = GRADE_ONLY
 
     def setup(self) -> None:
         self.backbone = families.of(self.architecture).module(self.architecture)
         self.attention = Attention()
         self.latent_encoder = LatentEncoder()
         self.head = _dense(records.NUM_GRADES)
+        self.oedema_head = OedemaHead()
+        self.lesion_head = LesionHead(len(self.findings.lesions))
 
     def __call__(
         self, images: jax.Array, train: bool = False, valid: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
-        return self.from_stage(imagenet.normalize(images), 0, train, valid)
+        maps = self.maps(imagenet.normalize(images), stages.ALL, train, valid)
+        if self.is_initializing():
+            self.find(maps)
+        return self.read_out(maps)
 
     def from_stage(
         self, x: jax.Array, first: int, train: bool = False, valid: jax.Array | None = None
@@ -97,16 +133,21 @@ class Classifier(nn.Module):
         code = self.latent_encoder(features)[0] if self.has_encoder else features
         return self.head(code), features
 
+    def find(self, maps: jax.Array) -> tuple[jax.Array | None, jax.Array | None]:
+        """The logits of oedema [B] and of lesions [B, H, W, L]; None for one that it lacks."""
+        cells = self.cells(maps).astype(jnp.float32)
+        return (
+            self.oedema_head(cells) if self.findings.oedema else None,
+            self.lesion_head(cells) if self.findings.lesions else None,
+        )
+
 
 def _dense(width: int) -> nn.Dense:
     init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # As in PyTorch.
     return nn.Dense(width, kernel_init=init, precision="highest")
 
 
-def variable_shapes(
-    architecture: family.Architecture, has_encoder: bool = False, pooling: str = "mean"
-) -> records.Tree:
+def variable_shapes(network: Classifier) -> records.Tree:
     """The tree of a classifier's variables, with shapes in place of values."""
-    init = Classifier(architecture, has_encoder=has_encoder, pooling=pooling).init
     with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
-        return jax.eval_shape(lambda: init(jax.random.key(0), jnp.zeros((1, 32, 32, 3))))
+        return jax.eval_shape(lambda: network.init(jax.random.key(0), jnp.zeros((1, 32, 32, 3))))

@@ -68,12 +68,24 @@ def conv_transpose(
     return y[:, start : start + length, start : start + length]
 
 
+def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    """`a @ b` for arrays with the same leading axes."""
+    return _bfloat16_matmul(a, b) if a.dtype == jnp.bfloat16 else a @ b
+
+
 def attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
     """`jax.nn.dot_product_attention` for [B, T, heads, C], dividing after the second product."""
     q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
-    scores = (q * q.shape[-1] ** -0.5 @ k.mT).astype(jnp.float32)
+    scores = matmul(q * q.shape[-1] ** -0.5, k.mT).astype(jnp.float32)
     shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
-    return (shares @ v / shares.sum(-1, keepdims=True)).astype(v.dtype).swapaxes(1, 2)
+    weighted = matmul(shares.astype(v.dtype), v)
+    return (weighted / shares.sum(-1, keepdims=True)).astype(v.dtype).swapaxes(1, 2)
+
+
+@jax.custom_vjp
+def _bfloat16_matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    """XLA uses the processor's bfloat16 instructions only for a product that gives float32."""
+    return jnp.matmul(a, b, preferred_element_type=jnp.float32).astype(a.dtype)
 
 
 @jax.custom_vjp
@@ -154,3 +166,7 @@ def _winograd_gradient(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.
 
 max_pool.defvjp(_pool_with_winners, _pool_gradient)
 _winograd.defvjp(lambda x, kernel: (_winograd(x, kernel), (x, kernel)), _winograd_gradient)
+_bfloat16_matmul.defvjp(
+    lambda a, b: (_bfloat16_matmul(a, b), (a, b)),
+    lambda saved, g: (_bfloat16_matmul(g, saved[1].mT), _bfloat16_matmul(saved[0].mT, g)),
+)

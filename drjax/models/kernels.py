@@ -36,6 +36,14 @@ def conv_transpose(
     )
 
 
+def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`x @ kernel` in the precision of `x`, for [..., inputs] and [inputs, outputs]."""
+    kernel = kernel.astype(x.dtype)
+    if platforms.current().kernels == "cpu":
+        return cpu.matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
+    return x @ kernel
+
+
 def max_pool(x: jax.Array) -> jax.Array:
     """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
     if platforms.current().kernels == "cpu":

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
-from drjax.models import kernels, stages
+from drjax.models import kernels, low_rank, stages
 from drjax.records import Tree
 
 
@@ -30,6 +30,7 @@ class Architecture(NamedTuple):
 
 ARCHITECTURES = {"tiny_vit": Architecture(32, 4, 2, 64, 8, 4, 1, False, 1e-6)}  # For the demo
 MIN_DEPTH = stages.LAST
+LINEAR_LAYERS = "qkv", "proj", "fc1", "fc2"  # Of a block
 
 
 def blocks(depth: int) -> list[str]:
@@ -83,6 +84,20 @@ class Embedding(nn.Module):
         return jnp.concatenate([tokens, x], 1)
 
 
+class Linear(nn.Module):
+    """A dense layer, with any low-rank factors that the variables hold for it."""
+
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        kernel = self.param("kernel", nn.initializers.lecun_normal(), (x.shape[-1], self.width))
+        bias = self.param("bias", nn.initializers.zeros, (self.width,))
+        y = kernels.linear(x, kernel) + bias.astype(x.dtype)
+        factors = self.variables.get(low_rank.COLLECTION)
+        return y + low_rank.update(x, factors) if factors else y
+
+
 class Block(nn.Module):
     architecture: Architecture
     is_last: bool  # The last block ends with the transformer's final normalization.
@@ -92,7 +107,7 @@ class Block(nn.Module):
         architecture, length = self.architecture, x.shape[1]
 
         def dense(name: str, width: int, y: jax.Array) -> jax.Array:
-            return nn.Dense(width, dtype=x.dtype, name=name)(y)
+            return Linear(width, name=name)(y)
 
         def norm(name: str) -> jax.Array:
             return nn.LayerNorm(architecture.epsilon, x.dtype, use_fast_variance=False, name=name)(

@@ -23,6 +23,7 @@ class Backbone(NamedTuple):
     variables: records.Tree  # `params` and any `batch_stats`; empty for a random start
     dropped: tuple[str, ...] = ()  # Tensors of the file that are no part of the backbone
     path: Path | None = None
+    heads: records.Tree = None  # What a trained classifier has above the backbone
 
 
 def load(name: str, depth: int = 0) -> Backbone:

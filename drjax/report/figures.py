@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
 from matplotlib import axes as plt_axes
 from matplotlib import figure
@@ -86,16 +85,8 @@ def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
     return pictures
 
 
-def overlay(crop: np.ndarray, heat: np.ndarray) -> str:
-    """The photograph, and beside it the `heated` one."""
-    return plots.picture(Image.fromarray(np.hstack([crop, heated(crop, heat)])).resize((448, 224)))
-
-
-def heated(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
-    """The photograph in grey, under its heat map."""
-    strength = 0.7 * heat[..., None] * (crop.max(-1, keepdims=True) > _DARK)
-    colours = 255 * matplotlib.colormaps["inferno"](0.25 + 0.75 * heat)[..., :3]
-    return ((1 - strength) * crop.mean(-1, keepdims=True) + strength * colours).astype(np.uint8)
+def beside(crop: np.ndarray, marked: np.ndarray) -> str:
+    return plots.picture(Image.fromarray(np.hstack([crop, marked])).resize((448, 224)))
 
 
 def _square() -> tuple[figure.Figure, plt_axes.Axes]:

@@ -40,6 +40,7 @@ class Insights(NamedTuple):
     roc: Mapping[str, str | None]  # By target
     cases: Mapping[str, Mapping[str, Sequence[Example]]]  # By target and heading
     domains: Domains | None
+    lesions: Mapping[str, str] = {}  # Colours by name, where the cases show lesions
 
 
 class Training(NamedTuple):

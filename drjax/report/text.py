@@ -44,6 +44,12 @@ def outcomes(scores: Mapping[str, Any]) -> str:
 
 def screening(origin: Mapping[str, Any]) -> list[str]:
     """What a model's referrals and probabilities rest on."""
+    if site := origin.get("site"):
+        return [
+            f"The model was calibrated on {site['count']} labelled photographs of one site. "
+            f"Cross-validated there, its sensitivity was {site['sensitivity']:.1%} and its "
+            f"specificity {site['specificity']:.1%}."
+        ]
     facts = origin.get("screening", {})
     lines = ["The model refers by grade alone: its validation was too small to set a threshold."]
     if held := facts.get("referral"):
@@ -57,6 +63,18 @@ def screening(origin: Mapping[str, Any]) -> list[str]:
         *lines,
         f"Probabilities are {'calibrated on the sources' if is_calibrated else 'not calibrated'}.",
     ]
+
+
+def findings(origin: Mapping[str, Any]) -> list[str]:
+    """How a model's outputs for oedema and lesions did on photographs kept out of training."""
+    facts, lines = origin.get("screening", {}), []
+    if oedema := facts.get("oedema"):
+        auc, count = metrics.percent(oedema["auc"]), oedema["count"]
+        lines.append(f"The AUC for oedema is {auc}, on {count} validation photographs.")
+    if (lesions := facts.get("lesions")) and lesions["aupr"]:
+        each = (f"{records.LESIONS[x]} {metrics.percent(y)}" for x, y in lesions["aupr"].items())
+        lines.append(f"AUPR per patch on {lesions['count']} test photographs: {', '.join(each)}.")
+    return lines
 
 
 def _programme(scores: Mapping[str, Any]) -> list[str]:

@@ -46,21 +46,27 @@ def reason(scores: Mapping[str, Any]) -> str:
             f"An interval needs {bootstrap.MIN_PATIENTS} labelled patients and two grades among "
             f"them; there are {count} patients."
         )
+    has_fallen = (difference.get("sensitivity", {}).get("high") or 0) < 0
     where = {comparison.HELPS: "lies above", comparison.HURTS: "lies below"}
     return (
         f"On {count} patients, the interval of the change in QWK "
         f"{where.get(difference['verdict'], 'includes')} zero."
+        + (" The sensitivity has fallen." if has_fallen else "")
     )
 
 
 def rows(scores: Mapping[str, Any]) -> dict[str, list[str]]:
     """By score: unadapted, adapted, their difference, its interval, and the majority grade's."""
     table = {}
-    for key, title in (comparison.TITLES | metrics.TITLES).items():
-        before, after = scores["unadapted"][key], scores[key]
+    for key, title in (comparison.TITLES | metrics.TITLES | comparison.REFERRAL).items():
+        difference = scores["difference"].get(key, {})
+        if key in comparison.REFERRAL:
+            before, after, majority = difference.get("unadapted"), difference.get("adapted"), ""
+        else:
+            before, after = scores["unadapted"][key], scores[key]
+            majority = metrics.percent(scores["majority"][key])
         change = "" if None in (before, after) else f"{100 * (after - before):+.1f}"
-        low, high = (scores["difference"].get(key, {}).get(end) for end in ("low", "high"))
+        low, high = difference.get("low"), difference.get("high")
         interval = "" if low is None else f"{100 * low:+.1f} to {100 * high:+.1f}"
-        majority = metrics.percent(scores["majority"][key])
         table[title] = [metrics.percent(before), metrics.percent(after), change, interval, majority]
     return table

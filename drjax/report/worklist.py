@@ -10,8 +10,8 @@ from PIL import Image
 
 from drjax import records
 from drjax.data.images import photographs
-from drjax.graders import batching, daily, decision, inspection, predictor
-from drjax.report import figures, page, plots, text
+from drjax.graders import batching, daily, decision, inspection, model, predictor
+from drjax.report import marks, page, plots, text
 from drjax.runtime import console
 from drjax.screening import ledger
 
@@ -29,21 +29,27 @@ def render(
     shown = grades.loc[members.groupby("outcome").head(MAX_PICTURES)["members"]]
     shown = shown[shown["digest"] != ""]
     pictures = _pictures(shown, known)
-    heat_maps = _heat_maps(saved, shown[shown["outcome"] == records.REFER], known)
+    marked, lesions = {}, {}
+    if isinstance(saved.grader, model.Grader):
+        referred = shown[shown["outcome"] == records.REFER]
+        marked = _marked(saved.grader, saved.digest, referred, known)
+        lesions = marks.legend(saved.grader)
     known.drop_unused("picture")
     facts = text.screening(saved.grader.origin)
-    warnings = [note for note in notes if not note.startswith("Skipped")]
+    warnings = [x for x in (*notes, screened.drift) if x and not x.startswith("Skipped")]
     return page.template("worklist.html").render(
         title="graded photographs",
         facts=facts,
         warnings=[predictor.DEMO, *warnings] if saved.grader.origin.get("demo") else warnings,
         counts={name: int((visits["outcome"] == name).sum()) for name in records.OUTCOMES},
         has_patients="patient" in grades,
+        has_oedema="oedema" in grades,
+        lesions=lesions,
         max_pictures=MAX_PICTURES if len(members.groupby("outcome").tail(-MAX_PICTURES)) else 0,
         content={
             "visits": _listed(visits, grades),
             "pictures": pictures,
-            "heatMaps": heat_maps,
+            "marked": marked,
             "gradeNames": records.GRADE_NAMES,
         },
     )
@@ -86,19 +92,21 @@ def _pictures(shown: pd.DataFrame, known: ledger.Ledger) -> dict[str, str]:
     return {x[:16]: url for x in shown["digest"] if (url := known.get("picture", x))}
 
 
-def _heat_maps(
-    saved: daily.SavedGrader, shown: pd.DataFrame, known: ledger.Ledger
+def _marked(
+    grader: model.Grader, edition: str, shown: pd.DataFrame, known: ledger.Ledger
 ) -> dict[str, str]:
-    grader, key = saved.grader, ("picture", saved.digest)
+    key = "picture", edition
     new = shown[np.array([known.get(*key, x) is None for x in shown["digest"]], bool)]
     read = photographs.in_parallel(
         lambda image: photographs.read(Path(image), grader.spec.crop_size), new["image"]
     )
-    pairs = zip(new["digest"], console.progress(read, "Heat maps", len(new), "map"), strict=True)
+    pairs = zip(
+        new["digest"], console.progress(read, "Marking", len(new), "photograph"), strict=True
+    )
     crops = ((digest, x.pixels) for digest, x in pairs if x.pixels is not None)
     for batch in map(dict, batching.groups(crops, inspection.heat_map_batch_size(grader))):
-        heats = inspection.heat_maps(grader, batch.values(), of_referral=True)
-        for (digest, crop), heat in zip(batch.items(), heats, strict=True):
-            heated = Image.fromarray(figures.heated(crop, heat)).resize((_SIDE, _SIDE))
-            known.put(*key, digest, value=plots.picture(heated, _QUALITY))
+        drawn = marks.draw(grader, list(batch.values()), of_referral=True)
+        for digest, pixels in zip(batch, drawn, strict=True):
+            picture = Image.fromarray(pixels).resize((_SIDE, _SIDE))
+            known.put(*key, digest, value=plots.picture(picture, _QUALITY))
     return {x[:16]: url for x in shown["digest"] if (url := known.get(*key, x))}

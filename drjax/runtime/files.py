@@ -1,6 +1,7 @@
 """Local paths, atomic writes and versioned JSON."""
 
 import contextlib
+import errno
 import hashlib
 import json
 import os
@@ -35,14 +36,35 @@ def cache_folder() -> Path:
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a place to write a file or a new folder, which becomes `path` only when whole."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex}")
     try:
-        yield partial
-        partial.replace(path)
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield partial
+            partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Tells of a full disk in one line, as the system's error names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        message = f"there is no room on the disk for {path}; free some, and run the command again"
+        raise errors.DrjaxError(message) from error
+
+
+def start(path: Path) -> bytes:
+    """Enough of a file to tell what wrote it; nothing if there is none."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(400)
 
 
 def require_writable(path: Path, remedy: str) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 CONFIG, SPLIT, HISTORY = "config.json", "split.csv", "history.json"
 PREDICTIONS, METRICS, REPORT = "predictions.csv", "metrics.json", "report.html"
 CHECKPOINTS, MODEL, SYNTHETIC_USED = "checkpoints", "model", "synthetic.csv"
+CONTENTS = "contents.json"
 # Of SimCLR
 BACKBONE = "backbone.safetensors"
 # Of DR-Aug
@@ -12,7 +13,7 @@ TUNED_MODELS, SYNTHETIC, SHEET = "models", "synthetic", "sheet.png"
 # Of a stream
 ADAPTER, JOURNAL, ADAPTED = "adapter.safetensors", "journal", "adapted"
 # Of a sweep
-RUNS, STAGES, RESAMPLES = "runs", "stages", "resamples"
+RUNS, STAGES, RESAMPLES, STALE = "runs", "stages", "resamples", "stale"
 RESULTS, MARKDOWN, LATEX = "results.csv", "table.md", "table.tex"
 # A pipeline has a folder for each of these tasks.
 _TASK_OF = {BACKBONE: "simclr", TUNED_MODELS: "draug", SYNTHETIC: "draug"}

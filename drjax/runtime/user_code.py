@@ -1,5 +1,6 @@
 """A function that the user names as `file.py:function` or `package.module:function`."""
 
+import importlib.util
 import inspect
 import pkgutil
 import re
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from drjax import errors
+from drjax.runtime import files
 
 
 def is_reference(name: str) -> bool:
@@ -33,6 +35,27 @@ def load(reference: str, role: str, key: str) -> Callable[..., Any]:
     if not callable(function):
         raise errors.DrjaxError(f"{place} has no function {name!r}; check {key}")
     return function
+
+
+def digest(reference: str) -> str:
+    """What changes with the function's code: its file, and the neighbours which that imports.
+
+    It is empty if there is no such file.
+    """
+    place = reference.rpartition(":")[0]
+    try:
+        spec = None if place.endswith(".py") else importlib.util.find_spec(place)
+    except (ImportError, ValueError):  # `load` says why.
+        return ""
+    first = Path(spec.origin if spec and spec.origin else place)
+    waiting, texts = [first], {}
+    while waiting:
+        path = waiting.pop()
+        if path.name not in texts and path.suffix == ".py" and path.is_file():
+            texts[path.name] = text = path.read_bytes()
+            modules = re.findall(rb"^\s*(?:from|import) +\.?(\w+)", text, re.MULTILINE)
+            waiting += [first.with_name(f"{name.decode()}.py") for name in modules]
+    return files.digest_of(list(texts.values())) if texts else ""
 
 
 def require_options(

@@ -51,7 +51,7 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
         graininess=noise / max(details.mean(), 1e-6),
         glare=np.mean(around[inner] > min(235, 2 * green + 40)),
         shadow=np.mean(around[inner] < max(8, 0.3 * green)),
-        empty=np.mean(nearby[inner] < 0.6),
+        empty=float(np.mean(nearby[inner] < 0.6)),
         width=min(extent) / max(extent),
     )
 
@@ -72,7 +72,7 @@ def _lines(contrast: np.ndarray, sigma: float) -> np.ndarray:
     smooth = _blur(contrast, sigma) * sigma**2
     xx, yy = (cv2.Sobel(smooth, -1, dx, 2 - dx, ksize=1) for dx in (2, 0))
     xy = cv2.Sobel(smooth, -1, 1, 1, scale=1 / 4)
-    cos, sin = (np.float32(f(_DIRECTIONS))[:, None, None] for f in (np.cos, np.sin))
+    cos, sin = (f(_DIRECTIONS).astype(np.float32)[:, None, None] for f in (np.cos, np.sin))
     return xx * cos**2 + 2 * xy * cos * sin + yy * sin**2
 
 

@@ -19,7 +19,7 @@ from drjax.data import (
     roots,
     synthetic,
 )
-from drjax.data.labels import columns, names
+from drjax.data.labels import columns, names, tables
 from drjax.evaluation import scoring
 from drjax.runtime import console, hosts
 
@@ -113,6 +113,19 @@ def require_unseen(inputs: Inputs, seen: provenance.Seen, what: str, data: Confi
     return inputs._replace(overlaps=[*inputs.overlaps, *statements])
 
 
+def mark_seen(inputs: Inputs, declared: Sequence[str], weights: str) -> Inputs:
+    """Adds a statement for each target that others' weights are declared to have seen."""
+    seen = set(map(tables.heading, declared))
+    statements = [
+        f"{name} is not unseen: {weights} was trained on it."
+        for name in inputs.targets["domain"].unique()
+        if tables.heading(name) in seen
+    ]
+    for statement in statements:
+        console.say(statement)
+    return inputs._replace(overlaps=[*inputs.overlaps, *statements])
+
+
 def add_synthetic(
     inputs: Inputs, images: synthetic.Images, size: int
 ) -> tuple[Inputs, pd.DataFrame]:
@@ -150,6 +163,7 @@ def _announce(
         )
         left_out = f"; left out: {faults}" if faults else ""
         console.say(f"{role} {name}: {usable} photographs{left_out}.")
+        console.say(f"Read as {listing.layout}.")
         for note in listing.notes:
             console.say(f"Warning: {name}: {note}.")
         if not listing.is_labelled:

@@ -9,7 +9,7 @@ from drjax import errors
 from drjax.augment import views
 from drjax.data import provenance
 from drjax.methods import network
-from drjax.models import classifier, families, weights
+from drjax.models import classifier, families, stages, weights
 from drjax.runtime import console, mesh, platforms
 
 
@@ -26,6 +26,14 @@ def load_backbone(
 ) -> tuple[weights.Backbone, provenance.Seen | None]:
     """The backbone, and what it has seen if drjax pretrained it. `settings` are the network's."""
     backbone = weights.load(name, settings.depth)
+    check_backbone(name, backbone, settings)
+    dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
+    console.say(f"Backbone {name}{dropped}.")
+    record = provenance.read(backbone.path) if backbone.path else None
+    return backbone, record[0] if record else None
+
+
+def check_backbone(name: str, backbone: weights.Backbone, settings: ConfigDict) -> None:
     member = families.of(backbone.architecture)
     errors.require(
         settings.image_size % member.size_multiple == 0,
@@ -36,10 +44,14 @@ def load_backbone(
         member.has_class_token or settings.get("pooling") != "token",
         f"network.pooling is token, and {name} has no class token; use mean or attention",
     )
-    dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
-    console.say(f"Backbone {name}{dropped}.")
-    record = provenance.read(backbone.path) if backbone.path else None
-    return backbone, record[0] if record else None
+    errors.require(
+        not settings.get("low_rank") or (member.low_rank_layers and backbone.variables),
+        f"network.low_rank tunes a pretrained transformer, and {name} is none; set it to 0",
+    )
+    errors.require(
+        not settings.get("low_rank") or settings.frozen_stages < len(stages.ALL),
+        "network.low_rank has nothing to tune with network.frozen_stages=5; lower one of them",
+    )
 
 
 def num_steps(plan: ConfigDict, num_photographs: int) -> int:
@@ -51,16 +63,23 @@ def num_steps(plan: ConfigDict, num_photographs: int) -> int:
     return plan.num_steps or math.ceil(plan.num_epochs * num_photographs / plan.batch_size)
 
 
-def setup(config: ConfigDict, backbone: weights.Backbone) -> network.NetworkSetup:
+def setup(
+    config: ConfigDict,
+    backbone: weights.Backbone,
+    findings: classifier.Findings = classifier.GRADE_ONLY,
+) -> network.NetworkSetup:
     dtype = platforms.precision(config.network.precision)
     return network.NetworkSetup(
         network=classifier.Classifier(
             backbone.architecture,
             dtype,
             pooling=config.network.get("pooling", "mean"),
+            findings=findings,
         ),
         pretrained=backbone.variables,
         frozen_stages=config.network.frozen_stages,
         image_size=config.network.image_size,
         policy=views.Policy(**config.augment),
+        rank=config.network.get("low_rank", 0),
+        heads=backbone.heads,
     )

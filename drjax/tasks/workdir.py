@@ -17,6 +17,7 @@ from drjax.data.labels import tables
 from drjax.evaluation import scoring
 from drjax.report import stage
 from drjax.runtime import console, files, hosts, run_folder, run_mirror
+from drjax.tasks import staleness
 
 FORMAT_VERSION = 1  # Of config.json and history.json, and so of the folder's layout
 # What a finished run of each task has, beside its report and its metrics
@@ -60,18 +61,36 @@ Plan = Callable[[loading.Experiment, Path], Work]  # Makes every check, and retu
 def plan_unless_finished(plan: Plan, experiment: loading.Experiment, folder: Path) -> Work:
     """Checks the folder, and then has the task make its own checks. Nothing is written."""
     check(folder, experiment.config)
-    if is_finished(folder, experiment.config.task):
-        return lambda: console.say(f"The run in {folder} is already finished.")
-    return plan(experiment, folder)
+    config = experiment.config
+    if not is_finished(folder, config.task):
+        return plan(experiment, folder)
+    staleness.require_whole(folder)
+    finished, root = f"The run in {folder} is already finished.", config.data.root
+    if root and not files.is_bucket(root) and not Path(root).is_dir():
+        return lambda: console.say(f"{finished} {root} is gone, so its labels were not checked.")
+    if config.task != "simclr":  # It reads no labels.
+        data = staleness.Data(config.data)
+        _require_unchanged(folder, data.changed_sources(folder, config))
+        if config.task != "draug" and data.has_other_scores(folder):
+            console.say("The targets or their labels have changed, so they are scored again.")
+            return plan(experiment, folder)
+    return lambda: console.say(finished)
 
 
-def check(folder: Path, config: ConfigDict) -> None:
-    """Refuses a folder that holds anything of another run."""
+def _require_unchanged(folder: Path, change: str) -> None:
+    errors.require(not change, f"{change} since the run in {folder} began; undo that, or {_REMEDY}")
+
+
+def check(folder: Path, config: ConfigDict, may_be_stale: bool = False) -> None:
+    """Refuses a folder that holds anything of another run, or one whose code has changed."""
     errors.require(not folder.is_file(), f"{folder} is a file; {_REMEDY}")
     _require_outside_data(folder, config)
     if not (folder / run_folder.CONFIG).exists():
         for name in (*_ENTRIES, *_MORE_ENTRIES.get(config.task, ())):
-            errors.require(not (folder / name).exists(), f"{folder} already has {name}; {_REMEDY}")
+            errors.require(
+                not (folder / name).exists(),
+                f"{folder} already has {name}, and no {run_folder.CONFIG}; {_REMEDY}",
+            )
         return
     stored = keys.flatten(files.read_json(folder / run_folder.CONFIG, FORMAT_VERSION))
     is_same_task = stored.get("task") == config.task
@@ -80,6 +99,15 @@ def check(folder: Path, config: ConfigDict) -> None:
     if is_same_task and config.task == "adapt" and not (folder / run_folder.JOURNAL).exists():
         return  # So that a grader's settings can be mended after its first call has failed
     _require_same_config(folder, stored, config)
+    # Code that has failed before it gave anything may be mended.
+    if not may_be_stale and has_work(folder):
+        _require_unchanged(folder, staleness.changed_input(folder, config))
+
+
+def has_work(folder: Path) -> bool:
+    kept = run_folder.MODEL, run_folder.METRICS, run_folder.JOURNAL
+    is_kept = any((folder / name).exists() for name in kept)
+    return is_kept or any((folder / run_folder.CHECKPOINTS).glob("[0-9]*"))
 
 
 def _require_outside_data(folder: Path, config: ConfigDict) -> None:
@@ -127,6 +155,7 @@ def read_history(folder: Path) -> list[dict[str, float]]:
 
 def finish(folder: Path, config: ConfigDict, html: str, results: Mapping[str, Any]) -> None:
     files.write_text(folder / run_folder.REPORT, html)
+    staleness.record(folder, config, is_finished=True)
     content = {"targets": {}, **results, "demo": settings.is_demo(config)}
     files.write_json(folder / run_folder.METRICS, content, scoring.FORMAT_VERSION)
 
@@ -169,6 +198,7 @@ def claim(folder: Path, config: ConfigDict, inputs: Mapping[str, pd.DataFrame]) 
                 "restore them, or choose another --workdir",
             )
         files.write_json(folder / run_folder.CONFIG, config.to_dict(), FORMAT_VERSION)
+        staleness.record(folder, config)
         for path, text in texts.items():
             files.write_text(path, text)
         run_mirror.publish()

@@ -1,6 +1,9 @@
 """The latest checkpoint of a run: a tree of arrays and a JSON record, saved together."""
 
 import contextlib
+import logging
+import threading
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,17 +32,39 @@ def remove(workdir: Path) -> None:
         place.rmtree()
 
 
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """orbax logs each failure with a traceback, from several threads, and then raises it again."""
+    logs = [logging.getLogger(name) for name in ("absl", "asyncio")]
+    levels, usual_hook = [log.level for log in logs], threading.excepthook
+
+    def hook(failure: threading.ExceptHookArgs) -> None:
+        frames = traceback.extract_tb(failure.exc_traceback)
+        if not any("orbax" in frame.filename for frame in frames):
+            usual_hook(failure)
+
+    threading.excepthook = hook
+    for log in logs:
+        log.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        threading.excepthook = usual_hook
+        for log, level in zip(logs, levels, strict=True):
+            log.setLevel(level)
+
+
 class Checkpoints:
     """Each host writes its own shards, in the background, to a folder or a bucket.
 
-    The last checkpoint goes only once the next one is whole.
+    Two are kept while a run trains, in case the later one is damaged.
     """
 
     def __init__(self, workdir: Path) -> None:
         self._place = _place(workdir)
         is_common = jax.process_count() == 1 or files.is_bucket(self._place)
         self._is_shared = is_common or hosts.share(Path(self._place))
-        options = ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
+        options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
         if not self._is_shared:
             console.say("The hosts share no folder, so the first gathers each checkpoint.")
             self._place, host = (
@@ -72,21 +97,39 @@ class Checkpoints:
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]]:
         """The latest checkpoint, sharded as `like` is, whatever devices it was saved from."""
-        step = self._manager.latest_step()
-        record = self._restore(step, "record", ocp.args.JsonRestore())
-        files.check_version(self._place, record.pop("format_version"), FORMAT_VERSION)
-        return self._restore(step, "arrays", ocp.args.StandardRestore(like)), record
+        *earlier, latest = sorted(self._manager.all_steps())
+        try:
+            return self._restore(latest, like)
+        except errors.DrjaxError as error:
+            # Hosts could disagree on which one can be read.
+            if not earlier or not error.__cause__ or jax.process_count() > 1:
+                raise
+        restored = self._restore(earlier[-1], like)
+        console.say(f"Warning: {self._place}/{latest} is damaged; using the checkpoint before it.")
+        self._manager.delete(latest)
+        return restored
+
+    def keep_latest(self) -> None:
+        with self._explained("write"):
+            self._manager.wait_until_finished()
+            for step in sorted(self._manager.all_steps())[:-1]:
+                self._manager.delete(step)
 
     def close(self) -> None:
         with self._explained("write"):
             self._manager.close()
 
-    def _restore(self, step: int | None, name: str, how: Any) -> Any:
-        with self._explained("read"):
-            return self._manager.restore(step, args=ocp.args.Composite(**{name: how}))[name]
+    def _restore(self, step: int, like: Tree) -> tuple[Tree, dict[str, Any]]:
+        def item(name: str, how: Any) -> Any:
+            with self._explained("read", f"/{step}"):
+                return self._manager.restore(step, args=ocp.args.Composite(**{name: how}))[name]
+
+        record = item("record", ocp.args.JsonRestore())
+        files.check_version(self._place, record.pop("format_version"), FORMAT_VERSION)
+        return item("arrays", ocp.args.StandardRestore(like)), record
 
     @contextlib.contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _explained(self, verb: str, step: str = "") -> Iterator[None]:
         try:
             yield
         except Exception as error:  # Those of orbax, TensorStore and gcsfs share no base.
@@ -96,7 +139,7 @@ class Checkpoints:
                 if verb == "read"
                 else "check the space and the access; the same command then resumes"
             )
-            message = f"cannot {verb} the checkpoint in {self._place} ({cause}); {remedy}"
+            message = f"cannot {verb} the checkpoint in {self._place}{step} ({cause}); {remedy}"
             raise errors.DrjaxError(message) from error
 
 

@@ -1,12 +1,17 @@
 """A run's curves: averaged on the device, kept as rows, and written for TensorBoard."""
 
+import struct
+import time
 from pathlib import Path
+from typing import Any
 
 import jax
-import tensorboardX
 from clu import metrics
+from tensorboardX import record_writer, summary
+from tensorboardX.proto import event_pb2
 
 from drjax.records import Scalars
+from drjax.runtime import files
 
 Row = dict[str, float]  # `step`, and scalars named `train/...` or `validation/...`
 
@@ -23,7 +28,10 @@ class History:
     def __init__(self, folder: Path, rows: list[Row], step: int) -> None:
         self.rows = rows
         self._window: dict[str, metrics.Average] = {}
-        self._writer = tensorboardX.SummaryWriter(str(folder), purge_step=step + 1)
+        # tensorboardX's own writer has a thread, which dies noisily when the disk is full.
+        self._path = folder / f"events.out.tfevents.{time.time_ns() // 1000}.drjax"
+        start = event_pb2.SessionLog(status=event_pb2.SessionLog.START)
+        self._record({"file_version": "brain.Event:2"}, {"step": step + 1, "session_log": start})
 
     def add(self, scalars: Scalars) -> None:
         self._window = _merge(self._window, scalars)
@@ -32,11 +40,15 @@ class History:
         """Records the training means since the last row, and any validation scores."""
         row = {f"train/{name}": float(mean.compute()) for name, mean in self._window.items()}
         row |= {f"validation/{name}": score for name, score in validation.items()}
-        for name, value in row.items():
-            self._writer.add_scalar(name, value, step)
-        self._writer.flush()
+        self._record(*({"step": step, "summary": summary.scalar(*x)} for x in row.items()))
         self.rows.append({"step": step, **row})
         self._window = {}
 
-    def close(self) -> None:
-        self._writer.close()
+    def _record(self, *events: dict[str, Any]) -> None:
+        with files.writing(self._path):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                for fields in events:
+                    data = event_pb2.Event(wall_time=time.time(), **fields).SerializeToString()
+                    for part in struct.pack("<Q", len(data)), data:
+                        file.write(part + struct.pack("<I", record_writer.masked_crc32c(part)))

@@ -55,6 +55,7 @@ def train(job: Job, workdir: Path) -> Result:
     rows: list[history.Row] = []
     with contextlib.ExitStack() as stack:
         should_stop = stack.enter_context(stopping.deferred())
+        stack.enter_context(checkpoints.quiet())
         store = checkpoints.Checkpoints(workdir)
         stack.callback(store.close)
         if store.has_any():
@@ -65,7 +66,6 @@ def train(job: Job, workdir: Path) -> Result:
             console.say(f"Resuming from step {int(state.step)} of {job.num_steps}.")
         first = int(state.step)
         log = history.History(workdir, rows, first)
-        stack.callback(log.close)
         batches = job.batches(first, job.num_steps)
         bar = stack.enter_context(
             console.progress(batches, "Training", job.num_steps, "step", first)
@@ -102,6 +102,8 @@ def train(job: Job, workdir: Path) -> Result:
             if to_stop:
                 console.say(f"Stopping after step {done}, with a checkpoint.")
                 break
+        else:
+            store.keep_latest()
     return Result(job.rule.choose(memory, state), frozen, log.rows)
 
 

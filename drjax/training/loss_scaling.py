@@ -21,8 +21,8 @@ def value_and_grad(objective: Callable[[Tree], Loss]) -> Callable[[Tree], tuple[
 
     def differentiate(params: Tree) -> tuple[Loss, Tree]:
         # The forward pass does not depend on the scale, so only the backward pass is repeated.
-        linearized: Any = jax.vjp(objective, params, has_aux=True)  # type: ignore[call-overload]
-        loss, pull_back, (carry, scalars) = linearized
+        vjp: Any = jax.vjp  # Its declared types differ between releases.
+        loss, pull_back, (carry, scalars) = vjp(objective, params, has_aux=True)
 
         def attempt(last: tuple[jax.Array, Tree]) -> tuple[jax.Array, Tree]:
             scale = last[0] / _BACKOFF

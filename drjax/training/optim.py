@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import optax
 
 from drjax import errors
-from drjax.models import stages
+from drjax.models import low_rank, stages
 from drjax.records import Tree
 
 _LATEST_RESTART = 0.3  # As a share of the run; Fishr restarts at step 1500 of 5000.
@@ -75,9 +75,10 @@ def restart_at(restart_step: int, num_steps: int) -> int:
 
 def _by_height(decay: float) -> optax.GradientTransformation:
     def scale(updates: Tree, params: Tree) -> Tree:
-        layers = updates["backbone"]
+        group = low_rank.COLLECTION if low_rank.COLLECTION in updates else "backbone"
+        layers = updates[group]
         factors = {name: decay**height for name, height in stages.heights(layers).items()}
-        return updates | {"backbone": {n: optax.tree.scale(factors[n], layers[n]) for n in layers}}
+        return updates | {group: {n: optax.tree.scale(factors[n], layers[n]) for n in layers}}
 
     return optax.stateless(scale)
 

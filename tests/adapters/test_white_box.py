@@ -24,7 +24,9 @@ def random_grader(confidence):
             random.normal(0, scale / math.sqrt(like.size / like.shape[-1]), like.shape)
         )
 
-    variables = traverse_util.path_aware_map(draw, classifier.variable_shapes("tiny"))
+    variables = traverse_util.path_aware_map(
+        draw, classifier.variable_shapes(classifier.Classifier("tiny"))
+    )
     return model.Grader(model.Spec("tiny", 32, 32), variables, {})
 
 

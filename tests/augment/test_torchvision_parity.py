@@ -50,7 +50,7 @@ def as_array(tensor):
 @functools.partial(jax.jit, compiler_options=OPTIMIZED)
 def apply_trivial(image, drawn):
     whole = jnp.array([0.0, 0, SIZE, SIZE])
-    moved = geometry.warp(image, SIZE, whole, NO_FLIPS, trivial.affine(drawn, SIZE))
+    moved = geometry.warp(image, SIZE, whole, NO_FLIPS, [trivial.affine(drawn, SIZE)])
     return 255 * trivial.recolor(moved, drawn)
 
 

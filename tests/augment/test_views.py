@@ -63,7 +63,7 @@ def test_the_tpus_products_give_the_levels_of_the_lookups():
     @jax.jit
     @jax.vmap
     def transform(image, drawn, box, flips):
-        moved = geometry.warp(image, size, box, flips, trivial.affine(drawn, size))
+        moved = geometry.warp(image, size, box, flips, [trivial.affine(drawn, size)])
         return moved, geometry.warp(image, size, box, flips), trivial.recolor(image / 255, drawn)
 
     results = []

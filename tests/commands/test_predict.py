@@ -34,6 +34,7 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
         json.loads((folder / "metrics.json").read_text())["targets"]
         for folder in (tmp_path / "scores", finished_run)
     )
+    assert "labels.csv: image, grade" in ours["rose"].pop("read") and theirs["rose"].pop("read")
     assert ours == theirs
     assert "on 30 photographs" in (tmp_path / "scores/report.html").read_text()
 

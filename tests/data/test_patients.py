@@ -1,8 +1,7 @@
-
 import pytest
 
 from drjax import errors
-from drjax.data.labels import dates, names, quality
+from drjax.data.labels import dates, names, ratings
 from drjax.screening import intake
 
 TABLES = [
@@ -25,7 +24,7 @@ def test_a_table_as_it_is_saved_gives_patients_and_ratings(tmp_path, text):
     who = taken.who.set_axis(taken.paths).loc[[tmp_path / name for name in images]]
     assert list(who["patient"]) == ["007", "007", "12", ""]
     assert list(who["eye"]) == ["left", "right", "left", ""]
-    assert str(quality.is_poor([tmp_path / "labels.csv"], images)) == "[ 0.  1. nan nan]"
+    assert str(ratings.is_poor([tmp_path / "labels.csv"], images)) == "[ 0.  1. nan nan]"
 
 
 @pytest.mark.parametrize(
@@ -41,7 +40,7 @@ def test_a_table_as_it_is_saved_gives_patients_and_ratings(tmp_path, text):
 def test_ratings_that_are_unclear_are_refused(tmp_path, text, message):
     (tmp_path / "q.csv").write_text(text)
     with pytest.raises(errors.DrjaxError, match=message):
-        quality.is_poor([tmp_path / "q.csv"], ["x/a.jpg", "y/a.jpg"])
+        ratings.is_poor([tmp_path / "q.csv"], ["x/a.jpg", "y/a.jpg"])
 
 
 @pytest.mark.parametrize(

@@ -264,6 +264,7 @@ def test_a_faulty_folder_is_refused(folder, tmp_path, file, change, message):
         loading.load(str(tmp_path / "copy"))
 
 
+@pytest.mark.full
 def test_dr_aug_runs_on_the_folder_without_importing_torch(folder, data_root, spawn, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(HIDE_TORCH)
     values = {

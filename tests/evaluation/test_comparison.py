@@ -1,8 +1,14 @@
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 
 from drjax.evaluation import comparison
+
+
+def paired(truth, adapted, unadapted, patients):
+    rows = pd.DataFrame({"truth": truth, "patient": patients})
+    return comparison.paired(*(rows.assign(grade=x, refer=x >= 2) for x in (adapted, unadapted)))
 
 
 def graders(count, first_error, second_error, seed=0):
@@ -21,7 +27,7 @@ def qwk(truth, grades):
 
 def test_the_differences_and_their_interval_match_a_plain_bootstrap():
     truth, adapted, plain = graders(150, 0.3, 0.5)
-    found = comparison.paired(truth, adapted, plain, np.full(150, ""))
+    found = paired(truth, adapted, plain, np.full(150, ""))
     change = qwk(truth, adapted) - qwk(truth, plain)
     accuracy = np.mean(truth == adapted) - np.mean(truth == plain)
     values = [found[name]["value"] for name in ("qwk", "accuracy", "mean")]
@@ -34,7 +40,7 @@ def test_the_differences_and_their_interval_match_a_plain_bootstrap():
 
 def test_repeating_a_patients_photograph_does_not_narrow_the_interval():
     columns = (*graders(40, 0.3, 0.5), np.arange(1, 41).astype(str))
-    once, repeated = (comparison.paired(*(x.repeat(n) for x in columns)) for n in (1, 6))
+    once, repeated = (paired(*(x.repeat(n) for x in columns)) for n in (1, 6))
     assert repeated["patients"] == 40
     assert repeated["qwk"] == pytest.approx(once["qwk"])
 
@@ -49,7 +55,7 @@ def test_repeating_a_patients_photograph_does_not_narrow_the_interval():
     ],
 )
 def test_the_verdict(count, errors, verdict):
-    assert comparison.paired(*graders(count, *errors), np.full(count, ""))["verdict"] == verdict
+    assert paired(*graders(count, *errors), np.full(count, ""))["verdict"] == verdict
 
 
 def test_moves_are_counted():

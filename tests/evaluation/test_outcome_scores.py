@@ -17,7 +17,9 @@ EYES = [("P1", "left", 3), ("P1", "right", 2), ("P2", "left", 4), ("P2", "right"
 EYES += [("P3", "left", 1), ("P3", "right", 0)]
 BY_IMAGE = "image,patient,eye,grade\n" + "".join(
     f"{image}.jpg,{patient},{eye},{grade}\n"
-    for image, (patient, eye, grade) in zip(["a", "b", "<c>", "d", "e", "f", "g"], EYES[:1] + EYES, strict=True)
+    for image, (patient, eye, grade) in zip(
+        ["a", "b", "<c>", "d", "e", "f", "g"], EYES[:1] + EYES, strict=True
+    )
 )
 BY_EYE = "Reading list\n\nMRN;Name;Eye;DR grade\n" + "".join(
     f"{patient.lower()};x;{eye[0]};{grade}\n" for patient, eye, grade in EYES

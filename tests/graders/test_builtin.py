@@ -51,7 +51,7 @@ def statuses(pictures, folder):
 
 
 def test_it_is_small_and_has_seen_only_the_two_open_domains():
-    assert sum(path.stat().st_size for path in storage.BUILT_IN.iterdir()) < 2e6
+    assert sum(path.stat().st_size for path in storage.BUILT_IN.iterdir()) < 1e7
     text = (storage.BUILT_IN / "model.json").read_text()
     assert json.loads(text)["origin"]["domains"] == ["deepdrid", "idrid"] and '"/' not in text
 

@@ -14,6 +14,7 @@ def count(tree):
     return sum(leaf.size for leaf in jax.tree.leaves(tree))
 
 
+@pytest.mark.full
 def test_the_full_dreambooth_step_lowers_for_accelerators():
     _, advance, arguments = full_size.training_step("configs/draug.py")
     state, frozen, batch, _ = arguments

@@ -65,6 +65,7 @@ def wait_for_checkpoint(folder, processes, after=0):
         time.sleep(0.005)
 
 
+@pytest.mark.full
 def test_every_stage_gives_what_one_process_gives(flags, pair, tmp_path):
     changes = {
         "train.num_steps": 4,

@@ -136,7 +136,8 @@ def test_inversion_and_generation_lower():
 @pytest.mark.parametrize("inner", [statistics, tent, shot_im, sar])
 def test_each_adapter_lowers(inner):
     variables = jax.tree.map(
-        lambda x: np.ones(x.shape, x.dtype), classifier.variable_shapes("tiny")
+        lambda x: np.ones(x.shape, x.dtype),
+        classifier.variable_shapes(classifier.Classifier("tiny")),
     )
     adapter = inner.make(model.Grader(model.Spec("tiny", 32, 32), variables, {}), 1e-3)
     if inner is statistics:

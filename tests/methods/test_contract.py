@@ -135,7 +135,7 @@ def on_eight_devices(repository):
     return json.loads(subprocess.check_output([sys.executable, __file__], env=environment))
 
 
-@pytest.mark.slow
+@pytest.mark.full
 @each_method
 def test_eight_devices_give_the_results_of_one(name, on_eight_devices):
     assert on_eight_devices["devices"] == 8

@@ -1,5 +1,6 @@
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -54,3 +55,15 @@ def test_max_pool_and_its_gradient_match_the_stock_pooling(num_levels):
     stock = value_and_gradients(lambda x: nn.max_pool(x, (3, 3), (2, 2), [(1, 1)] * 2), x)
     for actual, expected in zip(value_and_gradients(cpu.max_pool, x), stock, strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-6)
+
+
+def test_a_bfloat16_product_and_its_gradients_are_those_of_float32_but_for_rounding():
+    random = np.random.default_rng(0)
+    a, b, g = (
+        random.normal(size=x).astype(jnp.bfloat16) for x in ((2, 3, 4), (2, 4, 5), (2, 3, 5))
+    )
+    product, pull = jax.vjp(cpu.matmul, jnp.asarray(a), jnp.asarray(b))
+    found = product, *pull(jnp.asarray(g))
+    a, b, g = map(np.float32, (a, b, g))
+    for ours, exact in zip(found, (a @ b, g @ b.mT, a.mT @ g), strict=True):
+        np.testing.assert_allclose(np.float32(ours), exact, rtol=1 / 128)

@@ -26,7 +26,9 @@ def for_torch(images):
 
 
 def with_head(backbone):
-    shapes = classifier.variable_shapes(backbone.architecture)["params"]["head"]
+    shapes = classifier.variable_shapes(classifier.Classifier(backbone.architecture))["params"][
+        "head"
+    ]
     variables = {name: {"backbone": tree} for name, tree in backbone.variables.items()}
     variables["params"]["head"] = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
     return variables

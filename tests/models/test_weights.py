@@ -107,7 +107,7 @@ def dinov2():
     """The tensors of a small DINOv2 with four registers, under timm's names."""
     architecture = vit.Architecture(192, 4, 3, 8, 8, 2, 5, True, 1e-6)
     random = np.random.default_rng(0)
-    shapes = classifier.variable_shapes(architecture)["params"]["backbone"]
+    shapes = classifier.variable_shapes(classifier.Classifier(architecture))["params"]["backbone"]
     params = jax.tree.map(lambda x: np.float32(random.normal(size=x.shape)), shapes)
     return {
         name: x

@@ -73,6 +73,8 @@ def test_every_key_of_every_config_and_preset_keeps_its_value(repository):
     """Otherwise a stored run would be refused, as that of another config."""
     for label, changes in CONFIGS.items():
         kind, name, preset = label.replace(":", " ").split(" ")
+        if name in ("best", "builtin"):  # Each names the best recipe so far, and keeps the earlier.
+            preset = preset or "frozen"
         if kind == "task":
             config = drjax.config.defaults(preset, task=name)
         else:

@@ -14,7 +14,7 @@ from PIL import Image, ImageFilter
 import drjax
 from drjax import main
 from drjax.data.images import photographs
-from drjax.graders import batching, frozen_maps, inspection, model, onnx_grader, storage
+from drjax.graders import batching, frozen_maps, gradebook, inspection, model, onnx_grader, storage
 from drjax.models import classifier, vit, weights
 from drjax.runtime import files, tensor_files
 
@@ -40,7 +40,7 @@ def settings(tmp_path_factory, small, data_root):
     architecture, random = vit.ARCHITECTURES["tiny_vit"], np.random.default_rng(0)
     variables = jax.tree.map_with_path(
         lambda at, x: np.float32((at[-1].key == "scale") + random.normal(0, 0.05, x.shape)),
-        classifier.variable_shapes(architecture),
+        classifier.variable_shapes(classifier.Classifier(architecture)),
     )
     tensor_files.write(folder / "vit.safetensors", weights.to_tensors(variables, architecture))
     return small | {
@@ -133,7 +133,11 @@ def test_the_checks_and_the_page(trained, settings, tmp_path):
     run("predict", folder, "--model", trained, "--out", tmp_path / "g.csv", "--report")
     table = pd.read_csv(tmp_path / "g.csv")
     flag, eyes = table.iloc[0], table.iloc[1:]
-    assert flag["status"] == "not a fundus photograph" and flag["grade":"poor_quality"].isna().all()
+    assert flag["status"] == "wrong colours" and flag["grade":"poor_quality"].isna().all()
+    grader = storage.load(trained)  # The model's own check knows it too.
+    crop = photographs.read(folder / "<b>flag.png", grader.crop_size).pixels
+    by_model = gradebook.screened(["flag"], ["ok"], grader.answer([crop]), grader.decision)
+    assert list(by_model["status"]) == ["not a fundus photograph"]
     assert set(eyes["status"]) == {"ok"} and eyes["grade"].notna().all()
     assert np.mean(eyes["poor_quality"] == (np.arange(30) % 3 == 0)) > 0.9
     assert (
@@ -144,12 +148,10 @@ def test_the_checks_and_the_page(trained, settings, tmp_path):
     )
 
     page = (tmp_path / "g.html").read_text()
-    shown = eyes.set_index("image").loc[re.findall(r"<br>(.*?)</figcaption>", page)]
-    urgency = list(
-        zip(shown["refer"], shown["grade"], shown[COLUMNS[2:]].sum(axis=1).round(5), strict=True)
-    )
-    assert len(shown) == page.count("<img") == 30 and urgency == sorted(urgency, reverse=True)
-    assert "&lt;b&gt;flag.png" in page and "not a medical device" in page
+    content = json.loads(re.search(r'id="content">(.*?)</script>', page)[1])
+    referred = (eyes["outcome"] == "refer").sum()
+    assert len(content["pictures"]) == 31 and len(content["marked"]) == referred > 0
+    assert "<b>flag.png" not in page and "not a medical device" in page
 
 
 def test_the_backbone_is_kept_by_reference(trained, settings, tmp_path):

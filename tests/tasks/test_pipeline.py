@@ -257,7 +257,7 @@ def test_a_grade_without_photographs_is_named(draug, refusal, data_root, tmp_pat
     assert "other domains in diffusion.domains" in refusal(*draug(tmp_path / "run", changes))
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_eight_devices_with_sharding_and_rematerialization_give_the_same(
     run, flags, spawn, tmp_path
 ):
@@ -273,7 +273,7 @@ def test_eight_devices_with_sharding_and_rematerialization_give_the_same(
         assert np.abs(eight - one).mean() < 1
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_model_per_grade_from_another_domain_with_generated_class_images(draug, tmp_path, capsys):
     changes = {
         "data.sources": "amber",

@@ -11,7 +11,7 @@ _DATA = {
     ),
     "target": Key("", "Domains to hold out and score, between commas"),
     "sources": Key("", "Domains to train on, between commas. By default, all but the targets"),
-    "columns": Key("", "Unusual headings of the label tables, as in `image=Foto,grade=Stufe`"),
+    "columns": Key("", "Unusual headings or scales of the labels, as in `grade=Stufe,scale=1-5`"),
     "validation_fraction": Key(
         0.2,
         "The share of patients kept for validation, in each source that came without such a part",
@@ -26,6 +26,8 @@ _DATA = {
 }
 _NETWORK = {
     "backbone": Key("timm/resnet50.a1_in1k", "A ResNet or a transformer, from the hub or a file"),
+    "start": Key("", "A drjax model, or `builtin`, to fine-tune in place of the backbone"),
+    "seen": Key("", "Domains that others' weights were trained on, between commas, to be marked"),
     "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),
     "depth": Key(0, "If not 0, the blocks that a transformer keeps", checks.NOT_NEGATIVE),
     "frozen_stages": Key(
@@ -33,9 +35,16 @@ _NETWORK = {
         "1 freezes the stem, 2 also the first stage, and 5 the whole backbone",
         checks.between(0, 5),
     ),
+    "low_rank": Key(
+        0,
+        "If not 0, a transformer's unfrozen blocks are tuned through factors of this rank",
+        checks.NOT_NEGATIVE,
+    ),
     "precompute": Key(True, "Whether frozen stages run only once, where nothing is augmented"),
     "pooling": Key("mean", "What the head reads", checks.one_of("mean", "attention", "token")),
-    "store_backbone": Key(True, "Whether `model/` holds a frozen transformer's weights"),
+    "store_backbone": Key(
+        True, "Whether `model/` holds the weights of a frozen or low-rank transformer"
+    ),
     "precision": Key(
         "auto", "Of activations in training; `auto` is the device's fastest", checks.PRECISION
     ),
@@ -53,6 +62,13 @@ _AUGMENT = {
     "hue": Key(0.3, "The largest shift of hue, as a share of the circle", checks.between(0, 0.5)),
     "greyscale": Key(0.1, "The probability of a grey view", checks.SHARE),
     "erase": Key(0.0, "The probability of random erasing", checks.SHARE),
+    "camera": Key(False, "Imitates other cameras' framing, light, optics and compression"),
+}
+_FINDINGS = {
+    "oedema": Key("", "Tables that label the sources' macular oedema, between commas"),
+    "oedema_weight": Key(1.0, "Multiplies the oedema output's loss", checks.POSITIVE),
+    "lesions": Key("", "A folder of photographs with masks of their lesions"),
+    "lesion_weight": Key(1.0, "Multiplies the lesion output's loss", checks.POSITIVE),
 }
 _LOSS = {
     "name": Key("cross_entropy", "Or `weighted_cross_entropy`, `focal` or `ordinal`"),
@@ -134,6 +150,7 @@ _KEYS = {
     "augment": _AUGMENT,
     "method": {"name": Key("erm", "A built-in method, or your own as `file.py:function`")},
     "loss": _LOSS,
+    "findings": _FINDINGS,
     "optimizer": _OPTIMIZER,
     "train": _TRAIN,
     "screening": _SCREENING,
@@ -183,8 +200,10 @@ _DEMO: Overlay = {
     "data.target": "rose",
     "network.backbone": "random:tiny",
     "network.image_size": 64,
+    "network.start": "",
     "network.depth": 0,
     "network.frozen_stages": 0,
+    "network.low_rank": 0,
     "network.store_backbone": True,
     "optimizer.learning_rate": 3e-3,
     "train.num_steps": 400,

@@ -7,7 +7,8 @@ Each format version and size has a folder with three files that only grow:
   written after its pixels, so a row either counts and is whole, or is later overwritten;
 - `stamps`, the SHA-256 of files by their path, size and times, so that they need no reading.
 
-Processes that prepare the same photographs share them out, by a lock for each part of the list.
+Rows whose pixels have been lost are decoded again. Processes that prepare the same photographs
+share them out, by a lock for each part of the list.
 """
 
 import collections
@@ -79,6 +80,32 @@ def prepare(sources: Sequence[photographs.Source], size: int) -> Prepared:
     folder.mkdir(parents=True, exist_ok=True)
     for name in ("pixels", "index", "stamps"):
         (folder / name).touch()
+    _forget_lost_rows(folder, size)
+    prepared = _prepare(folder, sources, size)
+    # Only the middle line of each is read, unless that is black.
+    pixels, rows = prepared.pixels, set(prepared.rows[prepared.rows >= 0])
+    if black := [x for x in rows if not pixels[x, size // 2].any() and not pixels[x].any()]:
+        _forget(folder, black)
+        return _prepare(folder, sources, size)
+    return prepared
+
+
+def _forget_lost_rows(folder: Path, size: int) -> None:
+    """Cuts the index down to the rows whose pixels are still there."""
+    with filelock.FileLock(folder / "lock"):
+        count = (folder / "pixels").stat().st_size // (size * size * 3)
+        if (folder / "index").stat().st_size > count * _ENTRY.itemsize:
+            os.truncate(folder / "index", count * _ENTRY.itemsize)
+
+
+def _forget(folder: Path, rows: list[int]) -> None:
+    """Blanks their entries. Writing beyond the end of lost pixels leaves such rows black."""
+    with filelock.FileLock(folder / "lock"):
+        for row in rows:
+            _write(folder / "index", row, [bytes(_ENTRY.itemsize)])
+
+
+def _prepare(folder: Path, sources: Sequence[photographs.Source], size: int) -> Prepared:
     contents = _Contents(folder)
     _require_room(contents, sources, size)
     visits = _visit_all(contents, sources, size)
@@ -223,7 +250,7 @@ def _append(contents: _Contents, visits: list[_Visit], size: int) -> None:
 
 def _write(path: Path, position: int, items: list[bytes]) -> None:
     if items:
-        with path.open("r+b") as file:
+        with files.writing(path), path.open("r+b") as file:
             file.seek(position * len(items[0]))
             file.writelines(items)
             file.flush()

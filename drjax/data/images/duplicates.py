@@ -1,4 +1,4 @@
-"""Finds the same photograph again after resizing or re-encoding, in about linear time.
+"""Finds the same photograph again after resizing, mirroring or re-encoding, in about linear time.
 
 Photographs from one camera share their outline, shading and optic disc, which is all that a
 short perceptual hash sees. This fingerprint removes those, and keeps the pattern of the vessels.
@@ -39,7 +39,10 @@ def is_grey(fingerprint: bytes) -> bool:
 def groups(fingerprints: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """A number per photograph that its copies share, counted from 0, or -1 if it has none."""
     _, firsts, inverse = np.unique(digests, return_index=True, return_inverse=True)
-    distinct = _cluster(fingerprints[firsts])
+    views = [_mirrored(fingerprints[firsts], axes) for axes in ((), (0,), (1,), (0, 1))]
+    by_view = _cluster(np.concatenate(views)).reshape(len(views), -1)
+    pairs = np.stack(np.broadcast_arrays(by_view[0], by_view), -1).reshape(-1, 2)
+    distinct = components(pairs, by_view.size)[by_view[0]]
     labels = distinct[inverse]
     is_copied = np.bincount(labels)[labels] > 1
     numbers = np.full(len(labels), -1)
@@ -65,9 +68,23 @@ def _pattern(small: np.ndarray) -> np.ndarray:
 
     detail = small - blur(small, 1.5)
     contrast = inside * detail / np.sqrt(blur(detail**2, 2) + 0.05)
+    return np.packbits(cv2.dct(contrast).ravel()[_middle_frequencies()] > 0)
+
+
+def _middle_frequencies() -> np.ndarray:
     frequency = np.hypot(*np.mgrid[:_SIDE, :_SIDE]).ravel()
-    chosen = np.argsort(frequency, kind="stable")[32 : 32 + 8 * _PATTERN_BYTES]
-    return np.packbits(cv2.dct(contrast).ravel()[chosen] > 0)
+    return np.argsort(frequency, kind="stable")[32 : 32 + 8 * _PATTERN_BYTES]
+
+
+def _mirrored(fingerprints: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
+    """Those of the crops flipped along `axes`, which changes the signs of odd frequencies."""
+    numbers = np.array(np.divmod(_middle_frequencies(), _SIDE))[list(axes)]
+    patterns, tones = np.split(fingerprints, [_PATTERN_BYTES], 1)
+    flipped = np.where(
+        patterns.any(1, keepdims=True), patterns ^ np.packbits(numbers.sum(0) % 2), 0
+    )
+    tones = np.flip(tones.reshape(-1, 4, 4, 3), tuple(axis + 1 for axis in axes))
+    return np.concatenate([flipped, tones.reshape(-1, _TONE_BYTES)], 1)
 
 
 def _cluster(fingerprints: np.ndarray) -> np.ndarray:

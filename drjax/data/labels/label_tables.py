@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ class Labels(NamedTuple):
     rows: pd.DataFrame  # image, grade, patient, eye, split; `place` names the line for messages
     headings: frozenset[str]
     form: str  # Which columns were read, for the user to check
+    grade_heading: str = "grade"
 
 
 def read(path: Path, user_headings: columns.Headings) -> Labels | None:
@@ -31,13 +33,14 @@ def read(path: Path, user_headings: columns.Headings) -> Labels | None:
         )
         return bool(has_grades and columns.matches(header, "image", user_headings))
 
-    sheets = tables.read(path, is_header) or _read_list(path)
+    sheets = tables.read(path, is_header) or _read_list(path, columns.scale(user_headings))
     if not sheets:
         return None
-    parts, forms = zip(*(_standard(sheet, user_headings, path) for sheet in sheets), strict=True)
+    parts, roles = zip(*(_standard(sheet, user_headings, path) for sheet in sheets), strict=True)
     rows = pd.concat(parts).rename_axis("place").reset_index()
     errors.require(len(rows), f"{path} lists no photographs; add a row for each")
-    return Labels(path, rows, frozenset(name for sheet in sheets for name in sheet), forms[0])
+    headings = frozenset(name for sheet in sheets for name in sheet)
+    return Labels(path, rows, headings, form(roles[0]), roles[0]["grade"])
 
 
 def require(path: Path, user_headings: columns.Headings) -> Labels:
@@ -64,15 +67,38 @@ def no_header(path: Path) -> str:
 
 def is_prediction(labels: Labels) -> bool:
     """Whether this is a grader's output, which must never pass for labels."""
-    return labels.headings >= set(records.PROBABILITY_COLUMNS)
+    marks = records.PROBABILITY_COLUMNS, ["status", "refer"], ["status", "outcome"]
+    # A doctor's column may have been added to one.
+    is_its_own = labels.grade_heading.removeprefix("unadapted") in ("grade", "eyegrade")
+    return is_its_own and any(labels.headings >= set(mark) for mark in marks)
+
+
+def form(by_role: Mapping[str, str]) -> str:
+    return ", ".join(role if role == name else f"{role}={name}" for role, name in by_role.items())
+
+
+def without_ungradable(given: pd.Series, gradable: pd.Series) -> pd.Series:
+    refused = gradable.str.fullmatch(r"0([.,]0*)?|no|n|false|un(grade?able|readable)", case=False)
+    return given.mask(refused.astype(bool), grades.UNGRADABLE)
 
 
 def merge(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """One row per image, and a message that names those listed with two grades.
 
-    A blank gives way to a grade. Two grades become `grades.CONFLICT`.
+    A blank gives way to a grade, and so does ungradable in another `table`, which has then been
+    regraded. Two grades become `grades.CONFLICT`.
     """
     given = rows[rows["grade"] != grades.BLANK].drop_duplicates(["image", "grade"])
+    notes = []
+    if "table" in rows:
+        graded_in = given[given["grade"] >= 0].groupby("image")["table"].first()
+        elsewhere = given["image"].map(graded_in).fillna(given["table"]) != given["table"]
+        is_regraded = (given["grade"] == grades.UNGRADABLE) & elsewhere
+        given = given[~is_regraded]
+        if count := is_regraded.sum():
+            notes.append(
+                f"{count} photographs are ungradable in one table, and regraded in another"
+            )
     clashes = given[given["image"].duplicated(keep=False)]
     rows = pd.concat([given, rows]).drop_duplicates("image").sort_index()
     rows.loc[rows["image"].isin(clashes["image"]), "grade"] = grades.CONFLICT
@@ -82,7 +108,9 @@ def merge(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     ]
     more = clashes["image"].nunique() - len(examples)
     message = f"listed with two grades, so neither is used: {', '.join(examples)}"
-    return rows, [message + (f" and {more} more" if more else "")] if examples else []
+    if examples:
+        notes.append(message + (f" and {more} more" if more else ""))
+    return rows, notes
 
 
 def image_names(cells: pd.Series, source: object) -> list[str]:
@@ -92,8 +120,8 @@ def image_names(cells: pd.Series, source: object) -> list[str]:
 
 def _standard(
     sheet: pd.DataFrame, user_headings: columns.Headings, path: Path
-) -> tuple[pd.DataFrame, str]:
-    by_role = columns.find(list(sheet), user_headings, path)
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    by_role = columns.of_sheet(sheet, user_headings, path)
     if set(EYE_GRADES) <= set(sheet) and by_role.get("grade") != user_headings.get(
         "grade", "grade"
     ):
@@ -107,16 +135,16 @@ def _standard(
     rows = pd.DataFrame({role: sheet[name] for role, name in by_role.items()})
     rows = rows[(rows["image"] != "") | (rows["grade"] != "")]  # The others are remarks.
     rows = rows.assign(
-        image=image_names(rows["image"], path), grade=grades.parse_column(rows["grade"], path)
+        image=image_names(rows["image"], path),
+        grade=grades.parse_column(rows["grade"], path, columns.scale(user_headings)),
     )
     if "gradable" in rows:
-        refused = rows["gradable"].str.fullmatch(r"0(\.0*)?|no|n|false", case=False)
-        rows.loc[refused, "grade"] = grades.UNGRADABLE
-    form = ", ".join(role if role == name else f"{role}={name}" for role, name in by_role.items())
-    return rows.reindex(columns=["image", "grade", "patient", "eye", "split"], fill_value=""), form
+        rows["grade"] = without_ungradable(rows["grade"], rows["gradable"])
+    standard = ["image", "grade", "patient", "eye", "split"]
+    return rows.reindex(columns=standard, fill_value=""), by_role
 
 
-def _read_list(path: Path) -> list[pd.DataFrame]:
+def _read_list(path: Path, scale: grades.Scale) -> list[pd.DataFrame]:
     """Reads a file in which most lines are a name and a grade. Lines above those are a title."""
     if path.suffix.lower() == ".xlsx":
         return []
@@ -126,10 +154,14 @@ def _read_list(path: Path) -> list[pd.DataFrame]:
         if re.search(r"\w", line)
     }
     matches = {place: _LIST_LINE.fullmatch(line[:1000]) for place, line in lines.items()}
-    rows = {at: m.groups() for at, m in matches.items() if m and grades.parse(m[2]) is not None}
+    rows = {
+        at: m.groups()
+        for at, m in matches.items()
+        if m and grades.on_scale(m[2], scale) is not None
+    }
     title = list(itertools.takewhile(lambda place: place not in rows, lines))
     # Under headings that are not understood, the numbers could be anything.
-    has_headings = title and re.search(r"\w.*[,;\t|].*\w", lines[title[-1]])
+    has_headings = title and _is_another_header(lines[title[-1]])
     if not rows or 2 * len(rows) < len(lines) or has_headings:
         return []
     for place in list(lines)[len(title) :]:
@@ -138,3 +170,12 @@ def _read_list(path: Path) -> list[pd.DataFrame]:
             f"{path}, {place}: {lines[place]!r} is not a path and a grade from 0 to 4",
         )
     return [pd.DataFrame(list(rows.values()), list(rows), ["image", "grade"], object)]
+
+
+def _is_another_header(line: str) -> bool:
+    """Whether a line is headings, such as `image quality`, rather than a title."""
+    if re.search(r"\w.*[,;\t|].*\w", line):
+        return True
+    first, *rest = map(tables.heading, line.split())
+    names_grades = columns.matches(["".join(rest), *rest[-1:]], "grade", {})
+    return bool(rest and columns.matches([first], "image", {}) and not names_grades)

@@ -3,7 +3,7 @@
 import collections
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from drjax.data.images import photographs
 
@@ -59,7 +59,7 @@ def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[i
 
     Equal names match alone. Otherwise, ignoring letter case and extension, two match if one
     ends with the other: `images/a.jpg` matches `/x/images/A.JPG` and `a`, but not `test/a.jpg`.
-    If that matches nothing at all, a folder has been renamed, and file names alone decide.
+    If that matches nothing at all, a folder was renamed, and the longest common ending decides.
     Last, a bare `7` matches `007.jpg`, as spreadsheets drop the zeros.
     """
     exact = {name: row for row, name in enumerate(present)}
@@ -85,7 +85,33 @@ def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[i
         return rows
 
     fits = [rows or loosely(name) for name, rows in zip(wanted, fits, strict=True)]
-    return fits if any(fits) else [ending.get(_endings(name)[-1], []) for name in wanted]
+    return fits if any(fits) else _by_longest_ending(wanted, ending)
+
+
+def renamings(pairs: Iterable[tuple[str, str]]) -> list[str]:
+    """A warning, if any listed name was matched to a name in another folder."""
+    for listed, present in pairs:
+        ours, theirs = _endings(listed), _endings(present)
+        if min(len(ours), len(theirs)) > 1 and ours[0] not in theirs and theirs[0] not in ours:
+            shared = len(set(ours) & set(theirs))
+            old, new = (name.rsplit("/", shared)[0] for name in (listed, present))
+            return [
+                f"the folder {old} is taken for {new}, by the names within; check that they hold "
+                "the same photographs"
+            ]
+    return []
+
+
+def _by_longest_ending(
+    wanted: Sequence[str], ending: Mapping[str, list[int]]
+) -> list[Sequence[int]]:
+    """A name whose own folder is missing does not get the file that fits another name better."""
+    longest = [next((text for text in _endings(name) if text in ending), "") for name in wanted]
+    claims: dict[int, int] = {}
+    for text in filter(None, longest):
+        first = ending[text][0]
+        claims[first] = max(claims.get(first, 0), len(text))
+    return [ending[x] if x and len(x) == claims[ending[x][0]] else [] for x in longest]
 
 
 def _endings(name: str) -> list[str]:

@@ -27,7 +27,7 @@ def read(path: Path, user_headings: columns.Headings) -> pd.DataFrame | None:
     rows = rows.assign(eye=rows["eye"].map(names.eye))
     tables.refuse_rows(rows["patient"] == "", path, "the patient is blank; fill it in")
     tables.refuse_rows(rows["eye"] == "", path, "the eye must be left or right")
-    rows = rows.assign(grade=grades.parse_column(rows["grade"], path))
+    rows = rows.assign(grade=grades.parse_column(rows["grade"], path, columns.scale(user_headings)))
     rows = rows.assign(patient=rows["patient"].str.casefold()).drop_duplicates()
     tables.refuse_rows(rows.duplicated(_KEY), path, "this eye has two grades; keep one")
     return rows

@@ -105,22 +105,28 @@ def _split(path: Path, lines: list[str], start: int, separator: str) -> _Rows:
 def _read_workbook(path: Path, is_header: _IsHeader) -> Iterator[pd.DataFrame]:
     import openpyxl
 
-    sheets = {}
     # Its warnings are about styles, and a damaged workbook can raise any kind of error.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         try:
-            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                sheet.reset_dimensions()  # Some programs record them wrongly.
-                sheets[sheet.title] = [[_shown(cell) for cell in row] for row in sheet.iter_rows()]
+            workbook = openpyxl.load_workbook(file, read_only=True, data_only=True)
+            sheets = [list(_sheet_rows(sheet, is_header)) for sheet in workbook.worksheets]
         except Exception as error:
             message = f"{path} is damaged, locked or not a workbook; save it again as .xlsx or CSV"
             raise errors.DrjaxError(message) from error
-    for title, rows in sheets.items():
-        for start, cells in enumerate(rows[:_MAX_TITLE_ROWS]):
-            if is_header([heading(cell) for cell in cells]):
-                numbered = enumerate(rows[start:], start + 1)
-                yield _table((f"sheet {title}, row {number}", row) for number, row in numbered)
-                break
+    return map(_table, filter(None, sheets))
+
+
+def _sheet_rows(sheet: Any, is_header: _IsHeader) -> _Rows:
+    """From the header on, and no wider: a format can reach to the last of 16,384 columns."""
+    sheet.reset_dimensions()  # Some programs record them wrongly.
+    for start, row in enumerate(sheet.iter_rows(max_row=_MAX_TITLE_ROWS), 1):
+        filled = [cell for cell in row if cell.value is not None]
+        width = filled[-1].column if filled else 0
+        if is_header([heading(_shown(cell)) for cell in row[:width]]):
+            for number, cells in enumerate(sheet.iter_rows(min_row=start, max_col=width), start):
+                if any(cell.value is not None for cell in cells):
+                    yield f"sheet {sheet.title}, row {number}", list(map(_shown, cells))
+            return
 
 
 def _shown(cell: Any) -> str:

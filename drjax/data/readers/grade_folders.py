@@ -1,36 +1,47 @@
 """Domains without a table: the folders' names are the grades, or there are none."""
 
 import collections
+import posixpath
 import re
 from pathlib import Path
 
 import pandas as pd
 
+from drjax import errors
 from drjax.data import folders, manifest
-from drjax.data.labels import grades
+from drjax.data.labels import grades, names
 
 # Rahim's ten classes cross the grades with maculopathy, and end with advanced eye disease.
 _RAHIM = dict(enumerate([0, 1, 1, 2, 2, 3, 3, 4, 4, 4], 1))
+# The numbered folders in one of these are no grades.
+_OF_SOMETHING_ELSE = re.compile(
+    r"(.*[\W_])?(patient|subject|visit|fold|batch|quality|o?edema|dme|glaucoma)s?", re.IGNORECASE
+)
 
 
-def read(folder: Path, contents: folders.Contents) -> manifest.Listing:
+def read(folder: Path, contents: folders.Contents, scale: grades.Scale) -> manifest.Listing:
     paths = {name: name.split("/")[:-1] for name in contents.photographs}
     levels = collections.defaultdict(set)
     for parts in paths.values():
         for depth, part in enumerate(parts):
             levels[depth].add(part)
     by_number = _rahim(set().union(*levels.values()))
-    grades_by_depth = {depth: by_number or _grades(level) for depth, level in levels.items()}
-    graded = {
-        name: grades_by_depth[depth][part]
-        for name, parts in paths.items()
-        for depth, part in reversed(list(enumerate(parts)))  # The outermost folder wins.
-        if part in grades_by_depth[depth]
-    }
+    by_depth = {depth: by_number or _grades(level, scale) for depth, level in levels.items()}
+    graded, homes = {}, {}
+    for name, parts in paths.items():
+        for depth, part in enumerate(parts):  # The outermost folder wins.
+            above = [folder.name, *parts][depth]
+            is_other = part.isdigit() and not scale and _OF_SOMETHING_ELSE.fullmatch(above)
+            if part in by_depth[depth] and not is_other:
+                graded[name], homes[name] = by_depth[depth][part], tuple(parts[:depth])
+                break
+    _require_all_siblings(
+        folder, [x for name, x in paths.items() if name not in graded], set(homes.values())
+    )
     rows = pd.DataFrame({"image": list(paths), "source": [folder / name for name in paths]})
     if not graded:
         has_numbers = any(all(map(str.isdigit, level)) for level in levels.values())
-        note = "its numbered folders are not read as grades, which run from 0 to 4"
+        note = f"its numbered folders are not read as grades; if they are, {grades.SCALE_REMEDY}"
         return manifest.Listing(
             "photographs without labels",
             manifest.rows(rows),
@@ -43,6 +54,26 @@ def read(folder: Path, contents: folders.Contents) -> manifest.Listing:
     return manifest.Listing(layout, manifest.rows(rows), contents.others)
 
 
+def _require_all_siblings(
+    folder: Path, ungraded: list[list[str]], homes: set[tuple[str, ...]]
+) -> None:
+    """Leaving out a folder beside the grades' might leave out every healthy eye.
+
+    A test split often has no grades.
+    """
+    unknown = {
+        posixpath.join(*parts[: depth + 1])
+        for parts in ungraded
+        for depth in range(len(parts))
+        if tuple(parts[:depth]) in homes and not names.split(parts[depth])
+    }
+    errors.require(
+        not unknown,
+        f"in {folder}, some folders name grades, but not {', '.join(sorted(unknown)[:8])}; "
+        f"{grades.SCALE_REMEDY}, with NAME:- for a folder to leave out",
+    )
+
+
 def _rahim(folder_names: set[str]) -> dict[str, int]:
     if not any("maculopathy" in name.lower() for name in folder_names):
         return {}
@@ -50,14 +81,16 @@ def _rahim(folder_names: set[str]) -> dict[str, int]:
     return {name: _RAHIM[int(match[1])] for name, match in matches.items() if match}
 
 
-def _grades(level: set[str]) -> dict[str, int]:
+def _grades(level: set[str], scale: grades.Scale) -> dict[str, int]:
     """Bare numbers may be patients, or a scale from 1, so they must start at 0 and stop by 5."""
     numbers = {name: grades.from_number(name) for name in level}
     too_high = any(name.isdigit() and numbers[name] is None for name in level)
     if 0 not in numbers.values() or too_high:
         numbers = {}
-    by_name = {
-        name: grades.from_words(name) if numbers.get(name) is None else numbers[name]
-        for name in level
-    }
+    by_name = {}
+    for name in level:
+        if grades.is_named(name, scale) or numbers.get(name) is not None:
+            by_name[name] = grades.on_scale(name, scale)
+        else:
+            by_name[name] = grades.from_words(name)
     return {name: grade for name, grade in by_name.items() if grade is not None}

@@ -15,6 +15,7 @@ from drjax.data.readers import layouts
 
 NO_LABELS = "table without images and grades"
 _AMBIGUOUS = "name fits several files"
+_MAX_NAMESAKES = 100  # Weighing more for every row would take quadratic time.
 
 
 def find(
@@ -51,6 +52,8 @@ def read(
     layout = layouts.recognize(label_sets)
     rows = pd.concat([_rows(table, folder) for table in label_sets], ignore_index=True)
     located = _locate(rows, folder, contents, layout)
+    found = zip(rows["image"], located, strict=True)
+    renamed = names.renamings((listed, name) for listed, (name, status) in found if not status)
     rows[["image", "status"]] = pd.DataFrame(located, dtype=object)
     rows, notes = label_tables.merge(rows)
     listed = set(rows["image"])
@@ -62,7 +65,7 @@ def read(
         f"{layout.name} ({forms}{'; ...' if label_sets[3:] else ''})",
         manifest.rows(rows),
         {name: reason for name, reason in contents.others.items() if name not in listed},
-        notes,
+        [*notes, *renamed],
         frozenset(name for table in label_sets for name in table.headings),
     )
 
@@ -94,6 +97,7 @@ def _rows(table: label_tables.Labels, folder: Path) -> pd.DataFrame:
     )
     half = names.split(table.path.stem) or names.split(home)
     return table.rows.assign(
+        table=str(table.path),
         home=home,
         half=half,
         published=[names.split(text) or half for text in table.rows["split"]],
@@ -115,6 +119,8 @@ def _locate(
         for name in (posixpath.normpath(home + image), image):
             if name in everything:
                 return name, ""
+        if len(fits) > _MAX_NAMESAKES:
+            return image, _AMBIGUOUS
         files = [present[row] for row in fits]
         if image.startswith(("/", "../")) and _is_elsewhere(folder / home / image, folder):
             return posixpath.join(home, image), ""

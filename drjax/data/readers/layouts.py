@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from drjax.data.labels import label_tables
+from drjax.data.labels import columns, label_tables
 
 
 class Layout(NamedTuple):
@@ -15,9 +15,16 @@ class Layout(NamedTuple):
     file: str = ""
     image: str = ""
     reuses_names: bool = False  # So a row stands only for a photograph in its own split's folder
+    warning: str = ""  # Unless the user states a scale
 
 
+_MESSIDOR = (
+    "Messidor's scale of 0 to 3 is not ICDR's, and its 3 includes proliferative disease; use "
+    "Messidor-2's grades, or state a scale in the columns, such as scale=3:3"
+)
 LAYOUTS = (
+    Layout("Messidor", ["ophthalmologicdepartment", "retinopathygrade"], warning=_MESSIDOR),
+    Layout("Messidor", ["imagename", "retinopathygrade"], image=r"_PP\b", warning=_MESSIDOR),
     Layout("IDRiD", ["imagename", "retinopathygrade"], reuses_names=True),
     Layout("DeepDRiD", label_tables.EYE_GRADES),
     Layout("Messidor-2", ["adjudicateddrgrade"]),
@@ -35,6 +42,11 @@ NOT_LABELS = {
     r"ultra-widefield|challenge3": "DeepDRiD's ultra-widefield labels",
     r"regular-fundus-source|challenge2|c\. localization/": "a publisher's table of something else",
 }
+
+
+def warnings(tables: Sequence[label_tables.Labels], user_headings: columns.Headings) -> list[str]:
+    warning = recognize(tables).warning
+    return [warning] if warning and not columns.scale(user_headings) else []
 
 
 def recognize(tables: Sequence[label_tables.Labels]) -> Layout:

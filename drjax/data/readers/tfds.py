@@ -164,7 +164,9 @@ def _examples(
         for number, record in enumerate(bar):
             example = parse(record)
             cells = {role: _text(features[key], example[key]) for role, key in roles.items()}
-            if (grade := grades.parse(cells.get("grade", ""))) is None:
+            if (
+                grade := grades.on_scale(cells.get("grade", ""), columns.scale(user_headings))
+            ) is None:
                 raise errors.DrjaxError(
                     f"{home}: {roles['grade']} is {cells['grade']!r}, not a grade from 0 to 4"
                 )

@@ -45,6 +45,7 @@ class Family(NamedTuple):
     has_class_token: bool  # It is then the first of the maps.
     has_batch_statistics: bool  # Then an image's maps depend on its batch, in training.
     normalization_layers: tuple[str, ...]  # How their names start
+    low_rank_layers: tuple[str, ...]  # Those that can take low-rank factors
 
     # Using
     heat_map_stages: Callable[[int, str], int]  # Those below Grad-CAM, by image size and pooling

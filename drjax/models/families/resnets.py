@@ -103,6 +103,7 @@ FAMILY = family.Family(
     has_class_token=False,
     has_batch_statistics=True,
     normalization_layers=("bn", "downsample_1"),
+    low_rank_layers=(),
     heat_map_stages=_heat_map_stages,
     is_rectified=True,
     bytes_per_image=_bytes_per_image,

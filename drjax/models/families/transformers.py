@@ -219,6 +219,7 @@ FAMILY = family.Family(
     has_class_token=True,
     has_batch_statistics=False,
     normalization_layers=("norm",),
+    low_rank_layers=vit.LINEAR_LAYERS,
     heat_map_stages=_heat_map_stages,
     is_rectified=False,
     bytes_per_image=_bytes_per_image,

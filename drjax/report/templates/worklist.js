@@ -1,7 +1,7 @@
 // Draws a page of visits at a time. Names go in as text nodes, never as markup.
 const PAGE_SIZE = 50;
 const byId = (id) => document.getElementById(id);
-const { visits, pictures, heatMaps, gradeNames } = JSON.parse(byId("content").textContent);
+const { visits, pictures, marked, gradeNames } = JSON.parse(byId("content").textContent);
 let matching = [];
 
 function element(tag, properties, ...children) {
@@ -17,12 +17,12 @@ function result({ outcome, grade }) {
 }
 
 function enlarge(photo) {
-  const views = [[pictures[photo.key], "The photograph"], [heatMaps[photo.key], "Its heat map"]];
+  const views = [[pictures[photo.key], "The photograph"], [marked[photo.key], "What the model saw"]];
   const present = views.filter(([src]) => src);
   byId("views").replaceChildren(...present.map(([src, alt]) => element("img", { src, alt })));
   const risk = photo.risk === null ? "" : `; referable at ${Math.round(100 * photo.risk)}%`;
   byId("caption").textContent = photo.image + risk;
-  byId("about-heat").hidden = present.length < 2;
+  byId("about-marks").hidden = present.length < 2;
   byId("larger").showModal();
 }
 

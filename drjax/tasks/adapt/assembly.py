@@ -1,5 +1,6 @@
 """Assembles a grader and an adapter from a config."""
 
+import inspect
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,7 +17,7 @@ from drjax.runtime import files, user_code
 
 class StreamGrader(NamedTuple):
     call: black_box.Checked
-    digest: str = ""  # Of its weights, where they are a file
+    digest: str = ""  # Of its weights, or of a function's own lines
     white_box: model.Grader | None = None  # If it is drjax's, and so can be opened
     origin: Mapping[str, Any] = {}  # If it is drjax's, or was exported by drjax
     decision: Decision = Decision()
@@ -26,8 +27,9 @@ def load_grader(
     name: str, settings: ConfigDict, function: Callable[..., Any] | None
 ) -> StreamGrader:
     if function:
-        return StreamGrader(black_box.Checked(name, function, settings.image_size, settings.logits))
-    path = files.local(name)
+        call = black_box.Checked(name, function, settings.image_size, settings.logits)
+        return StreamGrader(call, _source_digest(function))
+    path = storage.named(name)
     if path.is_dir():
         grader = storage.load(path)
         call = black_box.Checked(name, grader, grader.spec.crop_size, takes_padding=True)
@@ -65,6 +67,13 @@ def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
     if choice.picture == "gues":
         return gues.make(adapter, gues.GuesSettings(**config.gues))
     return adapter
+
+
+def _source_digest(function: Callable[..., Any]) -> str:
+    try:
+        return files.digest_of(inspect.getsource(function))
+    except (OSError, TypeError):  # It is an object, or was typed at a prompt.
+        return ""
 
 
 def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Adapter:

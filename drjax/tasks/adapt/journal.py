@@ -81,8 +81,9 @@ class Journal:
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise errors.DrjaxError(f"{path} is damaged; {remedy}") from error
         errors.require(
-            record["grader"] == self._grader,
-            f"the grader's weights have changed since the stream in {self._folder} began; {remedy}",
+            record["grader"] in ("", self._grader),  # A function's may not have been recorded.
+            f"the grader's weights or code have changed since the stream in {self._folder} began; "
+            f"{remedy}",
         )
         while self.step < record["step"]:
             entry = self._entry(self.step)

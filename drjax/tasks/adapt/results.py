@@ -1,7 +1,10 @@
 """A stream's checks before grading, and its table of grades and outcomes after."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from drjax import records
 from drjax.data.images import photographs
@@ -21,12 +24,14 @@ def check(
     white_box: model.Grader | None,
     keeps_spoiled: bool,
 ) -> pd.DataFrame:
-    """Adds each readable photograph's `flaw`. One that spoils it becomes its status.
+    """Adds each readable photograph's `flaw` and `oedema`. A flaw that spoils it is its status.
 
     A held-out domain `keeps_spoiled` photographs, as its scores are to be of all of them.
     """
     recorded = {row["sha256"]: row["flaw"] for row in done.rows if "flaw" in row}
     table = table.assign(flaw=[recorded.get(digest, "") for digest in table["sha256"]])
+    oedemas = {row["sha256"]: row.get("oedema") for row in done.rows}
+    table["oedema"] = pd.Series(map(oedemas.get, table["sha256"]), table.index, object)
     new = table[(table["status"] == records.OK) & ~table["sha256"].isin(recorded)]
 
     def examine(source: photographs.Source) -> tuple[str, str]:
@@ -35,12 +40,14 @@ def check(
     examined = photographs.in_parallel(examine, new["source"])
     found = list(console.progress(examined, "Checking", len(new), "photograph"))
     checked = pd.DataFrame(found, new.index, ["status", "flaw"], object)
-    if white_box and white_box.variables.get(model.CHECKS):
+    if white_box and white_box.check_names:
         scores = white_box.answer(pixels[row] for row in new["row"]).checks
         fails = {name: scores.get(name, np.zeros(len(new))) > 0 for name in model.CHECK_NAMES}
         checked.loc[fails[model.QUALITY] & (checked["flaw"] == ""), "flaw"] = flaws.POOR_QUALITY
         is_other = fails[model.FUNDUS] & (checked["status"] == records.OK)
         checked.loc[is_other, ["status", "flaw"]] = flaws.NO_FUNDUS
+        if model.OEDEMA in scores:  # Of the photograph as it came, as no adapter gives it
+            table.loc[new.index, "oedema"] = special.expit(scores[model.OEDEMA]).tolist()
     table.loc[new.index, "flaw"] = checked["flaw"]
     if not keeps_spoiled:
         table.loc[new.index, "status"] = checked["status"]
@@ -78,8 +85,21 @@ def predictions(done: journal.Journal, table: pd.DataFrame, decision: Decision) 
     adapted, unadapted = grades("adapted"), grades("unadapted").drop(columns=["image", "status"])
     refers = decision.refers(adapted[records.PROBABILITY_COLUMNS].to_numpy())
     by_digest = dict(zip(table["sha256"], table["flaw"], strict=True))
-    found = [row.get("flaw", by_digest.get(row["sha256"], "not checked")) for row in kept.values()]
-    decided = outcomes.of_photographs(adapted.assign(refer=refers), found + [""] * len(rest))
+    found: list[Any] = [
+        row.get("flaw", by_digest.get(row["sha256"], "not checked")) for row in kept.values()
+    ]
+    oedema = np.array([row.get("oedema") for row in kept.values()] + [None] * len(rest), float)
+    flagged = adapted.assign(refer=refers | (oedema > 0.5), oedema=oedema)
+    decided = outcomes.of_photographs(flagged, found + [""] * len(rest))
+    decided.insert(0, "refer", flagged["refer"].astype("Int64").where(adapted["grade"].notna()))
+    plain = decision.refers(unadapted[records.PROBABILITY_COLUMNS].to_numpy()) | (oedema > 0.5)
+    decided.insert(
+        1,
+        f"{grade_tables.UNADAPTED}refer",
+        pd.Series(plain, dtype="Int64").where(unadapted["grade"].notna()),
+    )
+    if not np.isnan(oedema).all():
+        decided["oedema"] = oedema
     if any(row["grades_only"] for row in done.rows):
         adapted[records.PROBABILITY_COLUMNS] = unadapted[records.PROBABILITY_COLUMNS] = np.nan
     return pd.concat([adapted, unadapted.add_prefix(grade_tables.UNADAPTED), decided], axis=1)

@@ -13,7 +13,7 @@ from ml_collections import ConfigDict
 from drjax import errors, records
 from drjax.adapters import blend, catalogue
 from drjax.config import keys, loading, settings
-from drjax.data import inventory, manifest, roots
+from drjax.data import inventory, manifest, provenance, roots
 from drjax.data.images import adapted, photographs
 from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
@@ -140,7 +140,7 @@ def _report(
         console.say(f"{facts[-1]}.")
     if grader:
         metrics["changes"] = changes = scoring.changes(path, None, domain.name)
-        seen = {name.casefold() for name in _domains_seen(grader)}
+        seen = {name.casefold() for name in provenance.domains_in(grader.origin)}
         if changes and domain.name.casefold() in seen:
             changes["warnings"].append(
                 f"The grader was trained on {domain.name}: it is not unseen."
@@ -157,8 +157,3 @@ def _report(
     warning = records.DEMO if settings.is_demo(config) else None
     html = page.render_adaptation(experiment.name, metrics["targets"], adaptation, warning)
     workdir.finish(folder, config, html, metrics)
-
-
-def _domains_seen(grader: assembly.StreamGrader) -> list[str]:
-    origin = grader.origin
-    return [name for key in origin if key.endswith("domains") for name in origin[key]]

@@ -70,7 +70,6 @@ def run(
         should_stop = stack.enter_context(stopping.deferred())
         stack.callback(done.save)
         log = history.History(folder, done.history, done.step)
-        stack.callback(log.close)
         bar = stack.enter_context(console.progress(starts, "Adapting", len(starts), "batch"))
         for start in profiling.traced(bar):
             rows = new.iloc[start : start + size]
@@ -86,7 +85,9 @@ def run(
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
                 "a new --workdir",
             )
-            entries: list[dict[str, Any]] = rows[["image", "sha256", "flaw"]].to_dict("records")
+            entries: list[dict[str, Any]] = rows[["image", "sha256", "flaw", "oedema"]].to_dict(
+                "records"
+            )
             if grader and plain is not None:
                 for entry, unadapted, adapted in zip(
                     entries, plain, result.probabilities, strict=False

@@ -15,8 +15,9 @@ from ml_collections import ConfigDict
 from drjax import errors, records
 from drjax.data import loader, provenance, synthetic
 from drjax.data.images import cache
-from drjax.diffusion import img2img, loading, lora, text
+from drjax.diffusion import img2img, loading, text
 from drjax.methods import dreambooth, textual_inversion
+from drjax.models import low_rank
 from drjax.records import Method
 from drjax.runtime import console, mesh, platforms, tensor_files
 from drjax.tasks import workdir
@@ -100,7 +101,7 @@ def train(
                 _train_stage(config, stage, _method(config, stage, current, lesson), parts, place)
             checkpoints.remove(place)  # Three times the weights
             trained = tuned_models.read(place)
-            current = current._replace(weights=lora.merge(current.weights, trained))
+            current = current._replace(weights=low_rank.merge(current.weights, trained))
     grades = {name: lesson.grades for name, lesson in planned.items()}
     details = {"base": config.diffusion.model, "grades": grades, "stages": stages}
     provenance.save(folder / synthetic.ORIGIN, seen, details)

@@ -11,8 +11,9 @@ import numpy as np
 from flax import traverse_util
 
 from drjax.data import provenance, synthetic
-from drjax.diffusion import lora, text
+from drjax.diffusion import text
 from drjax.methods import textual_inversion
+from drjax.models import low_rank
 from drjax.records import Tree
 from drjax.runtime import run_folder, tensor_files
 
@@ -30,7 +31,7 @@ class Tuned(NamedTuple):
 
     def weights(self, name: str, base: Tree) -> Tree:
         for stage in self.stages:
-            base = lora.merge(base, read(self.folder / name / stage))
+            base = low_rank.merge(base, read(self.folder / name / stage))
         return base
 
     def prompts(self, name: str, tokenizer: text.Tokenizer) -> np.ndarray:

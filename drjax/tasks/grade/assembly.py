@@ -14,18 +14,28 @@ from drjax.data.images import crop
 from drjax.evaluation import metrics
 from drjax.graders import frozen_maps, model
 from drjax.graders.decision import Decision
-from drjax.methods import grading, network
-from drjax.models import families, weights
+from drjax.methods import findings, grading, network
+from drjax.models import classifier, families, weights
 from drjax.records import Tree
 from drjax.runtime import platforms
 from drjax.tasks import networks
+from drjax.tasks.grade import further_labels
 from drjax.training import averaging, loop, optim, selection
 
 
-def spec(config: ConfigDict, backbone: weights.Backbone) -> model.Spec:
+def spec(
+    config: ConfigDict,
+    backbone: weights.Backbone,
+    outputs: classifier.Findings = classifier.GRADE_ONLY,
+) -> model.Spec:
     size = config.network.image_size
     return model.Spec(
-        backbone.architecture, size, crop.side(size), config.network.pooling, config.screening.flips
+        backbone.architecture,
+        size,
+        crop.side(size),
+        config.network.pooling,
+        config.screening.flips,
+        outputs,
     )
 
 
@@ -54,6 +64,7 @@ def job(
     train: loader.Examples,
     validation: loader.Examples | None,
     maps: frozen_maps.FrozenMaps | None = None,
+    labels: further_labels.Labels = further_labels.NONE,
 ) -> loop.Job:
     """Checks all that is left to check, and compiles nothing."""
     plan = config.train
@@ -80,12 +91,20 @@ def job(
     }
     decision = Decision(config.screening.rule)
     untrained = model.Grader(
-        spec(config, backbone), {}, {}, decision, maps, grading_precision(config)
+        spec(config, backbone, labels.outputs), {}, {}, decision, maps, grading_precision(config)
     )
+    setup = _setup(config, backbone, train, length, labels.outputs)
+    method = methods.build(setup, **config.method)
+    if any(labels.outputs):
+        shares = config.findings
+        method = findings.add(
+            method, setup, oedema_weight=shares.oedema_weight, lesion_weight=shares.lesion_weight
+        )
+    batches = functools.partial(loader.batches, [train], plan.batch_size, config.seed, maps=maps)
     return loop.Job(
-        method=methods.build(_setup(config, backbone, train, length), **config.method),
+        method=method,
         optimizer=optim.make(length, **config.optimizer),
-        batches=functools.partial(loader.batches, [train], plan.batch_size, config.seed, maps=maps),
+        batches=further_labels.with_masks(batches, labels, plan.batch_size, config.seed),
         seed=config.seed,
         num_steps=length,
         log_every=plan.log_every_steps,
@@ -107,12 +126,16 @@ def prevalence(config: ConfigDict, train: loader.Examples) -> list[float]:
 
 
 def _setup(
-    config: ConfigDict, backbone: weights.Backbone, train: loader.Examples, length: int
+    config: ConfigDict,
+    backbone: weights.Backbone,
+    train: loader.Examples,
+    length: int,
+    outputs: classifier.Findings,
 ) -> grading.GradingSetup:
     counts = np.zeros((train.domains.max() + 1, records.NUM_GRADES), int)
     np.add.at(counts, (train.domains, train.grades), 1)
     return grading.GradingSetup(
-        **vars(networks.setup(config, backbone)),
+        **vars(networks.setup(config, backbone, outputs)),
         grade_loss=grading.grade_loss(counts, **config.loss),
         grade_counts=counts,
         num_steps=length,

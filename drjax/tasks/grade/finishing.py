@@ -12,13 +12,14 @@ from sklearn import metrics
 
 from drjax import errors, records
 from drjax.config import keys
-from drjax.data.labels import names, quality
-from drjax.graders import calibration, model
+from drjax.data.labels import names, ratings
+from drjax.graders import calibration, drift, model
 from drjax.graders.decision import Decision, risk
 from drjax.report import text
 from drjax.runtime import console, mesh
 from drjax.screening import examination
 from drjax.tasks import inputs
+from drjax.tasks.grade import further_labels
 
 MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
 
@@ -32,7 +33,7 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
         "data.validation_fraction",
     )
     paths = [Path(name) for name in keys.between_commas(settings.quality_labels)]
-    rows = rows.assign(poor=quality.is_poor(paths, list(rows["domain"] + "/" + rows["image"])))
+    rows = rows.assign(poor=ratings.is_poor(paths, list(rows["domain"] + "/" + rows["image"])))
     poor, good = ((rows["poor"][rows["split"] == names.TRAIN] == x).sum() for x in (1, 0))
     errors.require(
         not paths or min(poor, good) >= MIN_EXAMPLES,
@@ -48,7 +49,11 @@ def has_checks(settings: ConfigDict) -> bool:
 
 
 def finish(
-    grader: model.Grader, settings: ConfigDict, rows: pd.DataFrame, pixels: np.ndarray
+    grader: model.Grader,
+    settings: ConfigDict,
+    rows: pd.DataFrame,
+    pixels: np.ndarray,
+    labels: further_labels.Labels,
 ) -> model.Grader:
     """Adds the temperature, the referral threshold and the checks, and records how they did."""
     kinds = examination.kinds_among(pixels, list(rows["row"]))
@@ -56,9 +61,10 @@ def finish(
         rows = rows[rows["split"] == names.VALIDATION]
     facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None, "kinds": kinds}
     variables, decision = mesh.get(grader.variables), Decision(settings.rule)
+    summaries = []
     if len(rows):
         crops = [pixels[row] for row in rows["row"]]
-        logits, features = grader.measure(
+        logits, features, _, oedema, lesions = grader.measure(
             console.progress(crops, "Checking", len(crops), "photograph")
         )
         held = (rows["split"] == names.VALIDATION).to_numpy()
@@ -68,15 +74,43 @@ def finish(
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
         decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
+        if labels.oedema is not None:
+            truth = labels.oedema[rows.index].to_numpy()
+            facts["oedema"] = further_labels.score_oedema(oedema[held], truth[held])
+        if lesions is not None:
+            level = further_labels.lesion_level(lesions[held], grades)
+            decision = decision._replace(lesion_level=level)
         checks = {}
         if settings.fundus_margin:
             checks[model.FUNDUS] = calibration.fundus_check(features[~held], settings.fundus_margin)
         if settings.quality_labels:
             checks[model.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
         variables[model.CHECKS] = checks
+        found = None if oedema is None else oedema[held]
+        measures = model.Measures(logits, features[held], None, found, None)
+        answers = mesh.get(model.answers_from(variables, measures))
+        summaries = _summaries(answers, decision, rows["domain"][held].to_numpy())
+    if labels.test_masks is not None:
+        facts["lesions"] = further_labels.score_lesions(grader, labels.test_masks)
     origin = {**grader.origin, "screening": facts}
-    console.say(" ".join(text.screening(origin)))
-    return dataclasses.replace(grader, variables=variables, origin=origin, decision=decision)
+    console.say(" ".join([*text.screening(origin), *text.findings(origin)]))
+    return dataclasses.replace(
+        grader, variables=variables, origin=origin, decision=decision, summaries=summaries
+    )
+
+
+def _summaries(
+    answers: model.Answers, decision: Decision, domains: np.ndarray
+) -> list[drift.Summary]:
+    """Of each source's validation photographs, if they are enough."""
+    failed = {x: answers.checks.get(x, np.zeros(len(domains))) > 0 for x in model.CHECK_NAMES}
+    refers = decision.refers(answers.probabilities) | failed[model.OEDEMA]
+    retakes = failed[model.FUNDUS] | (failed[model.QUALITY] & ~refers)
+    return [
+        drift.summarize(answers.sketches[own], refers[own].mean(), retakes[own].mean())
+        for own in (domains == name for name in sorted(set(domains)))
+        if own.sum() >= drift.MIN_PHOTOGRAPHS
+    ]
 
 
 def _referral(
@@ -98,9 +132,9 @@ def _referral(
 
 
 def _quality(
-    features: np.ndarray, ratings: pd.Series, held: np.ndarray
+    features: np.ndarray, is_poor: pd.Series, held: np.ndarray
 ) -> tuple[calibration.Check, dict[str, Any]]:
-    poor, rated = ratings.to_numpy() == 1, ratings.notna().to_numpy()
+    poor, rated = is_poor.to_numpy() == 1, is_poor.notna().to_numpy()
     check = calibration.quality_check(features[rated & ~held], poor[rated & ~held])
     truth, scores = poor[rated & held], features[rated & held] @ check["kernel"]
     auc = float(metrics.roc_auc_score(truth, scores)) if len(set(truth)) == 2 else None

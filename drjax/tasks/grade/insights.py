@@ -9,7 +9,7 @@ from drjax import records
 from drjax.data.labels import names
 from drjax.evaluation import bootstrap, divergence
 from drjax.graders import inspection, model
-from drjax.report import figures, page
+from drjax.report import figures, marks, page
 from drjax.tasks import inputs
 
 _CASES = 6  # Of each kind, for each target
@@ -30,7 +30,7 @@ def gather(
     sample = ordered.groupby("domain").head(per_domain)
     sample = sample.groupby("domain").filter(lambda x: len(x) >= divergence.MIN_PHOTOGRAPHS)
     domains = _domains(grader, pixels, sample, set(targets["domain"])) if len(sample) else None
-    return page.Insights(curves, cases, domains)
+    return page.Insights(curves, cases, domains, marks.legend(grader))
 
 
 def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
@@ -57,7 +57,7 @@ def _cases(
         chosen = turns.sort_values(["turn", "grade"], ascending=[True, False]).head(_CASES)
         if len(chosen):
             crops = pixels[chosen["row"].to_numpy()]
-            pictures = map(figures.overlay, crops, inspection.heat_maps(grader, crops))
+            pictures = map(figures.beside, crops, marks.draw(grader, list(crops)))
             columns = (chosen[name] for name in ("image", "grade", "answer", "confidence"))
             examples[title] = list(map(page.Example, pictures, *columns))
     return examples

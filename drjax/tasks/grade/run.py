@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import keys, loading
-from drjax.data import synthetic
+from drjax.data import provenance, synthetic
 from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
 from drjax.graders import gradebook, model, storage
@@ -20,7 +20,7 @@ from drjax.models import families, stages, weights
 from drjax.report import page
 from drjax.runtime import console, files, mesh, run_folder
 from drjax.tasks import inputs, networks, workdir
-from drjax.tasks.grade import assembly, finishing, insights
+from drjax.tasks.grade import assembly, finishing, further_labels, insights, warm_start
 from drjax.training import loop
 
 
@@ -34,12 +34,22 @@ def plan(
     networks.check_batch_size(config.train.batch_size)
     listings = inputs.survey(data)
     images = synthetic.load(Path(images_path)) if images_path else None
-    backbone, seen = networks.load_backbone(backbone_name, config.network)
+    if config.network.start:
+        errors.require(
+            backbone_name == config.network.backbone,
+            "network.start and SimCLR both give weights; add --config.simclr.enabled=false",
+        )
+        backbone_name = config.network.start
+    backbone, seen = _first_weights(backbone_name, config)
     reference = _reference(config.network, backbone_name, backbone)
     spec = assembly.spec(config, backbone)
     prepared = inputs.prepare(listings, spec.crop_size, data)
     if seen:
         prepared = inputs.require_unseen(prepared, seen, f"the backbone {backbone_name}", data)
+    declared = keys.between_commas(config.network.seen)
+    prepared = inputs.mark_seen(prepared, declared, backbone_name)
+    labels, prepared = further_labels.read(config.findings, prepared, spec.crop_size)
+    spec = dataclasses.replace(spec, findings=labels.outputs)
     stored = {run_folder.SPLIT: prepared.split}
     if images:
         what = f"the diffusion model behind {images.folder}"
@@ -48,25 +58,30 @@ def plan(
             prepared, images, spec.crop_size
         )
     frozen_maps = assembly.stored_maps(config, backbone)
-    job = assembly.job(config, backbone, prepared.train, prepared.validation, frozen_maps)
+    examples = further_labels.with_oedema(labels, prepared)
+    job = assembly.job(config, backbone, examples, prepared.validation, frozen_maps, labels)
     sources = finishing.plan(config.screening, prepared)
     origin = {
         "method": config.method.name,
         "backbone": backbone_name,
+        "low_rank": config.network.low_rank,
         "domains": list(listings.sources),
         "pretraining_domains": list(seen.domains) if seen else [],
+        "declared_domains": declared,
         "diffusion_domains": list(images.seen.domains) if images else [],
         "components": {
             "TrivialAugment": config.augment.trivial,
             "DR-Aug": bool(images),
             "DomAlign": config.method.name == "dgadr" and config.method.alignment_weight > 0,
-            "SimCLR": bool(seen),
+            "SimCLR": bool(seen) and not config.network.start,
         },
         "prevalence": assembly.prevalence(config, prepared.train),
         "demo": not data.root,
     }
     precision = assembly.grading_precision(config)
-    untrained = model.Grader(spec, {}, origin, frozen_maps=frozen_maps, precision=precision)
+    untrained = model.Grader(
+        spec, {}, origin, frozen_maps=frozen_maps, precision=precision, reference=reference
+    )
     if frozen_maps:
         frozen_maps.require_room(_views(untrained, config.screening, prepared))
 
@@ -74,8 +89,10 @@ def plan(
         with workdir.claim(folder, config, stored):
             if not (folder / run_folder.MODEL).exists():
                 grader = _train(job, untrained, prepared, folder)
-                grader = finishing.finish(grader, config.screening, sources, prepared.train.pixels)
-                storage.save(grader, folder / run_folder.MODEL, reference)
+                grader = finishing.finish(
+                    grader, config.screening, sources, prepared.train.pixels, labels
+                )
+                storage.save(grader, folder / run_folder.MODEL)
             grader = storage.load(folder / run_folder.MODEL)
             grader = dataclasses.replace(
                 grader, frozen_maps=frozen_maps, precision=untrained.precision
@@ -83,6 +100,17 @@ def plan(
             _score(experiment.name, config, grader, listings, prepared, folder)
 
     return run
+
+
+def _first_weights(
+    name: str, config: ConfigDict
+) -> tuple[weights.Backbone, provenance.Seen | None]:
+    if not config.network.start:
+        return networks.load_backbone(name, config.network)
+    start = warm_start.load(config)
+    networks.check_backbone(name, start.backbone, config.network)
+    console.say(f"Starting from the model {name}.")
+    return start
 
 
 def _views(
@@ -104,11 +132,11 @@ def _reference(
     if settings.store_backbone:
         return None
     has_statistics = families.of(backbone.architecture).has_batch_statistics
-    is_unchanged = settings.frozen_stages == len(stages.ALL) and not has_statistics
-    if not (is_unchanged and backbone.path):
+    is_unchanged = settings.low_rank or settings.frozen_stages == len(stages.ALL)
+    if has_statistics or not (is_unchanged and backbone.path):
         raise errors.DrjaxError(
             "network.store_backbone can be false only for a pretrained transformer with "
-            "network.frozen_stages=5; set it to true"
+            "network.frozen_stages=5 or network.low_rank; set it to true"
         )
     is_local = files.local(name).exists()
     return {

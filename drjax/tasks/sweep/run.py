@@ -1,5 +1,7 @@
 """A sweep: does the runs that are not finished, outlives those that fail, and tabulates all."""
 
+import collections
+import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -13,7 +15,7 @@ from drjax.data import domains, manifest, protocols
 from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.runtime import console, files, run_folder
-from drjax.tasks import inputs, single, workdir
+from drjax.tasks import inputs, single, staleness, workdir
 from drjax.tasks.sweep import grid, resamples, tabulate
 
 
@@ -27,11 +29,13 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     cells = grid.expand(config, _cases(config, by_name), folder)
     runs = list({cell.run.folder: cell.run for cell in cells}.values())
     for run in _with_needs(runs):
-        workdir.check(run.folder, run.experiment.config)
+        workdir.check(run.folder, run.experiment.config, may_be_stale=True)
     of_shard = runs[config.shard :: config.num_shards]
 
     def work() -> None:
         files.write_json(folder / run_folder.CONFIG, config.to_dict(), workdir.FORMAT_VERSION)
+        with filelock.FileLock(folder / ".lock"):
+            _set_aside_stale(runs, staleness.Data(config.data), folder)
         waiting = [run for run in of_shard if not tabulate.is_finished(run.folder)]
         console.say(f"The sweep has {len(runs)} runs, and {len(waiting)} are left to do here.")
         failures: dict[Path, str] = {}
@@ -84,6 +88,29 @@ def _with_needs(runs: Iterable[grid.Run]) -> Iterator[grid.Run]:
     for run in runs:
         yield from _with_needs(run.needs)
         yield run
+
+
+def _set_aside_stale(runs: list[grid.Run], data: staleness.Data, folder: Path) -> None:
+    """Moves each run whose labels or code have changed, and those that rest on it, to `stale/`."""
+    reasons: dict[Path, str] = {}
+    for place, run in {run.folder: run for run in _with_needs(runs)}.items():
+        config = run.experiment.config
+        if not (place / run_folder.CONFIG).exists():
+            continue
+        if all((place / name).exists() for name in (run_folder.METRICS, run_folder.PREDICTIONS)):
+            staleness.require_whole(place)
+        elif config.task in ("grade", "adapt"):  # It is graded again, from its model.
+            (place / run_folder.METRICS).unlink(missing_ok=True)
+        inherited = next((reasons[need.folder] for need in run.needs if need.folder in reasons), "")
+        own = staleness.changed_input(place, config) or data.changed_sources(place, config)
+        if own or inherited:
+            reasons[place] = own or inherited
+    aside = folder / run_folder.STALE / time.strftime("%Y-%m-%d-%H%M%S")
+    for place in reversed(reasons):  # If this is cut short, what remains is still found stale.
+        (aside / place.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
+        place.rename(aside / place.relative_to(folder))
+    for reason, count in collections.Counter(reasons.values()).items():
+        console.say(f"{count} runs are done again, as {reason}. The old ones are in {aside}.")
 
 
 def _attempt(run: grid.Run, failures: dict[Path, str]) -> None:

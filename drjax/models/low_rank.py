@@ -1,24 +1,35 @@
-"""Low-rank updates (Hu et al. 2021) of the attention in the UNet and the text encoder."""
+"""Low-rank updates (Hu et al. 2021), for graders' transformers and for Stable Diffusion.
+
+A layer's update is a pair of factors, `down` and `up`, whose product adds to its kernel.
+"""
+
+from collections.abc import Collection
 
 import jax
 import jax.numpy as jnp
 from flax import traverse_util
 
+from drjax.models import kernels
 from drjax.records import Tree
 
-_LAYERS = ("to_q", "to_k", "to_v", "to_out_0", "q_proj", "k_proj", "v_proj", "out_proj")
+COLLECTION = "low_rank"  # Of a classifier's variables
 
 
-def init(key: jax.Array, weights: Tree, rank: int) -> Tree:
-    """Factors `down` and `up` in the place of each attention kernel. Their product starts at 0."""
+def init(key: jax.Array, weights: Tree, rank: int, layers: Collection[str]) -> Tree:
+    """Factors in the place of the kernel of each of the `layers`. Their product starts at 0."""
     factors = {}
     for number, (path, kernel) in enumerate(sorted(traverse_util.flatten_dict(weights).items())):
-        if path[-1] == "kernel" and path[-2].rpartition(".")[2] in _LAYERS:
+        if path[-1] == "kernel" and path[-2].rpartition(".")[2] in layers:
             inputs, outputs = kernel.shape
             draws = jax.random.normal(jax.random.fold_in(key, number), (inputs, rank))
             factors[*path[:-1], "down"] = draws / rank
             factors[*path[:-1], "up"] = jnp.zeros((rank, outputs))
     return traverse_util.unflatten_dict(factors)
+
+
+def update(x: jax.Array, factors: Tree) -> jax.Array:
+    """What the factors add to a layer's output. Unlike `merge`, it needs no kernel's gradient."""
+    return kernels.linear(kernels.linear(x, factors["down"]), factors["up"])
 
 
 def merge(weights: Tree, trained: Tree) -> Tree:

@@ -1,0 +1,70 @@
+"""What calibration gives on a run's held-out domain, over many draws of the labelled patients."""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from drjax import errors
+from drjax.data import manifest
+from drjax.evaluation import bootstrap
+from drjax.graders.decision import Decision
+from drjax.sites import assessment, fitting, samples
+
+_SENSITIVITY = 0.9
+
+
+def draw(patients: np.ndarray, count: int, random: np.random.Generator) -> list[np.ndarray]:
+    """The rows of random whole patients, until there are `count` or more; and the other rows."""
+    owner = bootstrap.owners(patients)
+    turn = random.permutation(owner.max() + 1)[owner]
+    is_drawn = turn <= np.sort(turn)[count - 1]
+    return [np.flatnonzero(is_drawn), np.flatnonzero(~is_drawn)]
+
+
+def scores(sample: fitting.Sample, grades: np.ndarray, refers: np.ndarray) -> pd.Series:
+    truth = sample.truth
+    plain = bootstrap.weighted(truth, grades, None, np.ones((1, len(truth))))
+    rates = {"sensitivity": refers[truth > 1].mean(), "specificity": 1 - refers[truth < 2].mean()}
+    return 100 * pd.Series({"qwk": plain["qwk"][0], "accuracy": plain["accuracy"][0], **rates})
+
+
+def trial(sample: fitting.Sample, present: Decision, count: int, seed: int) -> pd.Series | None:
+    """None if the command would refuse these labels."""
+    labelled, rest = map(sample.take, draw(sample.patients, count, np.random.default_rng(seed)))
+    try:
+        assessment.require_enough(labelled, _SENSITIVITY)
+    except errors.DrjaxError:
+        return None
+    fit = fitting.fit(labelled, present, _SENSITIVITY)
+    after = scores(rest, fit.grades(rest), fit.refers(rest))
+    change = (after - scores(rest, rest.grades, rest.refers))[["qwk", "accuracy"]]
+    fell = pd.Series({"qwk fell by over 2": 100.0 * (change["qwk"] < -2)})
+    return pd.concat([change.add_prefix("change of "), after.iloc[2:], fell])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", type=Path, help="a finished run with one target")
+    parser.add_argument("target", type=Path, help="that domain's folder")
+    parser.add_argument("--draws", type=int, default=50)
+    arguments = parser.parse_args()
+    labels = manifest.of_labels(arguments.target)
+    sample = samples.of_table(arguments.run / "predictions.csv", labels, {}).sample
+    present = Decision(**json.loads((arguments.run / "model/model.json").read_text())["decision"])
+    print("Before:", scores(sample, sample.grades, sample.refers).round(1).to_dict())
+    rows = {}
+    for count in 50, 100, 200:
+        trials = [trial(sample, present, count, seed) for seed in range(arguments.draws)]
+        done = [x for x in trials if x is not None]
+        rows[count] = {**pd.DataFrame(done).mean(), "refused": len(trials) - len(done)}
+    print(pd.DataFrame(rows).T.round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""How often the drift line appears for 200 photographs, after calibration on 100 of each domain."""
+
+import argparse
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from benchmarks import calibration
+from drjax.data import manifest
+from drjax.graders import drift, predictor
+from drjax.screening import intake
+from drjax.sites import fitting, samples
+
+_DRAWS = 100
+
+
+def summary(site: samples.Site, fit: fitting.Fit, rows: np.ndarray) -> drift.Summary:
+    assert site.sketches is not None and site.is_poor is not None
+    refers = fit.refers(site.sample.take(rows))
+    return drift.summarize(
+        site.sketches[rows], refers.mean(), np.mean(site.is_poor[rows] & ~refers)
+    )
+
+
+def measure(
+    sites: dict[str, samples.Site], unchanged: fitting.Fit, known: list[drift.Summary]
+) -> pd.DataFrame:
+    """Percent of draws with a warning. The rows are what the model remembers."""
+    random, results = np.random.default_rng(0), []
+    for _ in range(_DRAWS):
+        fits, summaries, batches = {"its sources": unchanged}, {"its sources": known}, {}
+        for name, site in sites.items():
+            labelled, rest = calibration.draw(site.sample.patients, 100, random)
+            fits[name] = fitting.fit(site.sample.take(labelled), unchanged.decision, 0.9)
+            summaries[name] = [summary(site, fits[name], labelled)]
+            batches[name] = rest[calibration.draw(site.sample.patients[rest], 200, random)[0]]
+        results += [
+            (a, b, bool(drift.warning(summaries[a], summary(sites[b], fits[a], batches[b]))))
+            for a in fits
+            for b in sites
+        ]
+    table = pd.DataFrame(results, columns=["calibrated on", "batch", "warned"])
+    return 100 * table.groupby(["calibrated on", "batch"])["warned"].mean().unstack()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("domains", nargs="+", type=Path, help="folders with labels")
+    parser.add_argument("--model", help="a run's folder; by default the built-in grader")
+    parser.add_argument("--most", type=int, default=400, help="photographs of each domain")
+    arguments = parser.parse_args()
+    grader, sites = predictor.open_model(arguments.model, "float32").grader, {}
+    for folder in arguments.domains:
+        taken = intake.take([folder])
+        patients, count = taken.who["patient"].to_numpy(), min(arguments.most, len(taken.paths))
+        rows, _ = calibration.draw(patients, count, np.random.default_rng(0))
+        chosen = intake.take([taken.paths[row] for row in rows])
+        sites[folder.name] = samples.of_photographs(chosen, manifest.of_labels(folder), {}, grader)
+    print(measure(sites, fitting.Fit(fitting.UNCHANGED, grader.decision), list(grader.summaries)))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,71 @@
+"""Whether a batch of photographs still looks like those a model was trained or calibrated on.
+
+It needs no labels. A model keeps a summary of each such domain, from which no photograph can be
+recovered, and a batch is compared with the nearest.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+SKETCH_SIZE = 32
+MIN_PHOTOGRAPHS = 30  # In a summary, and in a batch
+_SHRINKAGE = 0.2  # Of the covariance towards its mean variance, as a summary rests on few eyes
+_MIN_DISTANCE = 0.1  # The mean square of the shift, in deviations. Less does no harm.
+_CHANCE = 4  # How many times what sampling would give. The eyes of one patient are alike.
+_MIN_CHANGE, _MIN_ERRORS = 0.15, 4  # Of a rate, in itself and in standard errors
+
+
+class Summary(NamedTuple):
+    size: Any  # The number of photographs
+    mean: np.ndarray  # Of the sketches
+    covariance: np.ndarray
+    referred: Any  # A share, as is the next
+    retakes: Any
+
+
+def sketch(features: Any) -> Any:
+    """Folds features [N, C] into [N, SKETCH_SIZE], by adding up channels."""
+    width = features.shape[1]
+    folding = np.float32(np.arange(width)[:, None] % SKETCH_SIZE == np.arange(SKETCH_SIZE))
+    return jnp.matmul(features, folding, precision="highest")
+
+
+def summarize(sketches: np.ndarray, referred: float, retakes: float) -> Summary:
+    return Summary(len(sketches), sketches.mean(0), np.cov(sketches.T), referred, retakes)
+
+
+def warning(summaries: Sequence[Summary], batch: Summary) -> str:
+    """One line on how the batch differs, or nothing."""
+    if not summaries:
+        return ""
+    nearest = min(summaries, key=lambda summary: _distance(summary, batch))
+    sampling = 1 / nearest.size + 1 / batch.size
+    signs = []
+    if _distance(nearest, batch) > _MIN_DISTANCE + _CHANCE * sampling:
+        signs.append("they look different to it")
+    if _differs(nearest.referred, batch.referred, sampling):
+        signs.append(f"{batch.referred:.0%} are referred, against {nearest.referred:.0%}")
+    if batch.retakes > nearest.retakes and _differs(nearest.retakes, batch.retakes, sampling):
+        signs.append(f"{batch.retakes:.0%} are retakes, against {nearest.retakes:.0%}")
+    if not signs:
+        return ""
+    return (
+        "Drift: these photographs are unlike those that the model was trained or calibrated on "
+        f"({'; '.join(signs)}). Label about 100 of them, and run drjax calibrate."
+    )
+
+
+def _distance(summary: Summary, batch: Summary) -> float:
+    variance = np.trace(summary.covariance) / SKETCH_SIZE + 1e-12
+    covariance = (1 - _SHRINKAGE) * summary.covariance + _SHRINKAGE * variance * np.eye(SKETCH_SIZE)
+    shift = batch.mean - summary.mean
+    return float(shift @ np.linalg.solve(covariance, shift)) / SKETCH_SIZE
+
+
+def _differs(before: float, now: float, sampling: float) -> bool:
+    share = (before + now) / 2
+    error = np.sqrt(share * (1 - share) * sampling)
+    return bool(abs(now - before) > max(_MIN_CHANGE, _MIN_ERRORS * error))

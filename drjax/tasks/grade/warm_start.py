@@ -1,0 +1,47 @@
+"""A trained model as the start of another run."""
+
+from typing import NamedTuple
+
+from ml_collections import ConfigDict
+
+from drjax import errors
+from drjax.data import provenance
+from drjax.graders import storage
+from drjax.models import classifier, low_rank, weights
+from drjax.runtime import console, mesh
+
+
+class Start(NamedTuple):
+    backbone: weights.Backbone  # With the model's heads
+    seen: provenance.Seen
+
+
+def load(config: ConfigDict) -> Start:
+    settings = config.network
+    grader = storage.load(storage.named(settings.start))
+    variables = mesh.get(grader.variables)
+    params = low_rank.merge(variables["params"], variables.get(low_rank.COLLECTION, {}))
+    errors.require(
+        settings.pooling == grader.spec.pooling,
+        f"the head of {settings.start} reads other features; add "
+        f"--config.network.pooling={grader.spec.pooling}",
+    )
+    errors.require(
+        classifier.ENCODER not in params or config.method.name == "vae_dg",
+        f"the head of {settings.start} reads VAE-DG's latents; start from configs/vae_dg.py",
+    )
+    lost = [
+        name
+        for name, had in grader.spec.findings._asdict().items()
+        if had and not config.findings[name]
+    ]
+    if lost:
+        console.say(
+            f"Warning: the new model will have no output for {' or '.join(lost)}, as tuning would "
+            f"spoil one that has no labels; set findings.{lost[0]} to keep it."
+        )
+    pretrained = {"params": params.pop("backbone")}
+    if statistics := variables.get("batch_stats"):
+        pretrained["batch_stats"] = statistics["backbone"]
+    backbone = weights.Backbone(grader.spec.architecture, pretrained, heads=params)
+    return Start(backbone, provenance.Seen(provenance.domains_in(grader.origin)))

@@ -1,0 +1,221 @@
+"""Calibration, on a simulated grader that ranks eyes well but draws its lines wrongly."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+from sklearn import metrics
+
+import drjax
+from drjax import main
+from drjax.graders import drift, storage
+from drjax.graders.decision import Decision
+from drjax.sites import assessment, fitting
+
+PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
+PRESENT = Decision("median", 0.5)
+SHARES = [0.45, 0.15, 0.22, 0.1, 0.08]
+
+
+def simulate(count, seed, shift=0.8, num_features=0):
+    """Without a shift, the probabilities are the true ones."""
+    random = np.random.default_rng(seed)
+    truth = random.choice(5, count, p=SHARES)
+    seen = truth + shift + random.normal(0, 0.6, count)
+    logits = np.log(SHARES) - (seen[:, None] - np.arange(5)) ** 2 / (2 * 0.6**2)
+    probabilities = special.softmax(logits, 1)
+    embeddings = truth[:, None] + random.normal(0, 0.8, (count, num_features))
+    patients = np.array([f"p{number // 2}" for number in range(count)], object)
+    decided = PRESENT.grades(probabilities), PRESENT.refers(probabilities)
+    return fitting.Sample(truth, patients, logits, *decided, np.zeros(count, bool), embeddings)
+
+
+def qwk(truth, grades):
+    return metrics.cohen_kappa_score(truth, grades, weights="quadratic")
+
+
+@pytest.mark.parametrize("wanted", [0.8, 0.9])
+def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
+    others = simulate(4000, 99)
+    fits = [fitting.fit(simulate(100, seed), PRESENT, wanted) for seed in range(15)]
+    gains = [qwk(others.truth, x.grades(others)) - qwk(others.truth, others.grades) for x in fits]
+    assert min(gains) > 0.03
+    assert abs(np.mean([x.refers(others)[others.truth >= 2].mean() for x in fits]) - wanted) < 0.04
+
+
+def test_a_grader_that_is_right_is_mostly_left_alone():
+    ways = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).way for seed in range(10)]
+    assert ways.count(fitting.UNCHANGED) >= 7
+
+
+def test_many_labels_adjust_the_head_and_few_do_not():
+    few, many, others = (simulate(n, n, num_features=16) for n in (100, 1000, 2000))
+    assert fitting.fit(few, PRESENT, 0.9).kernel is None
+    fit = fitting.fit(many, PRESENT, 0.9)
+    assert fit.way == fitting.HEAD and np.mean(fit.grades(others) == others.truth) > 0.78
+
+
+def test_a_grade_that_the_labels_lack_can_still_be_given():
+    sample, others = simulate(150, 0), simulate(1000, 1)
+    fit = fitting.fit(sample.take(np.flatnonzero(sample.truth < 4)), PRESENT, 0.9)
+    assert fit.way != fitting.UNCHANGED and (fit.grades(others) == 4).any()
+
+
+def test_no_patient_is_on_both_sides_of_a_fold():
+    sample = simulate(100, 0)
+    parts = list(fitting.folds(sample))
+    assert sorted(np.concatenate([held for _, held in parts])) == list(range(100))
+    assert not any(set(sample.patients[a]) & set(sample.patients[b]) for a, b in parts)
+
+
+def test_shuffled_labels_are_refused():
+    sample = simulate(100, 0)
+    for seed in range(20):
+        shuffled = sample._replace(truth=np.random.default_rng(seed).permutation(sample.truth))
+        with pytest.raises(drjax.DrjaxError, match="no better than chance"):
+            assessment.require_enough(shuffled, 0.9)
+
+
+def test_a_sites_threshold_decides_and_a_released_one_yields_to_the_grade():
+    probabilities = np.array([[0.4, 0, 0.6, 0, 0]])
+    assert Decision("median", 0.8).refers(probabilities)
+    assert not Decision("median", 0.8, threshold_decides=True).refers(probabilities)
+
+
+def write_tables(folder, sample):
+    names = [
+        f"{number // 2}_{('left', 'right')[number % 2]}.jpg" for number in range(len(sample.truth))
+    ]
+    table = pd.DataFrame(special.softmax(sample.logits, 1).round(4), columns=PROBABILITIES)
+    table.assign(image=names, grade=sample.grades).to_csv(folder / "vendor.csv", index=False)
+    pd.DataFrame({"image": names, "grade": sample.truth}).to_csv(folder / "labels.csv", index=False)
+    return [
+        "calibrate",
+        f"{folder}/vendor.csv",
+        f"--labels={folder}/labels.csv",
+        f"--out={folder}/site",
+    ]
+
+
+def test_a_table_of_probabilities_is_calibrated_and_regraded(tmp_path, capsys, refusal):
+    sample, others = simulate(120, 0), simulate(1000, 1)
+    command = write_tables(tmp_path, sample)
+    assert main.main(command) == 0
+    said = capsys.readouterr().out
+    assert "shows a gain" in said and "more labels would settle" in said and "60 patients" in said
+    scores = json.loads((tmp_path / "site/metrics.json").read_text())["calibration"]
+    assert scores["before"]["qwk"]["value"] == pytest.approx(qwk(sample.truth, sample.grades))
+    assert "exists" in refusal(*command)
+    write_tables(tmp_path, others)
+    again = [
+        "predict",
+        f"{tmp_path}/vendor.csv",
+        f"--model={tmp_path}/site",
+        f"--out={tmp_path}/g.csv",
+    ]
+    assert main.main(again) == 0
+    table = pd.read_csv(tmp_path / "g.csv")
+    assert qwk(others.truth, table["grade"]) > qwk(others.truth, others.grades) + 0.05
+    assert "outcome" not in table and table["refer"][others.truth >= 2].mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("kept", "flags", "message"),
+    [
+        (lambda truth: np.arange(len(truth)) < 24, [], "needs 30"),
+        (lambda truth: (truth < 2) | (np.cumsum(truth >= 2) < 6), [], "5 labels are referable"),
+        (lambda truth: truth >= 2, [], "are grade 0 or 1"),
+        (lambda truth: truth >= 0, ["--sensitivity=0.99"], "needs 99"),
+        (lambda truth: truth >= 0, ["--sensitivity=90"], "such as 0.9"),
+    ],
+)
+def test_too_few_labels_give_a_message_and_no_model(tmp_path, refusal, kept, flags, message):
+    sample = simulate(120, 0)
+    command = write_tables(tmp_path, sample.take(np.flatnonzero(kept(sample.truth))))
+    assert message in refusal(*command, *flags) and not (tmp_path / "site").exists()
+
+
+@pytest.fixture(scope="module")
+def site_data(tmp_path_factory, data_root, finished_run):
+    """Ninety photographs, whose labels follow the small run's own ranking."""
+    folder = tmp_path_factory.mktemp("site")
+    for name in "amber", "pale", "dusk":
+        shutil.copytree(data_root / name / "images", folder / "photos" / name)
+    table = drjax.load(finished_run).predict(folder / "photos").dropna(subset="grade")
+    expected = table[PROBABILITIES].to_numpy() @ np.arange(5)
+    table = table.assign(grade=pd.qcut(expected, np.cumsum([0, *SHARES]).round(6), labels=False))
+    table[["image", "grade"]].to_csv(folder / "labels.csv", index=False)
+    return folder, table["grade"].to_numpy()
+
+
+def calibrate(folder, model, out, *flags):
+    labels = f"--labels={folder}/labels.csv"
+    assert (
+        main.main(
+            ["calibrate", f"{folder}/photos", labels, f"--model={model}", f"--out={out}", *flags]
+        )
+        == 0
+    )
+
+
+def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path, capsys):
+    folder, truth = site_data
+    calibrate(folder, finished_run, tmp_path / "site")
+    before, after = (
+        drjax.load(x).predict(folder / "photos").dropna(subset="grade")
+        for x in (finished_run, tmp_path / "site")
+    )
+    assert "Drift" not in capsys.readouterr().out
+    logits, count = np.log(before[PROBABILITIES].to_numpy(float)), len(truth)
+    decided = before["grade"].to_numpy(int), before["refer"].to_numpy(bool), np.zeros(count, bool)
+    people = (before["image"].str.extract(r"(\w+/\w+)_")[0]).to_numpy()
+    sample = fitting.Sample(truth, people, logits, *decided, np.zeros((count, 0)))
+    fit = fitting.fit(sample, storage.load(finished_run).decision, 0.9)
+    assert fit.way != fitting.UNCHANGED
+    np.testing.assert_allclose(after[PROBABILITIES], fit.probabilities(sample), atol=1e-3)
+    assert 0.9 <= after["refer"][truth >= 2].mean() < 1
+    assert storage.load(tmp_path / "site").origin["domains"] == ["amber", "dusk", "pale"]
+    for number in range(35):
+        shutil.copy(min(folder.glob("photos/pale/*")), tmp_path / f"{number}.jpg")
+    drjax.load(tmp_path / "site").predict(tmp_path)
+    assert "run drjax calibrate" in capsys.readouterr().out
+
+
+def test_a_function_is_calibrated_and_must_stay_the_same(
+    site_data, finished_run, tmp_path, refusal
+):
+    folder, truth = site_data
+    code = tmp_path / "vendor.py"
+    code.write_text(
+        "from pathlib import Path\nfrom drjax.graders import storage\n"
+        f"grade = storage.load(Path({str(finished_run)!r})).grade_all\n"
+    )
+    calibrate(folder, f"{code}:grade", tmp_path / "site", "--image-size=37")
+    command = ["predict", f"{folder}/photos", f"--model={tmp_path}/site", f"--out={tmp_path}/g.csv"]
+    assert "--grader" in refusal(*command)
+    assert main.main([*command, f"--grader={code}:grade"]) == 0
+    assert (
+        0.9
+        <= pd.read_csv(tmp_path / "g.csv").dropna(subset="grade")["refer"][truth >= 2].mean()
+        < 1
+    )
+    code.write_text(code.read_text() + "# Edited\n")
+    assert "calibrate again" in refusal(*command, f"--grader={code}:grade")
+
+
+def test_drift_is_told_for_each_sign_and_not_for_sampling():
+    random = np.random.default_rng(0)
+
+    def batch(count, shift=0.0, referred=0.3, retakes=0.05):
+        sketches = random.normal(shift, 1, (count, drift.SKETCH_SIZE))
+        return drift.summarize(sketches, referred, retakes)
+
+    known = [batch(100, shift=3), batch(100)]
+    assert not any(drift.warning(known, batch(count)) for count in [30, 200] * 10)
+    assert "look different" in drift.warning(known, batch(200, shift=0.7))
+    assert "60% are referred" in drift.warning(known, batch(200, referred=0.6))
+    assert "40% are retakes" in drift.warning(known, batch(200, retakes=0.4))
+    assert not drift.warning([], batch(200, shift=9))
