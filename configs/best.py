@@ -30,5 +30,5 @@ def get_config(preset: str = "") -> ConfigDict:
         config.network.update(image_size=336, frozen_stages=3, low_rank=16)
         config.augment.camera = True
         config.optimizer.update(learning_rate=1e-3, layer_decay=0.8, warmup_fraction=0.05)
-        config.train.update(batch_size=8, num_steps=0, num_epochs=4, validate_every_epochs=2)
+        config.train.update(batch_size=8, num_steps=0, num_epochs=3, validate_every_epochs=3)
     return config

@@ -21,7 +21,5 @@ def get_config(preset: str = "") -> ConfigDict:
     # Only these two domains' terms allow weights to be passed on.
     config.data.update(sources="idrid,deepdrid", validation_fraction=0.2)
     config.network.update(image_size=336, store_backbone=False)
-    if not preset:
-        config.network.precision = "bfloat16"
     config.screening.fundus_margin = 1.35
     return config

@@ -154,7 +154,8 @@ def refusal(capsys):
 
     def run(*arguments):
         assert main.main(list(map(str, arguments))) == 1
-        (line,) = capsys.readouterr().err.splitlines()
+        # A progress bar is wiped by a carriage return.
+        (line,) = capsys.readouterr().err.rpartition("\r")[2].splitlines()
         return line
 
     return run

@@ -44,6 +44,12 @@ def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return x @ kernel
 
 
+def gelu(x: jax.Array) -> jax.Array:
+    """The exact form. On a CPU, `jax.nn.gelu` takes three times as long."""
+    y = x.astype(jnp.float32)
+    return (0.5 * y * (1 + jax.lax.erf(y * 0.5**0.5))).astype(x.dtype)
+
+
 def max_pool(x: jax.Array) -> jax.Array:
     """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
     if platforms.current().kernels == "cpu":
@@ -61,9 +67,22 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False)
     kernels, width = platforms.current().kernels, q.shape[-1]
     is_half = q.dtype in (jnp.bfloat16, jnp.float16)
     if kernels == "cuda" and is_half and width % 8 == 0 and width <= _MAX_FUSED_HEAD_WIDTH:
-        return jax.nn.dot_product_attention(q, k, v, implementation="cudnn")
+        return _fused_attention(q, k, v)
     attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
     return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
+
+
+def _fused_attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
+    """JAX refuses to train with cuDNN on an odd number of tokens, so one is added and masked."""
+    (count, num_queries, *_), num_keys = q.shape, k.shape[1]
+    if num_queries % 2 == 0 and num_keys % 2 == 0:
+        return jax.nn.dot_product_attention(q, k, v, implementation="cudnn")
+    q, k, v = (jnp.pad(x, ((0, 0), (0, x.shape[1] % 2), (0, 0), (0, 0))) for x in (q, k, v))
+    lengths = jnp.full(count, num_keys, jnp.int32)
+    padded = jax.nn.dot_product_attention(
+        q, k, v, key_value_seq_lengths=lengths, implementation="cudnn"
+    )
+    return padded[:, :num_queries]
 
 
 def _max_pool_by_slices(x: jax.Array) -> jax.Array:

@@ -126,7 +126,7 @@ class Block(nn.Module):
         )
         y = kernels.attention(q, k, v).reshape(-1, length, architecture.width)
         x += scaled("scale1", dense("proj", architecture.width, y))
-        y = nn.gelu(dense("fc1", architecture.hidden_width, norm("norm2")), approximate=False)
+        y = kernels.gelu(dense("fc1", architecture.hidden_width, norm("norm2")))
         x += scaled("scale2", dense("fc2", architecture.width, y))
         return norm("norm") if self.is_last else x
 

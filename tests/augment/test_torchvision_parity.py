@@ -99,7 +99,7 @@ def test_resized_crop_and_flips(torch, transforms, box, flips):
         as_tensor(torch, image) / 255, top, left, height, width, [SIZE, SIZE], antialias=False
     )
     expected = expected.flip([axis for axis, flip in zip((2, 1), flips, strict=True) if flip])
-    for affine in None, np.eye(2, 3):
+    for affine in (), [np.eye(2, 3)]:
         actual = warp(image, SIZE, np.float32(box), np.array(flips), affine)
         np.testing.assert_allclose(actual, as_array(expected), atol=1e-4)
 

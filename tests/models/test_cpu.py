@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from drjax.models import cpu
+from drjax.models import cpu, kernels
 
 
 def value_and_gradients(function, *inputs):
@@ -67,3 +67,13 @@ def test_a_bfloat16_product_and_its_gradients_are_those_of_float32_but_for_round
     a, b, g = map(np.float32, (a, b, g))
     for ours, exact in zip(found, (a @ b, g @ b.mT, a.mT @ g), strict=True):
         np.testing.assert_allclose(np.float32(ours), exact, rtol=1 / 128)
+
+
+def test_the_padding_for_cudnn_changes_nothing(monkeypatch):
+    stock = jax.nn.dot_product_attention
+    monkeypatch.setattr(
+        jax.nn, "dot_product_attention", lambda *x, implementation, **y: stock(*x, **y)
+    )
+    random = np.random.default_rng(0)
+    q, k, v = (np.float32(random.normal(size=(2, length, 2, 8))) for length in (5, 7, 7))
+    np.testing.assert_allclose(kernels._fused_attention(q, k, v), stock(q, k, v), atol=1e-5)

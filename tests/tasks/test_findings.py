@@ -67,6 +67,7 @@ def values(top, small):
     return small | {
         "data.root": top / "data",
         "network.backbone": top / "vit.safetensors",
+        "data.validation_fraction": 0.25,
         "network.depth": 0,
         "network.low_rank": 4,
         "network.store_backbone": False,
