@@ -1,51 +1,58 @@
 """Diabetic retinopathy grading that keeps working at a hospital it has never seen.
 
-The public surface is `run`, `load`, `DrjaxError`, `losses` and `config.defaults`, and what
-docs/extending.md gives a method. Every other name is internal.
+The public surface is `run`, `load`, `DrjaxError`, `losses`, `parts` and `config.defaults`, and
+what docs/extending.md gives a method. Every other name is internal.
 
 drjax is research software, not a medical device.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from drjax.errors import DrjaxError
 from drjax.runtime import console, files
 
 if TYPE_CHECKING:
-    from drjax import config, losses
+    from ml_collections import ConfigDict
+
+    from drjax import config, losses, parts
     from drjax.graders import predictor
 
-__all__ = ["DrjaxError", "config", "load", "losses", "run"]
+__all__ = ["DrjaxError", "config", "load", "losses", "parts", "run"]
 
 
 def run(
-    config: files.PathLike,
+    config: "files.PathLike | ConfigDict",
     *,
     workdir: files.PathLike | None = None,
     overrides: Mapping[str, Any] | None = None,
+    callback: Callable[[str, int, dict[str, float]], object] | None = None,
 ) -> dict[str, Any]:
     """Runs or resumes a config, as the command line does, and returns its metrics.
 
     Args:
-        config: a file, with a preset if wanted, such as `"configs/dgadr.py:cpu"`.
+        config: a file, with a preset if wanted, such as `"configs/dgadr.py:cpu"`; or a
+            `ConfigDict`, which is left unchanged.
         workdir: the run's folder or `gs://` path; by default one under `runs/`.
         overrides: values by dotted key, such as `{"data.target": "idrid"}`. To adapt to a
             grader in this process, give the function itself as `"model"`.
+        callback: called with the run's folder, the step and the scalars, at each point of the
+            training curves.
     """
     with console.quiet_decoders():
         from drjax.commands import experiment
 
-        return experiment.run(str(config), workdir, overrides or {})
+        return experiment.run(config, workdir, overrides or {}, callback=callback)
 
 
 def load(
-    path: files.PathLike | None = None, *, precision: str = "float32"
+    path: files.PathLike | Sequence[files.PathLike] | None = None, *, precision: str = "float32"
 ) -> "predictor.Predictor":
     """Opens a run's folder, its `model` folder, or with no path the built-in grader.
 
-    Call `.predict(paths)` on the result. On an accelerator, the `precision` `auto`, `bfloat16` or
-    `float16` grades faster, and changes a few grades.
+    A list of folders gives the mean of their models. Call `predict`, `visits`, `embed` or `explain`
+    on the result. On an accelerator, the `precision` `auto`, `bfloat16` or `float16` grades faster,
+    and changes a few grades.
     """
     with console.quiet_decoders():
         from drjax.graders import predictor
@@ -54,7 +61,7 @@ def load(
 
 
 def __getattr__(name: str) -> Any:
-    """Imports `config` and `losses` on first use, as JAX takes seconds."""
+    """Imports `config`, `losses` and `parts` on first use, as JAX takes seconds."""
     if name == "config":
         import drjax.config
 
@@ -63,4 +70,8 @@ def __getattr__(name: str) -> Any:
         import drjax.losses
 
         return drjax.losses
+    if name == "parts":
+        import drjax.parts
+
+        return drjax.parts
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

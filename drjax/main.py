@@ -7,7 +7,7 @@ from drjax import errors
 from drjax.commands import experiment
 from drjax.runtime import allocator, console
 
-_COMMANDS = "prepare", "predict", "calibrate", "evaluate", "export"
+_COMMANDS = "prepare", "predict", "calibrate", "evaluate", "export", "import"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,6 +54,10 @@ def _command(name: str) -> Callable[[list[str]], None]:
         from drjax.commands import export
 
         return export.main
+    if name == "import":
+        from drjax.commands import importing
+
+        return importing.main
     raise errors.unknown("command", name, [*_COMMANDS, "--config"])
 
 

@@ -11,7 +11,7 @@ from drjax.records import Adapter, Tree
 def make(grader: model.Grader, learning_rate: float) -> Adapter:
     errors.require(
         "batch_stats" in grader.variables,
-        "the adapter statistics changes only BatchNorm, and a transformer has none; use none",
+        "the adapter statistics changes only BatchNorm, and this backbone has none; use none",
     )
     return white_box.make(grader, _rule, [], learning_rate)
 

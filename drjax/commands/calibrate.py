@@ -26,8 +26,15 @@ def main(arguments: list[str]) -> None:
         metavar="PHOTOS",
         help="files or folders; or another grader's table, with p0 to p4",
     )
-    parser.add_argument("--labels", required=True, type=files.local, help="the site's grades")
-    parser.add_argument("--model", metavar="RUN", help=f"{parsers.MODEL_HELP}; or file.py:function")
+    parser.add_argument(
+        "--labels", action=parsers.Once, required=True, type=files.local, help="the site's grades"
+    )
+    parser.add_argument(
+        "--model",
+        action=parsers.Once,
+        metavar="RUN",
+        help=f"{parsers.MODEL_HELP}; or file.py:function",
+    )
     parser.add_argument("--out", required=True, type=files.local, help="the new model's folder")
     parser.add_argument(
         "--sensitivity", type=float, default=0.9, help="for referable eyes (default: 0.9)"

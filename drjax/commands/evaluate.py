@@ -16,7 +16,9 @@ from drjax.runtime import console, files, run_folder
 def main(arguments: list[str]) -> None:
     parser = parsers.Parser("evaluate", "Score grades.")
     parser.add_argument("grades", type=files.local, help="CSV: image, grade, and p0 to p4 for AUC")
-    parser.add_argument("--labels", type=files.local, help="a label file, or a domain's folder")
+    parser.add_argument(
+        "--labels", action=parsers.Once, type=files.local, help="a label file, or a domain's folder"
+    )
     parser.add_argument(
         "--unadapted", type=files.local, help="the same photographs' grades before adaptation"
     )

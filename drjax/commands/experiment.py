@@ -2,8 +2,10 @@
 
 import argparse
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from ml_collections import ConfigDict
 
 from drjax.commands import parser as parsers
 from drjax.config import loading
@@ -14,7 +16,8 @@ _USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR
        drjax predict PHOTOS... [--model RUN] --out grades.csv [--report]
        drjax calibrate PHOTOS --labels labels.csv [--model RUN] --out DIR
        drjax evaluate grades.csv --labels labels.csv --out DIR
-       drjax export [RUN] --out model.onnx"""
+       drjax export [RUN] --out model.onnx
+       drjax import CHECKPOINT.pth --out DIR"""
 _EXAMPLES = """examples:
   drjax predict photos/ --out grades.csv --report
   drjax --config=configs/dgadr.py        a demo on phantom eyes, with no data or network
@@ -52,17 +55,20 @@ def main(arguments: list[str]) -> None:
 
 
 def run(
-    config: str,
+    config: files.PathLike | ConfigDict,
     workdir: files.PathLike | None,
     overrides: Mapping[str, Any],
     other_hosts: str | None = None,
+    callback: Callable[[str, int, dict[str, float]], object] | None = None,
 ) -> dict[str, Any]:
     experiment = loading.load(config, overrides)
     # After the config's checks, as these take seconds
     from drjax.runtime import hosts, startup
     from drjax.tasks import dispatch
+    from drjax.training import history
 
     if other_hosts is not None:
         hosts.join(other_hosts)
     startup.start()
-    return dispatch.run(experiment, workdir)
+    with history.reporting_to(callback):
+        return dispatch.run(experiment, workdir)

@@ -32,7 +32,12 @@ class Outputs(NamedTuple):
 def main(arguments: list[str]) -> None:
     parser = parsers.Parser("predict", "Grade photographs.")
     parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="files, or folders to search")
-    parser.add_argument("--model", metavar="RUN", help=parsers.MODEL_HELP)
+    parser.add_argument(
+        "--model",
+        action="append",
+        metavar="RUN",
+        help=f"{parsers.MODEL_HELP}; repeat it for the mean of several",
+    )
     parser.add_argument(
         "--grader",
         metavar="FILE.py:NAME",
@@ -62,35 +67,36 @@ def main(arguments: list[str]) -> None:
     if values.report is not None:
         report = files.local(values.report or f"{values.out.parent / values.out.stem}.html")
     outputs = Outputs(values.out, values.patients, report)
+    models = [storage.named(name) for name in values.model or [None]]
+    has_table = any(Path(x).suffix.lower() in tables.SUFFIXES for x in values.photos)
     with console.quiet_decoders():
-        if any(Path(x).suffix.lower() in tables.SUFFIXES for x in values.photos) and (
-            outside.is_in(storage.named(values.model))
-        ):
-            _recalibrate(values.photos, storage.named(values.model), outputs)
+        if has_table and any(map(outside.is_in, models)):
+            errors.require(len(models) == 1, "a table has one calibration; give --model once")
+            _recalibrate(values.photos, models[0], outputs)
         else:
-            chosen = values.model, values.precision, values.grader
+            chosen = models, values.precision, values.grader
             run(values.photos, chosen, outputs, values.names)
 
 
 def run(
     paths: Sequence[str],
-    chosen: tuple[str | None, str, str | None],
+    chosen: tuple[Sequence[Path], str, str | None],
     outputs: Outputs,
     names: str | None,
 ) -> None:
-    """`chosen` is the model, the precision and the function, as `open_model` takes them."""
+    """`chosen` is the models, the precision and the function, as `open_models` takes them."""
     given = [files.local(path) for path in paths]
     for path in given:
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")
     _check(outputs)
-    if storage.named(chosen[0]) == storage.BUILT_IN:
+    if storage.BUILT_IN in chosen[0]:
         console.say(f"Using the built-in grader. Its limits: {storage.BUILT_IN / 'README.md'}")
-    saved = predictor.open_model(*chosen)
+    members = predictor.open_models(*chosen)
     taken = intake.take(given, names)
     for note in taken.notes:
         console.say(note)
     with ledger.opened(ledger.beside(outputs.grades)) as known:
-        screened = daily.screen(saved, taken, known)
+        screened = daily.screen(members, taken, known)
         _check(outputs)  # Someone may have edited a table meanwhile.
         _write_tables(screened, outputs)
         if screened.drift:
@@ -98,7 +104,7 @@ def run(
         if outputs.report:
             from drjax.report import worklist  # It takes seconds to import.
 
-            files.write_text(outputs.report, worklist.render(saved, screened, taken.notes, known))
+            files.write_text(outputs.report, worklist.render(members, screened, taken.notes, known))
             console.say(f"Report: {outputs.report}")
         known.drop_unused("stamp")
     console.say(records.DISCLAIMER)

@@ -25,12 +25,18 @@ class Experiment(NamedTuple):
     grader: Callable[..., Any] | None = None  # A function that was given as `model`
 
 
-def load(reference: str, overrides: Mapping[str, Any]) -> Experiment:
+def load(given: files.PathLike | ConfigDict, overrides: Mapping[str, Any]) -> Experiment:
     """Loads `path[:preset]`, applies the demo overlay if there is no data, then `overrides`."""
-    file, preset = split_preset(reference)
-    path = _find(file)
-    config = _execute(path, preset)
-    _check_keys(config, path)
+    if isinstance(given, ConfigDict):
+        config = ConfigDict(given.to_dict())
+        _check_keys(config, "the config")
+        name, chosen = config.task, _chosen_values(config)
+    else:
+        file, preset = split_preset(str(given))
+        path = _find(file)
+        config = _execute(path, preset)
+        _check_keys(config, str(path))
+        name, chosen = f"{path.stem}-{preset}" if preset else path.stem, {}
     grader = overrides["model"] if callable(overrides.get("model")) else None
     if grader:
         overrides = {**overrides, "model": getattr(grader, "__name__", type(grader).__name__)}
@@ -38,12 +44,11 @@ def load(reference: str, overrides: Mapping[str, Any]) -> Experiment:
     with config.ignore_type():  # A sweep passes its runs' values on as it was given them.
         settings.assign(config, values)
         if settings.is_demo(config):
-            settings.assign(config, settings.RECIPES[config.task].demo | values)
+            settings.assign(config, settings.RECIPES[config.task].demo | chosen | values)
     config.update_from_flattened_dict(paths.absolute(_own_values(config)))
     if grader:
         config.model = overrides["model"]  # A function's name is no path.
     settings.check(_own_values(config))
-    name = f"{path.stem}-{preset}" if preset else path.stem
     return Experiment(name, config.lock(), grader)
 
 
@@ -53,6 +58,14 @@ def split_preset(reference: str) -> tuple[str, str]:
     if colon and re.fullmatch(r"\w+", preset):
         return file, preset
     return reference, ""
+
+
+def _chosen_values(config: ConfigDict) -> keys.Overlay:
+    """Those that a program has set, which the demo overlay must not undo."""
+    recipe = settings.RECIPES[config.task]
+    offered = [recipe.defaults, *recipe.presets.values()]
+    values = keys.flatten(config.to_dict())
+    return {key: x for key, x in values.items() if all(x != other.get(key) for other in offered)}
 
 
 def _read_overrides(overrides: Mapping[str, Any], current: keys.Overlay) -> keys.Overlay:
@@ -108,7 +121,7 @@ def _execute(path: Path, preset: str) -> ConfigDict:
     return config
 
 
-def _check_keys(config: ConfigDict, path: Path) -> None:
+def _check_keys(config: ConfigDict, name: str) -> None:
     """A mistyped key in a config file would otherwise be added, and never read."""
     given = keys.flatten(config.to_dict())
     declared = keys.flatten(settings.defaults(task=given.get("task", "grade")).to_dict())
@@ -119,7 +132,7 @@ def _check_keys(config: ConfigDict, path: Path) -> None:
         if key not in declared and not is_option and not _is_passed_on(key, declared):
             raise unknown_key(key, declared)
     errors.require(
-        set(declared) <= set(given), f"{path} lacks settings; start from drjax.config.defaults()"
+        set(declared) <= set(given), f"{name} lacks settings; start from drjax.config.defaults()"
     )
 
 

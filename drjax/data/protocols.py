@@ -37,21 +37,35 @@ class Case(NamedTuple):
 def cases(protocol: str, present: Sequence[str]) -> list[Case]:
     if protocol not in _DOMAINS:
         raise errors.unknown("protocol", protocol, _DOMAINS)
-    used = [_folder(name, present, protocol) for name in _DOMAINS[protocol]] or list(present)
+    used = list(present)
+    if as_published := is_published(protocol, present):
+        used = [_folder(name, present, protocol) for name in _DOMAINS[protocol]]
     errors.require(len(used) > 1, f"{used[0]} is the only domain; a sweep needs two or more")
     for name in used:
         errors.require("," not in name, f"the domain {name} has a comma in its name; rename it")
     others = {name: tuple(other for other in used if other != name) for name in used}
     alone = {name: Split(f"from-{name}", (name,), others[name]) for name in used}
     if protocol == "single_source":
-        return [Case(f"From {x}", alone[x], others[x]) for x in used[: len(GDRBENCH)]]
+        sources = used[: len(GDRBENCH)] if as_published else used
+        return [Case(f"From {x}", alone[x], others[x]) for x in sources]
     if protocol == "gues":
         return [Case(f"{x} to {y}", alone[x], (y,)) for x in used for y in others[x]]
     return [Case(x, Split(f"to-{x}", others[x], (x,)), (x,)) for x in used]
 
 
+def is_published(protocol: str, present: Sequence[str]) -> bool:
+    """Whether it runs on a paper's domains. Without those, `single_source` takes any."""
+    if protocol == "single_source":
+        return all(_matching(name, present) for name in _DOMAINS[protocol])
+    return protocol != "leave_one_out"
+
+
+def _matching(name: str, present: Sequence[str]) -> list[str]:
+    return [x for x in present if tables.heading(x).startswith(name.lower())]
+
+
 def _folder(name: str, present: Sequence[str], protocol: str) -> str:
-    matching = [x for x in present if tables.heading(x).startswith(name.lower())]
+    matching = _matching(name, present)
     errors.require(
         matching,
         f"the protocol {protocol} needs {', '.join(_DOMAINS[protocol])}, and no domain's name "

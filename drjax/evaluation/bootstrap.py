@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from drjax import records
 from drjax.graders import decision
@@ -78,6 +79,20 @@ def resample(
         for values in samples.values():
             values[1:] = np.nan
     return samples
+
+
+def over_seeds(values: np.ndarray) -> np.ndarray:
+    """The mean of several seeds' `scores` [seeds, 1 + R], whose resamples also draw new seeds.
+
+    Drawing among three seeds would understate their spread by far. So each resample gets an error
+    of their mean from Student's t, which knows how little so few seeds show.
+    """
+    mean, count = values.mean(0), len(values)
+    if count > 1:
+        shares = np.random.default_rng(0).permutation(len(mean) - 1) + 0.5
+        draws = special.stdtrit(count - 1, shares / len(shares))
+        mean[1:] += draws * values[:, 0].std(ddof=1) / np.sqrt(count)
+    return mean
 
 
 def interval(values: np.ndarray) -> dict[str, float | None]:

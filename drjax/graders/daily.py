@@ -1,7 +1,7 @@
 """Screens a folder: grades what is new in it, and gives each photograph and visit an outcome."""
 
 import collections
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ import pandas as pd
 
 from drjax import records
 from drjax.data.images import photographs
-from drjax.graders import drift, gradebook, model, outside
+from drjax.graders import drift, ensembles, gradebook, model, outside
 from drjax.runtime import console, files
 from drjax.screening import examination, flaws, intake, ledger, outcomes, visits
 
@@ -32,15 +32,22 @@ class Screened(NamedTuple):
     drift: str = ""  # A warning
 
 
-def screen(saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger) -> Screened:
-    results, digests, is_new = _results(saved, taken, known)
+def screen(members: Sequence[SavedGrader], taken: intake.Intake, known: ledger.Ledger) -> Screened:
+    """With one grader, or the mean of several."""
+    graders = [member.grader for member in members]
+    wanted = [path for path, status in zip(taken.paths, taken.statuses, strict=True) if not status]
+    digests = dict(zip(wanted, known.digests(wanted), strict=True))
+    of_each, new_to_each = zip(*(_results(x, taken, digests, known) for x in members), strict=True)
+    results = [ensembles.result(of_file) for of_file in zip(*of_each, strict=True)]
     graded = [result for result in results if result["status"] == records.OK]
+    check_names = {name for grader in graders for name in grader.check_names}
     answers = model.Answers(
         np.array([x["probabilities"] for x in graded], np.float32).reshape(-1, records.NUM_GRADES),
-        {name: np.array([x["checks"][name] for x in graded]) for name in saved.grader.check_names},
+        {name: np.array([x["checks"][name] for x in graded]) for name in check_names},
     )
     images, statuses = [x.as_posix() for x in taken.paths], [x["status"] for x in results]
-    grades = gradebook.screened(images, statuses, answers, saved.grader.decision)
+    decision = ensembles.decision([grader.decision for grader in graders])
+    grades = gradebook.screened(images, statuses, answers, decision)
     decided = outcomes.of_photographs(grades, [x.get("flaw", "") for x in results])
     rows = pd.concat([grades, taken.who, decided], axis=1)
     by_visit = visits.table(rows)
@@ -51,8 +58,17 @@ def screen(saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger) -> Sc
     table = pd.concat(parts, axis=1)
     if "oedema" in table:  # Last, so that the other columns have one place with any model
         table["oedema"] = table.pop("oedema")
-    warning = _drift(saved.grader, results, table["outcome"].to_numpy(), is_new)
-    return Screened(table, by_visit, digests, int(is_new.sum()), warning)
+    warnings = [
+        _drift(grader, own, table["outcome"].to_numpy(), is_new)
+        for grader, own, is_new in zip(graders, of_each, new_to_each, strict=True)
+    ]
+    return Screened(
+        table,
+        by_visit,
+        [digests.get(path, "") for path in taken.paths],
+        num_new=int(np.any(new_to_each, 0).sum()),
+        drift=next(filter(None, warnings), ""),
+    )
 
 
 def _drift(
@@ -70,18 +86,16 @@ def _drift(
 
 
 def _results(
-    saved: SavedGrader, taken: intake.Intake, known: ledger.Ledger
-) -> tuple[list[dict[str, Any]], list[str], np.ndarray]:
+    saved: SavedGrader, taken: intake.Intake, digests: dict[Path, str], known: ledger.Ledger
+) -> tuple[list[dict[str, Any]], np.ndarray]:
     """For each file its `status`, and any `flaw`, `probabilities`, `checks` and `sketch`.
 
-    Also its digest, and whether it is new.
+    Also whether it is new.
     """
-    wanted = [path for path, status in zip(taken.paths, taken.statuses, strict=True) if not status]
-    digests = dict(zip(wanted, known.digests(wanted), strict=True))
     edition = files.digest_of([saved.digest, metadata.version("drjax"), flaws.EDITION])
     found = {path: known.get("result", edition, digest) for path, digest in digests.items()}
     new = [path for path, result in found.items() if result is None]
-    for path, result in _grade(saved.grader, new):
+    for path, result in _grade(saved.grader, taken, new):
         # A file that could not be read may be next time, as when a decoder has been installed.
         was_examined = result["status"] in (records.OK, *flaws.REMEDIES)
         if was_examined and known.digests([path]) != [digests[path]]:
@@ -94,17 +108,21 @@ def _results(
         {"status": status} if status else found[path]
         for path, status in zip(taken.paths, taken.statuses, strict=True)
     ]
-    return results, [digests.get(path, "") for path in taken.paths], is_new
+    return results, is_new
 
 
-def _grade(grader: AnyGrader, paths: list[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+def _grade(
+    grader: AnyGrader, taken: intake.Intake, paths: list[Path]
+) -> Iterator[tuple[Path, dict[str, Any]]]:
     """Gives each result as soon as its batch is done."""
     waiting: collections.deque[tuple[Path, str]] = collections.deque()
     ungraded: collections.deque[tuple[Path, dict[str, Any]]] = collections.deque()
 
     def crops() -> Iterator[np.ndarray]:
         size = grader.crop_size
-        seen = photographs.in_parallel(lambda x: examination.examine(x, size, grader.kinds), paths)
+        seen = photographs.in_parallel(
+            lambda x: examination.examine(taken.source(x), size, grader.kinds), paths
+        )
         for path, (status, flaw, pixels) in zip(
             paths, console.progress(seen, "Grading", len(paths), "photograph"), strict=True
         ):

@@ -1,4 +1,4 @@
-"""What a transformer's frozen stages give for a crop, computed once and kept in the cache.
+"""What a backbone's frozen stages give for a crop, computed once and kept in the cache.
 
 A folder belongs to one set of frozen weights at one input size. It has a float16 `.npy` file for
 each crop, named for the crop's SHA-256, so runs with other targets or heads share it.
@@ -16,7 +16,7 @@ import numpy as np
 
 from drjax.augment import views
 from drjax.graders import batching
-from drjax.models import classifier, imagenet, stages
+from drjax.models import classifier, families, imagenet, stages
 from drjax.models.families import family
 from drjax.records import Tree
 from drjax.runtime import console, files, mesh
@@ -32,10 +32,12 @@ class FrozenMaps:
         self.num_stages = num_stages
         self._batch_size = batching.size(network.architecture, image_size, local=True)
         frozen = {name: x for name, x in params.items() if stages.of(name) < num_stages}
-        is_pooled = num_stages == len(stages.ALL) and network.pooling != "attention"
+        reads_cells = network.pooling == "attention" or any(network.findings)
+        is_pooled = num_stages == len(stages.ALL) and not reads_cells
         settings = network.architecture, num_stages, image_size, is_pooled
-        # The folders of version 1 are named without the field that was added at its default.
-        digest = hashlib.sha256(repr(settings).replace(", antialias=False", "").encode())
+        # The folders of version 1 are named without the fields that were added, at their defaults.
+        key = repr(settings).replace(", antialias=False", "").replace(", pools_first=False", "")
+        digest = hashlib.sha256(key.encode())
         for weight in jax.tree.leaves(frozen):
             digest.update(np.ascontiguousarray(weight).data)
         self.folder = files.cache_folder() / f"maps-v{FORMAT_VERSION}" / digest.hexdigest()[:32]
@@ -104,6 +106,8 @@ def _maps(
     maps = network.maps(view, stages.ALL[:num_stages])
     if is_pooled:  # All that is read of the patches is their mean, so one patch stands for them.
         cells = network.cells(maps)
+        if not families.of(architecture).has_class_token:
+            return cells.mean((1, 2), keepdims=True).astype(jnp.float16)
         leading = maps[:, : -cells.shape[1] * cells.shape[2]]
         maps = jnp.concatenate([leading, cells.mean((1, 2))[:, None]], 1)
     return maps.astype(jnp.float16)

@@ -1,31 +1,46 @@
-"""A saved grader that takes files and gives the table of grades, as `drjax.load` returns it."""
+"""Saved graders that take photographs, as `drjax.load` returns them."""
 
 import dataclasses
-import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple, TypeVar, cast
 
+import numpy as np
 import pandas as pd
+from scipy import special
 
 from drjax import errors
 from drjax.config import checks
-from drjax.graders import daily, outside, storage
+from drjax.data.images import photographs
+from drjax.graders import batching, daily, inspection, model, outside, storage
 from drjax.runtime import console, files, platforms, startup, user_code
-from drjax.screening import intake, ledger, visits
+from drjax.screening import intake, items, ledger, visits
 
 DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
-_Paths = files.PathLike | Iterable[files.PathLike]
+_Result = TypeVar("_Result")
+
+
+class Explanation(NamedTuple):
+    crop: np.ndarray  # uint8 [S, S, 3], as the grader saw it
+    heat: np.ndarray  # Grad-CAM [S, S] in [0, 1]
+    lesions: dict[str, np.ndarray]  # If the model names any: probabilities [H, W] for the patches
+    picture: np.ndarray  # The crop under its lesions' outlines, or else under its heat map
 
 
 class Predictor:
-    def __init__(self, path: files.PathLike | None, precision: str = "float32") -> None:
-        self._saved = open_model(path, precision)
+    """Its methods take one item or several: files, folders, bytes, Pillow images and arrays."""
 
-    def predict(self, paths: _Paths, *, names: str | None = None) -> pd.DataFrame:
-        """Grades files, and the photographs anywhere below folders.
+    def __init__(
+        self, path: files.PathLike | Sequence[files.PathLike] | None, precision: str = "float32"
+    ) -> None:
+        self._members = open_models(path if isinstance(path, list | tuple) else [path], precision)
+        self._graders = [cast(model.Grader, member.grader) for member in self._members]
+
+    def predict(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:
+        """Grades photographs, and those anywhere below folders.
 
         Args:
-            paths: a file or a folder, or several.
+            paths: the items.
             names: how the paths name patient, visit and eye, such as `"{patient}/{eye}_*"`.
 
         Returns:
@@ -35,20 +50,90 @@ class Predictor:
         """
         return self._screen(paths, names).grades
 
-    def visits(self, paths: _Paths, *, names: str | None = None) -> pd.DataFrame:
+    def visits(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:
         """Grades as `predict` does, and gives one row for each patient and visit."""
         return self._screen(paths, names).visits[visits.COLUMNS]
 
-    def _screen(self, paths: _Paths, names: str | None) -> daily.Screened:
-        given = list(map(files.local, [paths] if isinstance(paths, str | os.PathLike) else paths))
+    def embed(self, paths: items.Items) -> np.ndarray:
+        """The features [N, C] that the head reads. A photograph that cannot be read has NaN."""
+        sources, parts = intake.sources(paths), []
+        for grader in self._graders:
+            rows = _of_each(_embeddings, grader, sources)
+            missing = np.full_like(next(row for row in rows if row is not None), np.nan)
+            parts.append(np.stack([missing if row is None else row for row in rows]))
+        return np.concatenate(parts, 1)
+
+    def explain(self, paths: items.Items) -> list[Explanation | None]:
+        """Where the grader looked. A photograph that cannot be read has None."""
+        errors.require(len(self._graders) == 1, "explain shows one model's view; load it alone")
+        return _of_each(_explanations, self._graders[0], intake.sources(paths))
+
+    def _screen(self, paths: items.Items, names: str | None) -> daily.Screened:
         with console.quiet_decoders(), ledger.opened(None) as unkept:
-            taken = intake.take(given, names)
+            taken = intake.take(paths, names)
             for note in taken.notes:
                 console.say(note)
-            screened = daily.screen(self._saved, taken, unkept)
+            screened = daily.screen(self._members, taken, unkept)
         if screened.drift:
             console.say(screened.drift)
         return screened
+
+
+def _of_each(
+    function: Callable[[model.Grader, Iterable[np.ndarray]], Iterator[_Result]],
+    grader: model.Grader,
+    sources: Sequence[photographs.Source],
+) -> list[_Result | None]:
+    """What `function` gives for each crop, with None in the place of a source that has none."""
+    faults: dict[int, str] = {}
+
+    def crops() -> Iterator[np.ndarray]:
+        read = photographs.in_parallel(lambda x: photographs.read(x, grader.crop_size), sources)
+        for number, (status, pixels) in enumerate(read):
+            if pixels is None:
+                faults[number] = status
+            else:
+                yield pixels
+
+    with console.quiet_decoders():
+        results = iter(list(function(grader, crops())))
+    if faults:
+        first = min(faults)
+        unread = (
+            f"{len(faults)} of {len(sources)} photographs were not read, such as number {first}"
+        )
+        errors.require(len(faults) < len(sources), f"{unread}: {faults[first]}")
+        console.say(f"Warning: {unread}: {faults[first]}.")
+    return [None if number in faults else next(results) for number in range(len(sources))]
+
+
+def _embeddings(grader: model.Grader, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    for measures in grader.measure_by_batch(crops):
+        yield from measures.embedding
+
+
+def _explanations(grader: model.Grader, crops: Iterable[np.ndarray]) -> Iterator[Explanation]:
+    from drjax.graders import marks  # Matplotlib takes a second to import.
+
+    kinds = grader.spec.findings.lesions
+    for batch in batching.groups(crops, inspection.heat_map_batch_size(grader)):
+        heats = inspection.heat_maps(grader, batch)
+        if not kinds:
+            for crop, heat in zip(batch, heats, strict=True):
+                yield Explanation(crop, heat, {}, marks.heated(crop, heat))
+            continue
+        found = special.expit(grader.measure(batch).lesions)
+        for crop, heat, cells in zip(batch, heats, found, strict=True):
+            lesions = dict(zip(marks.legend(grader), np.moveaxis(cells, -1, 0), strict=True))
+            picture = marks.outlined(crop, cells > grader.decision.lesion_level, kinds)
+            yield Explanation(crop, heat, lesions, picture)
+
+
+def open_models(
+    paths: Sequence[files.PathLike | None], precision: str, function: str | None = None
+) -> list[daily.SavedGrader]:
+    errors.require(paths, "the list of models is empty; name one or more")
+    return [open_model(path, precision, function) for path in paths]
 
 
 def open_model(

@@ -42,6 +42,19 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return product.reshape(*patches.shape[:3], -1)
 
 
+@functools.partial(jax.jit, static_argnums=2)  # Traced once per shape, not once per layer.
+def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """As `conv`, with each channel by itself: the kernel is [side, side, 1, C]."""
+    side, (_, height, width, _) = len(kernel), x.shape
+    padded = _pad(x, side // 2, side // 2, side // 2).astype(jnp.float32)
+    products = [
+        padded[:, i : i + height : stride, j : j + width : stride] * kernel[i, j, 0]
+        for i in range(side)
+        for j in range(side)
+    ]
+    return sum(products[1:], products[0]).astype(x.dtype)
+
+
 def conv_transpose(
     x: jax.Array, kernel: jax.Array, stride: int, trim: tuple[int, int]
 ) -> jax.Array:

@@ -24,6 +24,21 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     )
 
 
+def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """As `conv`, with each channel by itself: the kernel is [side, side, 1, C]."""
+    if platforms.current().kernels == "cpu":
+        return cpu.depthwise(x, kernel, stride)
+    padding = [(len(kernel) // 2, len(kernel) // 2)] * 2
+    return jax.lax.conv_general_dilated(
+        x,
+        kernel,
+        (stride, stride),
+        padding,
+        dimension_numbers=_LAYOUT,
+        feature_group_count=x.shape[-1],
+    )
+
+
 def conv_transpose(
     x: jax.Array, kernel: jax.Array, stride: int, trim: tuple[int, int]
 ) -> jax.Array:

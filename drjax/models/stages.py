@@ -10,16 +10,17 @@ LAST = ALL[-1]
 
 
 def of(layer: str) -> int:
-    return _place(layer)[0]
+    return place(layer)[0]
 
 
 def heights(layers: Iterable[str]) -> dict[str, int]:
     """How far each layer is below the head: 1 for the last block. The stem counts as one block."""
-    places = {layer: _place(layer) for layer in layers}
+    places = {layer: place(layer) for layer in layers}
     ordered = sorted(set(places.values()), reverse=True)
-    return {layer: ordered.index(place) + 1 for layer, place in places.items()}
+    return {layer: ordered.index(places[layer]) + 1 for layer in places}
 
 
-def _place(layer: str) -> tuple[int, int]:
+def place(layer: str) -> tuple[int, int]:
+    """Its stage, and its block in that stage."""
     stage, block = layer.removeprefix("layer").split("_") if layer.startswith("layer") else (0, 0)
     return int(stage), int(block)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
-from drjax.models import kernels, low_rank, stages
+from drjax.models import kernels, low_rank, pooled_norm, stages
 from drjax.records import Tree
 
 
@@ -26,6 +26,7 @@ class Architecture(NamedTuple):
     has_scales: bool  # DINOv2's learned scale on each residual branch
     epsilon: float
     antialias: bool = False  # Whether the positions are smoothed when they are resized
+    pools_first: bool = False  # Whether the final normalization is that of the patches' mean
 
 
 ARCHITECTURES = {"tiny_vit": Architecture(32, 4, 2, 64, 8, 4, 1, False, 1e-6)}  # For the demo
@@ -128,6 +129,9 @@ class Block(nn.Module):
         x += scaled("scale1", dense("proj", architecture.width, y))
         y = kernels.gelu(dense("fc1", architecture.hidden_width, norm("norm2")))
         x += scaled("scale2", dense("fc2", architecture.width, y))
+        if self.is_last and architecture.pools_first:
+            pooled = x[:, architecture.num_tokens :].mean(1, jnp.float32, keepdims=True)
+            return pooled_norm.PooledNorm(architecture.epsilon, name="norm")(x, pooled)
         return norm("norm") if self.is_last else x
 
 

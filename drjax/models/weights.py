@@ -15,7 +15,9 @@ from drjax.runtime import files, run_folder, tensor_files
 
 _RECORD = f"{tensor_files.RECORD}."  # The prefix of the tensors that drjax adds to a file
 _RANDOM = "random:"
-_FILE_NAME = "model.safetensors"
+PICKLES = ".pt", ".pth", ".bin", ".ckpt", ".tar"
+FILE_NAME = "model.safetensors"
+_KNOWN = "a ResNet, ViT, DeiT, DINOv2, ConvNeXt or EfficientNet, as timm names its tensors"
 
 
 class Backbone(NamedTuple):
@@ -46,7 +48,7 @@ def to_tensors(variables: records.Tree, architecture: family.Architecture) -> fa
 
 
 def is_hub_name(name: str) -> bool:
-    is_file = name.endswith((".safetensors", ".pt", ".pth", ".bin", ".ckpt"))
+    is_file = name.endswith((".safetensors", *PICKLES))
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not is_file
 
 
@@ -59,14 +61,23 @@ def _random(name: str) -> Backbone:
 
 def _pretrained(name: str, depth: int) -> Backbone:
     local = _local(name)
-    path = local or _download(name, _FILE_NAME)
+    path = local or _download(name, FILE_NAME)
     if not path:
-        raise errors.DrjaxError(f"{name} has no {_FILE_NAME} on the hub; no other format is read")
-    tensors = tensor_files.read(path)
+        raise errors.DrjaxError(f"{name} has no {FILE_NAME} on the hub; no other format is read")
+    errors.require(
+        path.suffix not in PICKLES, f"{path} is a PyTorch file; convert it with drjax import"
+    )
+    return take(tensor_files.read(path), name, path, depth, is_on_hub=not local)
+
+
+def take(
+    tensors: family.Tensors, name: str, path: Path, depth: int = 0, is_on_hub: bool = False
+) -> Backbone:
+    """Takes the backbone out of the `tensors` of the file at `path`, and leaves the others."""
     member, mark, prefix = _recognize(tensors, name)
     settings: dict[str, Any] = {}
     for file in member.marks[mark]:
-        beside = path.with_name(file) if local else _download(name, file)
+        beside = _download(name, file) if is_on_hub else path.with_name(file)
         if beside and beside.exists():
             settings |= _json(beside)
     for key in [key for key in tensors if key.startswith(_RECORD)]:
@@ -85,10 +96,16 @@ def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, 
         for key in tensors
         if key.endswith(mark)
     ]
+    prefixes = tuple(prefix for *_, prefix in matches) or ""
+    every_name = "\n".join(key for key in tensors if key.startswith(prefixes))
+    for title, pattern in families.LACKING.items():
+        if re.search(pattern, every_name):
+            raise errors.DrjaxError(f"{name} is {title}, which drjax lacks; use {_KNOWN}")
+    errors.require(matches, f"{name} holds no backbone whose names drjax knows; use {_KNOWN}")
     errors.require(
         len(matches) == 1,
-        f"{name} holds {len(matches)} ResNets or transformers with the names of timm, torchvision "
-        "or transformers; it must hold one",
+        f"{name} holds {len(matches)} backbones, under {' and '.join(map(repr, prefixes))}; it "
+        "must hold one, which drjax import --part can take out",
     )
     return matches[0]
 
@@ -103,7 +120,7 @@ def _json(path: Path) -> dict[str, Any]:
 def _local(name: str) -> Path | None:
     """None for a name on the hub."""
     path = files.local(name)
-    for candidate in (path, path / _FILE_NAME, run_folder.find(path, run_folder.BACKBONE)):
+    for candidate in (path, path / FILE_NAME, run_folder.find(path, run_folder.BACKBONE)):
         if candidate.is_file():
             return candidate
     errors.require(

@@ -38,6 +38,11 @@ class Line(NamedTuple):
     is_measured: bool = True  # By this sweep's runs
 
 
+class Search(NamedTuple):
+    caption: str
+    chosen: Mapping[str, Sequence[str]]  # For each method, the values in each column
+
+
 class Board(NamedTuple):
     columns: Sequence[str]
     lines: Sequence[Line]
@@ -45,6 +50,7 @@ class Board(NamedTuple):
     num_seeds: int
     is_demo: bool
     overlaps: Sequence[str] = ()  # Statements of the published overlap of domains
+    search: Search | None = None
 
 
 def score(board: Board, line: Line, column: int, key: str) -> str:
@@ -68,10 +74,13 @@ def difference(line: Line, column: int, key: str) -> str:
 def captions(board: Board) -> tuple[str, str]:
     """Of the scores, and of the differences."""
     seeds = f"mean ± standard deviation over {board.num_seeds} seeds"
+    covered = "patients and seeds"
+    if board.num_seeds == 1:
+        covered = "patients. It does not cover the variation between seeds"
     return (
         f"percent, {seeds if board.num_seeds > 1 else 'one seed'}",
         f"points above {board.baseline}, or for an adapter above its own grader, with a paired 95% "
-        "interval over patients. It does not cover the variation between seeds",
+        f"interval over {covered}",
     )
 
 
@@ -80,7 +89,14 @@ def text(board: Board) -> str:
     cells = [[score(board, line, -1, key) for key in metrics.TITLES] for line in board.lines]
     table = pd.DataFrame(cells, [line.title for line in board.lines], list(metrics.TITLES.values()))
     title = f"{board.columns[-1]}: {captions(board)[0]}"
-    return "\n".join([title, table.to_string(), *board.overlaps, records.DISCLAIMER])
+    lines = [title, table.to_string(), *board.overlaps]
+    if board.search:
+        lines.append(f"{board.search.caption}:")
+        for method, values in board.search.chosen.items():
+            lines += [
+                f"  {method}, {x}: {y}" for x, y in zip(board.columns, values, strict=True) if y
+            ]
+    return "\n".join([*lines, records.DISCLAIMER])
 
 
 def markdown(board: Board) -> str:
@@ -123,6 +139,7 @@ def as_json(board: Board) -> dict[str, Any]:
         "baseline": board.baseline,
         "rows": rows,
         "overlaps": board.overlaps,
+        "chosen": board.search.chosen if board.search else {},
     }
 
 
@@ -140,3 +157,6 @@ def _tables(board: Board) -> Iterator[tuple[str, list[list[str]]]]:
             if filled := [row for row in rows if any(row[1:])]:
                 whole = " ".join([f"{title}: {caption}.", *board.overlaps])
                 yield whole, [["Method", *board.columns], *filled]
+    if board.search:
+        chosen = [[method, *values] for method, values in board.search.chosen.items()]
+        yield f"{board.search.caption}.", [["Method", *board.columns], *chosen]

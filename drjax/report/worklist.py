@@ -10,8 +10,8 @@ from PIL import Image
 
 from drjax import records
 from drjax.data.images import photographs
-from drjax.graders import batching, daily, decision, inspection, model, predictor
-from drjax.report import marks, page, plots, text
+from drjax.graders import batching, daily, decision, inspection, marks, model, predictor
+from drjax.report import page, plots, text
 from drjax.runtime import console
 from drjax.screening import ledger
 
@@ -20,8 +20,12 @@ _SIDE, _QUALITY = 448, 70
 
 
 def render(
-    saved: daily.SavedGrader, screened: daily.Screened, notes: Sequence[str], known: ledger.Ledger
+    graders: Sequence[daily.SavedGrader],
+    screened: daily.Screened,
+    notes: Sequence[str],
+    known: ledger.Ledger,
 ) -> str:
+    saved = graders[0]
     grades = screened.grades.assign(digest=screened.digests)
     grades["risk"] = decision.risk(grades[records.PROBABILITY_COLUMNS].to_numpy(float))
     visits = _by_urgency(screened.visits, grades)
@@ -36,11 +40,16 @@ def render(
         lesions = marks.legend(saved.grader)
     known.drop_unused("picture")
     facts = text.screening(saved.grader.origin)
+    if len(graders) > 1:
+        facts = [
+            f"The grades are the mean of {len(graders)} models. The marks are the first one's."
+        ]
+    is_demo = any(x.grader.origin.get("demo") for x in graders)
     warnings = [x for x in (*notes, screened.drift) if x and not x.startswith("Skipped")]
     return page.template("worklist.html").render(
         title="graded photographs",
         facts=facts,
-        warnings=[predictor.DEMO, *warnings] if saved.grader.origin.get("demo") else warnings,
+        warnings=[predictor.DEMO, *warnings] if is_demo else warnings,
         counts={name: int((visits["outcome"] == name).sum()) for name in records.OUTCOMES},
         has_patients="patient" in grades,
         has_oedema="oedema" in grades,

@@ -14,7 +14,7 @@ TUNED_MODELS, SYNTHETIC, SHEET = "models", "synthetic", "sheet.png"
 ADAPTER, JOURNAL, ADAPTED = "adapter.safetensors", "journal", "adapted"
 # Of a sweep
 RUNS, STAGES, RESAMPLES, STALE = "runs", "stages", "resamples", "stale"
-RESULTS, MARKDOWN, LATEX = "results.csv", "table.md", "table.tex"
+RESULTS, SEARCH, MARKDOWN, LATEX = "results.csv", "search.csv", "table.md", "table.tex"
 # A pipeline has a folder for each of these tasks.
 _TASK_OF = {BACKBONE: "simclr", TUNED_MODELS: "draug", SYNTHETIC: "draug"}
 

@@ -3,7 +3,6 @@
 import collections
 import posixpath
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,7 @@ from drjax import errors
 from drjax.data import folders, patients
 from drjax.data.images import photographs
 from drjax.data.labels import names, patient_tables, tables
-from drjax.screening import outcomes
+from drjax.screening import items, outcomes
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
 _PARTS = "patient", "visit", "eye"
@@ -29,10 +28,15 @@ class Intake(NamedTuple):
     statuses: list[str]  # Empty for a file that is to be read
     who: pd.DataFrame  # Each one's `Identity`
     notes: list[str]
+    in_memory: items.InMemory
+
+    def source(self, path: Path) -> photographs.Source:
+        return self.in_memory.get(path, path)
 
 
-def take(given: Sequence[Path], pattern: str | None = None) -> Intake:
+def take(inputs: items.Items, pattern: str | None = None) -> Intake:
     """`pattern` is as for `--names`."""
+    given, in_memory = items.named(inputs)
     expression = _compile(pattern) if pattern else None
     statuses: dict[Path, str] = {}
     stated = collections.defaultdict(list)
@@ -45,7 +49,8 @@ def take(given: Sequence[Path], pattern: str | None = None) -> Intake:
         if expression:
             root = path if path.is_dir() else path.parent
             for file in found:
-                stated[file].append(_from_pattern(expression, file, root))
+                claim = _from_pattern(expression, file, root)
+                stated[file].append(patients.Identity() if file in in_memory else claim)
         statuses |= found
     errors.require(
         "" in statuses.values(),
@@ -60,7 +65,16 @@ def take(given: Sequence[Path], pattern: str | None = None) -> Intake:
     who = {x: patients.identify(x.as_posix(), x, *stated[x]) for x in statuses}
     kept = _rows(statuses, who, notes)
     table = patients.table(who[path] for path in kept)
-    return Intake(list(kept), list(kept.values()), table, notes + _warnings(list(kept), table))
+    notes += _warnings(list(kept), table)
+    return Intake(list(kept), list(kept.values()), table, notes, in_memory)
+
+
+def sources(inputs: items.Items) -> list[photographs.Source]:
+    """One for each item, in order. A folder stands for the rows that `take` gives it."""
+    given, in_memory = items.named(inputs)
+    errors.require(given, "no photographs in an empty list")
+    rows = (row for path in given for row in (take(path).paths if path.is_dir() else [path]))
+    return [in_memory.get(row, row) for row in rows]
 
 
 def _scan(folder: Path) -> dict[Path, str]:

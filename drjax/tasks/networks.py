@@ -46,7 +46,8 @@ def check_backbone(name: str, backbone: weights.Backbone, settings: ConfigDict) 
     )
     errors.require(
         not settings.get("low_rank") or (member.low_rank_layers and backbone.variables),
-        f"network.low_rank tunes a pretrained transformer, and {name} is none; set it to 0",
+        f"network.low_rank tunes a pretrained transformer or ConvNeXt, and {name} is none; "
+        "set it to 0",
     )
     errors.require(
         not settings.get("low_rank") or settings.frozen_stages < len(stages.ALL),

@@ -44,6 +44,7 @@ _MORE_ENTRIES = {
     "draug": _OF_A_STAGE,
     "adapt": (run_folder.ADAPTER, run_folder.JOURNAL, run_folder.ADAPTED),
     "sweep": (
+        run_folder.SEARCH,
         run_folder.RUNS,
         run_folder.STAGES,
         run_folder.RESAMPLES,

@@ -1,7 +1,10 @@
 """A run's curves: averaged on the device, kept as rows, and written for TensorBoard."""
 
+import contextlib
+import contextvars
 import struct
 import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +17,18 @@ from drjax.records import Scalars
 from drjax.runtime import files
 
 Row = dict[str, float]  # `step`, and scalars named `train/...` or `validation/...`
+Callback = Callable[[str, int, Row], object]  # Of the run's folder, the step and the scalars
+_CALLBACK = contextvars.ContextVar[Callback | None]("callback", default=None)
+
+
+@contextlib.contextmanager
+def reporting_to(callback: Callback | None) -> Iterator[None]:
+    """Gives `callback` the new rows of every run inside, such as those of a sweep."""
+    token = _CALLBACK.set(callback)
+    try:
+        yield
+    finally:
+        _CALLBACK.reset(token)
 
 
 @jax.jit
@@ -43,6 +58,8 @@ class History:
         self._record(*({"step": step, "summary": summary.scalar(*x)} for x in row.items()))
         self.rows.append({"step": step, **row})
         self._window = {}
+        if callback := _CALLBACK.get():
+            callback(str(self._path.parent), step, row)
 
     def _record(self, *events: dict[str, Any]) -> None:
         with files.writing(self._path):

@@ -4,6 +4,8 @@ import optax
 import pytest
 from PIL import Image
 
+import drjax
+from drjax import parts
 from drjax.data import phantom
 from drjax.models import classifier, weights
 from drjax.runtime import platforms
@@ -35,7 +37,16 @@ def with_head(backbone):
 
 
 @pytest.mark.hub
-@pytest.mark.parametrize("name", ["resnet18.a1_in1k", "resnet50.a1_in1k", "resnet50.tv_in1k"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "resnet18.a1_in1k",
+        "resnet50.a1_in1k",
+        pytest.param("resnet50.tv_in1k", marks=pytest.mark.full),
+        "convnext_tiny.fb_in1k",
+        "efficientnet_b0.ra_in1k",
+    ],
+)
 def test_pretrained_features_match_timm(name):
     import timm
 
@@ -43,12 +54,35 @@ def test_pretrained_features_match_timm(name):
     reference = timm.create_model(name, pretrained=True, num_classes=0).eval()
     expected = reference(for_torch(images)).detach().numpy()
     backbone = weights.load(f"timm/{name}")
-    assert backbone.dropped == ("fc.bias", "fc.weight")
+    assert [name.rpartition(".")[2] for name in backbone.dropped] == ["bias", "weight"]
     network = classifier.Classifier(backbone.architecture)
     for platform in platforms.STOCK, platforms.current():
         with platforms.assume(platform):
             _, features = jax.jit(network.apply)(with_head(backbone), images)
         np.testing.assert_allclose(features, expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.hub
+def test_a_resnet_in_the_layout_of_transformers_matches():
+    import transformers
+
+    images = eyes(2, 224)
+    reference = transformers.ResNetModel.from_pretrained("microsoft/resnet-50").eval()
+    expected = reference(for_torch(images)).pooler_output.flatten(1).detach()
+    module, variables = parts.backbone("microsoft/resnet-50")
+    np.testing.assert_allclose(
+        jax.jit(module.apply)(variables, images), expected, atol=1e-4, rtol=0
+    )
+
+
+def test_a_family_that_drjax_lacks_is_named(tmp_path):
+    import safetensors.torch
+    import timm
+
+    network = timm.models.SwinTransformer(embed_dim=24, depths=(1, 1, 1, 1))
+    safetensors.torch.save_file(network.state_dict(), tmp_path / "model.safetensors")
+    with pytest.raises(drjax.DrjaxError, match="is a Swin transformer, which drjax lacks"):
+        weights.load(str(tmp_path))
 
 
 def test_a_torchvision_file_trains_as_in_torchvision(tmp_path):

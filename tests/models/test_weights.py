@@ -58,7 +58,7 @@ def test_a_prefix_and_half_precision_load_and_the_rest_is_listed(tmp_path, resne
         ("layer3.1.bn2.bias", None, "lacks the tensor layer3.1.bn2.bias"),
         ("layer1.2.conv1.weight", np.ones(1), "layer1.2.conv1.weight, which resnet18 lacks"),
         ("conv1.weight", np.ones((64, 1, 7, 7)), "conv1.weight .* wrong shape"),
-        ("teacher.layer1.0.conv1.weight", np.ones(1), "holds 2 ResNets"),
+        ("teacher.layer1.0.conv1.weight", np.ones(1), "holds 2 backbones"),
     ],
 )
 def test_a_file_that_is_not_one_whole_resnet_is_refused(tmp_path, resnet18, name, tensor, message):
@@ -69,8 +69,10 @@ def test_a_file_that_is_not_one_whole_resnet_is_refused(tmp_path, resnet18, name
 
 def test_a_pickle_is_never_opened(tmp_path):
     (tmp_path / "a.pth").write_bytes(b"\x80\x04N.")
-    with pytest.raises(errors.DrjaxError, match="not a whole safetensors file"):
+    with pytest.raises(errors.DrjaxError, match="convert it with drjax import"):
         weights.load(str(tmp_path / "a.pth"))
+    with pytest.raises(errors.DrjaxError, match="not a whole safetensors file"):
+        weights.load(str((tmp_path / "a.pth").rename(tmp_path / "model.safetensors")))
 
 
 def test_an_unreachable_hub_names_the_remedy(monkeypatch):

@@ -13,9 +13,8 @@ import drjax
 from drjax import main
 from drjax.data import phantom
 from drjax.data.images import photographs
-from drjax.graders import onnx_grader, storage
+from drjax.graders import marks, onnx_grader, storage
 from drjax.models import classifier, vit, weights
-from drjax.report import marks
 from drjax.runtime import tensor_files
 
 pytestmark = pytest.mark.slow

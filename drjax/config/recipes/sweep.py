@@ -7,7 +7,7 @@ from drjax.config.recipes import grade
 ONE_SOURCE = "erm,gdrnet,vae_dg,selfreg,sd,mixup,dgadr"  # The others compare domains.
 ALL = "erm,gdrnet,drgen,fishr,vae_dg,selfreg,sd,mixup,dct,dgadr"
 DEMO = "erm,dgadr"
-OPEN_GROUPS = "run.", "adapt."  # They hold any keys of the runs.
+OPEN_GROUPS = "run.", "adapt.", "search."  # They hold any keys of the runs.
 
 
 def _only(*parts: str) -> keys.Overlay:
@@ -61,6 +61,23 @@ RECIPE = keys.Recipe(
         "seeds": Key("0,1,2", "Between commas"),
         "adapters": Key("", "Each is applied to each method's grader"),
         "batch_sizes": Key("", "Of the adapters' streams. By default, their own"),
+        "baseline": Key("", "The method that the others are compared with. By default, `erm`"),
+        "num_trials": Key(
+            0,
+            "The draws from `search` for each method; 0 takes the whole grid",
+            checks.NOT_NEGATIVE,
+        ),
+        "choose_on": Key(
+            "validation",
+            "Where a search compares its trials: on the sources' `validation` photographs, or on "
+            "each `left_out_source` in turn",
+            checks.one_of("validation", "left_out_source"),
+        ),
+        "choose_by": Key(
+            "auc",
+            "The score that it compares",
+            checks.one_of("accuracy", "auc", "f1", "qwk", "referable_auc"),
+        ),
         "shard": Key(0, "This machine's number, from 0"),
         "num_shards": Key(1, "The machines that share the sweep", checks.POSITIVE),
     },

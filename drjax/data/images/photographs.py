@@ -116,6 +116,18 @@ def encode(pixels: np.ndarray) -> bytes:
     return file.getvalue()
 
 
+def as_file(image: Image.Image) -> bytes:
+    """A decoded picture as a lossless file, upright, for the readers that take files."""
+    if _CROPPED in image.info:
+        return encode(np.asarray(image))
+    upright, file = ImageOps.exif_transpose(image), io.BytesIO()
+    if upright.mode.startswith("I;16"):  # `depth` scales it, as it does a file.
+        upright.save(file, "TIFF", compression="raw")
+    else:
+        _to_rgb(upright).save(file, "BMP")
+    return file.getvalue()
+
+
 def num_cores() -> int:
     """Those that this process may use, which under Slurm are a few of the node's."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1

@@ -1,9 +1,22 @@
 """The families of backbones. A new one is a module with a `FAMILY`, which is listed here."""
 
 from drjax import errors
-from drjax.models.families import family, resnets, transformers
+from drjax.models.families import convnexts, efficientnets, family, resnets, transformers
 
-ALL = resnets.FAMILY, transformers.FAMILY
+ALL = resnets.FAMILY, transformers.FAMILY, convnexts.FAMILY, efficientnets.FAMILY
+# Those that drjax lacks, each with a pattern that is found in one of its tensors' names
+LACKING = {
+    "a Swin transformer": r"layers[._]0\.blocks\.0\.att|features\.1\.0\.attn\.",
+    "a BEiT": r"relative_position_bias",
+    "a ConvNeXt V2": r"\.grn\.",
+    "an EfficientNetV2": r"\.conv_exp\.",
+    "a DenseNet": r"denseblock1\.",
+    "an Inception network": r"[Mm]ixed_5b\.",
+    "a RegNet": r"s1\.b1\.conv1\.",
+    "a ConvNeXt, EfficientNet or MobileNet in torchvision's layout": r"features\.0\.0\.weight",
+    "a ConvNeXt in transformers' layout": r"layers\.0\.pwconv1\.",
+    "a VGG": r"features\.0\.weight",
+}
 
 
 def of(architecture: family.Architecture) -> family.Family:

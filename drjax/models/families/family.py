@@ -7,6 +7,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
+from drjax.models import imagenet
 from drjax.records import Tree
 
 Architecture = Any  # One member of a family: a hashable value of the family's `architecture_type`
@@ -52,3 +53,10 @@ class Family(NamedTuple):
     is_rectified: bool  # Whether zero in a map means that nothing is there
     bytes_per_image: Callable[[Architecture, int], int]  # Of float32 activations alive at once
     cpu_batch_size: int
+
+
+def pixel_statistics(settings: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the deviation by which a file's pixels are normalized."""
+    timm = settings.get("pretrained_cfg", {})
+    mean = settings.get("image_mean", timm.get("mean", imagenet.MEAN))
+    return np.array(mean), np.array(settings.get("image_std", timm.get("std", imagenet.STD)))

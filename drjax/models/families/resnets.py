@@ -1,87 +1,63 @@
-"""ResNets as a family, with the tensors of timm and torchvision. An architecture is a name."""
+"""ResNets, with the tensors of timm, torchvision and transformers. An architecture is a name."""
 
 import re
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from flax import traverse_util
-
 from drjax import errors
-from drjax.models import resnet, stages
-from drjax.models.families import family
+from drjax.models import resnet
+from drjax.models.families import convolutional, family
 from drjax.records import Tree
-from drjax.runtime import platforms
 
 _MARK = "layer1.0.conv1.weight"
-_MIN_HEAT_MAP_SIDE = 7  # The last stage's at 224 px
-_TORCH_NAMES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
+_TRANSFORMERS_MARK = "embedder.embedder.convolution.weight"
+_REMEDY = "use a whole ResNet-18 or ResNet-50"
+# From the names of transformers, which count from 0, to those of timm, in order
+_RENAMED = {
+    r"^embedder\.embedder\.": "layer.0.",
+    **{rf"^encoder\.stages\.{n}\.layers\.": f"layer{n + 1}." for n in range(4)},
+    **{rf"layer\.{n}\.convolution": f"conv{n + 1}" for n in range(3)},
+    **{rf"layer\.{n}\.normalization": f"bn{n + 1}" for n in range(3)},
+    r"shortcut\.convolution": "downsample.0",
+    r"shortcut\.normalization": "downsample.1",
 }
 
 
 def _take(file: family.File) -> tuple[str, Tree]:
-    name, tensors, prefix = file.name, file.tensors, file.prefix
+    tensors, prefix = file.tensors, file.prefix
+    if prefix + _TRANSFORMERS_MARK in tensors:
+        _rename(file)
     architecture = "resnet50" if f"{prefix}layer1.0.conv3.weight" in tensors else "resnet18"
-    if len(tensors[prefix + _MARK]) == resnet.ARCHITECTURES["tiny"].width:
+    if convolutional.shape(file, _MARK, _REMEDY)[0] == resnet.ARCHITECTURES["tiny"].width:
         architecture = "tiny"  # From the SimCLR demo
-    remedy = "use a whole ResNet-18 or ResNet-50"
-    variables = {}
-    shapes = traverse_util.flatten_dict(_shapes(architecture))
-    for (collection, *layers, leaf), expected in shapes.items():
-        key = prefix + _torch_name(layers, leaf)
-        errors.require(key in tensors, f"{name} lacks the tensor {key}; {remedy}")
-        tensor = tensors.pop(key).astype(np.float32)
-        tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor
-        errors.require(
-            tensor.shape == expected.shape,
-            f"{key} in {name} has the wrong shape for {architecture}; {remedy}",
-        )
-        variables[collection, *layers, leaf] = tensor
-    for key in sorted(tensors):
-        if key.endswith("num_batches_tracked"):
-            del tensors[key]
-        # A deeper ResNet has every tensor of a shallower one, and would load as nonsense.
-        elif re.match(re.escape(prefix) + r"(layer\d|conv1|bn1)\.", key):
-            raise errors.DrjaxError(
-                f"{name} has the tensor {key}, which {architecture} lacks; {remedy}"
-            )
-    return architecture, traverse_util.unflatten_dict(variables)
+    variables = convolutional.take(file, resnet.ResNet(architecture), _layout(architecture))
+    return architecture, variables
 
 
-def _shapes(architecture: str) -> Tree:
-    def init() -> Tree:
-        images, valid = jnp.zeros((1, 32, 32, 3)), jnp.ones(1, bool)
-        return resnet.ResNet(architecture).init(jax.random.key(0), images, False, valid)
-
-    with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
-        return jax.eval_shape(init)
-
-
-def _to_tensors(variables: Tree, architecture: str) -> family.Tensors:
-    return {
-        _torch_name(layers, leaf): np.transpose(x, (3, 2, 0, 1)) if x.ndim == 4 else x
-        for (_, *layers, leaf), x in traverse_util.flatten_dict(variables).items()
-    }
+def _rename(file: family.File) -> None:
+    errors.require(
+        not file.settings.get("downsample_in_bottleneck")
+        and file.settings.get("hidden_act", "relu") == "relu",
+        f"{file.name} is no ResNet v1.5, as its config.json shows; {_REMEDY}",
+    )
+    for key in [key for key in file.tensors if key.startswith(file.prefix)]:
+        name = key.removeprefix(file.prefix)
+        for pattern, replacement in _RENAMED.items():
+            name = re.sub(pattern, replacement, name)
+        file.tensors[file.prefix + name] = file.tensors.pop(key)
 
 
-def _torch_name(layers: list[str], leaf: str) -> str:
-    return ".".join([*layers, ""]).replace("_", ".") + _TORCH_NAMES[leaf]
+def _layout(architecture: str) -> convolutional.Layout:
+    return convolutional.Layout(
+        title=architecture,
+        remedy=_REMEDY,
+        torch_name=lambda layers: ".".join(layers).replace("_", "."),
+        own_names=r"(layer\d|conv1|bn1)\.",
+    )
 
 
 def _from_json(name: str) -> str:
     if name not in resnet.ARCHITECTURES:
         raise errors.unknown("architecture", name, resnet.ARCHITECTURES)
     return name
-
-
-def _heat_map_stages(image_size: int, pooling: str) -> int:
-    """Up to the last one whose map is fine enough."""
-    return 1 + max(n for n in stages.ALL if image_size >= _MIN_HEAT_MAP_SIDE * 2 ** (n + 1))
 
 
 def _bytes_per_image(architecture: str, image_size: int) -> int:
@@ -92,9 +68,9 @@ FAMILY = family.Family(
     name="resnet",
     architecture_type=str,
     untrained={name: name for name in resnet.ARCHITECTURES},
-    marks={_MARK: ()},
+    marks={_MARK: (), _TRANSFORMERS_MARK: ("config.json", "preprocessor_config.json")},
     take=_take,
-    to_tensors=_to_tensors,
+    to_tensors=lambda variables, name: convolutional.to_tensors(variables, _layout(name)),
     to_json=str,
     from_json=_from_json,
     module=resnet.ResNet,
@@ -104,7 +80,7 @@ FAMILY = family.Family(
     has_batch_statistics=True,
     normalization_layers=("bn", "downsample_1"),
     low_rank_layers=(),
-    heat_map_stages=_heat_map_stages,
+    heat_map_stages=convolutional.heat_map_stages,
     is_rectified=True,
     bytes_per_image=_bytes_per_image,
     cpu_batch_size=16,

@@ -175,9 +175,7 @@ def _embedding(file: _Tensors, architecture: vit.Architecture, settings: Mapping
     )
     # The classifier normalizes as for ImageNet. The projection is linear, so it can make up the
     # difference to the weights' own normalization.
-    timm = settings.get("pretrained_cfg", {})
-    mean = np.array(settings.get("image_mean", timm.get("mean", imagenet.MEAN)))
-    std = np.array(settings.get("image_std", timm.get("std", imagenet.STD)))
+    mean, std = family.pixel_statistics(settings)
     shift = kernel.sum((2, 3)) @ ((imagenet.MEAN - mean) / std)
     kernel = kernel.transpose(2, 3, 1, 0) * (imagenet.STD / std)[:, None]
     return {

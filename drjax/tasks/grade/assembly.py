@@ -43,9 +43,13 @@ def grading_precision(config: ConfigDict) -> str:
     return platforms.precision(config.screening.precision)
 
 
-def stored_maps(config: ConfigDict, backbone: weights.Backbone) -> frozen_maps.FrozenMaps | None:
-    """A ResNet has none, as even its frozen stages normalize by the batch."""
-    setup = networks.setup(config, backbone)
+def stored_maps(
+    config: ConfigDict,
+    backbone: weights.Backbone,
+    outputs: classifier.Findings = classifier.GRADE_ONLY,
+) -> frozen_maps.FrozenMaps | None:
+    """A backbone with BatchNorm has none, as even its frozen stages normalize by the batch."""
+    setup = networks.setup(config, backbone, outputs)
     is_fixed = (
         setup.frozen_stages
         and setup.pretrained

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 from scipy import special
-from sklearn import metrics
+from sklearn.metrics import roc_auc_score
 
 from drjax import errors, records
 from drjax.config import keys
 from drjax.data.labels import names, ratings
+from drjax.evaluation import metrics
 from drjax.graders import calibration, drift, model
 from drjax.graders.decision import Decision, risk
 from drjax.report import text
@@ -74,6 +75,7 @@ def finish(
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
         decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
+        facts["validation"] = _scores(decision, logits, grades)
         if labels.oedema is not None:
             truth = labels.oedema[rows.index].to_numpy()
             facts["oedema"] = further_labels.score_oedema(oedema[held], truth[held])
@@ -97,6 +99,12 @@ def finish(
     return dataclasses.replace(
         grader, variables=variables, origin=origin, decision=decision, summaries=summaries
     )
+
+
+def _scores(decision: Decision, logits: np.ndarray, grades: np.ndarray) -> dict[str, Any]:
+    probabilities = special.softmax(logits, 1)
+    scores = metrics.score(grades, decision.grades(probabilities), probabilities)
+    return {name: scores[name] for name in (*metrics.TITLES, "count")}
 
 
 def _summaries(
@@ -137,5 +145,5 @@ def _quality(
     poor, rated = is_poor.to_numpy() == 1, is_poor.notna().to_numpy()
     check = calibration.quality_check(features[rated & ~held], poor[rated & ~held])
     truth, scores = poor[rated & held], features[rated & held] @ check["kernel"]
-    auc = float(metrics.roc_auc_score(truth, scores)) if len(set(truth)) == 2 else None
+    auc = float(roc_auc_score(truth, scores)) if len(set(truth)) == 2 else None
     return check, {"auc": auc, "count": len(truth)}

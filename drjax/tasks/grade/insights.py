@@ -8,8 +8,8 @@ import pandas as pd
 from drjax import records
 from drjax.data.labels import names
 from drjax.evaluation import bootstrap, divergence
-from drjax.graders import inspection, model
-from drjax.report import figures, marks, page
+from drjax.graders import inspection, marks, model
+from drjax.report import figures, page
 from drjax.tasks import inputs
 
 _CASES = 6  # Of each kind, for each target

@@ -57,7 +57,7 @@ def plan(
         prepared, stored[run_folder.SYNTHETIC_USED] = inputs.add_synthetic(
             prepared, images, spec.crop_size
         )
-    frozen_maps = assembly.stored_maps(config, backbone)
+    frozen_maps = assembly.stored_maps(config, backbone, labels.outputs)
     examples = further_labels.with_oedema(labels, prepared)
     job = assembly.job(config, backbone, examples, prepared.validation, frozen_maps, labels)
     sources = finishing.plan(config.screening, prepared)
@@ -135,8 +135,8 @@ def _reference(
     is_unchanged = settings.low_rank or settings.frozen_stages == len(stages.ALL)
     if has_statistics or not (is_unchanged and backbone.path):
         raise errors.DrjaxError(
-            "network.store_backbone can be false only for a pretrained transformer with "
-            "network.frozen_stages=5 or network.low_rank; set it to true"
+            "network.store_backbone can be false only for a pretrained transformer or ConvNeXt "
+            "with network.frozen_stages=5 or network.low_rank; set it to true"
         )
     is_local = files.local(name).exists()
     return {
@@ -200,7 +200,9 @@ def _score(
         explained,
     )
     html = page.render(title, scores, training, None if config.data.root else records.DEMO)
-    workdir.finish(folder, config, html, {"targets": scores, "overlaps": prepared.overlaps})
+    validation = grader.origin.get("screening", {}).get("validation")
+    results = {"targets": scores, "validation": validation, "overlaps": prepared.overlaps}
+    workdir.finish(folder, config, html, results)
 
 
 def _predictions(grader: model.Grader, prepared: inputs.Inputs) -> pd.DataFrame:

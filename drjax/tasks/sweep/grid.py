@@ -16,6 +16,7 @@ from drjax.config.recipes import sweep
 from drjax.data import overlap, protocols
 from drjax.runtime import run_folder
 from drjax.tasks import networks
+from drjax.tasks.sweep import trials
 
 _SET_BY = {
     "seed": "seeds",
@@ -42,20 +43,40 @@ class Row(NamedTuple):
     batch_size: int = 0
 
 
+class Contest(NamedTuple):
+    """The trials of a search that are compared with each other."""
+
+    method: str
+    split: str
+    seed: int
+
+
 class Cell(NamedTuple):
-    """One score of the table."""
+    """One score of the table, or in a search a candidate for it."""
 
     row: Row
     case: protocols.Case
     target: str
     seed: int
     run: Run
+    values: str = ""  # Those of its trial
+    evidence: tuple["Cell", ...] = ()  # The runs by which its trial is judged
+    is_undecided: bool = False  # Whether the search has yet to choose
+
+    @property
+    def contest(self) -> Contest:
+        return Contest(self.row.method, self.case.split.name, self.seed)
 
 
 class _Method(NamedTuple):
     name: str
     reference: str
     overrides: keys.Overlay
+    free: keys.Overlay  # The values that a search may vary
+    values: str = ""  # Those of one trial, which `overrides` then has
+
+    def seed_folder(self, seed: int) -> str:
+        return f"seed-{seed}-{_digest(self.values)}" if self.values else f"seed-{seed}"
 
 
 def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) -> list[Cell]:
@@ -64,27 +85,67 @@ def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) ->
     errors.require(seeds, "seeds is empty; list one or more, as in 0,1,2")
     data = {"data.root": config.data.root} if config.data.root else {}
     data["data.columns"] = config.data.columns
-    methods = _methods(config, all(len(case.split.sources) == 1 for case in cases), data)
+    methods = _with_trials(config, _methods(config, cases, data))
     adapters = _adapters(config, data)
     cells = []
     for seed, case, method in itertools.product(seeds, cases, methods):
         trained = _training(method, case.split, seed, folder)
+        first = Cell(Row(method.name, method.name), case, "", seed, trained, method.values)
+        if method.values:
+            first = first._replace(evidence=_evidence(config, method, first, folder))
         for target in case.targets:
-            cells.append(Cell(Row(method.name, method.name), case, target, seed, trained))
+            cells.append(first._replace(target=target))
             for name, values in adapters.items():
                 of_stream = {"seed": seed, "data.target": target, "model": trained.folder}
                 experiment = loading.load(_with_preset("gues", config.preset), values | of_stream)
                 adapter, size = experiment.config.adapter, experiment.config.stream.batch_size
                 row = Row(f"{method.name} + {name}", method.name, adapter, size)
-                parts = f"{method.name}+{adapter}-{size}", case.split.name, target, f"seed-{seed}"
-                run = Run(experiment, _folder(folder, *parts), (trained,))
-                cells.append(Cell(row, case, target, seed, run))
+                parts = f"{method.name}+{adapter}-{size}", case.split.name, target
+                run = Run(experiment, _folder(folder, *parts, method.seed_folder(seed)), (trained,))
+                cells.append(first._replace(row=row, target=target, run=run))
     return cells
 
 
-def _methods(config: ConfigDict, has_one_source: bool, data: keys.Overlay) -> list[_Method]:
+def _with_trials(config: ConfigDict, methods: Sequence[_Method]) -> list[_Method]:
+    free = {method.name: method.free for method in methods}
+    searched = _passed_on(config, "search")
+    for key in searched.keys() & _passed_on(config, "run").keys():
+        raise errors.DrjaxError(f"both run.{key} and search.{key} are set; keep one")
+    tried = trials.by_method(searched, free, config.num_trials)
+    return [
+        method._replace(overrides=method.overrides | values, values=trials.describe(values))
+        for method in methods
+        for values in tried[method.name]
+    ]
+
+
+def _evidence(config: ConfigDict, method: _Method, trial: Cell, folder: Path) -> tuple[Cell, ...]:
+    """The trial's own run, for its validation; or a run for each source, which it holds out."""
+    if config.choose_on == "validation":
+        errors.require(
+            trial.run.experiment.config.data.validation_fraction > 0,
+            "the search has no validation photographs; raise run.data.validation_fraction",
+        )
+        return (trial,)
+    split = trial.case.split
+    errors.require(
+        len(split.sources) > 1, "one source cannot be left out; use --config.choose_on=validation"
+    )
+    cells = []
+    for name in split.sources:
+        others = tuple(x for x in split.sources if x != name)
+        inner = protocols.Split(f"{split.name}-without-{name}", others, (name,))
+        cells.append(trial._replace(target=name, run=_training(method, inner, trial.seed, folder)))
+    return tuple(cells)
+
+
+def _methods(
+    config: ConfigDict, cases: Sequence[protocols.Case], data: keys.Overlay
+) -> list[_Method]:
     """Each takes those of the `run` keys that its config has."""
-    usual = sweep.ONE_SOURCE if has_one_source else sweep.ALL
+    split = cases[0].split
+    usual = sweep.ONE_SOURCE if len(split.sources) == 1 else sweep.ALL
+    is_published = protocols.is_published(config.protocol, [*split.sources, *split.targets])
     listed = keys.between_commas(config.methods)
     given = _passed_on(config, "run")
     of_any_method: keys.Overlay = {}
@@ -103,12 +164,15 @@ def _methods(config: ConfigDict, has_one_source: bool, data: keys.Overlay) -> li
             name not in by_name, f"methods has two rows named {name}; keep or rename one"
         )
         shared = {key: value for key, value in given.items() if key in of_method}
-        as_published = {overlap.KEY: True} if config.protocol != "leave_one_out" else {}
-        by_name[name] = _Method(name, reference, data | as_published | shared | changes)
+        overrides = data | ({overlap.KEY: True} if is_published else {}) | shared | changes
+        free = {key: x for key, x in of_method.items() if key not in (*overrides, "task")}
+        by_name[name] = _Method(name, reference, overrides, free)
     if unused := set(given) - set(of_any_method):
         raise loading.unknown_key(
             f"run.{min(unused)}", {f"run.{name}": None for name in of_any_method}
         )
+    if config.baseline and config.baseline not in by_name:
+        raise errors.unknown("baseline", config.baseline, by_name)
     return list(by_name.values())
 
 
@@ -131,7 +195,8 @@ def _adapters(config: ConfigDict, data: keys.Overlay) -> dict[str, keys.Overlay]
 def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) -> Run:
     of_run = {"seed": seed, "data.sources": split.sources, "data.target": split.targets}
     experiment = loading.load(method.reference, method.overrides | of_run)
-    config, place = experiment.config, _folder(folder, method.name, split.name, f"seed-{seed}")
+    config = experiment.config
+    place = _folder(folder, method.name, split.name, method.seed_folder(seed))
     networks.check_batch_size(config.train.batch_size)
     if config.task == "grade":
         return Run(experiment._replace(name=method.name), place)

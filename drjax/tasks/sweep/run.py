@@ -16,7 +16,7 @@ from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import inputs, single, staleness, workdir
-from drjax.tasks.sweep import grid, resamples, tabulate
+from drjax.tasks.sweep import grid, progress, resamples, search, tabulate
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
@@ -27,41 +27,64 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     )
     by_name = inputs.find(config.data)
     cells = grid.expand(config, _cases(config, by_name), folder)
-    runs = list({cell.run.folder: cell.run for cell in cells}.values())
+    runs = _runs([*_evidence(cells), *cells])
     for run in _with_needs(runs):
         workdir.check(run.folder, run.experiment.config, may_be_stale=True)
-    of_shard = runs[config.shard :: config.num_shards]
+    shares = set(list(dict.fromkeys(map(_share, cells)))[config.shard :: config.num_shards])
+
+    def own(cells: Iterable[grid.Cell]) -> list[grid.Cell]:
+        return [cell for cell in cells if _share(cell) in shares and not cell.is_undecided]
 
     def work() -> None:
         files.write_json(folder / run_folder.CONFIG, config.to_dict(), workdir.FORMAT_VERSION)
         with filelock.FileLock(folder / ".lock"):
             _set_aside_stale(runs, staleness.Data(config.data), folder)
-        waiting = [run for run in of_shard if not tabulate.is_finished(run.folder)]
-        console.say(f"The sweep has {len(runs)} runs, and {len(waiting)} are left to do here.")
-        failures: dict[Path, str] = {}
-        for number, run in enumerate(waiting, 1):
-            console.say(f"Run {number} of {len(waiting)}: {run.folder.relative_to(folder)}")
-            _attempt(run, failures)
-        # Resampling takes long, so it is done before the lock, and this machine's runs come first.
         scorer = resamples.Scorer(by_name, columns.parse(config.data.columns), folder)
-        own_folders = {run.folder for run in of_shard}
-        ordered = sorted(cells, key=lambda cell: cell.run.folder not in own_folders)
+        failures: dict[Path, str] = {}
+        if trials := _runs(_evidence(cells)):
+            _do("search", len(trials), _runs(_evidence(own(cells))), folder, failures)
+        chosen = search.choose(cells, config, scorer).cells
+        _do("sweep", len(_runs(chosen)), _runs(own(chosen)), folder, failures)
+        # Resampling takes long, so it is done before the lock, and this machine's runs come first.
+        ordered = sorted(chosen, key=lambda cell: _share(cell) not in shares)
         for cell in console.progress(ordered, "Scoring", len(ordered), "run"):
-            if tabulate.is_finished(cell.run.folder):
+            if progress.is_finished(cell.run.folder):
                 scorer(cell)
         # In turn, so that the last machine to finish writes the whole table.
         with filelock.FileLock(folder / ".lock"):
-            tabulate.write(experiment, cells, scorer, folder)
-        failed = [run.folder for run in waiting if run.folder in failures]
-        if failed:
-            first = failed[0]
+            tabulate.write(experiment, search.choose(cells, config, scorer), scorer, folder)
+        if failed := [run.folder for run in runs if run.folder in failures]:
+            shown = "leaves them out" if trials else "shows them as missing"
             raise errors.DrjaxError(
-                f"{len(failed)} of {len(runs)} runs failed, and {folder / run_folder.REPORT} shows "
-                "them as missing; the same command tries them again. "
-                f"{first.relative_to(folder)}: {failures[first]}"
+                f"{len(failed)} of {len(_runs([*_evidence(cells), *chosen]))} runs failed, and "
+                f"{folder / run_folder.REPORT} {shown}; the same command tries them again. "
+                f"{failed[0].relative_to(folder)}: {failures[failed[0]]}"
             )
 
     return work
+
+
+def _share(cell: grid.Cell) -> Path | grid.Contest:
+    """What goes to one machine: a run, or all the trials among which it is to choose."""
+    return cell.contest if cell.evidence else cell.run.folder
+
+
+def _evidence(cells: Iterable[grid.Cell]) -> list[grid.Cell]:
+    return [other for cell in cells for other in cell.evidence]
+
+
+def _runs(cells: Iterable[grid.Cell]) -> list[grid.Run]:
+    return list({cell.run.folder: cell.run for cell in cells}.values())
+
+
+def _do(
+    what: str, total: int, own: list[grid.Run], folder: Path, failures: dict[Path, str]
+) -> None:
+    waiting = [run for run in own if not progress.is_finished(run.folder)]
+    console.say(f"The {what} has {total} runs, and {len(waiting)} are left to do here.")
+    for number, run in enumerate(waiting, 1):
+        console.say(f"Run {number} of {len(waiting)}: {run.folder.relative_to(folder)}")
+        _attempt(run, failures)
 
 
 def _cases(config: ConfigDict, by_name: dict[str, manifest.Domain]) -> list[protocols.Case]:
@@ -115,13 +138,13 @@ def _set_aside_stale(runs: list[grid.Run], data: staleness.Data, folder: Path) -
 
 def _attempt(run: grid.Run, failures: dict[Path, str]) -> None:
     """Does a run after what it needs, and records why any of them failed."""
-    if run.folder in failures or tabulate.is_finished(run.folder):
+    if run.folder in failures or progress.is_finished(run.folder):
         return
     for need in run.needs:
         _attempt(need, failures)
         if need.folder in failures:
             break
-    note = run.folder / tabulate.FAILURE
+    note = run.folder / progress.FAILURE
     run.folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(run.folder / ".turn")
     try:
@@ -135,7 +158,7 @@ def _attempt(run: grid.Run, failures: dict[Path, str]) -> None:
             errors.require(
                 need.folder not in failures, f"it needs {need.folder}: {failures.get(need.folder)}"
             )
-        if not tabulate.is_finished(run.folder):
+        if not progress.is_finished(run.folder):
             single.plan(run.experiment, run.folder)()
     except Exception as error:
         kind = "" if isinstance(error, errors.DrjaxError) else f"{type(error).__name__}: "

@@ -21,7 +21,9 @@ class Score(NamedTuple):
     majority: Samples
 
 
-def board(cells: Sequence[grid.Cell], scores: Sequence[Score], is_demo: bool) -> leaderboard.Board:
+def board(
+    cells: Sequence[grid.Cell], scores: Sequence[Score], is_demo: bool, baseline_name: str = ""
+) -> leaderboard.Board:
     rows = list(dict.fromkeys(cell.row for cell in cells))
     cases = list(dict.fromkeys(cell.case for cell in cells))
     seeds = list(dict.fromkeys(cell.seed for cell in cells))
@@ -33,7 +35,7 @@ def board(cells: Sequence[grid.Cell], scores: Sequence[Score], is_demo: bool) ->
     table = {row: [_columns(cases, by_run[row, seed]) for seed in seeds] for row in rows}
 
     trained = {row.method: row for row in rows if not row.adapter}
-    baseline = trained.get("erm", rows[0])
+    baseline = trained.get(baseline_name or "erm", rows[0])
     lines = []
     for row in rows:
         against = trained[row.method] if row.adapter else baseline
@@ -72,6 +74,7 @@ def _line(
                 key: _entry(
                     [samples[key][0] for samples in finished],
                     [a[key] - b[key] for a, b in pairs if a and b],
+                    len(of_row),
                 )
                 for key in (leaderboard.TITLES if finished else ())
             }
@@ -79,11 +82,20 @@ def _line(
     return entries
 
 
-def _entry(observed: list[float], differences: list[np.ndarray]) -> leaderboard.Entry:
+def _entry(
+    observed: list[float], differences: list[np.ndarray], num_seeds: int
+) -> leaderboard.Entry:
     is_defined = np.isfinite(observed).all()
     return leaderboard.Entry(
         mean=float(np.mean(observed)) if is_defined else None,
         deviation=float(np.std(observed, ddof=1)) if is_defined and len(observed) > 1 else None,
         num_seeds=len(observed),
-        difference=bootstrap.interval(np.mean(differences, 0)) if differences else None,
+        difference=_difference(differences, num_seeds) if differences else None,
     )
+
+
+def _difference(by_seed: list[np.ndarray], num_seeds: int) -> dict[str, float | None]:
+    """An interval that is said to cover the seeds cannot rest on one."""
+    if len(by_seed) == 1 < num_seeds:
+        return bootstrap.interval(by_seed[0][:1])
+    return bootstrap.interval(bootstrap.over_seeds(np.array(by_seed)))

@@ -15,27 +15,20 @@ from drjax.evaluation import metrics, scoring
 from drjax.report import leaderboard, plots, published, sweep_page
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import workdir
-from drjax.tasks.sweep import grid, resamples, standings
-
-FAILURE = "failure.txt"  # In a run's folder: the reason, and then the traceback
-
-
-def is_finished(folder: Path) -> bool:
-    """Every task writes its metrics last."""
-    return (folder / run_folder.METRICS).exists()
+from drjax.tasks.sweep import grid, progress, resamples, search, standings
 
 
 def write(
     experiment: loading.Experiment,
-    cells: Sequence[grid.Cell],
+    choice: search.Choice,
     scorer: resamples.Scorer,
     folder: Path,
 ) -> None:
-    config = experiment.config
+    config, cells = experiment.config, choice.cells
     rows, scores, curves, overlaps = [], [], {}, []
     for cell in cells:
         run = cell.run.folder
-        score = scorer(cell) if is_finished(run) else None
+        score = scorer(cell) if progress.is_finished(run) and not cell.is_undecided else None
         rows.append(_result(cell, score, folder))
         if not score:
             continue
@@ -45,8 +38,15 @@ def write(
         if not cell.row.adapter and cell.row.title not in curves:
             figure = plots.curves(workdir.read_history(run))
             curves[cell.row.title] = cell.case.title, cell.seed, figure
-    results, board = pd.DataFrame(rows), standings.board(cells, scores, settings.is_demo(config))
+    results = pd.DataFrame(rows)
+    board = standings.board(cells, scores, settings.is_demo(config), config.baseline)
     board = board._replace(overlaps=list(dict.fromkeys(overlaps)))
+    if len(choice.trials):
+        board = board._replace(search=_search(config, choice, board.columns))
+        results["chosen"] = [cell.values for cell in cells]
+        tables.write(folder / run_folder.SEARCH, choice.trials)
+    else:
+        (folder / run_folder.SEARCH).unlink(missing_ok=True)
     if _follows_the_paper(config):
         titles = [line.title for line in board.lines]
         board = board._replace(lines=[*board.lines, *published.lines(titles)])
@@ -60,17 +60,41 @@ def write(
     console.say(leaderboard.text(board))
 
 
+def _search(
+    config: ConfigDict, choice: search.Choice, columns: Sequence[str]
+) -> leaderboard.Search:
+    chosen: dict[str, dict[str, dict[int, str]]] = {}
+    for cell in choice.cells:
+        if cell.evidence:
+            by_seed = chosen.setdefault(cell.row.method, {}).setdefault(cell.case.title, {})
+            by_seed[cell.seed] = cell.values or "undecided"
+
+    def text(by_seed: dict[int, str]) -> str:
+        if len(set(by_seed.values())) == 1:
+            return next(iter(by_seed.values()))
+        return "; ".join(f"seed {seed}: {values}" for seed, values in by_seed.items())
+
+    count = choice.trials.groupby(list(grid.Contest._fields)).size().max()
+    where = "the sources' validation" if config.choose_on == "validation" else "left-out sources"
+    return leaderboard.Search(
+        f"Chosen from {count} trials by {metrics.TITLES[config.choose_by]} on {where}",
+        {method: [text(by_case.get(x, {})) for x in columns] for method, by_case in chosen.items()},
+    )
+
+
 def _follows_the_paper(config: ConfigDict) -> bool:
     """With another budget or other data, the paper's figures would invite a false comparison."""
-    is_changed = config.run or config.data.target or ":cpu" in config.methods
+    is_changed = config.run or config.search or config.data.target or ":cpu" in config.methods
     return config.protocol == "dgadr" and config.preset in ("", "paper") and not is_changed
 
 
 def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
     """A row of results.csv."""
     folder, status = cell.run.folder, records.OK if score else "not run"
-    if not score and (folder / FAILURE).exists():
-        status = "failed: " + (folder / FAILURE).read_text(encoding="utf-8").partition("\n")[0]
+    if cell.is_undecided:
+        status = "not chosen: a trial is not run, or none has a score"
+    elif not score and progress.failure(folder):
+        status = f"failed: {progress.failure(folder)}"
     history = workdir.read_history(folder) if score and not cell.row.adapter else []
     return {
         "row": cell.row.title,

@@ -20,7 +20,7 @@ def draw(
 ) -> list[np.ndarray]:
     kinds = grader.spec.findings.lesions
     if not kinds:
-        return list(map(_heated, crops, inspection.heat_maps(grader, crops, of_referral)))
+        return list(map(heated, crops, inspection.heat_maps(grader, crops, of_referral)))
     found = special.expit(grader.measure(crops).lesions) > grader.decision.lesion_level
     return [outlined(crop, cells, kinds) for crop, cells in zip(crops, found, strict=True)]
 
@@ -43,7 +43,7 @@ def outlined(crop: np.ndarray, cells: np.ndarray, kinds: Sequence[str]) -> np.nd
     return picture
 
 
-def _heated(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
+def heated(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """The photograph in grey, under its heat map."""
     strength = 0.7 * heat[..., None] * (crop.max(-1, keepdims=True) > _DARK)
     colours = 255 * matplotlib.colormaps["inferno"](0.25 + 0.75 * heat)[..., :3]
