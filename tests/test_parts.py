@@ -36,7 +36,7 @@ def test_scores_are_a_runs(data_root, finished_run):
 
 def test_augmentation_takes_the_configs_keys():
     images = np.random.default_rng(0).integers(0, 256, (2, 16, 16, 3), np.uint8)
-    off = {"min_area": 1, "horizontal_flip": False, "jitter": 0, "greyscale": 0}
+    off = {"min_area": 1, "horizontal_flip": False, "jitter": 0, "hue": 0, "greyscale": 0}
     same = parts.augment(jax.random.key(0), images, 16, **off)
     np.testing.assert_allclose(same, parts.plain(images, 16), atol=1e-5)
     grey = parts.augment(jax.random.key(0), images, 16, **off | {"greyscale": 1})

@@ -72,7 +72,7 @@ def _head(rest: family.Tensors) -> tuple[np.ndarray, np.ndarray]:
     # GUES's graders have a BatchNorm before the head. It is linear, so the head takes it in.
     for key in [key for key in rest if key.endswith("bottleneck.running_var")][:1]:
         names = [key.replace("running_var", part) for part in _BATCH_NORM]
-        if all(np.shape(rest.get(x)) == (len(kernel),) for x in names):
+        if all(x in rest and rest[x].shape == (len(kernel),) for x in names):
             scale, shift, mean, variance = map(rest.pop, names)
             scale = scale / np.sqrt(variance + 1e-5)
             kernel, bias = kernel * scale[:, None], bias + (shift - mean * scale) @ kernel

@@ -1,6 +1,7 @@
 """Saved graders that take photographs, as `drjax.load` returns them."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar, cast
@@ -33,7 +34,8 @@ class Predictor:
     def __init__(
         self, path: files.PathLike | Sequence[files.PathLike] | None, precision: str = "float32"
     ) -> None:
-        self._members = open_models(path if isinstance(path, list | tuple) else [path], precision)
+        is_one = path is None or isinstance(path, str | os.PathLike)
+        self._members = open_models(cast(Sequence, [path] if is_one else path), precision)
         self._graders = [cast(model.Grader, member.grader) for member in self._members]
 
     def predict(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:

@@ -110,6 +110,7 @@ def test_a_command_that_takes_one_model_refuses_two(refusal):
     assert "--model is given twice" in line
 
 
+@pytest.mark.slow
 def test_a_config_dict_runs_with_a_callback(small, finished_run, tmp_path, repository):
     config = runpy.run_path(repository / "configs/dgadr.py")["get_config"]()
     config.update_from_flattened_dict(small | {"data.root": str(small["data.root"])})

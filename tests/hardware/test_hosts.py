@@ -96,6 +96,7 @@ def test_every_stage_gives_what_one_process_gives(flags, pair, tmp_path):
     assert len(list(two.glob("events.*"))) == 1
 
 
+@pytest.mark.full
 def test_a_run_outlives_its_hosts(flags, pair, tmp_path, tmp_path_factory, capsys):
     """With ERM and small steps, as hard mining and a high rate would magnify rounding."""
     changes = {
@@ -123,6 +124,7 @@ def test_a_run_outlives_its_hosts(flags, pair, tmp_path, tmp_path_factory, capsy
 
 
 @pytest.mark.parametrize("adapter", ["gues+mirror+prevalence", "tent"])
+@pytest.mark.full
 def test_a_stream_gives_the_same_grades(adapter, finished_run, data_root, pair, tmp_path):
     (tmp_path / "vendor.py").write_text(GRADER)
     values = {

@@ -203,7 +203,7 @@ def test_evaluate_compares_a_vendors_two_tables(tmp_path, capsys):
     assert "Of 58 grades, 23 moved up and 0 down" in capsys.readouterr().out
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_eight_devices_give_the_grades_of_one(finished_run, photos, spawn, tmp_path):
     options = {"adapter": "tent+gues", "gues.optimizer": "sgd", "gues.learning_rate": 1e-2}
     _, one = adapt(tmp_path / "one", photos, finished_run, **options)

@@ -294,7 +294,7 @@ def test_a_model_per_grade_from_another_domain_with_generated_class_images(draug
     assert np.abs(kernels - kernels[0]).max() < 4e-3, "each starts from the base model"
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_sweep_runs_a_shared_stage_once_and_ends_as_the_pipeline_does(run, small, tmp_path):
     values = {k if k.startswith("data.") else f"run.{k}": v for k, v in (small | STAGES).items()}
     drjax.run("sweep", workdir=tmp_path, overrides=values | {"methods": "row_e,row_f", "seeds": 0})

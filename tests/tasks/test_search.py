@@ -58,7 +58,11 @@ def test_a_mistake_gets_one_line(refusal, data_root, tmp_path, flags, message):
 
 
 @pytest.mark.parametrize(
-    "choose_on", ["validation", pytest.param("left_out_source", marks=pytest.mark.full)]
+    "choose_on",
+    [
+        pytest.param("validation", marks=pytest.mark.slow),
+        pytest.param("left_out_source", marks=pytest.mark.full),
+    ],
 )
 def test_the_targets_grades_choose_nothing(small, data_root, tmp_path, choose_on):
     root = shutil.copytree(data_root, tmp_path / "data")

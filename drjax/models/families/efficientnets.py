@@ -146,7 +146,7 @@ def _take(file: family.File) -> tuple[Architecture, Tree]:
 
 
 def _from_json(fields: dict[str, Any]) -> Architecture:
-    return Architecture(**fields | {"blocks": tuple(Sizes(*x) for x in fields["blocks"])})
+    return Architecture(**fields)._replace(blocks=tuple(Sizes(*x) for x in fields["blocks"]))
 
 
 def _bytes_per_image(architecture: Architecture, image_size: int) -> int:

@@ -54,6 +54,7 @@ def test_a_retake_with_the_same_vessels_but_other_tones_is_not_a_copy():
 
 @pytest.mark.fundus
 @pytest.mark.skipif("DRJAX_TEST_FUNDUS" not in os.environ, reason="DRJAX_TEST_FUNDUS is not set")
+@pytest.mark.full
 def test_copies_planted_among_real_photographs():
     paths = sorted(Path(os.environ["DRJAX_TEST_FUNDUS"]).glob("*/images/*"))
     random = np.random.default_rng(1)
