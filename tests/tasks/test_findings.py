@@ -89,9 +89,9 @@ def run(top, values):
 def test_both_outputs_learn_and_oedema_refers(top, run):
     facts = json.loads((run / "model/model.json").read_text())["origin"]["screening"]
     assert facts["lesions"]["aupr"]["EX"] > 0.3
-    table = drjax.load(run).predict(top / "data/rose")
+    table = drjax.load(run).predict(top / "data/dusk")
     truth = (
-        pd.read_csv(top / "oedema.csv").query("image.str.startswith('rose')").sort_values("image")
+        pd.read_csv(top / "oedema.csv").query("image.str.startswith('dusk')").sort_values("image")
     )
     has_spot = truth["oedema"].to_numpy() == 2
     assert np.mean((table["oedema"] > 0.5) == has_spot) > 0.85 and table.columns[-1] == "oedema"
