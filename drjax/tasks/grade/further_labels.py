@@ -24,7 +24,7 @@ from drjax.tasks import inputs
 IN_MASK_TEST = "copy of a photograph that tests the lesions"
 MIN_EXAMPLES = 10
 _GRADED_PER_MASKED = 8  # In a step
-_MARKED_HEALTHY_SHARE = 0.05
+_MARKED_HEALTHY_SHARE, _LOWEST_LEVEL = 0.05, 0.1
 _Batches = Callable[[int, int], Iterator[records.Batch]]
 
 
@@ -81,11 +81,11 @@ def with_masks(batches: _Batches, labels: Labels, batch_size: int, seed: int) ->
 
 
 def lesion_level(lesions: np.ndarray, grades: np.ndarray) -> float:
-    """The probability from which a lesion is drawn: a half, or what few healthy eyes reach."""
+    """The probability from which a lesion is drawn: what few healthy eyes reach."""
     peaks = special.expit(lesions[grades == 0].max((1, 2, 3)))
     if len(peaks) < MIN_EXAMPLES:
         return 0.5
-    return max(0.5, float(np.quantile(peaks, 1 - _MARKED_HEALTHY_SHARE)))
+    return max(_LOWEST_LEVEL, float(np.quantile(peaks, 1 - _MARKED_HEALTHY_SHARE)))
 
 
 def score_oedema(logits: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
