@@ -5,6 +5,7 @@ import http.server
 import itertools
 import json
 import re
+import sys
 import threading
 import urllib.parse
 
@@ -18,6 +19,11 @@ class Server(http.server.ThreadingHTTPServer):
         self.numbers = itertools.count(1)
         self.reset()
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def handle_error(self, request, client_address):
+        """A client that hangs up is no fault, and must not show among the product's messages."""
+        if not isinstance(sys.exception(), ConnectionError):
+            super().handle_error(request, client_address)
 
     def reset(self):
         self.objects, self.uploads = {}, {}

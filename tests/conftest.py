@@ -155,7 +155,8 @@ def refusal(capsys):
     def run(*arguments):
         assert main.main(list(map(str, arguments))) == 1
         # A progress bar is wiped by a carriage return.
-        (line,) = capsys.readouterr().err.rpartition("\r")[2].splitlines()
+        line, *more = capsys.readouterr().err.rpartition("\r")[2].splitlines()
+        assert not more, "\n".join([line, *more])
         return line
 
     return run

@@ -51,7 +51,7 @@ def test_a_tpu_can_be_imitated(monkeypatch):
 def test_attention_is_fused_where_cudnn_allows_it(platform, dtype, width, expected, monkeypatch):
     asked = []
 
-    def attention(q, k, v, implementation=None):
+    def attention(q, k, v, implementation=None, key_value_seq_lengths=None):
         asked.append(implementation)
         return q
 

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+import cv2
 import pytest
 
 import drjax
@@ -49,7 +50,11 @@ def test_pictures_and_patients():
     for name, reason in RETAKES.items():
         assert table["reason"][name].startswith(reason) and table["outcome"][name] == "retake"
     assert set(table.index[table["grade"].isna()]) == set(RETAKES)
-    assert table["p2"]["twelve_bits.tif"] == pytest.approx(table["p2"]["eight_bits.jpg"], abs=0.03)
+    assert table["grade"]["twelve_bits.tif"] == table["grade"]["eight_bits.jpg"]
+    # That JPEG has lost detail, so the probabilities are compared with a lossless copy's.
+    samples = cv2.imread(table["image"]["twelve_bits.tif"], cv2.IMREAD_UNCHANGED)[..., ::-1]
+    lossless = grader.predict([(samples // 16).astype("uint8")])
+    assert table["p2"]["twelve_bits.tif"] == pytest.approx(lossless["p2"][0], abs=1e-3)
     assert list(table["outcome"].drop([*RETAKES, "plain_h1.jpg"]).unique()) == ["refer"]
     for folder, expected in VISITS.items():
         names = "{patient}/{eye}_*" if folder == "folder-a-patient" else None
