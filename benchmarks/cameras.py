@@ -70,6 +70,7 @@ def main() -> None:
     parser.add_argument("--split", type=Path, help="a run's split.csv, for its validation part")
     parser.add_argument("--model", help="a run's folder; by default the built-in grader")
     parser.add_argument("--copies", default=",".join(CHANGES), help="or `mixed`, for all in turn")
+    parser.add_argument("--every", type=int, default=1, help="2 takes every second photograph")
     arguments = parser.parse_args()
     if arguments.split:
         rows = pd.read_csv(arguments.split).query("split == 'validation'")
@@ -77,6 +78,7 @@ def main() -> None:
     else:
         rows = pd.read_csv(arguments.data / "labels.csv")
     rows["path"] = [arguments.data / image for image in rows["image"]]
+    rows = rows.iloc[:: arguments.every]
     startup.start()
     grader = storage.load(storage.named(arguments.model))
     for name in arguments.copies.split(","):

@@ -21,5 +21,8 @@ def get_config(preset: str = "") -> ConfigDict:
     # Only these two domains' terms allow weights to be passed on.
     config.data.update(sources="idrid,deepdrid", validation_fraction=0.2)
     config.network.update(image_size=336, store_backbone=False)
-    config.screening.fundus_margin = 1.35
+    if preset:
+        config.screening.fundus_margin = 1.35
+    else:
+        config.screening.update(fundus_margin=1.25, fundus_directions=32)
     return config

@@ -15,5 +15,5 @@ def get_config() -> ConfigDict:
     config = runpy.run_path(str(Path(__file__).with_name("best.py")))["get_config"]()
     config.network.start = "builtin"
     config.optimizer.learning_rate = 3e-4
-    config.screening.fundus_margin = 1.35
+    config.screening.update(fundus_margin=1.25, fundus_directions=32)
     return config

@@ -1,6 +1,7 @@
 """What is fitted to the sources after training: temperature, threshold and the two checks.
 
-A check is a `kernel` and a `bias`. It fails where its score on unit-length features is above 0.
+A check is a `bias`, and a `kernel` or a `basis`. It fails where its score on unit-length features
+is above 0. `model.answers_from` computes that score.
 """
 
 import math
@@ -11,6 +12,7 @@ from sklearn import linear_model
 
 Check = dict[str, np.ndarray]
 _TEMPERATURES = 0.25, 8.0  # A small validation set without mistakes would drive it to 0.
+_FOLDS = 5
 _QUALITY_C = 0.003  # The inverse strength of the penalty, on standardized features
 
 
@@ -34,6 +36,26 @@ def fundus_check(features: np.ndarray, margin: float) -> Check:
     centre = features.mean(0) / np.linalg.norm(features.mean(0))
     radius = margin * np.percentile(np.linalg.norm(features - centre, axis=1), 99)
     return _check(-centre, 1 - radius**2 / 2)
+
+
+def fundus_subspace_check(features: np.ndarray, margin: float, num_directions: int) -> Check:
+    """Fails `margin` times as far from the span of the features' main directions as 99% lie.
+
+    Tuning spreads the grades so far apart that other pictures lie as near to their mean as they do.
+    Each distance is taken from directions that were found without that photograph.
+    """
+    count = min(num_directions, features.shape[1] // 2)  # With all, every distance would be 0.
+
+    def directions(rows: np.ndarray) -> np.ndarray:
+        return np.linalg.svd(rows, full_matrices=False).Vh[:count].T
+
+    folds, distances = np.arange(len(features)) % _FOLDS, np.empty(len(features))
+    for fold in np.unique(folds):
+        basis, held = directions(features[folds != fold]), features[folds == fold]
+        distances[folds == fold] = np.linalg.norm(held - held @ basis @ basis.T, axis=1)
+    radius = margin * np.percentile(distances, 99)
+    basis = np.ascontiguousarray(directions(features), np.float32)
+    return {"basis": basis, "bias": np.array([1 - radius**2], np.float32)}
 
 
 def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:

@@ -141,12 +141,18 @@ def measure(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any
 
 def answers_from(variables: Tree, measures: Measures) -> Answers:
     checks = {
-        name: jnp.sum(measures.features * check["kernel"], 1) + check["bias"]
-        for name, check in variables.get(CHECKS, {}).items()
+        name: _score(check, measures.features) for name, check in variables.get(CHECKS, {}).items()
     }
     if measures.oedema is not None:
         checks[OEDEMA] = measures.oedema
     return Answers(jax.nn.softmax(measures.logits), checks, drift.sketch(measures.features))
+
+
+def _score(check: Tree, features: jax.Array) -> jax.Array:
+    if "basis" in check:
+        within = jnp.matmul(features, check["basis"], precision="highest")
+        return check["bias"] - jnp.sum(within * within, 1)
+    return jnp.sum(features * check["kernel"], 1) + check["bias"]
 
 
 def _forward(

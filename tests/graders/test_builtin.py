@@ -11,6 +11,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import drjax
+from drjax import main
 from drjax.graders import storage
 
 SAMPLES = resources.files("skimage") / "data"
@@ -87,6 +88,16 @@ def test_an_eye_from_another_camera_is_graded_in_any_shape(tmp_path):
     eye = ImageOps.contain(Image.open(SAMPLES / "retina.jpg"), (700, 700))
     table = statuses([eye, *altered(eye)], tmp_path)
     assert set(table["status"]) == {"ok"} and table["refer"][0] == 0
+
+
+@pytest.mark.full
+@pytest.mark.hub
+def test_it_exports_with_all_its_outputs(tmp_path):
+    import onnxruntime
+
+    assert main.main(["export", "--out", str(tmp_path / "model.onnx")]) == 0
+    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
+    assert {x.name for x in outputs} == {"probabilities", "fundus", "quality", "oedema", "lesions"}
 
 
 @pytest.mark.full

@@ -136,6 +136,12 @@ _SCREENING = {
         "photographs' mean as 99% of theirs do",
         checks.Check(lambda x: x == 0 or x >= 1, "0 for no check, or else 1 or more"),
     ),
+    "fundus_directions": Key(
+        0,
+        "If not 0, the fundus check measures from the span of so many main directions of the "
+        "features, and of at most half, in place of their mean. A tuned backbone needs that",
+        checks.between(0, 64),
+    ),
     "quality_labels": Key(
         "", "Tables that rate the sources' quality, between commas, to learn the flag from"
     ),

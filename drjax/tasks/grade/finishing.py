@@ -84,7 +84,7 @@ def finish(
             decision = decision._replace(lesion_level=level)
         checks = {}
         if settings.fundus_margin:
-            checks[model.FUNDUS] = calibration.fundus_check(features[~held], settings.fundus_margin)
+            checks[model.FUNDUS] = _fundus(features[~held], settings)
         if settings.quality_labels:
             checks[model.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
         variables[model.CHECKS] = checks
@@ -137,6 +137,13 @@ def _referral(
         "specificity": float(1 - refers[~is_referable].mean()),
         "count": len(grades),
     }
+
+
+def _fundus(features: np.ndarray, settings: ConfigDict) -> calibration.Check:
+    margin, num_directions = settings.fundus_margin, settings.fundus_directions
+    if num_directions:
+        return calibration.fundus_subspace_check(features, margin, num_directions)
+    return calibration.fundus_check(features, margin)
 
 
 def _quality(
