@@ -12,7 +12,7 @@ def call(*command, **options):
 
 
 @pytest.mark.install
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.full)])
 def test_the_installed_package_runs_outside_the_checkout(repository, tmp_path, source):
     """Installs the last commit, without its dependencies, which this environment has."""
     pip, site = (sys.executable, "-m", "pip"), tmp_path / "site"

@@ -146,6 +146,7 @@ def test_a_stream_gives_the_same_grades(adapter, finished_run, data_root, pair, 
     assert calls == ([] if adapter == "tent" else [3 * 13, 3 * 17, 3 * 30])
 
 
+@pytest.mark.full
 def test_hosts_that_disagree_are_refused(flags, pair, tmp_path):
     assert "different configs" in finish(pair(flags(tmp_path), ["--config.seed=1"]), 1)
 
@@ -164,6 +165,7 @@ def test_hosts_write_their_own_shards_to_a_bucket(flags, pair, bucket, capsys):
     assert "Resuming from step 4 of 4" in capsys.readouterr().out
 
 
+@pytest.mark.full
 def test_hosts_with_no_folder_in_common_still_save(flags, pair, tmp_path):
     command = flags(tmp_path / "first", {"train.num_steps": 2}, "erm")
     printed = finish(pair(command, [f"--workdir={tmp_path}/second"]))

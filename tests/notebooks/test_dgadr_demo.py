@@ -10,7 +10,7 @@ from scipy import stats
 from drjax.data import phantom
 from drjax.graders import inspection, storage
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.full
 
 
 @pytest.fixture(scope="module")

@@ -57,7 +57,7 @@ def test_the_runtime_chooses_the_extra(cell, programs, monkeypatch, capsys, tpu,
     assert capsys.readouterr().out.endswith(f"drjax-venv/bin/python {wanted}\n")
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_runtime_whose_devices_fail_trains_nothing(
     cell, programs, repository, monkeypatch, capsys
 ):

@@ -106,7 +106,7 @@ def test_eight_devices_give_the_losses_of_one(finished_run, flags, spawn, tmp_pa
         np.testing.assert_allclose(eight[name], one[name], rtol=1e-3)
 
 
-@pytest.mark.slow
+@pytest.mark.full
 def test_a_batch_that_the_devices_do_not_divide_is_refused(flags, spawn, tmp_path):
     process = spawn(flags(tmp_path, {"train.batch_size": 12}), devices=8)
     (line,) = process.communicate()[1].splitlines()

@@ -196,7 +196,7 @@ def test_what_saw_the_target_is_refused_under_any_name(
         ("F", "TrivialAugment on, DR-Aug on, DomAlign on, SimCLR on"),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.full
 def test_the_manuals_ablation_rows(
     run, flags, repository, tmp_path, monkeypatch, capsys, row, expected
 ):
