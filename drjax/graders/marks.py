@@ -21,8 +21,13 @@ def draw(
     kinds = grader.spec.findings.lesions
     if not kinds:
         return list(map(heated, crops, inspection.heat_maps(grader, crops, of_referral)))
-    found = special.expit(grader.measure(crops).lesions) > grader.decision.lesion_level
-    return [outlined(crop, cells, kinds) for crop, cells in zip(crops, found, strict=True)]
+    found, level = special.expit(grader.measure(crops).lesions), grader.decision.lesion_level
+    return [outlined(crop, marked(x, level), kinds) for crop, x in zip(crops, found, strict=True)]
+
+
+def marked(probabilities: np.ndarray, level: float) -> np.ndarray:
+    """Of one eye. In a severe one most patches pass the level, which would hide the plain ones."""
+    return probabilities > max(level, probabilities.max() / 2)
 
 
 def legend(grader: model.Grader) -> dict[str, str]:

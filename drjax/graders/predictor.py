@@ -127,7 +127,7 @@ def _explanations(grader: model.Grader, crops: Iterable[np.ndarray]) -> Iterator
         found = special.expit(grader.measure(batch).lesions)
         for crop, heat, cells in zip(batch, heats, found, strict=True):
             lesions = dict(zip(marks.legend(grader), np.moveaxis(cells, -1, 0), strict=True))
-            picture = marks.outlined(crop, cells > grader.decision.lesion_level, kinds)
+            picture = marks.outlined(crop, marks.marked(cells, grader.decision.lesion_level), kinds)
             yield Explanation(crop, heat, lesions, picture)
 
 

@@ -1,5 +1,6 @@
 """`report.html`: one page that needs no other file, no script and no network."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -118,9 +119,17 @@ def template(name: str) -> jinja2.Template:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
+        finalize=_no_method,
     )
     environment.filters["percent"] = metrics.percent
     return environment.get_template(name, globals={"disclaimer": records.DISCLAIMER})
+
+
+def _no_method(value: object) -> object:
+    """In a template, `counts.clear` is the dict's method, which would be printed as such."""
+    if inspect.isroutine(value):
+        raise TypeError(f"a template prints {value}; write the key in brackets")
+    return value
 
 
 def _count(sources: pd.DataFrame) -> dict[str, Any]:

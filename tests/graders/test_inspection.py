@@ -1,6 +1,6 @@
 import numpy as np
 
-from drjax.graders import inspection, storage
+from drjax.graders import inspection, marks, storage
 
 
 def test_the_features_are_those_that_the_head_reads(finished_run):
@@ -11,3 +11,9 @@ def test_the_features_are_those_that_the_head_reads(finished_run):
     np.testing.assert_allclose(
         odds / odds.sum(1, keepdims=True), grader.grade_all(crops), atol=1e-5
     )
+
+
+def test_faint_patches_are_marked_only_where_there_are_no_plain_ones():
+    assert list(marks.marked(np.array([0.05, 0.15, 0.2]), 0.1)) == [False, True, True]
+    assert list(marks.marked(np.array([0.15, 0.5, 0.9]), 0.1)) == [False, True, True]
+    assert not marks.marked(np.array([0.05, 0.09]), 0.1).any()

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -76,6 +77,8 @@ def test_the_worklist_searches_filters_and_enlarges(finished_run, data_root, tmp
         cards = page.locator("article")
         assert cards.count() == 50 and page.inner_text("#count") == "10016 of 10016"
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        counts = re.search(r"(\d+) to refer, (\d+) to retake, (\d+) clear", page.inner_text("body"))
+        assert sum(map(int, counts.groups())) == 10016
         assert cards.first.get_attribute("class") == "refer"
         cards.first.get_by_role("button").first.click()
         assert page.get_by_alt_text("The photograph").is_visible()
