@@ -83,6 +83,8 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False)
     is_half = q.dtype in (jnp.bfloat16, jnp.float16)
     if kernels == "cuda" and is_half and width % 8 == 0 and width <= _MAX_FUSED_HEAD_WIDTH:
         return _fused_attention(q, k, v)
+    if kernels == "onnx":
+        return _attention_by_heads(q, k, v)
     attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
     return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
 
@@ -98,6 +100,13 @@ def _fused_attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
         q, k, v, key_value_seq_lengths=lengths, implementation="cudnn"
     )
     return padded[:, :num_queries]
+
+
+def _attention_by_heads(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
+    """With the heads first, as ONNX Runtime is slow at the stock operation's five axes."""
+    q, k, v = (x.transpose(0, 2, 1, 3) for x in (q * q.shape[-1] ** -0.5, k, v))
+    weights = jax.nn.softmax(q @ k.transpose(0, 1, 3, 2))
+    return (weights @ v).transpose(0, 2, 1, 3)
 
 
 def _max_pool_by_slices(x: jax.Array) -> jax.Array:
