@@ -56,6 +56,8 @@ def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
     kernel = kernel.astype(x.dtype)
     if platforms.current().kernels == "cpu":
         return cpu.matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
+    if platforms.current().kernels == "onnx":  # With more axes it becomes a slow Einsum.
+        return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], kernel.shape[1])
     return x @ kernel
 
 
