@@ -65,7 +65,7 @@ def assess(sample: fitting.Sample, present: Decision, sensitivity: float) -> dic
         )
         risks = risk(fitted.probabilities(sample))
         for wanted, flags in others.items():
-            level = fitting.threshold(risks[trained][is_referable[trained]], wanted)
+            level = fitting.threshold(risks[trained], is_referable[trained], wanted)
             flags[held] |= risks[held] >= level
     before, after = _scores(sample, sample.grades, sample.refers), _scores(sample, grades, refers)
     needed = 1.96**2 * sensitivity * (1 - sensitivity) / SETTLED_WITHIN**2 / is_referable.mean()

@@ -78,16 +78,21 @@ def fit(sample: Sample, present: Decision, sensitivity: float) -> Fit:
         return chosen
     # A head fits its own labels too well to set a threshold by.
     seen = risks[way] if way == HEAD else risk(chosen.probabilities(sample))
-    level = threshold(seen[is_referable], sensitivity)
+    level = threshold(seen, is_referable, sensitivity)
     return chosen._replace(
         decision=chosen.decision._replace(threshold=level, threshold_decides=True)
     )
 
 
-def threshold(risks: np.ndarray, sensitivity: float) -> float:
-    """Of n referable eyes' risks, the k-th highest is reached by k of n + 1 new ones."""
-    needed = min(math.ceil(round(sensitivity * (len(risks) + 1), 6)), len(risks))
-    return float(np.sort(risks)[-needed]) * (1 - 1e-5)  # So that rounding loses no tie
+def threshold(risks: np.ndarray, is_referable: np.ndarray, sensitivity: float) -> float:
+    """Of n referable eyes' risks, the k-th highest is reached by k of n + 1 new ones.
+
+    The threshold then goes down to every further referable eye that costs no specificity.
+    """
+    referable, others = np.sort(risks[is_referable]), risks[~is_referable]
+    needed = min(math.ceil(round(sensitivity * (len(referable) + 1), 6)), len(referable))
+    next_other = others[others < referable[-needed]].max(initial=-1)
+    return float(referable[referable > next_other][0]) * (1 - 1e-5)  # So rounding loses no tie
 
 
 def folds(sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -46,6 +46,13 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     assert abs(np.mean([x.refers(others)[others.truth >= 2].mean() for x in fits]) - wanted) < 0.04
 
 
+def test_no_referable_eye_is_given_up_for_nothing():
+    risks = np.arange(1, 41) / 50
+    assert fitting.threshold(risks, risks > 0.21, 0.8) == pytest.approx(0.22, rel=1e-4)
+    is_referable = (risks > 0.21) & (risks != 0.26)
+    assert fitting.threshold(risks, is_referable, 0.8) == pytest.approx(0.28, rel=1e-4)
+
+
 def test_a_grader_that_is_right_is_mostly_left_alone():
     ways = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).way for seed in range(10)]
     assert ways.count(fitting.UNCHANGED) >= 7
