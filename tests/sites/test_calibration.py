@@ -43,7 +43,8 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     fits = [fitting.fit(simulate(100, seed), PRESENT, wanted) for seed in range(15)]
     gains = [qwk(others.truth, x.grades(others)) - qwk(others.truth, others.grades) for x in fits]
     assert min(gains) > 0.03
-    assert abs(np.mean([x.refers(others)[others.truth >= 2].mean() for x in fits]) - wanted) < 0.04
+    reached = np.mean([x.refers(others)[others.truth >= 2].mean() for x in fits])
+    assert wanted - 0.02 < reached < wanted + 0.06  # More is taken where it costs no specificity.
 
 
 def test_no_referable_eye_is_given_up_for_nothing():
