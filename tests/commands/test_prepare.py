@@ -82,6 +82,7 @@ def test_a_name_in_another_encoding_is_named(messy, tmp_path, capsys):
     assert "1 name is not UTF-8; rename it (such as caf" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_training_applies_the_audit_and_grades_an_unlabelled_target(messy, small, tmp_path, capsys):
     changes = {
         "data.root": messy,

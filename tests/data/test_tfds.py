@@ -15,6 +15,8 @@ from drjax.data.readers import tfds
 from drjax.runtime import buckets
 from drjax.tasks import inputs
 
+pytestmark = pytest.mark.slow
+
 # Writes data sets and reads them back. Any use of the network ends the process.
 OFFLINE = """
 import os, sys

@@ -169,6 +169,7 @@ def calibrate(folder, model, out, *flags):
     )
 
 
+@pytest.mark.slow
 def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path, capsys):
     folder, truth = site_data
     calibrate(folder, finished_run, tmp_path / "site")
@@ -192,6 +193,7 @@ def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path
     assert "run drjax calibrate" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_function_is_calibrated_and_must_stay_the_same(
     site_data, finished_run, tmp_path, refusal
 ):

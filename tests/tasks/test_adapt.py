@@ -10,6 +10,8 @@ from scipy import special
 import drjax
 from drjax import main
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"grader.image_size": 32, "gues.image_size": 32, "gues.width": 4, "stream.batch_size": 6}
 OWN = [f"unadapted_p{grade}" for grade in range(5)]
 ADAPTED = [f"p{grade}" for grade in range(5)]
@@ -69,7 +71,6 @@ def test_labels_and_names_change_no_grade(data_root, photos, tmp_path):
 
 
 @pytest.mark.parametrize("adapter", ["gues+prevalence", "tent+gues"])
-@pytest.mark.slow
 def test_tomorrows_run_continues_with_the_new_photographs(finished_run, photos, tmp_path, adapter):
     options = {"adapter": adapter, "stream.order": "name", "prevalence.source": "5,1,2,1,1"}
     (photos / "empty.jpg").touch()

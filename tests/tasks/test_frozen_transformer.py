@@ -18,6 +18,8 @@ from drjax.graders import batching, frozen_maps, gradebook, inspection, model, o
 from drjax.models import classifier, vit, weights
 from drjax.runtime import files, tensor_files
 
+pytestmark = pytest.mark.slow
+
 COLUMNS = ["p0", "p1", "p2", "p3", "p4"]
 
 
@@ -234,7 +236,6 @@ def test_bad_settings_get_one_line(settings, flags, refusal, tmp_path, changes, 
     assert not (tmp_path / "a").exists()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["trained", "finished_run"])
 def test_an_exported_model_agrees_and_serves_as_a_black_box(
     kind, request, run_offline, data_root, tmp_path
@@ -258,7 +259,6 @@ def test_an_exported_model_agrees_and_serves_as_a_black_box(
     assert list(adapted["unadapted_grade"]) == list(grader.decision.grades(expected))
 
 
-@pytest.mark.slow
 def test_a_partly_frozen_transformer_trains_from_maps_after_simclr(settings, tmp_path):
     changes = {
         "network.frozen_stages": 3,
@@ -274,7 +274,6 @@ def test_a_partly_frozen_transformer_trains_from_maps_after_simclr(settings, tmp
     assert {name for name in same if not same[name]} == {"layer3_0", "layer4_0"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("adapter", ["tent", "sar", "shot_im"])
 def test_white_box_adapters_train_the_right_weights_of_a_transformer(
     trained, data_root, tmp_path, adapter

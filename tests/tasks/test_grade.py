@@ -138,6 +138,7 @@ def test_a_run_goes_on_only_alone_and_with_the_same_sources(finished_run, flags,
 @pytest.mark.parametrize(
     ("targets", "expected"), [("", {}), ("rose,pale", {"pale": 29, "rose": 30})]
 )
+@pytest.mark.slow
 def test_any_number_of_targets_with_bad_files_among_the_good(
     small, data_root, tmp_path, capsys, targets, expected
 ):
