@@ -14,7 +14,7 @@ from drjax.augment import views
 from drjax.graders import batching, drift
 from drjax.graders.decision import Decision
 from drjax.graders.frozen_maps import FrozenMaps
-from drjax.models import classifier, imagenet, stages
+from drjax.models import classifier, imagenet, low_rank, stages
 from drjax.models.families import family
 from drjax.records import Tree
 
@@ -118,8 +118,12 @@ class Grader:
                 view for crop in crops for view in self.mirror_images(crop)
             )
             crops = map(np.stack, batching.groups(maps, len(FLIPS[self.spec.flips])))
-        bound = functools.partial(function, self.spec, self.precision, first, self.variables)
+        bound = functools.partial(function, self.spec, self.precision, first, self._folded)
         return batching.each(bound, crops, self.batch_size)
+
+    @functools.cached_property
+    def _folded(self) -> Tree:
+        return low_rank.folded(self.variables)
 
 
 def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifier.Classifier:

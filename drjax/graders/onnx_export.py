@@ -13,6 +13,7 @@ import numpy as np
 
 from drjax import errors, records
 from drjax.graders import model, onnx_grader
+from drjax.models import low_rank
 from drjax.runtime import files, platforms
 
 _MAX_BYTES = 2 * 10**9  # Of one protocol buffer
@@ -69,7 +70,7 @@ def _traced(grader: model.Grader, crops: Any, names: list[str]) -> Callable[...,
 
     The converter replaces Flax's layers while it traces, and not all of them faithfully.
     """
-    variables, side = jax.device_get(grader.variables), grader.spec.crop_size
+    variables, side = jax.device_get(low_rank.folded(grader.variables)), grader.spec.crop_size
     # As a matrix, since ONNX's own resizing smooths otherwise.
     resize = np.asarray(jax.image.resize(jnp.eye(side), (side, grader.spec.image_size), "bilinear"))
 

@@ -32,6 +32,15 @@ def update(x: jax.Array, factors: Tree) -> jax.Array:
     return kernels.linear(kernels.linear(x, factors["down"]), factors["up"])
 
 
+def folded(variables: Tree) -> Tree:
+    """A classifier's variables with any factors added to their kernels, which grades faster."""
+    if COLLECTION not in variables:
+        return variables
+    others = {name: x for name, x in variables.items() if name != COLLECTION}
+    with jax.default_matmul_precision("highest"):
+        return {**others, "params": jax.jit(merge)(variables["params"], variables[COLLECTION])}
+
+
 def merge(weights: Tree, trained: Tree) -> Tree:
     """The weights with the trained ones in their place, and the products of any factors added."""
     if not isinstance(trained, dict):

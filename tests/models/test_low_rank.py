@@ -30,6 +30,6 @@ def test_a_transformers_factors_give_what_merged_kernels_give():
     factors = filled(jax.eval_shape(lambda: low_rank.init(key, params, 2, vit.LINEAR_LAYERS)))
     images, apply = random.random((2, 16, 16, 3)), jax.jit(network.apply)
     beside = apply({"params": params, low_rank.COLLECTION: factors}, images)[1]
-    merged = apply({"params": low_rank.merge(params, factors)}, images)[1]
+    merged = apply(low_rank.folded({"params": params, low_rank.COLLECTION: factors}), images)[1]
     np.testing.assert_allclose(beside, merged, atol=1e-4)
     assert np.abs(beside - apply({"params": params}, images)[1]).max() > 0.01

@@ -19,8 +19,8 @@ class Start(NamedTuple):
 def load(config: ConfigDict) -> Start:
     settings = config.network
     grader = storage.load(storage.named(settings.start))
-    variables = mesh.get(grader.variables)
-    params = low_rank.merge(variables["params"], variables.get(low_rank.COLLECTION, {}))
+    variables = mesh.get(low_rank.folded(grader.variables))
+    params = variables["params"]
     errors.require(
         settings.pooling == grader.spec.pooling,
         f"the head of {settings.start} reads other features; add "
