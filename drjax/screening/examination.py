@@ -16,6 +16,7 @@ from drjax.screening import flaws, measures
 _MODALITIES = "", "OP", "XC", "OT", "SC"
 _OTHER_TYPES = {"FA", "ICG", "FAF", "REDFREE", "RED", "BLUE", "GREEN", "INFRARED", "MONTAGE"}
 _MIN_SHARE_OF_A_KIND, _NUM_SAMPLED = 0.05, 200
+_MIN_ROUNDNESS = 0.85  # Motion itself draws the field out, by up to a tenth.
 _DARK = 12  # Outside the field of view, no channel is brighter.
 
 Kinds = Collection[str] | None  # Those that a grader was trained on, if that is known
@@ -65,6 +66,18 @@ def _look(
 
 
 def _flaw(kinds: Kinds, rgb: Image.Image, is_cropped: bool) -> flaws.Flaw:
+    """Squashing can imitate motion or hide it, so such a picture is measured in proportion too."""
+    flaw, roundness = _flaw_in_pixels(kinds, rgb, is_cropped), crop.roundness(rgb)
+    if min(roundness, 1 / roundness) > _MIN_ROUNDNESS:
+        return flaw
+    shape = round(rgb.width / max(roundness, 1)), round(rgb.height * min(roundness, 1))
+    in_proportion = _flaw_in_pixels(kinds, rgb.resize(shape), is_cropped)
+    if flaw.name == flaws.SHAKEN:
+        flaw = flaws.Flaw(flaws.SQUASHED)
+    return max(in_proportion, flaw, key=lambda x: (x.spoils, bool(x.name)))
+
+
+def _flaw_in_pixels(kinds: Kinds, rgb: Image.Image, is_cropped: bool) -> flaws.Flaw:
     cropped = crop.square_and_field(rgb, measures.SIDE)
     measured = cropped and measures.take(cropped.pixels, cropped.field)
     if not cropped or not measured:

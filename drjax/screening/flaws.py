@@ -11,7 +11,7 @@ from drjax.screening.measures import Measures
 EDITION = 1  # Raise it whenever a file would get another flaw, so that `predict` looks again.
 DARK, BRIGHT = "too dark", "too bright"
 BLURRED, SHAKEN, HAZY, GRAINY = "out of focus", "blurred by motion", "hazy", "too grainy"
-COVERED, SMALL = "partly hidden", "too few pixels"
+COVERED, SMALL, SQUASHED = "partly hidden", "too few pixels", "squashed"
 GREY, FILTERED = "not a colour photograph", "filtered colours"
 DISCOLOURED, OTHER_MODALITY = "wrong colours", "another kind of imaging"
 FIELDS, PAGES = "several fields in one picture", "several pages in one file"
@@ -25,6 +25,7 @@ REMEDIES = {
     GRAINY: "raise the flash, and lower the gain",
     COVERED: "hold the lids and lashes clear, clean the lens, and centre on the pupil",
     SMALL: "export the picture at full size",
+    SQUASHED: "export the picture in the proportions in which it was taken",
     GREY: "take a colour photograph of the fundus",
     FILTERED: "export the picture as the camera took it",
     DISCOLOURED: "export a standard colour photograph, and check the file's colour tag",

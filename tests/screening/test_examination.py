@@ -50,6 +50,10 @@ def as_dicom(path, samples, syntax=uid.ExplicitVRLittleEndian, **tags):
     return path
 
 
+def squashed(eye):
+    return cv2.resize(eye, None, fx=1.5, fy=2, interpolation=cv2.INTER_CUBIC)
+
+
 def graham(eye):
     return np.clip(4.0 * eye - 4.0 * cv2.GaussianBlur(eye, (0, 0), 7) + 128, 0, 255)
 
@@ -70,6 +74,9 @@ def test_sound_phantoms_have_no_flaw_and_give_the_crop_of_training(data_root):
         (lambda x: cv2.GaussianBlur(x, (0, 0), 8), "out of focus", "out of focus"),
         (lambda x: cv2.GaussianBlur(x, (0, 0), 3), "ok", "out of focus"),
         (lambda x: cv2.blur(x, (25, 1)), "blurred by motion", "blurred by motion"),
+        (squashed, "ok", ""),
+        (lambda x: squashed(cv2.blur(x, (25, 1))), "ok", "blurred by motion"),
+        (lambda x: squashed(cv2.blur(x, (1, 6))), "ok", "squashed"),
         (lambda x: spoilers.lid(x, np.random.default_rng(0)), "ok", "partly hidden"),
         (lambda x: x[::4, ::4], "too few pixels", "too few pixels"),
         (lambda x: x[::2, ::2], "ok", "too few pixels"),

@@ -69,6 +69,25 @@ def has_several_fields(photograph: Image.Image) -> bool:
     )
 
 
+def roundness(photograph: Image.Image) -> float:
+    """The width of the field of view over its height, had the frame not cut it; 1 if unknown."""
+    found = _lit(np.asarray(_small(photograph)))
+    if found is None or not found.mask.any():
+        return 1.0
+    outlines, _ = cv2.findContours(found.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    points = max(outlines, key=cv2.contourArea)[:, 0].astype(float)
+    # A frame cuts the disc along the sides of its box, so only the rest of the outline is an arc.
+    is_arc = np.all((points > points.min(0) + 1) & (points < points.max(0) - 1), axis=1)
+    if is_arc.mean() < 0.25:
+        return 1.0
+    x, y = (points[is_arc] - points.mean(0)).T
+    terms = np.stack([x * x, y * y, x, y], 1)
+    ellipse, *_ = np.linalg.lstsq(terms, np.ones(len(x)))
+    across, down = ellipse[:2]
+    is_ellipse = min(across, down) > 0 and np.std(terms @ ellipse) < 0.03
+    return float(np.sqrt(down / across)) if is_ellipse else 1.0
+
+
 def place(photograph: Image.Image) -> tuple[float, float, float]:
     """The left, top and side of the square that `square` takes. It may overhang the frame."""
     field_and_boxes = _find(photograph)
