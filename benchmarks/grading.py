@@ -71,11 +71,11 @@ def seconds(*arguments: object) -> float:
 def compare(paths: list[Path], folder: Path) -> None:
     model, drjax = folder / "model.onnx", ("-m", "drjax.main")
     seconds(*drjax, "export", "--out", model)
-    seconds(*drjax, "predict", paths[0], "--out", folder / "compiled.csv")
     for name in "drjax", *RIVALS:
         command = (
             (*drjax, "predict") if name == "drjax" else (__file__, "--rival", name, "--onnx", model)
         )
+        seconds(*command, paths[0], "--out", folder / f"{name}-warming.csv")
         one, many = (
             seconds(*command, *paths[:count], "--out", folder / f"{name}-{count}.csv")
             for count in (1, len(paths))
