@@ -36,7 +36,9 @@ class FrozenMaps:
         is_pooled = num_stages == len(stages.ALL) and not reads_cells
         settings = network.architecture, num_stages, image_size, is_pooled
         # The folders of version 1 are named without the fields that were added, at their defaults.
-        key = repr(settings).replace(", antialias=False", "").replace(", pools_first=False", "")
+        key = repr(settings)
+        for added in ("antialias=False", "pools_first=False", "corners=True"):
+            key = key.replace(f", {added}", "")
         digest = hashlib.sha256(key.encode())
         for weight in jax.tree.leaves(frozen):
             digest.update(np.ascontiguousarray(weight).data)

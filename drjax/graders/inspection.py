@@ -68,5 +68,6 @@ def _heat_maps(spec: model.Spec, of_referral: bool, variables: Tree, images: Any
     heat = jnp.sum(weights * network.cells(maps), -1)
     if not member.is_rectified:
         heat -= heat.mean((1, 2), keepdims=True)
+    heat = network.in_place(heat[..., None], 0)[..., 0]
     heat = jax.image.resize(jax.nn.relu(heat), images.shape[:3], "bilinear")
     return heat / jnp.maximum(heat.max((1, 2), keepdims=True), 1e-12)

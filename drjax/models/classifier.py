@@ -14,6 +14,7 @@ from drjax.runtime import platforms
 
 ENCODER = "latent_encoder"  # Among the weights, it marks a classifier that has one.
 ABOVE_BACKBONE = ("attention", ENCODER, "head", "oedema_head", "lesion_head")
+_NO_LESION = -30.0  # The logit of a place that the backbone does not read
 
 
 class LatentEncoder(nn.Module):
@@ -115,8 +116,15 @@ class Classifier(nn.Module):
             return self.backbone(x.astype(self.dtype), train, valid, chosen)
 
     def cells(self, maps: jax.Array) -> jax.Array:
-        """The part of the maps that has a place in the image: [B, H, W, C]."""
+        """The part of the maps that has a place in the image: [B, H, W, C].
+
+        A transformer without corners has them all in one row, until they are put `in_place`.
+        """
         return families.of(self.architecture).cells(maps, self.architecture)
+
+    def in_place(self, values: jax.Array, fill: float) -> jax.Array:
+        """Values for the `cells` as a map of the image, with `fill` where it has no cell."""
+        return families.of(self.architecture).in_place(values, self.architecture, fill)
 
     def summary(self, maps: jax.Array) -> jax.Array:
         """The mean of the cells, after any class token."""
@@ -138,7 +146,7 @@ class Classifier(nn.Module):
         cells = self.cells(maps).astype(jnp.float32)
         return (
             self.oedema_head(cells) if self.findings.oedema else None,
-            self.lesion_head(cells) if self.findings.lesions else None,
+            self.in_place(self.lesion_head(cells), _NO_LESION) if self.findings.lesions else None,
         )
 
 

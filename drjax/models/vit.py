@@ -1,5 +1,6 @@
 """The vision transformer of ViT, DeiT and DINOv2, at any input size."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class Architecture(NamedTuple):
     epsilon: float
     antialias: bool = False  # Whether the positions are smoothed when they are resized
     pools_first: bool = False  # Whether the final normalization is that of the patches' mean
+    corners: bool = True  # Whether it reads the patches that lie beyond a round field
 
 
 ARCHITECTURES = {"tiny_vit": Architecture(32, 4, 2, 64, 8, 4, 1, False, 1e-6)}  # For the demo
@@ -41,9 +43,40 @@ def blocks(depth: int) -> list[str]:
 
 
 def patches(tokens: jax.Array, architecture: Architecture) -> jax.Array:
-    """The patches' tokens as a map [B, H, W, C]."""
-    side = math.isqrt(tokens.shape[1] - architecture.num_tokens)
-    return tokens[:, architecture.num_tokens :].reshape(-1, side, side, architecture.width)
+    """The patches' tokens as a map [B, H, W, C], or without the corners as one row [B, 1, N, C]."""
+    own = tokens[:, architecture.num_tokens :]
+    num_rows = math.isqrt(own.shape[1]) if architecture.corners else 1
+    return own.reshape(-1, num_rows, own.shape[1] // num_rows, architecture.width)
+
+
+def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.Array:
+    """Values laid out as `patches` gives them, as a square map with `fill` in any gaps."""
+    if architecture.corners:
+        return values
+    count = values.shape[2]
+    side = next(x for x in itertools.count(math.isqrt(count)) if _row_lengths(x).sum() >= count)
+    rows, start = [], 0
+    for length in _row_lengths(side).tolist():
+        gap = (side - length) // 2
+        row = values[:, :, start : start + length]
+        rows.append(jnp.pad(row, ((0, 0), (0, 0), (gap, gap), (0, 0)), constant_values=fill))
+        start += length
+    return jnp.concatenate(rows, 1)
+
+
+def _row_lengths(side: int) -> np.ndarray:
+    """How many patches of each row have their centre within the inscribed circle."""
+    centres = np.arange(side) + 0.5 - side / 2
+    return np.sum(np.hypot(centres, centres[:, None]) <= side / 2, 1)
+
+
+def _without_corners(x: jax.Array, side: int) -> jax.Array:
+    """From all patches [B, side * side, C], row after row, to those of the round field."""
+    rows = []
+    for number, length in enumerate(_row_lengths(side).tolist()):
+        start = number * side + (side - length) // 2
+        rows.append(x[:, start : start + length])
+    return jnp.concatenate(rows, 1)
 
 
 def _resizing(architecture: Architecture, side: int) -> np.ndarray:
@@ -81,6 +114,8 @@ class Embedding(nn.Module):
         x = x.swapaxes(2, 3).reshape(-1, side * side, size * size * 3)
         x = nn.Dense(architecture.width, dtype=x.dtype, name="projection")(x)
         x += positions.reshape(-1, architecture.width).astype(x.dtype)
+        if not architecture.corners:
+            x = _without_corners(x, side)
         tokens = jnp.broadcast_to(tokens.astype(x.dtype), (x.shape[0], *tokens.shape))
         return jnp.concatenate([tokens, x], 1)
 

@@ -9,7 +9,7 @@ from drjax import errors
 from drjax.augment import views
 from drjax.data import provenance
 from drjax.methods import network
-from drjax.models import classifier, families, stages, weights
+from drjax.models import classifier, families, stages, vit, weights
 from drjax.runtime import console, mesh, platforms
 
 
@@ -25,15 +25,15 @@ def load_backbone(
     name: str, settings: ConfigDict
 ) -> tuple[weights.Backbone, provenance.Seen | None]:
     """The backbone, and what it has seen if drjax pretrained it. `settings` are the network's."""
-    backbone = weights.load(name, settings.depth)
-    check_backbone(name, backbone, settings)
+    backbone = fitted(name, weights.load(name, settings.depth), settings)
     dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
     console.say(f"Backbone {name}{dropped}.")
     record = provenance.read(backbone.path) if backbone.path else None
     return backbone, record[0] if record else None
 
 
-def check_backbone(name: str, backbone: weights.Backbone, settings: ConfigDict) -> None:
+def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:
+    """The backbone as the network's `settings` want it, if they suit it."""
     member = families.of(backbone.architecture)
     errors.require(
         settings.image_size % member.size_multiple == 0,
@@ -53,6 +53,13 @@ def check_backbone(name: str, backbone: weights.Backbone, settings: ConfigDict) 
         not settings.get("low_rank") or settings.frozen_stages < len(stages.ALL),
         "network.low_rank has nothing to tune with network.frozen_stages=5; lower one of them",
     )
+    if settings.get("corners", True):
+        return backbone
+    errors.require(
+        isinstance(backbone.architecture, vit.Architecture),
+        f"network.corners=false is for a transformer, and {name} is none; set it to true",
+    )
+    return backbone._replace(architecture=backbone.architecture._replace(corners=False))
 
 
 def num_steps(plan: ConfigDict, num_photographs: int) -> int:

@@ -30,6 +30,9 @@ _NETWORK = {
     "seen": Key("", "Domains that others' weights were trained on, between commas, to be marked"),
     "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),
     "depth": Key(0, "If not 0, the blocks that a transformer keeps", checks.NOT_NEGATIVE),
+    "corners": Key(
+        True, "If false, a transformer skips the patches beyond the round field, a fifth of all"
+    ),
     "frozen_stages": Key(
         0,
         "1 freezes the stem, 2 also the first stage, and 5 the whole backbone",
@@ -208,6 +211,7 @@ _DEMO: Overlay = {
     "network.image_size": 64,
     "network.start": "",
     "network.depth": 0,
+    "network.corners": True,
     "network.frozen_stages": 0,
     "network.low_rank": 0,
     "network.store_backbone": True,

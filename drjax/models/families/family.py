@@ -54,6 +54,9 @@ class Family(NamedTuple):
     bytes_per_image: Callable[[Architecture, int], int]  # Of float32 activations alive at once
     cpu_batch_size: int
 
+    # From values for the `cells` to a map that covers the image, with a number for any gaps
+    in_place: Callable[[jax.Array, Architecture, float], jax.Array] = lambda values, *_: values
+
 
 def pixel_statistics(settings: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     """The mean and the deviation by which a file's pixels are normalized."""

@@ -222,4 +222,5 @@ FAMILY = family.Family(
     is_rectified=False,
     bytes_per_image=_bytes_per_image,
     cpu_batch_size=1,  # One image keeps a CPU busy, and padding would waste seconds.
+    in_place=vit.in_place,
 )

@@ -108,9 +108,9 @@ def _first_weights(
     if not config.network.start:
         return networks.load_backbone(name, config.network)
     start = warm_start.load(config)
-    networks.check_backbone(name, start.backbone, config.network)
+    backbone = networks.fitted(name, start.backbone, config.network)
     console.say(f"Starting from the model {name}.")
-    return start
+    return backbone, start.seen
 
 
 def _views(
