@@ -1,6 +1,7 @@
 """Spells the paths among the settings alike, from any working directory."""
 
 from drjax.config import keys
+from drjax.config.recipes import grade
 from drjax.runtime import files
 
 
@@ -10,7 +11,9 @@ def absolute(values: keys.Overlay) -> keys.Overlay:
     for key, value in values.items():
         if not value or not isinstance(value, str):
             continue
-        if key.endswith(("unlabelled", "quality_labels", "findings.oedema")):
+        if key == "data.unlabelled":
+            resolved[key] = ",".join(map(_word_or_folder, keys.between_commas(value)))
+        elif key.endswith(("unlabelled", "quality_labels", "findings.oedema")):
             resolved[key] = ",".join(map(_folder_or_bucket, keys.between_commas(value)))
         elif key == "data.root":
             resolved[key] = _folder_or_bucket(value)
@@ -20,11 +23,16 @@ def absolute(values: keys.Overlay) -> keys.Overlay:
             resolved[key] = str(files.local(value).resolve())
         elif key in ("model", "network.start"):
             resolved[key] = _function(value) if ".py:" in value else _if_present(value)
-        elif key == "method.name":
+        elif key in ("method.name", "network.backbone", "network.head"):
             resolved[key] = _function(value)
         elif key == "adapter":
             resolved[key] = "+".join(map(_function, value.split("+")))
     return resolved
+
+
+def _word_or_folder(name: str) -> str:
+    is_word = name.lower() in (grade.SOURCES, grade.TARGET)
+    return name.lower() if is_word else _folder_or_bucket(name)
 
 
 def _folder_or_bucket(name: str) -> str:

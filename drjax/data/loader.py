@@ -14,6 +14,8 @@ from drjax import errors, records
 from drjax.runtime import mesh
 
 _DEVICE_SHARE = 0.25
+POOLED = "pooled"  # The sampler that draws all photographs equally often
+Batches = Callable[[int, int], Iterator[records.Batch]]  # Those from one step up to another
 
 
 class Examples(NamedTuple):
@@ -33,12 +35,14 @@ def batches(
     start: int,
     stop: int,
     maps: Callable[[Any], np.ndarray] | None = None,
+    sampler: str = POOLED,
 ) -> Iterator[records.Batch]:
     """The batches of steps `start` to `stop`, drawn without replacement, epoch after epoch.
 
     A batch depends only on the seed and its step, so the step is all that a resumed run
     needs. It has `batch_size` photographs of each part, then any padding that the devices
     need. One that ends an epoch is filled from the next. `maps` gives a batch's from its images.
+    With the `sampler` `domain` or `grade`, each of those has an equal share of a batch.
 
     Each host reads its own part of a batch. If all photographs fit on a device, they stay there.
     """
@@ -52,11 +56,10 @@ def batches(
     oedema = parts[0].oedema  # Only grading has it, and grading has one part.
     owners = np.repeat(np.arange(len(parts)), sizes)
 
-    def order(number: int, size: int) -> grain.MapDataset:
-        shuffled = grain.MapDataset.range(size).shuffle(seed + number)
-        return shuffled.repeat(math.ceil(stop * batch_size / size))
-
-    orders = [order(number, size) for number, size in enumerate(sizes)]
+    orders = [
+        _order(_groups(part, sampler), batch_size, stop, seed + number)
+        for number, part in enumerate(parts)
+    ]
 
     def images(at: np.ndarray) -> np.ndarray:
         if len(parts) == 1:
@@ -69,7 +72,7 @@ def batches(
 
     def read(step: int, places: np.ndarray) -> records.Batch:
         drawn = (divmod(int(place) % count, batch_size) for place in places)
-        at = np.array([offsets[n] + orders[n][step * batch_size + x] for n, x in drawn], np.int32)
+        at = np.array([offsets[n] + orders[n](step, x) for n, x in drawn], np.int32)
         image = at if stays else images(at)
         labels = grades[at].astype(np.int32), domains[at].astype(np.int32)
         batch = records.Batch(image, places < count, *labels, maps(image) if maps else None)
@@ -87,6 +90,60 @@ def batches(
     take = jax.jit(lambda x, at: x[at].reshape(-1, *shape), out_shardings=mesh.split())
     for batch in ahead:
         yield batch._replace(image=take(stored, batch.image))
+
+
+def with_unlabelled(labelled: Batches, others: Examples, batch_size: int, seed: int) -> Batches:
+    """Adds so many of the `others` to each batch."""
+
+    def joined(start: int, stop: int) -> Iterator[records.Batch]:
+        # With the same seed, a pool of the training photographs would repeat their order.
+        drawn = batches([others], batch_size, seed + 1, start, stop)
+        for batch, other in zip(labelled(start, stop), drawn, strict=True):
+            yield batch._replace(unlabelled=records.Batch(other.image, other.valid))
+
+    return joined
+
+
+def counts_as_drawn(examples: Examples, sampler: str) -> np.ndarray:
+    """How many photographs of each domain and grade the sampler draws in an epoch: [domains, 5]."""
+    groups = _groups(examples, sampler)
+    draws = np.empty(len(examples.rows))
+    for members in groups:
+        draws[members] = len(draws) / len(groups) / len(members)
+    counts = np.zeros((examples.domains.max() + 1, records.NUM_GRADES))
+    np.add.at(counts, (examples.domains, examples.grades), draws)
+    return counts
+
+
+def _groups(examples: Examples, sampler: str) -> list[np.ndarray]:
+    """The places of the photographs in each of the groups that share a batch equally."""
+    labels = {POOLED: 0 * examples.rows, "domain": examples.domains, "grade": examples.grades}
+    return [np.flatnonzero(labels[sampler] == label) for label in np.unique(labels[sampler])]
+
+
+def _order(
+    groups: Sequence[np.ndarray], batch_size: int, stop: int, seed: int
+) -> Callable[[int, int], int]:
+    """From a step and a place in its batch to a photograph. The groups take turns."""
+    epochs = [
+        grain.MapDataset.range(len(members))
+        .shuffle((seed + 2**20 * number) % 2**32)
+        .repeat(math.ceil(stop * batch_size / len(members)))
+        for number, members in enumerate(groups)
+    ]
+
+    @functools.lru_cache(8)
+    def places(step: int) -> np.ndarray:
+        """Methods pair neighbours in a batch, so the turns must not show in its order."""
+        if len(groups) == 1:
+            return np.arange(batch_size)
+        return np.random.default_rng([seed, step]).permutation(batch_size)
+
+    def draw(step: int, place: int) -> int:
+        turn, group = divmod(step * batch_size + int(places(step)[place]), len(groups))
+        return groups[group][epochs[group][turn]]
+
+    return draw
 
 
 def _room() -> float:

@@ -30,6 +30,7 @@ def variances(
 def make(setup: grading.GradingSetup, *, penalty_weight: float, decay: float) -> Method:
     """The penalty starts where the optimizer restarts; the averages run from the first step."""
     setup.require_domains("fishr")
+    setup.require_linear_head("fishr")
     (domains,) = setup.grade_counts.sum(1).nonzero()
 
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:

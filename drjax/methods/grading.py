@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from drjax import errors, records
+from drjax.augment import views
 from drjax.losses import classification
 from drjax.methods import findings, network
 from drjax.records import Batch, Tree
@@ -33,7 +34,7 @@ class GradingSetup(network.NetworkSetup):
     """The parts of a run from which a grading method is made."""
 
     grade_loss: GradeLoss
-    grade_counts: np.ndarray  # Of the training split, [domains, 5]
+    grade_counts: np.ndarray  # Of an epoch as the sampler draws it, [domains, 5]
     num_steps: int
     restart_step: int = 0  # Where the optimizer forgets its momentum; 0 for nowhere
 
@@ -45,19 +46,32 @@ class GradingSetup(network.NetworkSetup):
         batch: Batch,
         key: jax.Array,
         images: jax.Array | None = None,
+        *,
+        after_stage: network.AfterStage | None = None,
     ) -> Outputs:
-        """The network in training mode, on `images` or else on a random view of the batch."""
+        """The network in training mode, on `images` or else on a random view of the batch.
+
+        `after_stage` sees the maps of each of the backbone's stages, and may change them.
+        """
         first, shows_the_batch = 0, images is None
-        if images is None and batch.maps is not None:
+        if images is None and batch.maps is not None and not after_stage:
             images, first = batch.maps, self.frozen_stages
         images = self.view(batch, key) if images is None else images
-        maps, carry = self.maps(params, frozen, carry, images, batch.valid, first)
+        maps, carry = self.maps(params, frozen, carry, images, batch.valid, first, key, after_stage)
         bound = self.network.bind(network.variables(params, frozen, carry))
         logits, features = bound.read_out(maps)
+        if batch.grade is None:
+            return Outputs(logits, features, carry, {})
         scalars = {"accuracy": jnp.mean(logits.argmax(-1) == batch.grade)}
         if shows_the_batch:  # A method's own images may be mixed, and so not fit the labels.
             scalars |= findings.graded_losses(*bound.find(maps), batch)
         return Outputs(logits, features, carry, scalars)
+
+    def predict(self, params: Tree, frozen: Tree, carry: Tree, batch: Batch) -> jax.Array:
+        """Probabilities [B, 5] as in grading: of the plain view, and without a gradient."""
+        bound = self.network.bind(network.variables(params, frozen, carry))
+        logits, _ = bound(views.plain(batch.image, self.image_size))
+        return jax.lax.stop_gradient(jax.nn.softmax(logits))
 
     @property
     def is_single_source(self) -> bool:
@@ -67,6 +81,11 @@ class GradingSetup(network.NetworkSetup):
         errors.require(
             not self.is_single_source,
             f"{name} compares source domains, and there is only one; add one, or use erm",
+        )
+
+    def require_linear_head(self, name: str) -> None:
+        errors.require(
+            not self.network.head_code, f"{name} needs drjax's linear head; unset network.head"
         )
 
 

@@ -1,14 +1,18 @@
 """The classifier as a method trains it: its three trees, and its pass over augmented images."""
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 
+from drjax import records
 from drjax.augment import views
-from drjax.models import classifier, families, imagenet, low_rank, stages
+from drjax.models import classifier, families, imagenet, low_rank, own, stages
 from drjax.records import Batch, Tree
 from drjax.runtime import platforms
+
+AfterStage = Callable[[int, jax.Array], jax.Array]  # From a stage and its maps, those to go on with
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +45,8 @@ class NetworkSetup:
         for name, head in (self.heads or {}).items():
             if jax.tree.map(jnp.shape, head) == jax.tree.map(jnp.shape, fresh["params"].get(name)):
                 fresh["params"][name] = jax.tree.map(jnp.array, head)
+        if self.network.head_code:
+            del fresh["params"]["head"]  # It stays the identity, which `variables` adds.
         layers = fresh["params"]["backbone"]
         names = [name for name in layers if stages.of(name) < self.frozen_stages]
         frozen = {name: layers.pop(name) for name in names}
@@ -73,13 +79,30 @@ class NetworkSetup:
         return logits, features, carry
 
     def maps(
-        self, params: Tree, frozen: Tree, carry: Tree, x: jax.Array, valid: jax.Array, first: int
+        self,
+        params: Tree,
+        frozen: Tree,
+        carry: Tree,
+        x: jax.Array,
+        valid: jax.Array,
+        first: int,
+        key: jax.Array | None = None,
+        after_stage: AfterStage | None = None,
     ) -> tuple[jax.Array, Tree]:
-        """The backbone's part of `run`."""
+        """The backbone's part of `run`. The key is for any dropout in the user's own network."""
+
+        def through(network: classifier.Classifier, x: jax.Array) -> jax.Array:
+            if not after_stage:
+                return network.maps(x, stages.ALL[first:], True, valid)
+            for stage in stages.ALL[first:]:
+                x = after_stage(stage, network.maps(x, [stage], True, valid))
+            return x
+
         maps, statistics = self.network.apply(
             variables(params, frozen, carry),
-            *(x if first else imagenet.normalize(x), stages.ALL[first:], True, valid),
-            method="maps",
+            x if first else imagenet.normalize(x),
+            rngs=key,
+            method=through,
             mutable=["batch_stats"],
         )
         return maps, {**carry, **statistics}
@@ -88,6 +111,11 @@ class NetworkSetup:
 def variables(params: Tree, frozen: Tree, carry: Tree) -> Tree:
     """Joins a method's three trees into the classifier's variables."""
     above = {name: params[name] for name in classifier.ABOVE_BACKBONE if name in params}
+    if own.HEAD in params:
+        above["head"] = {
+            "kernel": jnp.eye(records.NUM_GRADES),
+            "bias": jnp.zeros(records.NUM_GRADES),
+        }
     joined = {
         "params": {"backbone": {**frozen, **params["backbone"]}, **above},
         "batch_stats": carry["batch_stats"],

@@ -5,6 +5,7 @@ import jax
 import jax.numpy as jnp
 
 from drjax.methods import grading
+from drjax.models import classifier
 from drjax.records import Batch, Loss, Method, Tree
 
 
@@ -40,7 +41,7 @@ def make(setup: grading.GradingSetup, *, logit_weight: float, feature_weight: fl
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:
         key, own_key = jax.random.split(key)
         params, frozen, carry = setup.init(key, batch)
-        features = jnp.zeros((1, len(params["head"]["kernel"])))
+        features = jnp.zeros((1, classifier.num_features(setup.network)))
         projection = jax.jit(Projection().init)(own_key, features)
         return {**params, "projection": projection}, frozen, carry
 

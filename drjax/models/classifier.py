@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from drjax import records
-from drjax.models import families, imagenet, stages
+from drjax.models import families, imagenet, own, stages
 from drjax.models.families import family
 from drjax.runtime import platforms
 
 ENCODER = "latent_encoder"  # Among the weights, it marks a classifier that has one.
-ABOVE_BACKBONE = ("attention", ENCODER, "head", "oedema_head", "lesion_head")
+ABOVE_BACKBONE = ("attention", ENCODER, own.HEAD, "head", "oedema_head", "lesion_head")
 _NO_LESION = -30.0  # The logit of a place that the backbone does not read
 
 
@@ -79,11 +79,16 @@ class Classifier(nn.Module):
     has_encoder: bool = False  # Whether the head reads the latent mean in place of the features
     pooling: str = "mean"  # Or `attention`, or for a transformer `token`
     findings: Findings = GRADE_ONLY
+    # The user's module, from features to logits. The linear head then reads those logits, and only
+    # calibration changes it from the identity.
+    head_code: own.Code | None = None
 
     def setup(self) -> None:
         self.backbone = families.of(self.architecture).module(self.architecture)
         self.attention = Attention()
         self.latent_encoder = LatentEncoder()
+        if self.head_code:
+            self.own_head = self.head_code.build(parent=None)
         self.head = _dense(records.NUM_GRADES)
         self.oedema_head = OedemaHead()
         self.lesion_head = LesionHead(len(self.findings.lesions))
@@ -139,6 +144,8 @@ class Classifier(nn.Module):
             attended = self.attention(self.cells(maps).astype(jnp.float32))
             features = jnp.concatenate([features, attended], 1)
         code = self.latent_encoder(features)[0] if self.has_encoder else features
+        if self.head_code:
+            code = self.own_head(code).astype(jnp.float32)
         return self.head(code), features
 
     def find(self, maps: jax.Array) -> tuple[jax.Array | None, jax.Array | None]:
@@ -153,6 +160,12 @@ class Classifier(nn.Module):
 def _dense(width: int) -> nn.Dense:
     init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # As in PyTorch.
     return nn.Dense(width, kernel_init=init, precision="highest")
+
+
+def num_features(network: Classifier) -> int:
+    """The width of the pooled features."""
+    plain = network.clone(has_encoder=False, head_code=None)
+    return variable_shapes(plain)["params"]["head"]["kernel"].shape[0]
 
 
 def variable_shapes(network: Classifier) -> records.Tree:

@@ -9,9 +9,9 @@ import huggingface_hub
 import huggingface_hub.errors
 
 from drjax import errors, records
-from drjax.models import families
+from drjax.models import families, own
 from drjax.models.families import family
-from drjax.runtime import files, run_folder, tensor_files
+from drjax.runtime import files, run_folder, tensor_files, user_code
 
 _RECORD = f"{tensor_files.RECORD}."  # The prefix of the tensors that drjax adds to a file
 _RANDOM = "random:"
@@ -29,11 +29,17 @@ class Backbone(NamedTuple):
 
 
 def load(name: str, depth: int = 0) -> Backbone:
-    """Loads a hub name, a safetensors file, a folder with one, or `random:<architecture>`.
+    """Loads a hub name, a safetensors file, a folder with one, `random:<architecture>`, or the
+    user's own `file.py:function`.
 
     Unless `depth` is 0, a transformer keeps only so many blocks.
     """
-    backbone = _random(name) if name.startswith(_RANDOM) else _pretrained(name, depth)
+    if name.startswith(_RANDOM):
+        backbone = _random(name)
+    elif is_code(name):
+        backbone = Backbone(*own.load_backbone(name))
+    else:
+        backbone = _pretrained(name, depth)
     errors.require(
         not depth or getattr(backbone.architecture, "depth", None) == depth,
         f"network.depth shortens a pretrained transformer, and {name} is none; set it to 0",
@@ -45,6 +51,11 @@ def to_tensors(variables: records.Tree, architecture: family.Architecture) -> fa
     """The backbone among a classifier's variables, under the names and in the layout of timm."""
     backbone = {name: tree["backbone"] for name, tree in variables.items() if "backbone" in tree}
     return families.of(architecture).to_tensors(backbone, architecture)
+
+
+def is_code(name: str) -> bool:
+    is_other = name.startswith(_RANDOM) or name.endswith((".safetensors", *PICKLES))
+    return user_code.is_reference(name) and not is_other and not files.local(name).exists()
 
 
 def is_hub_name(name: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 CONFIG, SPLIT, HISTORY = "config.json", "split.csv", "history.json"
 PREDICTIONS, METRICS, REPORT = "predictions.csv", "metrics.json", "report.html"
 CHECKPOINTS, MODEL, SYNTHETIC_USED = "checkpoints", "model", "synthetic.csv"
-CONTENTS = "contents.json"
+CONTENTS, UNLABELLED_USED = "contents.json", "unlabelled.csv"
 # Of SimCLR
 BACKBONE = "backbone.safetensors"
 # Of DR-Aug

@@ -9,7 +9,7 @@ from drjax import errors
 from drjax.augment import views
 from drjax.data import provenance
 from drjax.methods import network
-from drjax.models import classifier, families, stages, vit, weights
+from drjax.models import classifier, families, own, stages, vit, weights
 from drjax.runtime import console, mesh, platforms
 
 
@@ -53,6 +53,8 @@ def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weigh
         not settings.get("low_rank") or settings.frozen_stages < len(stages.ALL),
         "network.low_rank has nothing to tune with network.frozen_stages=5; lower one of them",
     )
+    if isinstance(backbone.architecture, own.Architecture):
+        backbone = _fitted_own(backbone, settings)
     if settings.get("corners", True):
         return backbone
     errors.require(
@@ -60,6 +62,14 @@ def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weigh
         f"network.corners=false is for a transformer, and {name} is none; set it to true",
     )
     return backbone._replace(architecture=backbone.architecture._replace(corners=False))
+
+
+def _fitted_own(backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:
+    architecture = backbone.architecture._replace(image_size=settings.image_size)
+    own.check_backbone(architecture, backbone.variables)
+    if 0 < settings.frozen_stages < len(stages.ALL):
+        console.say("Your own network counts as the last stage, so all of it is trained.")
+    return backbone._replace(architecture=architecture)
 
 
 def num_steps(plan: ConfigDict, num_photographs: int) -> int:

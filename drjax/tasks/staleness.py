@@ -16,11 +16,12 @@ from drjax.config import keys
 from drjax.data import domains, manifest
 from drjax.data.labels import columns, grades, tables
 from drjax.evaluation import scoring
+from drjax.models import weights
 from drjax.runtime import files, run_folder, user_code
 from drjax.tasks import inputs
 
 FORMAT_VERSION = 1
-_CODE = "method.name", "model", "adapter"
+_CODE = "method.name", "network.head", "model", "adapter"
 _FILES = (
     "network.backbone",
     "network.start",
@@ -129,7 +130,10 @@ def _stored(folder: Path) -> dict[str, dict[str, str]]:
 def _named_inputs(config: ConfigDict) -> Iterator[tuple[str, str]]:
     """Each that is present, with its checksum."""
     values = keys.flatten(config.to_dict())
-    for reference in (part for key in _CODE for part in values.get(key, "").split("+")):
+    references = [part for key in _CODE for part in values.get(key, "").split("+")]
+    if weights.is_code(backbone := values.get("network.backbone", "")):
+        references.append(backbone)
+    for reference in references:
         if user_code.is_reference(reference) and (digest := user_code.digest(reference)):
             yield reference, digest
     for key in _FILES:

@@ -36,6 +36,7 @@ _ENTRIES = (
     run_folder.SPLIT,
     run_folder.HISTORY,
     run_folder.SYNTHETIC_USED,
+    run_folder.UNLABELLED_USED,
     run_folder.CHECKPOINTS,
 )
 _OF_A_STAGE = run_folder.BACKBONE, run_folder.SYNTHETIC, run_folder.TUNED_MODELS, run_folder.SHEET
@@ -113,9 +114,8 @@ def has_work(folder: Path) -> bool:
 
 def _require_outside_data(folder: Path, config: ConfigDict) -> None:
     pretraining = config.simclr if config.task == "pipeline" else config
-    roots = dict.fromkeys(
-        keys.between_commas(pretraining.get("unlabelled", "")), "an unlabelled folder"
-    )
+    listed = f"{pretraining.get('unlabelled', '')},{config.data.get('unlabelled', '')}"
+    roots = dict.fromkeys(keys.between_commas(listed), "an unlabelled folder")
     if config.data.root:
         roots[config.data.root] = "data.root"
     for root, label in roots.items():

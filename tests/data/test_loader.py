@@ -51,3 +51,19 @@ def test_each_part_fills_its_share_and_padding_is_marked(monkeypatch):
     assert list(batch.valid) == [True] * 6 + [False] * 2
     assert list(batch.grade[:6] == 5) == [False] * 3 + [True] * 3
     assert set(batch.image[3:6].ravel().tolist()) == {1, 3}
+
+
+def test_a_sampler_gives_each_group_its_share_and_draws_its_photographs_equally_often():
+    skewed = EXAMPLES._replace(grades=np.array([0] * 7 + [2, 2, 4]), domains=ROWS // 16)
+    for sampler, labels, share in ("grade", skewed.grades, 2), ("domain", skewed.domains, 3):
+        batches = list(loader.batches([skewed], 6, 0, 0, 56, sampler=sampler))
+        places = np.array([batch.image[:, 0, 0, 0] // 2 for batch in batches])
+        for label in set(labels):
+            assert ((labels[places] == label).sum(1) == share).all()
+            assert len(set(np.bincount(places.ravel())[labels == label])) == 1
+        assert len({tuple(row) for row in labels[places]}) > 10, "the groups have no fixed places"
+        counts = np.zeros((2, 5))
+        np.add.at(counts, (skewed.domains[places], skewed.grades[places]), 10 / places.size)
+        np.testing.assert_allclose(loader.counts_as_drawn(skewed, sampler), counts)
+        (resumed,) = loader.batches([skewed], 6, 0, 9, 10, sampler=sampler)
+        np.testing.assert_array_equal(resumed.image, batches[9].image)

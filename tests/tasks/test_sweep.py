@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 import time
 
@@ -13,6 +12,7 @@ from drjax.data import phantom, protocols
 from drjax.evaluation import bootstrap
 from drjax.tasks.sweep import grid
 from drjax.training import loop
+from tests import manual
 
 BROKEN = """
 import drjax.config
@@ -37,14 +37,10 @@ def stamps(folder):
 
 
 @pytest.fixture(scope="module")
-def values(odd_sweep, repository, tmp_path_factory):
+def values(odd_sweep, tmp_path_factory):
     """DG-ADR, the manual's own method, and one that fails."""
     folder = tmp_path_factory.mktemp("methods")
-    example = re.search(r"(?s)```python\n(.*?)```", (repository / "docs/extending.md").read_text())[
-        1
-    ]
-    assert example.count("\n") < 40
-    (folder / "vrex.py").write_text(example)
+    manual.save("vrex.py", folder)
     (folder / "broken.py").write_text(BROKEN)
     return odd_sweep | {"methods": f"dgadr,{folder}/vrex.py,{folder}/broken.py", "seeds": "0,1"}
 

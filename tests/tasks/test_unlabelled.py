@@ -3,7 +3,7 @@ import shutil
 from PIL import Image
 
 from drjax.config import loading
-from drjax.tasks.simclr import unlabelled
+from drjax.tasks import unlabelled
 
 
 def statuses(overrides):

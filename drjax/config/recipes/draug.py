@@ -75,6 +75,7 @@ _GENERATE = {
     "batch_size": Key(4, "Rounded up to the number of devices", checks.POSITIVE),
 }
 _SHARED = keys.pick(grade.RECIPE.keys, "seed", "data")
+del _SHARED["data.unlabelled"]
 del _SHARED["data.synthetic"]
 _KEYS = {
     **_SHARED,

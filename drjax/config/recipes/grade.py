@@ -1,7 +1,11 @@
 """The settings of a grading run."""
 
+from ml_collections import ConfigDict
+
 from drjax.config import checks, keys
 from drjax.config.keys import Key, Overlay
+
+SOURCES, TARGET = "sources", "target"  # What `data.unlabelled` may list beside folders
 
 # The defaults are the DG-ADR paper's ERM baseline.
 _DATA = {
@@ -23,9 +27,17 @@ _DATA = {
         False, "Keeps the photographs that RLDR and EyePACS share in both, and states that"
     ),
     "synthetic": Key("", "A finished DR-Aug run, whose images join the training split"),
+    "unlabelled": Key(
+        SOURCES,
+        "Where a method's unlabelled photographs come from: `sources`, folders or `target`, "
+        "between commas. With `target`, the result is adaptation",
+    ),
 }
 _NETWORK = {
-    "backbone": Key("timm/resnet50.a1_in1k", "A ResNet or a transformer, from the hub or a file"),
+    "backbone": Key(
+        "timm/resnet50.a1_in1k",
+        "A name on the hub, a file of weights, or your own `file.py:function`",
+    ),
     "start": Key("", "A drjax model, or `builtin`, to fine-tune in place of the backbone"),
     "seen": Key("", "Domains that others' weights were trained on, between commas, to be marked"),
     "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),
@@ -98,6 +110,16 @@ _OPTIMIZER = {
 }
 _TRAIN = {
     "batch_size": Key(128, "Over all devices, whose number must divide it", checks.at_least(2)),
+    "unlabelled_batch_size": Key(
+        0,
+        "The unlabelled photographs that a method of your own gets in each step",
+        checks.NOT_NEGATIVE,
+    ),
+    "sampler": Key(
+        "pooled",
+        "All photographs equally often, or an equal share of a batch for each domain or grade",
+        checks.one_of("pooled", "domain", "grade"),
+    ),
     "num_epochs": Key(
         200, "On the command line, it also clears a preset's `num_steps`", checks.POSITIVE
     ),
@@ -222,3 +244,9 @@ _DEMO: Overlay = {
 }
 
 RECIPE = keys.Recipe(keys.flatten(_KEYS), _PRESETS, _DEMO)
+
+
+def adapts(config: ConfigDict) -> bool:
+    """Whether the run trains on its target's photographs, which are then not unseen."""
+    listed = keys.between_commas(config.data.unlabelled)
+    return TARGET in listed and config.train.unlabelled_batch_size > 0

@@ -1,9 +1,22 @@
 """The families of backbones. A new one is a module with a `FAMILY`, which is listed here."""
 
 from drjax import errors
-from drjax.models.families import convnexts, efficientnets, family, resnets, transformers
+from drjax.models.families import (
+    convnexts,
+    efficientnets,
+    family,
+    own_networks,
+    resnets,
+    transformers,
+)
 
-ALL = resnets.FAMILY, transformers.FAMILY, convnexts.FAMILY, efficientnets.FAMILY
+ALL = (
+    resnets.FAMILY,
+    transformers.FAMILY,
+    convnexts.FAMILY,
+    efficientnets.FAMILY,
+    own_networks.FAMILY,
+)
 # Those that drjax lacks, each with a pattern that is found in one of its tensors' names
 LACKING = {
     "a Swin transformer": r"layers[._]0\.blocks\.0\.att|features\.1\.0\.attn\.",

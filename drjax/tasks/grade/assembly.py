@@ -7,7 +7,7 @@ import math
 import numpy as np
 from ml_collections import ConfigDict
 
-from drjax import errors, methods, records
+from drjax import errors, methods
 from drjax.augment import views
 from drjax.data import loader
 from drjax.data.images import crop
@@ -69,6 +69,7 @@ def job(
     validation: loader.Examples | None,
     maps: frozen_maps.FrozenMaps | None = None,
     labels: further_labels.Labels = further_labels.NONE,
+    unlabelled: loader.Examples | None = None,
 ) -> loop.Job:
     """Checks all that is left to check, and compiles nothing."""
     plan = config.train
@@ -104,7 +105,13 @@ def job(
         method = findings.add(
             method, setup, oedema_weight=shares.oedema_weight, lesion_weight=shares.lesion_weight
         )
-    batches = functools.partial(loader.batches, [train], plan.batch_size, config.seed, maps=maps)
+    batches: loader.Batches = functools.partial(
+        loader.batches, [train], plan.batch_size, config.seed, maps=maps, sampler=plan.sampler
+    )
+    if unlabelled:
+        batches = loader.with_unlabelled(
+            batches, unlabelled, plan.unlabelled_batch_size, config.seed
+        )
     return loop.Job(
         method=method,
         optimizer=optim.make(length, **config.optimizer),
@@ -121,8 +128,8 @@ def job(
 
 
 def prevalence(config: ConfigDict, train: loader.Examples) -> list[float]:
-    """The grades' shares as the loss weighs them, which the grader's probabilities assume."""
-    counts = np.bincount(train.grades, minlength=records.NUM_GRADES)
+    """The grades' shares as training draws and weighs them, which the probabilities assume."""
+    counts = loader.counts_as_drawn(train, config.train.sampler).sum(0)
     is_weighted = config.loss.name == "weighted_cross_entropy"
     power = 1 if is_weighted else config.method.get("balance_power", 0)
     shares = (counts > 0) * counts ** (1.0 - power)
@@ -136,8 +143,7 @@ def _setup(
     length: int,
     outputs: classifier.Findings,
 ) -> grading.GradingSetup:
-    counts = np.zeros((train.domains.max() + 1, records.NUM_GRADES), int)
-    np.add.at(counts, (train.domains, train.grades), 1)
+    counts = loader.counts_as_drawn(train, config.train.sampler)
     return grading.GradingSetup(
         **vars(networks.setup(config, backbone, outputs)),
         grade_loss=grading.grade_loss(counts, **config.loss),

@@ -11,6 +11,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import keys, loading
+from drjax.config.recipes import grade
 from drjax.data import provenance, synthetic
 from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
@@ -20,7 +21,14 @@ from drjax.models import families, stages, weights
 from drjax.report import page
 from drjax.runtime import console, files, mesh, run_folder
 from drjax.tasks import inputs, networks, workdir
-from drjax.tasks.grade import assembly, finishing, further_labels, insights, warm_start
+from drjax.tasks.grade import (
+    assembly,
+    finishing,
+    further_labels,
+    insights,
+    unlabelled_photographs,
+    warm_start,
+)
 from drjax.training import loop
 
 
@@ -59,7 +67,19 @@ def plan(
         )
     frozen_maps = assembly.stored_maps(config, backbone, labels.outputs)
     examples = further_labels.with_oedema(labels, prepared)
-    job = assembly.job(config, backbone, examples, prepared.validation, frozen_maps, labels)
+    pool = unlabelled_photographs.gather(config, listings, prepared, spec.crop_size)
+    if pool:
+        stored[run_folder.UNLABELLED_USED] = pool.table
+        prepared = prepared._replace(notes=[*prepared.notes, pool.note])
+    job = assembly.job(
+        config,
+        backbone,
+        examples,
+        prepared.validation,
+        frozen_maps,
+        labels,
+        pool.examples if pool else None,
+    )
     sources = finishing.plan(config.screening, prepared)
     origin = {
         "method": config.method.name,
@@ -69,6 +89,7 @@ def plan(
         "pretraining_domains": list(seen.domains) if seen else [],
         "declared_domains": declared,
         "diffusion_domains": list(images.seen.domains) if images else [],
+        "unlabelled_domains": list(pool.table["domain"].unique()) if pool else [],
         "components": {
             "TrivialAugment": config.augment.trivial,
             "DR-Aug": bool(images),
@@ -202,6 +223,7 @@ def _score(
     html = page.render(title, scores, training, None if config.data.root else records.DEMO)
     validation = grader.origin.get("screening", {}).get("validation")
     results = {"targets": scores, "validation": validation, "overlaps": prepared.overlaps}
+    results["adaptation"] = grade.adapts(config)
     workdir.finish(folder, config, html, results)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drjax import records
+from drjax import errors, records
 from drjax.config import loading
 from drjax.data import loader, overlap, provenance
 from drjax.data.images import crop
@@ -14,8 +14,7 @@ from drjax.methods import network, simclr
 from drjax.models import weights
 from drjax.report import contact_sheet, plots
 from drjax.runtime import console, mesh, platforms, run_folder
-from drjax.tasks import networks, workdir
-from drjax.tasks.simclr import unlabelled
+from drjax.tasks import networks, unlabelled, workdir
 from drjax.training import loop, optim
 
 _COLUMNS = ["domain", "image", "sha256", "status"]
@@ -28,6 +27,11 @@ _PANELS = {
 def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     config = experiment.config
     networks.check_batch_size(config.train.batch_size)
+    errors.require(
+        not weights.is_code(config.network.backbone),
+        "SimCLR cannot store a network of your own; use another network.backbone, or in a "
+        "pipeline add --config.simclr.enabled=false",
+    )
     sources, targets = unlabelled.survey(config)
     backbone, earlier = networks.load_backbone(config.network.backbone, config.network)
     size, keep_overlap = crop.side(config.network.image_size), config.data.keep_published_overlap

@@ -1,4 +1,4 @@
-"""The photographs to pretrain on: any folders, less what the audit finds of the targets."""
+"""Photographs to learn from without labels: any folders, less the copies of the targets'."""
 
 from pathlib import Path
 
@@ -28,12 +28,18 @@ def survey(config: ConfigDict) -> tuple[dict[str, manifest.Listing], dict[str, m
         present = roots.unlabelled(roots.of_run(data.root), bool(data.target or data.sources))
         chosen, held_out = domains.choose(present, data.sources, data.target)
     if config.unlabelled:
-        chosen = _named_folders(keys.between_commas(config.unlabelled))
-    if both := {x.name.casefold() for x in chosen} & {x.name.casefold() for x in held_out}:
-        raise errors.DrjaxError(f"{min(both)} is a target; take it out of the unlabelled folders")
-    sources = {domain.name: domains.read_unlabelled(domain) for domain in chosen}
+        sources = read_folders(keys.between_commas(config.unlabelled), [x.name for x in held_out])
+    else:
+        sources = {domain.name: domains.read_unlabelled(domain) for domain in chosen}
     targets = {domain.name: domains.read_unlabelled(domain) for domain in held_out}
     return sources, targets
+
+
+def read_folders(listed: list[str], target_names: list[str]) -> dict[str, manifest.Listing]:
+    chosen = _named_folders(listed)
+    if both := {x.name.casefold() for x in chosen} & set(map(str.casefold, target_names)):
+        raise errors.DrjaxError(f"{min(both)} is a target; take it out of the unlabelled folders")
+    return {domain.name: domains.read_unlabelled(domain) for domain in chosen}
 
 
 def prepare(
