@@ -4,6 +4,7 @@ Tables here have a row per photograph of any number of domains, with `copies`: a
 copies of one photograph share, or -1 if there is no other.
 """
 
+import posixpath
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Findings(NamedTuple):
     conflicts: int
     split_patients: dict[str, int]
     split_copies: dict[str, int]
+    nameless: dict[str, int]  # Photographs without a patient, by domain
 
 
 def has_published_split(table: pd.DataFrame) -> pd.Series:
@@ -61,7 +63,14 @@ def examine(table: pd.DataFrame) -> Findings:
         conflicts=table["copies"][conflicting(table)].nunique(),
         split_patients=straddling(usable[usable["patient"] != ""], "patient"),
         split_copies=straddling(usable[usable["copies"] >= 0], "copies"),
+        nameless=_count_nameless(table[(table["status"] == records.OK) & (table["grade"] >= 0)]),
     )
+
+
+def without_patient(table: pd.DataFrame) -> dict[str, int]:
+    """By domain, the photographs whose person may also lie on the other side of its split."""
+    is_split = table.groupby("domain")["split"].transform("nunique") > 1
+    return _count_nameless(table[is_split])
 
 
 def apply(
@@ -95,11 +104,23 @@ def apply(
     return table.assign(split=table["split"].fillna("").astype(object)), int((final != held).sum())
 
 
+def _count_nameless(table: pd.DataFrame) -> dict[str, int]:
+    return table[table["patient"] == ""].groupby("domain").size().to_dict()
+
+
 def _linked(table: pd.DataFrame) -> pd.Series:
-    """A number shared by all photographs that a patient or a copy connects."""
+    """A number shared by all photographs that a patient or a copy connects.
+
+    Where a table leaves the patient of `7_left` blank, it is patient 7, while `7_right` beside it
+    has the table's id. So a name that stands for one photograph's patient links its namesakes.
+    """
     rows = pd.Series(np.arange(len(table)), table.index)
     by_patient = rows[table["patient"] != ""].groupby([table["domain"], table["patient"]])
     by_copy = rows[table["copies"] >= 0].groupby(table["copies"])
-    firsts = pd.concat([by_patient.transform("first"), by_copy.transform("first")])
+    in_name = table["image"].map(lambda image: names.claims(image)[0].casefold())
+    namesakes = [table["domain"], table["image"].map(posixpath.dirname), in_name]
+    stands_in = (in_name != "") & (in_name == table["patient"].str.casefold())
+    by_name = rows[stands_in.groupby(namesakes).transform("any")].groupby(namesakes)
+    firsts = pd.concat([x.transform("first") for x in (by_patient, by_copy, by_name)])
     pairs = np.stack([rows[firsts.index], firsts], 1).astype(int)
     return pd.Series(duplicates.components(pairs, len(table)), table.index)

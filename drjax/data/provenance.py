@@ -1,10 +1,13 @@
 """What a set of weights has seen, kept with them so that no run trains on its own target.
 
 The record is part of a safetensors file: JSON in its metadata, and two tensors that identify the
-photographs. So it survives the copying of that file, and the renaming of a domain.
+photographs. So it survives the copying of that file, and the renaming of a domain. A model has a
+file of its own for it.
 """
 
+import hashlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +22,7 @@ from drjax.data.images import duplicates
 from drjax.runtime import files, tensor_files
 
 FORMAT_VERSION = 1
+OF_MODEL = "seen.safetensors"  # In a model's folder
 _DIGESTS, _FINGERPRINTS = f"{tensor_files.RECORD}.sha256", f"{tensor_files.RECORD}.fingerprints"
 
 
@@ -27,6 +31,7 @@ class Seen(NamedTuple):
     held_out: Sequence[str] = ()  # The domains whose copies the audit had left out
     digests: np.ndarray = np.empty((0, 32), np.uint8)
     fingerprints: np.ndarray = np.empty((0, duplicates.NUM_BYTES), np.uint8)
+    unrecorded: Sequence[str] = ()  # Those of the domains of which only the name is known
 
 
 def of(table: pd.DataFrame, held_out: Sequence[str] = (), earlier: Seen | None = None) -> Seen:
@@ -39,13 +44,48 @@ def of(table: pd.DataFrame, held_out: Sequence[str] = (), earlier: Seen | None =
         sorted({*held_out} & {*earlier.held_out}),
         np.concatenate([earlier.digests, digests.reshape(-1, 32)]),
         np.concatenate([earlier.fingerprints, fingerprints.reshape(-1, duplicates.NUM_BYTES)]),
+        earlier.unrecorded,
     )
+
+
+def of_names(domains: Sequence[str]) -> Seen:
+    return Seen(domains, unrecorded=domains)
+
+
+def of_fingerprints(fingerprints: np.ndarray) -> Seen:
+    """For photographs that belong to no domain. A fingerprint's digest stands for its file's."""
+    digests = b"".join(hashlib.sha256(x.tobytes()).digest() for x in fingerprints)
+    return Seen(digests=np.frombuffer(digests, np.uint8).reshape(-1, 32), fingerprints=fingerprints)
+
+
+def of_model(folder: Path, origin: Mapping[str, Any]) -> Seen:
+    """An imported model, or one of format 3 or less, has only the names in its `origin`."""
+    record = read(folder / OF_MODEL) if (folder / OF_MODEL).exists() else None
+    return record[0] if record else of_names(domains_in(origin))
+
+
+def joined(*parts: Seen) -> Seen:
+    """All that any of them has seen, with each photograph once."""
+    digests = np.concatenate([x.digests for x in parts])
+    _, firsts = np.unique(digests, axis=0, return_index=True)
+    return Seen(
+        domains=sorted({name for x in parts for name in x.domains}),
+        digests=digests[firsts],
+        fingerprints=np.concatenate([x.fingerprints for x in parts])[firsts],
+        unrecorded=sorted({name for x in parts for name in x.unrecorded}),
+    )
+
+
+def is_named_for(name: str, domain: str) -> bool:
+    """Whether one name holds the other's words, as `IDRiD_2018` and `idrid` do."""
+    ours, theirs = (re.findall(r"[^\W\d_]+|\d+", x.casefold()) for x in (name, domain))
+    return "".join(ours) == "".join(theirs) or {*ours} <= {*theirs} or {*theirs} <= {*ours}
 
 
 def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: bool) -> list[str]:
     """Refuses weights that saw a domain of the same name as a target, or any of its photographs.
 
-    With `keep_overlap`, the published overlap is not refused, and the result states it.
+    The result states what could not be compared, and with `keep_overlap` the published overlap.
     """
     statements = []
     for name, rows in targets[targets["row"] >= 0].groupby("domain"):
@@ -54,7 +94,13 @@ def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: b
             str(name).casefold() not in map(str.casefold, seen.domains),
             f"{what} was trained on {name}, which is a target here; {remedy}",
         )
-        leaked = _leaked(seen, rows, was_audited=name in seen.held_out)
+        for other in seen.unrecorded:
+            errors.require(
+                not is_named_for(str(name), other),
+                f"{what} was trained on {other}, which may be the target {name}; {remedy}, or "
+                "rename a target that has other photographs",
+            )
+        leaked = copies_seen(seen, rows, was_audited=name in seen.held_out)
         if leaked.empty:
             continue
         partners = overlap.partners(str(name), seen.domains)
@@ -67,10 +113,15 @@ def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: b
             f"Weights that were trained on {partners[0]} have seen {len(leaked)} photographs of "
             f"the target {name}, as published."
         )
+    if seen.unrecorded and len(targets):
+        statements.append(
+            f"The targets may not be unseen: {what} has no record of its photographs from "
+            f"{', '.join(seen.unrecorded)}, so only those names were compared."
+        )
     return statements
 
 
-def _leaked(seen: Seen, rows: pd.DataFrame, was_audited: bool) -> pd.Series:
+def copies_seen(seen: Seen, rows: pd.DataFrame, was_audited: bool = False) -> pd.Series:
     """The names of those of a target's photographs that the weights have seen."""
     both, count = of(rows, earlier=seen), len(seen.digests)
     digests = both.digests.view("S32").ravel()
@@ -88,6 +139,7 @@ def save(
         "format_version": FORMAT_VERSION,
         "domains": seen.domains,
         "held_out": seen.held_out,
+        "unrecorded": seen.unrecorded,
         "details": details,
     }
     tensors = {**(tensors or {}), _DIGESTS: seen.digests, _FINGERPRINTS: seen.fingerprints}
@@ -103,7 +155,9 @@ def read(path: Path) -> tuple[Seen, dict[str, Any]] | None:
             record = json.loads(file.metadata()[tensor_files.RECORD])
             files.check_version(path, record["format_version"], FORMAT_VERSION)
             tensors = file.get_tensor(_DIGESTS), file.get_tensor(_FINGERPRINTS)
-            return Seen(record["domains"], record["held_out"], *tensors), record["details"]
+            unrecorded = record.get("unrecorded", ())
+            seen = Seen(record["domains"], record["held_out"], *tensors, unrecorded)
+            return seen, record["details"]
     except (safetensors.SafetensorError, KeyError, ValueError) as error:
         raise errors.DrjaxError(f"{path} is damaged; copy it again from its run") from error
 

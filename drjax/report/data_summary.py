@@ -103,6 +103,13 @@ def _sentences(findings: audit.Findings) -> list[str]:
             "on one side."
             for name, count in counts.items()
         ]
+    unsure = [
+        f"Photographs without a patient in {name}: {count}. One person's may lie on both sides of "
+        "a split; a patient column in the labels prevents that."
+        for name, count in findings.nameless.items()
+    ]
+    if unsure:
+        return [*(lines or ["No duplicates."]), *unsure]
     return lines or ["No duplicates, and no patient on both sides of a published split."]
 
 

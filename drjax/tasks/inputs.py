@@ -19,7 +19,7 @@ from drjax.data import (
     roots,
     synthetic,
 )
-from drjax.data.labels import columns, names, tables
+from drjax.data.labels import columns, names
 from drjax.evaluation import scoring
 from drjax.runtime import console, hosts
 
@@ -93,6 +93,7 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     notes = _notes(sources, copies, num_moved, data.keep_published_splits)
     for note in (*notes, *overlaps):
         console.say(note)
+    notes += [f"{name}: {note}." for name, x in listings.sources.items() for note in x.notes]
 
     def examples(split: str) -> loader.Examples:
         chosen = sources[sources["split"] == split]
@@ -115,11 +116,10 @@ def require_unseen(inputs: Inputs, seen: provenance.Seen, what: str, data: Confi
 
 def mark_seen(inputs: Inputs, declared: Sequence[str], weights: str) -> Inputs:
     """Adds a statement for each target that others' weights are declared to have seen."""
-    seen = set(map(tables.heading, declared))
     statements = [
         f"{name} is not unseen: {weights} was trained on it."
         for name in inputs.targets["domain"].unique()
-        if tables.heading(name) in seen
+        if any(provenance.is_named_for(name, other) for other in declared)
     ]
     for statement in statements:
         console.say(statement)
@@ -184,6 +184,13 @@ def _notes(sources: pd.DataFrame, target_copies: np.ndarray, moved: int, keep: b
         )
     elif published and (used["split"] == names.VALIDATION).any():
         notes.append(f"Validation follows the published splits of {published}.")
+    if nameless := audit.without_patient(used):
+        counts = ", ".join(f"{count} of {name}" for name, count in nameless.items())
+        notes.append(
+            f"Some photographs name no patient ({counts}), so one person may lie in both training "
+            "and validation, and the validation scores may be too hopeful. A patient column in the "
+            "labels prevents that."
+        )
     if moved:
         notes.append(
             f"The audit moved {moved} photographs to the split of their patient or copies."

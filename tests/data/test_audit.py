@@ -31,7 +31,19 @@ LEAKY = table(
 
 
 def test_the_findings():
-    assert audit.examine(LEAKY) == ({"a": 2}, {("a", "b"): 2}, 2, {"a": 1}, {"a": 1})
+    assert audit.examine(LEAKY) == ({"a": 2}, {("a", "b"): 2}, 2, {"a": 1}, {"a": 1}, {"b": 1})
+
+
+def test_photographs_without_a_patient_are_counted_where_their_domain_is_split():
+    rows = table(*[("a", "", 0, -1, "")] * 10, ("a", "1", 0, -1, ""), ("b", "", 0, -1, ""))
+    assert audit.without_patient(audit.apply(rows, NO_TARGET, 0.2, 0, keep=False)[0]) == {"a": 10}
+
+
+def test_an_eye_whose_patient_was_left_blank_follows_its_fellow():
+    rows = table(*[("a", f"{mark}{n}", 0, -1, "") for n in range(20) for mark in ("", "MRN")])
+    rows["image"] = [f"{n}_{eye}.jpg" for n in range(20) for eye in ("left", "right")]
+    sides = audit.apply(rows, NO_TARGET, 0.5, 0, keep=False)[0]["split"].to_numpy()
+    assert list(sides[::2]) == list(sides[1::2]) and len(set(sides)) == 2
 
 
 def test_training_mends_every_leak():

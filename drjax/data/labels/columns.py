@@ -47,6 +47,13 @@ _OF_VISITS = {
     ),
     "only_eye": ("onlyeye",),
 }
+# Of labels that are a sample, or that several people gave
+_OF_READINGS = {
+    "weight": ("sampleweight samplingweight", "weight"),
+    "reader": ("reader readerid readername grader graderid gradername gradedby rater annotator",),
+}
+READERS, RULE = "readers", "rule"  # Headings between spaces, and how their grades become a label
+RULES = "median", "worst", "agreed"
 _LIKE_A_GRADE = re.compile("grade|retinopathy|icdr|dr(level|stage|severity|class)")
 _OF_SOMETHING_ELSE = re.compile("edema|dm[eo]|macul|quality|patient|eye|unadapted|grade[rd]|gradea")
 _FINAL = re.compile("final|adjudicated|consensus|reference")
@@ -63,9 +70,13 @@ def parse(text: str) -> dict[str, str]:
             grades.parse_scale(name)
             user_headings[role.lower()] = name
             continue
-        if role.lower() not in _USUAL:
-            raise errors.unknown("kind of column", role, [*_USUAL, _SCALE])
-        user_headings[role.lower()] = tables.heading(name)
+        roles = [*_USUAL, *_OF_READINGS, READERS, RULE]
+        if role.lower() not in roles:
+            raise errors.unknown("kind of column", role, [*roles, _SCALE])
+        if role.lower() == RULE and name.lower() not in RULES:
+            raise errors.unknown("rule", name, RULES)
+        several = name.split(";") if role.lower() == READERS else [name]
+        user_headings[role.lower()] = " ".join(map(tables.heading, several))
     return user_headings
 
 
@@ -90,7 +101,7 @@ def check_domains(user_headings: Headings, names: Iterable[str]) -> None:
 def matches(header: Sequence[str], role: str, user_headings: Headings) -> list[str]:
     """The headings that fit a role best."""
     taken = {name for other, name in user_headings.items() if other != role}
-    for group in (user_headings.get(role, ""), *(_USUAL | _OF_VISITS)[role]):
+    for group in (user_headings.get(role, ""), *(_USUAL | _OF_VISITS | _OF_READINGS)[role]):
         if fitting := [name for name in header if name in group.split() and name not in taken]:
             return fitting
     return []
@@ -127,7 +138,8 @@ def of_sheet(sheet: pd.DataFrame, user_headings: Headings, source: object) -> di
 def check_used(user_headings: Headings, headings: Iterable[str]) -> None:
     """A mistyped heading would otherwise give way to a usual one."""
     present = set(filter(None, headings))
-    for name in (name for role, name in user_headings.items() if not _is_scale(role)):
+    named = [name for role, name in user_headings.items() if role != RULE and not _is_scale(role)]
+    for name in " ".join(named).split():
         errors.require(present, f"no label table was read, so there is no column {name!r}")
         if name not in present:
             raise errors.unknown("column", name, present)

@@ -12,7 +12,7 @@ from sklearn import metrics
 
 from drjax import errors, records
 from drjax.config import keys
-from drjax.data import lesion_masks, loader
+from drjax.data import lesion_masks, loader, provenance
 from drjax.data.images import duplicates
 from drjax.data.labels import names, ratings
 from drjax.graders import model
@@ -33,6 +33,7 @@ class Labels(NamedTuple):
     oedema: pd.Series | None = None  # 1, 0 or NaN, for each row of the sources
     train_masks: np.ndarray | None = None  # As `Batch.masked`
     test_masks: np.ndarray | None = None
+    seen: provenance.Seen = provenance.Seen()  # The photographs of `train_masks`
 
 
 NONE = Labels()
@@ -48,6 +49,7 @@ def read(settings: ConfigDict, prepared: inputs.Inputs, size: int) -> tuple[Labe
             classifier.Findings(lesions=masked.lesions),
             train_masks=masked.pixels[is_trained],
             test_masks=masked.pixels[masked.is_test],
+            seen=provenance.of_fingerprints(masked.fingerprints[is_trained]),
         )
     if settings.oedema:
         oedema = _oedema([Path(x) for x in keys.between_commas(settings.oedema)], prepared.sources)

@@ -53,7 +53,8 @@ def plan(
     spec = assembly.spec(config, backbone)
     prepared = inputs.prepare(listings, spec.crop_size, data)
     if seen:
-        prepared = inputs.require_unseen(prepared, seen, f"the backbone {backbone_name}", data)
+        what = f"the {'model' if config.network.start else 'backbone'} {backbone_name}"
+        prepared = inputs.require_unseen(prepared, seen, what, data)
     declared = keys.between_commas(config.network.seen)
     prepared = inputs.mark_seen(prepared, declared, backbone_name)
     labels, prepared = further_labels.read(config.findings, prepared, spec.crop_size)
@@ -99,6 +100,13 @@ def plan(
         "prevalence": assembly.prevalence(config, prepared.train),
         "demo": not data.root,
     }
+    all_seen = provenance.joined(
+        provenance.of(sources),
+        provenance.of_names(declared),
+        labels.seen,
+        *([seen] if seen else []),
+        *([images.seen] if images else []),
+    )
     precision = assembly.grading_precision(config)
     untrained = model.Grader(
         spec, {}, origin, frozen_maps=frozen_maps, precision=precision, reference=reference
@@ -113,7 +121,9 @@ def plan(
                 grader = finishing.finish(
                     grader, config.screening, sources, prepared.train.pixels, labels
                 )
-                storage.save(grader, folder / run_folder.MODEL)
+                with files.atomic(folder / run_folder.MODEL) as partial:
+                    storage.write_into(grader, partial)
+                    provenance.save(partial / provenance.OF_MODEL, all_seen, {})
             grader = storage.load(folder / run_folder.MODEL)
             grader = dataclasses.replace(
                 grader, frozen_maps=frozen_maps, precision=untrained.precision

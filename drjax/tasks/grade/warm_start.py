@@ -18,7 +18,8 @@ class Start(NamedTuple):
 
 def load(config: ConfigDict) -> Start:
     settings = config.network
-    grader = storage.load(storage.named(settings.start))
+    folder = storage.locate(storage.named(settings.start))
+    grader = storage.load(folder)
     variables = mesh.get(low_rank.folded(grader.variables))
     params = variables["params"]
     errors.require(
@@ -44,4 +45,4 @@ def load(config: ConfigDict) -> Start:
     if statistics := variables.get("batch_stats"):
         pretrained["batch_stats"] = statistics["backbone"]
     backbone = weights.Backbone(grader.spec.architecture, pretrained, heads=params)
-    return Start(backbone, provenance.Seen(provenance.domains_in(grader.origin)))
+    return Start(backbone, provenance.of_model(folder, grader.origin))
