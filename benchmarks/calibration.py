@@ -13,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from drjax import errors
 from drjax.data import manifest
 from drjax.evaluation import bootstrap
-from drjax.graders.decision import Decision
+from drjax.screening.decision import Decision
 from drjax.sites import assessment, fitting, samples
 
 _SENSITIVITY = 0.9

@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from drjax.data.images import crop, photographs
 from drjax.evaluation import metrics
-from drjax.graders import model, storage
+from drjax.graders import model, model_folder, storage
 from drjax.runtime import startup
 
 Change = Callable[[Image.Image], Image.Image]
@@ -80,7 +80,7 @@ def main() -> None:
     rows["path"] = [arguments.data / image for image in rows["image"]]
     rows = rows.iloc[:: arguments.every]
     startup.start()
-    grader = storage.load(storage.named(arguments.model))
+    grader = storage.load(model_folder.named(arguments.model))
     for name in arguments.copies.split(","):
         changes = list(CHANGES.values())[1:] if name == "mixed" else [CHANGES[name]]
         print(name, len(rows), score(grader, rows, changes), flush=True)

@@ -11,8 +11,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import calibration
 from drjax.data import manifest
-from drjax.graders import drift, predictor
-from drjax.screening import intake
+from drjax.engines import opening
+from drjax.screening import drift, intake
 from drjax.sites import fitting, samples
 
 _DRAWS = 100
@@ -53,14 +53,16 @@ def main() -> None:
     parser.add_argument("--model", help="a run's folder; by default the built-in grader")
     parser.add_argument("--most", type=int, default=400, help="photographs of each domain")
     arguments = parser.parse_args()
-    grader, sites = predictor.open_model(arguments.model, "float32").grader, {}
+    engine, sites = opening.open_model(arguments.model), {}
     for folder in arguments.domains:
-        taken = intake.take([folder])
-        patients, count = taken.who["patient"].to_numpy(), min(arguments.most, len(taken.paths))
+        taken = intake.take([folder]).photographs
+        patients = np.array([x.who.patient for x in taken], object)
+        count = min(arguments.most, len(taken))
         rows, _ = calibration.draw(patients, count, np.random.default_rng(0))
-        chosen = intake.take([taken.paths[row] for row in rows])
-        sites[folder.name] = samples.of_photographs(chosen, manifest.of_labels(folder), {}, grader)
-    print(measure(sites, fitting.Fit(fitting.UNCHANGED, grader.decision), list(grader.summaries)))
+        chosen = [taken[row] for row in rows]
+        sites[folder.name] = samples.of_photographs(chosen, manifest.of_labels(folder), {}, engine)
+    unchanged = fitting.Fit(fitting.UNCHANGED, engine.card.decision)
+    print(measure(sites, unchanged, list(engine.card.summaries)))
 
 
 if __name__ == "__main__":

@@ -106,7 +106,7 @@ def _grading(spec: model.Spec, precision: str, root: Path, batch_size: int) -> t
     grader = model.Grader(spec, variables, {}, precision=precision)
     count = grader.batch_size * max(batch_size // grader.batch_size, 1)
     crops = [examples.pixels[row] for row in np.resize(examples.rows, count)]
-    answer = jax.jit(functools.partial(model.answer, spec, precision, 0))
+    answer = jax.jit(functools.partial(model.outputs, spec, precision, 0))
     return timing.Workload(
         itertools.repeat(crops),
         lambda batch: grader.grade_all(batch)[0, 0],

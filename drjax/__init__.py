@@ -15,9 +15,9 @@ from drjax.runtime import console, files
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
-    from drjax import config, losses, parts
-    from drjax.graders import predictor
+    from drjax import config, losses, parts, predictor
 
+__version__ = "0.2.0"
 __all__ = ["DrjaxError", "config", "load", "losses", "parts", "run"]
 
 
@@ -48,14 +48,14 @@ def run(
 def load(
     path: files.PathLike | Sequence[files.PathLike] | None = None, *, precision: str = "float32"
 ) -> "predictor.Predictor":
-    """Opens a run's folder, its `model` folder, or with no path the built-in grader.
+    """Opens a run's folder, a model's, an exported file, or by default the built-in grader.
 
-    A list of folders gives the mean of their models. Call `predict`, `visits`, `embed` or `explain`
+    A list of them gives the mean of their models. Call `predict`, `visits`, `embed` or `explain`
     on the result. On an accelerator, the `precision` `auto`, `bfloat16` or `float16` grades faster,
     and changes a few grades.
     """
     with console.quiet_decoders():
-        from drjax.graders import predictor
+        from drjax import predictor
 
         return predictor.Predictor(path, precision)
 

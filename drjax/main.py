@@ -1,25 +1,25 @@
 """The command line: chooses the command, and turns a failure into one line and a status."""
 
+import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+import drjax
 from drjax import errors
-from drjax.commands import experiment
+from drjax.commands import arguments as subcommands
 from drjax.runtime import allocator, console
-
-_COMMANDS = "prepare", "predict", "calibrate", "evaluate", "export", "import"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if argv is None:
-        allocator.restart()
     arguments = list(sys.argv[1:] if argv is None else argv) or ["--help"]
     try:
-        with console.quiet_decoders():
-            if arguments[0].startswith("-"):
-                experiment.main(arguments)
+        with console.printing(), console.quiet_decoders():
+            if arguments == ["--version"]:
+                print("drjax", drjax.__version__)
+            elif arguments[0].startswith("-"):
+                _run_config(arguments, may_restart=argv is None)
             else:
-                _command(arguments[0])(arguments[1:])
+                _run_command(arguments[0], arguments[1:])
     except (errors.DrjaxError, OSError) as error:
         print("drjax: error:", *str(error).splitlines(), file=sys.stderr)
         return 1
@@ -32,33 +32,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _command(name: str) -> Callable[[list[str]], None]:
-    """Only the one that is called is imported, as each takes seconds."""
-    if name == "prepare":
-        from drjax.commands import prepare
+def _run_config(arguments: list[str], may_restart: bool) -> None:
+    if may_restart and not {"-h", "--help"} & set(arguments):
+        allocator.restart()
+    from drjax.commands import experiment
 
-        return prepare.main
-    if name == "predict":
-        from drjax.commands import predict
+    experiment.main(arguments)
 
-        return predict.main
-    if name == "calibrate":
-        from drjax.commands import calibrate
 
-        return calibrate.main
-    if name == "evaluate":
-        from drjax.commands import evaluate
-
-        return evaluate.main
-    if name == "export":
-        from drjax.commands import export
-
-        return export.main
-    if name == "import":
-        from drjax.commands import importing
-
-        return importing.main
-    raise errors.unknown("command", name, [*_COMMANDS, "--config"])
+def _run_command(name: str, arguments: list[str]) -> None:
+    """Only the one that is called is imported, and only once its arguments are found right."""
+    if name not in subcommands.COMMANDS:
+        raise errors.unknown("command", name, [*subcommands.COMMANDS, "--config"])
+    make_parser = subcommands.COMMANDS[name]
+    values = make_parser().parse_intermixed_args(arguments)
+    importlib.import_module(f"drjax.commands.{make_parser.__name__}").main(values)
 
 
 if __name__ == "__main__":

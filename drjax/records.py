@@ -1,9 +1,10 @@
 """The vocabulary and the records that the layers share."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
+if TYPE_CHECKING:  # Screening uses these names, and must not wait for JAX.
+    import jax
 
 GRADE_NAMES = ("No DR", "Mild", "Moderate", "Severe", "Proliferative")
 NUM_GRADES = len(GRADE_NAMES)
@@ -24,8 +25,8 @@ DEMO = (
 )
 
 Tree = Any  # Nested dictionaries of arrays.
-Scalars = dict[str, jax.Array]
-Loss = tuple[jax.Array, tuple[Tree, Scalars]]  # What a method's `loss` returns
+Scalars = dict[str, "jax.Array"]
+Loss = tuple["jax.Array", tuple[Tree, Scalars]]  # What a method's `loss` returns
 
 
 class Batch(NamedTuple):
@@ -49,8 +50,8 @@ class Method(NamedTuple):
     `loss(params, frozen, carry, batch, key, step)` gives `(loss, (carry, scalars))`.
     """
 
-    init: Callable[[jax.Array, Batch], tuple[Tree, Tree, Tree]]
-    loss: Callable[[Tree, Tree, Tree, Batch, jax.Array, jax.Array], Loss]
+    init: Callable[["jax.Array", Batch], tuple[Tree, Tree, Tree]]
+    loss: Callable[[Tree, Tree, Tree, Batch, "jax.Array", "jax.Array"], Loss]
 
 
 # A grader that can only be called: probabilities [B, 5] for uint8 images and their `valid`.
@@ -69,5 +70,5 @@ class Adapter(NamedTuple):
     `init(key)` gives the state, and `step(state, images, valid, key)` gives `(state, adapted)`.
     """
 
-    init: Callable[[jax.Array], Tree]
-    step: Callable[[Tree, Any, Any, jax.Array], tuple[Tree, Adapted]]
+    init: Callable[["jax.Array"], Tree]
+    step: Callable[[Tree, Any, Any, "jax.Array"], tuple[Tree, Adapted]]

@@ -31,7 +31,7 @@ import jax
 import drjax
 from drjax import main
 from drjax.data import phantom
-from drjax.runtime import startup
+from drjax.runtime import console, startup
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -69,6 +69,13 @@ def session_cache(tmp_path_factory, common_folder):
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(common_folder / "compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
     startup.start()
+
+
+@pytest.fixture(autouse=True)
+def printed_messages():
+    """What a library call logs is printed, as a command would print it."""
+    with console.printing():
+        yield
 
 
 @pytest.fixture(scope="session")

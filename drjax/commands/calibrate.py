@@ -1,65 +1,42 @@
 """`drjax calibrate`: fits a grader to a site from a few labelled photographs."""
 
 import argparse
+import shutil
 from pathlib import Path
 
 from drjax import errors
-from drjax.commands import parser as parsers
 from drjax.config import checks
 from drjax.data import manifest
 from drjax.data.labels import columns, tables
+from drjax.engines import calibrated, jax_engine, opening
 from drjax.evaluation import scoring
-from drjax.graders import daily, model, outside, predictor, storage
-from drjax.graders.decision import Decision
+from drjax.graders import model_folder, storage
 from drjax.report import site as site_report
-from drjax.runtime import console, files, run_folder, startup, user_code
-from drjax.screening import intake
+from drjax.runtime import console, files, run_folder, user_code
+from drjax.screening import intake, ledger
+from drjax.screening.decision import Decision
+from drjax.screening.engine import Engine
 from drjax.sites import assessment, fitting, samples, saving
 
 
-def main(arguments: list[str]) -> None:
-    parser = parsers.Parser("calibrate", "Fit a grader to a site, from about 100 labels.")
-    parser.add_argument(
-        "photos",
-        nargs="+",
-        type=files.local,
-        metavar="PHOTOS",
-        help="files or folders; or another grader's table, with p0 to p4",
-    )
-    parser.add_argument(
-        "--labels", action=parsers.Once, required=True, type=files.local, help="the site's grades"
-    )
-    parser.add_argument(
-        "--model",
-        action=parsers.Once,
-        metavar="RUN",
-        help=f"{parsers.MODEL_HELP}; or file.py:function",
-    )
-    parser.add_argument("--out", required=True, type=files.local, help="the new model's folder")
-    parser.add_argument(
-        "--sensitivity", type=float, default=0.9, help="for referable eyes (default: 0.9)"
-    )
-    parser.add_argument("--names", metavar="PATTERN", help="as for drjax predict")
-    parser.add_argument("--columns", default="", help=parsers.COLUMNS_HELP)
-    parser.add_argument(
-        "--image-size", type=int, default=224, help="of a function's crops (default: 224)"
-    )
-    run(parser.parse_intermixed_args(arguments))
-
-
-def run(values: argparse.Namespace) -> None:
+def main(values: argparse.Namespace) -> None:
     _check(values)
     labels, headings = manifest.of_labels(values.labels), columns.parse(values.columns)
     columns.check_domains(headings, [labels.name])
     scoring.check_columns(labels, headings)
-    grader: daily.AnyGrader | None = None
+    engine = grader = None
     if _is_table(values.photos[0]):
         site = samples.of_table(values.photos[0], labels, headings)
     else:
-        grader = _open(values.model, values.image_size)
-        taken = intake.take(values.photos, values.names)
-        site = samples.of_photographs(taken, labels, headings, grader)
-    present = grader.decision if grader else Decision()
+        engine = _open(values.model, values.image_size)
+        grader = jax_engine.load(engine.card) if engine.card.folder else None
+        photographs = intake.take(values.photos, values.names).photographs
+        has_linear_head = bool(grader and grader.has_linear_head)
+        with ledger.opened() as known:
+            site = samples.of_photographs(
+                photographs, labels, headings, engine, known, has_linear_head
+            )
+    present = engine.card.decision if engine else Decision()
     assessment.require_enough(site.sample, values.sensitivity)
     scores = assessment.assess(site.sample, present, values.sensitivity)
     fit = fitting.fit(site.sample, present, values.sensitivity)
@@ -71,21 +48,17 @@ def run(values: argparse.Namespace) -> None:
         )
 
     with files.atomic(values.out) as folder:
-        if isinstance(grader, model.Grader):
+        if grader:
             storage.write_into(saving.into_model(grader, fit, site, scores), folder)
         else:
-            calibration = saving.as_calibration(fit, scores)
-            if grader:
-                digest = user_code.digest(values.model)
-                calibration = calibration._replace(image_size=values.image_size, digest=digest)
-            outside.write_into(calibration, folder)
+            _write_calibration(saving.as_calibration(fit, scores), engine, values.model, folder)
         html = site_report.html(labels.name, scores, fit, notes)
         files.write_text(folder / run_folder.REPORT, html)
         results = {"calibration": scores | {"way": fit.way}}
         files.write_json(folder / run_folder.METRICS, results, scoring.FORMAT_VERSION)
     console.say(site_report.summary(scores, fit, notes))
-    given = "PHOTOS" if grader else "TABLE"
-    function = f" --grader {values.model}" if isinstance(grader, outside.CalledGrader) else ""
+    given = "PHOTOS" if engine else "TABLE"
+    function = f" --grader {values.model}" if _is_function(values.model) else ""
     console.say(f"Report: {values.out / run_folder.REPORT}")
     console.say(f"Next: drjax predict {given} --model {values.out}{function} --out grades.csv")
 
@@ -114,13 +87,27 @@ def _is_table(path: Path) -> bool:
     return path.suffix.lower() in tables.SUFFIXES and not path.is_dir()
 
 
-def _open(name: str | None, image_size: int) -> daily.AnyGrader:
-    if name and user_code.is_reference(name) and not Path(name).exists():
-        startup.start()
-        return outside.CalledGrader(outside.function(name, image_size, "--model"))
+def _is_function(name: str | None) -> bool:
+    return bool(name and user_code.is_reference(name) and not Path(name).exists())
+
+
+def _open(name: str | None, image_size: int) -> Engine:
+    if name and _is_function(name):
+        return opening.of_function(name, image_size, "--model")
     errors.require(
-        not (name or "").lower().endswith(".onnx"),
-        f"{name} cannot be changed; calibrate the model that it was exported from, or call it "
-        "from a function and give that as file.py:function",
+        not calibrated.is_in(model_folder.named(name)),
+        f"{name} is a calibration already; name the grader that it was made for",
     )
-    return predictor.open_model(name, "float32").grader
+    return opening.open_model(name)
+
+
+def _write_calibration(
+    calibration: calibrated.Calibration, engine: Engine | None, name: str, folder: Path
+) -> None:
+    """Of a table, which has no engine; a function; or an exported file, which goes beside it."""
+    if engine:
+        digest = user_code.digest(name) if _is_function(name) else engine.card.digest
+        calibration = calibration._replace(image_size=engine.card.crop_size, digest=digest)
+    calibrated.write_into(calibration, folder)
+    if engine and not _is_function(name):
+        shutil.copyfile(model_folder.named(name), folder / calibrated.EXPORTED)

@@ -1,11 +1,11 @@
 """`drjax evaluate`: scores any grader's table of grades, against labels or unadapted grades."""
 
+import argparse
 import re
 from pathlib import Path
 from typing import Any
 
 from drjax import errors
-from drjax.commands import parser as parsers
 from drjax.data import manifest
 from drjax.data.labels import columns
 from drjax.evaluation import scoring
@@ -13,20 +13,7 @@ from drjax.report import page, text, verdict
 from drjax.runtime import console, files, run_folder
 
 
-def main(arguments: list[str]) -> None:
-    parser = parsers.Parser("evaluate", "Score grades.")
-    parser.add_argument("grades", type=files.local, help="CSV: image, grade, and p0 to p4 for AUC")
-    parser.add_argument(
-        "--labels", action=parsers.Once, type=files.local, help="a label file, or a domain's folder"
-    )
-    parser.add_argument(
-        "--unadapted", type=files.local, help="the same photographs' grades before adaptation"
-    )
-    parser.add_argument("--columns", default="", help=parsers.COLUMNS_HELP)
-    parser.add_argument(
-        "--out", required=True, type=files.local, help="a folder for metrics.json and report.html"
-    )
-    values = parser.parse_args(arguments)
+def main(values: argparse.Namespace) -> None:
     headings = columns.parse(values.columns)
     run(values.grades, values.labels, values.unadapted, values.out, headings)
 

@@ -1,22 +1,18 @@
 """`drjax export`: writes a saved grader as an ONNX file."""
 
+import argparse
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from drjax import errors, records
-from drjax.commands import parser as parsers
 from drjax.data import phantom
-from drjax.graders import onnx_export, storage
-from drjax.runtime import console, files, startup
+from drjax.graders import model_folder, onnx_export, storage
+from drjax.runtime import console, startup
 
 
-def main(arguments: list[str]) -> None:
-    parser = parsers.Parser("export", "Write a grader as ONNX.")
-    parser.add_argument("model", nargs="?", metavar="RUN", help=parsers.MODEL_HELP)
-    parser.add_argument("--out", required=True, type=files.local, help="the .onnx file to write")
-    values = parser.parse_args(arguments)
+def main(values: argparse.Namespace) -> None:
     startup.start()
     run(values.model, values.out)
 
@@ -26,7 +22,7 @@ def run(model_path: str | None, out: Path) -> None:
         out.suffix.lower() == ".onnx" and not out.is_dir(), f"--out is {out}; name an .onnx file"
     )
     errors.require(not out.exists(), f"{out} exists; remove it, or choose another --out")
-    grader = storage.load(storage.named(model_path))
+    grader = storage.load(model_folder.named(model_path))
     side, random = grader.spec.crop_size, np.random.default_rng(0)
     eyes = [phantom.draw(random, grade, phantom.CAMERAS["amber"], False) for grade in (0, 2, 4)]
     samples = np.stack([np.asarray(Image.fromarray(eye).resize((side, side))) for eye in eyes])

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 
 from drjax import errors, records
-from drjax.commands import parser as parsers
 from drjax.config import keys
 from drjax.graders import imported, storage
 from drjax.models import families, imagenet, torch_files, weights
@@ -14,20 +13,7 @@ from drjax.models.families import family
 from drjax.runtime import console, files, tensor_files
 
 
-def main(arguments: list[str]) -> None:
-    parser = parsers.Parser("import", "Convert a PyTorch checkpoint, without running its code.")
-    parser.add_argument("checkpoint", type=files.local, metavar="CHECKPOINT.pth")
-    parser.add_argument(
-        "--out",
-        required=True,
-        type=files.local,
-        help="a new folder; or a .safetensors file, for the backbone alone",
-    )
-    parser.add_argument("--head", type=files.local, help="a second file, with the five-grade head")
-    parser.add_argument("--part", default="", help="only the tensors under this name, as teacher")
-    parser.add_argument("--image-size", type=int, help="at which it graded (default: 224)")
-    parser.add_argument("--seen", default="", help="the domains it was trained on, between commas")
-    values = parser.parse_args(arguments)
+def main(values: argparse.Namespace) -> None:
     errors.require(not values.out.exists(), f"{values.out} exists; choose another --out")
     files.require_writable(values.out, "choose another --out")
     tensors = _part(torch_files.read(values.checkpoint), values.part)

@@ -5,9 +5,6 @@ from typing import NoReturn
 
 from drjax import errors
 
-MODEL_HELP = "a run's folder, or a model's (default: builtin, the built-in grader)"
-COLUMNS_HELP = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage,scale=1-5"
-
 
 class Parser(argparse.ArgumentParser):
     """It takes no abbreviations, and a mistake is told in one line like any other."""

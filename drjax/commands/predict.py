@@ -1,25 +1,22 @@
 """`drjax predict`: grades photographs with a saved model, and gives each visit an outcome."""
 
+import argparse
 import collections
 import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-
 from drjax import errors, records
-from drjax.commands import parser as parsers
 from drjax.data.labels import tables
-from drjax.graders import daily, outside, predictor, storage
+from drjax.engines import calibrated, opening
+from drjax.graders import model_folder
 from drjax.runtime import console, files
-from drjax.screening import intake, ledger, visits
+from drjax.screening import core, intake, ledger, visits
+from drjax.screening import tables as screening_tables
+from drjax.screening.engine import Card
+from drjax.screening.results import Result
 
-_GRADE_COLUMNS = [
-    *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
-    *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
-    "oedema",
-]
 _PAGE_MARK = b"<title>drjax: graded photographs"
 
 
@@ -29,48 +26,15 @@ class Outputs(NamedTuple):
     report: Path | None = None
 
 
-def main(arguments: list[str]) -> None:
-    parser = parsers.Parser("predict", "Grade photographs.")
-    parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="files, or folders to search")
-    parser.add_argument(
-        "--model",
-        action="append",
-        metavar="RUN",
-        help=f"{parsers.MODEL_HELP}; repeat it for the mean of several",
-    )
-    parser.add_argument(
-        "--grader",
-        metavar="FILE.py:NAME",
-        help="the function, if --model is the calibration of one",
-    )
-    parser.add_argument("--out", required=True, type=files.local, help="the CSV file to write")
-    parser.add_argument(
-        "--patients", type=files.local, help="also write a CSV file with a row for each visit"
-    )
-    parser.add_argument(
-        "--names", metavar="PATTERN", help="what the paths say, such as '{patient}/{visit}/{eye}_*'"
-    )
-    parser.add_argument(
-        "--report",
-        nargs="?",
-        const="",
-        metavar="PAGE.html",
-        help="also write a worklist, most urgent visits first (default: beside the CSV file)",
-    )
-    parser.add_argument(
-        "--precision",
-        default="float32",
-        help="float32 (the default), bfloat16, float16, or auto for the device's fastest",
-    )
-    values = parser.parse_intermixed_args(arguments)
+def main(values: argparse.Namespace) -> None:
     report = None
     if values.report is not None:
         report = files.local(values.report or f"{values.out.parent / values.out.stem}.html")
     outputs = Outputs(values.out, values.patients, report)
-    models = [storage.named(name) for name in values.model or [None]]
+    models = [model_folder.named(name) for name in values.model or [None]]
     has_table = any(Path(x).suffix.lower() in tables.SUFFIXES for x in values.photos)
     with console.quiet_decoders():
-        if has_table and any(map(outside.is_in, models)):
+        if has_table and any(map(calibrated.is_in, models)):
             errors.require(len(models) == 1, "a table has one calibration; give --model once")
             _recalibrate(values.photos, models[0], outputs)
         else:
@@ -89,24 +53,27 @@ def run(
     for path in given:
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")
     _check(outputs)
-    if storage.BUILT_IN in chosen[0]:
-        console.say(f"Using the built-in grader. Its limits: {storage.BUILT_IN / 'README.md'}")
-    members = predictor.open_models(*chosen)
+    if model_folder.BUILT_IN in chosen[0]:
+        console.say(f"Using the built-in grader. Its limits: {model_folder.BUILT_IN / 'README.md'}")
+    engine = opening.open_models(*chosen)
     taken = intake.take(given, names)
     for note in taken.notes:
         console.say(note)
-    with ledger.opened(ledger.beside(outputs.grades)) as known:
-        screened = daily.screen(members, taken, known)
+    with ledger.opened() as known:
+        results = core.screen(engine, taken.photographs, known)
+        by_visit = visits.visits(results)
         _check(outputs)  # Someone may have edited a table meanwhile.
-        _write_tables(screened, outputs)
-        if screened.drift:
-            console.say(screened.drift)
+        _write_tables(engine.card, results, by_visit, outputs)
+        if drift := core.drift_warning(engine.card, results):
+            console.warn(drift)
         if outputs.report:
-            from drjax.report import worklist  # It takes seconds to import.
+            from drjax.report import worklist  # It takes a second to import.
 
-            files.write_text(outputs.report, worklist.render(members, screened, taken.notes, known))
+            page = worklist.render(engine, results, by_visit, [*taken.notes, drift], known)
+            files.write_text(outputs.report, page)
             console.say(f"Report: {outputs.report}")
-        known.drop_unused("stamp")
+    # Before 0.2.0 the ledger lay here, with pictures of patients' eyes.
+    outputs.grades.with_name(f".drjax-{outputs.grades.name}.sqlite").unlink(missing_ok=True)
     console.say(records.DISCLAIMER)
 
 
@@ -121,14 +88,16 @@ def _recalibrate(paths: Sequence[str], site: Path, outputs: Outputs) -> None:
     given = files.local(paths[0])
     errors.require(given.resolve() != outputs.grades.resolve(), f"--out is {given}; name another")
     _check(outputs)
-    table = regrading.regrade(given, outside.load(site))
+    table = regrading.regrade(given, calibrated.load(site))
     tables.write(outputs.grades, table)
     console.say(f"Wrote {len(table)} rows into {outputs.grades}, {table['refer'].sum()} to refer.")
     console.say(records.DISCLAIMER)
 
 
-def _write_tables(screened: daily.Screened, outputs: Outputs) -> None:
-    grades, out = screened.grades, outputs.grades
+def _write_tables(
+    card: Card, results: list[Result], by_visit: list[visits.Visit], outputs: Outputs
+) -> None:
+    grades, out = screening_tables.of_results(card, results, by_visit), outputs.grades
     counts = collections.Counter(grades["status"])
     graded = counts.pop(records.OK, 0)
     faults = ", ".join(f"{count} {status}" for status, count in counts.items())
@@ -137,36 +106,36 @@ def _write_tables(screened: daily.Screened, outputs: Outputs) -> None:
         raise errors.DrjaxError(f"no photograph could be graded ({faults}); {written[0]} is kept")
     tables.write(out, grades)
     if outputs.patients:
-        tables.write(outputs.patients, screened.visits[visits.COLUMNS])
+        tables.write(outputs.patients, screening_tables.of_visits(by_visit))
     errors.require(graded, f"no photograph could be graded ({faults}); {out} lists them")
-    were_known = sum(map(bool, screened.digests)) - screened.num_new
-    earlier = f" {were_known} were known from before." if were_known > 0 else ""
+    were_known = sum(bool(x.digest) and not x.is_new for x in results)
+    earlier = f" {were_known} were known from before." if were_known else ""
     console.say(
-        f"Graded {graded} of {len(grades)} photographs into {out}: {_tally(grades)}.{earlier}"
+        f"Graded {graded} of {len(grades)} photographs into {out}: {_tally(results)}.{earlier}"
     )
     if faults:
         console.say(f"Not graded: {faults}.")
     if "patient" in grades:
         where = f", in {outputs.patients}" if outputs.patients else "; --patients lists them"
-        console.say(f"Visits: {_tally(screened.visits)}{where}.")
+        console.say(f"Visits: {_tally(by_visit)}{where}.")
     elif outputs.patients:
         console.say(f"Warning: {outputs.patients} clears nobody, for want of ids. {intake.HINT}.")
 
 
-def _tally(table: pd.DataFrame) -> str:
-    refer, retake, clear = ((table["outcome"] == name).sum() for name in records.OUTCOMES)
+def _tally(decided: Sequence[Result | visits.Visit]) -> str:
+    refer, retake, clear = (sum(x.outcome == name for x in decided) for name in records.OUTCOMES)
     return f"{refer} to refer, {retake} to retake, {clear} clear"
 
 
 def _check(outputs: Outputs) -> None:
     """Fails before the work rather than after it, and replaces only what `predict` wrote."""
-    _check_table(outputs.grades, "--out", _GRADE_COLUMNS)
+    _check_table(outputs.grades, "--out", screening_tables.GRADE_COLUMNS)
     if outputs.patients:
         errors.require(
             outputs.patients.resolve() != outputs.grades.resolve(),
             "--patients and --out are one file; name two",
         )
-        _check_table(outputs.patients, "--patients", visits.COLUMNS)
+        _check_table(outputs.patients, "--patients", screening_tables.VISIT_COLUMNS)
     if outputs.report:
         start = _start(outputs.report, "--report", ".html")
         errors.require(

@@ -1,5 +1,6 @@
 """`drjax prepare`: reads, crops, caches and audits domains, and tells what it found."""
 
+import argparse
 import re
 import tempfile
 from pathlib import Path
@@ -8,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors
-from drjax.commands import parser as parsers
 from drjax.config import checks
 from drjax.data import audit, domains, folders, inventory, roots
 from drjax.data.images import crop
@@ -21,21 +21,7 @@ FILES, SHEET = "files.csv", "contact-sheet.png"
 _COLUMNS = ["domain", "image", "status", "grade", "patient", "eye", "published", "copies", "sha256"]
 
 
-def main(arguments: list[str]) -> None:
-    parser = parsers.Parser(
-        "prepare", "Read, crop, cache and audit photographs, and tell what was found."
-    )
-    parser.add_argument("data", metavar="DATA", help="a folder of domains, or one domain")
-    parser.add_argument("--out", type=files.local, help="for the report (default: one in runs/)")
-    parser.add_argument(
-        "--domains", default="", help="which to read, between commas (default: all)"
-    )
-    parser.add_argument("--columns", default="", help=parsers.COLUMNS_HELP)
-    parser.add_argument("--image-size", type=int, default=224, help="the network's (default: 224)")
-    parser.add_argument(
-        "--tfds", metavar="DEST", help="also write TFDS data sets: a folder or gs://"
-    )
-    values = parser.parse_args(arguments)
+def main(values: argparse.Namespace) -> None:
     run(values.data, values.out, values.domains, values.columns, values.image_size, values.tfds)
 
 

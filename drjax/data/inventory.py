@@ -42,7 +42,7 @@ def take(listings: Mapping[str, manifest.Listing], size: int) -> Inventory:
     read = prepared.rows >= 0
     copies = duplicates.groups(prepared.fingerprints[read], np.array(prepared.digests, "S")[read])
     table.loc[wanted[read], "copies"] = copies
-    return Inventory(table.drop(columns="source"), prepared.pixels, prepared.num_decoded)
+    return Inventory(table, prepared.pixels, prepared.num_decoded)
 
 
 def without_ungraded(table: pd.DataFrame) -> pd.DataFrame:

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from drjax import records
-from drjax.graders import decision
+from drjax.screening import decision
 
 MIN_PATIENTS = 20  # With fewer, the intervals are too narrow.
 _NUM_RESAMPLES, _AT_ONCE = 2000, 50

@@ -9,7 +9,7 @@ import pandas as pd
 
 from drjax import errors, records
 from drjax.data.labels import columns, grades, label_tables, names, tables
-from drjax.graders.decision import Decision
+from drjax.screening.decision import Decision
 
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
 FORM = "form"  # Among a table's `attrs`: which columns were read

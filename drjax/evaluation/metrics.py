@@ -7,7 +7,7 @@ import numpy as np
 from sklearn import metrics
 
 from drjax import records
-from drjax.graders import decision
+from drjax.screening import decision
 
 TITLES = {
     "accuracy": "Accuracy",

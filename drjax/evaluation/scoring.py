@@ -12,8 +12,8 @@ from drjax.data import domains, manifest
 from drjax.data.labels import columns, grades, label_tables, names, reader_sheets
 from drjax.data.readers import layouts
 from drjax.evaluation import bootstrap, comparison, grade_tables, metrics, outcome_scores, referral
-from drjax.graders import decision
 from drjax.runtime import console, files
+from drjax.screening import decision
 
 FORMAT_VERSION = 1  # Of metrics.json
 

@@ -1,10 +1,9 @@
 """A compiled function over any number of items, in batches of one shape."""
 
 import functools
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,9 +11,8 @@ import numpy as np
 from drjax.models import families
 from drjax.models.families import family
 from drjax.records import Tree
-from drjax.runtime import mesh
+from drjax.runtime import batches, mesh
 
-Item = TypeVar("Item")
 _MEMORY_SHARE = 1 / 8  # Validation runs beside the training state and photographs.
 _MAX_PER_DEVICE = 256
 
@@ -32,13 +30,6 @@ def size(architecture: family.Architecture, image_size: int, local: bool = False
     return 2 ** int(math.log2(min(max(fitting, 1), _MAX_PER_DEVICE))) * num_devices
 
 
-def groups(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
-    """Lists of `count` items in a row. The last may be shorter."""
-    stream = iter(items)
-    while group := list(itertools.islice(stream, count)):
-        yield group
-
-
 def each(
     function: Callable[[Any], Tree], items: Iterable[np.ndarray], count: int, local: bool = False
 ) -> Iterator[Tree]:
@@ -51,7 +42,7 @@ def each(
     def finish(values: Tree, length: int) -> Tree:
         return jax.tree.map(lambda x: x[:length].copy(), mesh.get(values))
 
-    for batch in groups(items, count):
+    for batch in batches.of(items, count):
         padded = mesh.read_split(count, functools.partial(_stack, batch), local)
         running.append((function(padded), len(batch)))
         if len(running) > 1:  # Keeps one batch in flight, and no more.

@@ -1,7 +1,7 @@
 """What is fitted to the sources after training: temperature, threshold and the two checks.
 
 A check is a `bias`, and a `kernel` or a `basis`. It fails where its score on unit-length features
-is above 0. `model.answers_from` computes that score.
+is above 0. `model.outputs_from` computes that score.
 """
 
 import math

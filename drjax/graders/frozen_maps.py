@@ -19,7 +19,7 @@ from drjax.graders import batching
 from drjax.models import classifier, families, imagenet, stages
 from drjax.models.families import family
 from drjax.records import Tree
-from drjax.runtime import console, files, mesh
+from drjax.runtime import batches, console, files, mesh
 
 FORMAT_VERSION = 1
 
@@ -53,7 +53,7 @@ class FrozenMaps:
 
     def each(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """For any number of crops. Those that are missing are computed in batches."""
-        for group in batching.groups(crops, self._batch_size):
+        for group in batches.of(crops, self._batch_size):
             yield from self(group)
 
     def require_room(self, crops: Sequence[np.ndarray]) -> None:
@@ -71,7 +71,7 @@ class FrozenMaps:
     def fill(self, crops: Sequence[np.ndarray]) -> None:
         """Computes those that are missing, in whole batches."""
         new = [(path, crop) for crop in crops if not (path := self._path(crop)).exists()]
-        groups = list(batching.groups(new, self._batch_size))
+        groups = list(batches.of(new, self._batch_size))
         for group in console.progress(groups, "Frozen stages", len(groups), "batch"):
             self._add(dict(group))
 
@@ -87,8 +87,8 @@ class FrozenMaps:
 
     def _add(self, crops: dict[Path, np.ndarray]) -> None:
         # Each host has its own cache, and so its own gaps to fill.
-        batches = batching.each(self._compute, crops.values(), self._batch_size, local=True)
-        for path, maps in zip(crops, (x for batch in batches for x in batch), strict=True):
+        computed = batching.each(self._compute, crops.values(), self._batch_size, local=True)
+        for path, maps in zip(crops, (x for batch in computed for x in batch), strict=True):
             with files.atomic(path) as partial, partial.open("wb") as file:
                 np.save(file, maps)
 

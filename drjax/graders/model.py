@@ -11,15 +11,17 @@ import numpy as np
 
 from drjax import records
 from drjax.augment import views
-from drjax.graders import batching, drift
-from drjax.graders.decision import Decision
+from drjax.graders import batching, model_folder
 from drjax.graders.frozen_maps import FrozenMaps
 from drjax.models import classifier, imagenet, low_rank, stages
 from drjax.models.families import family
 from drjax.records import Tree
+from drjax.runtime import batches
+from drjax.screening import drift, engine
+from drjax.screening.decision import Decision
 
-CHECKS = "checks"  # The collection of variables that holds those of `calibration`
-CHECK_NAMES = FUNDUS, QUALITY, OEDEMA = "fundus", "quality", "oedema"
+CHECKS = model_folder.CHECKS  # The collection of variables that holds those of `calibration`
+Outputs = dict[str, Any]  # Arrays for a batch, by the names in `screening.engine`
 # The axes of a batch to reverse, for each view
 FLIPS: dict[str, list[tuple[int, ...]]] = {
     "none": [()],
@@ -46,12 +48,6 @@ class Measures(NamedTuple):
     lesions: Any  # Logits [N, H, W, L], or None
 
 
-class Answers(NamedTuple):
-    probabilities: Any  # [N, 5]
-    checks: dict[str, Any]  # For each of the grader's `check_names`, scores [N] that fail above 0
-    sketches: Any = None  # Of the features, for `drift`
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Grader:
     spec: Spec
@@ -64,40 +60,44 @@ class Grader:
         None  # The `name` and `sha256` of a backbone stored elsewhere
     )
     summaries: Sequence[drift.Summary] = ()  # Of each domain that it was trained or calibrated on
+    eight_bits: bool = (
+        False  # Whether it was validated with 8-bit products, and so grades with them
+    )
 
     def __call__(self, images: Any) -> jax.Array:
         """Probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
-        return _answer(self.spec, self.precision, 0, self.variables, images).probabilities
+        return _outputs(self.spec, self.precision, 0, self._folded, images)[engine.PROBABILITIES]
 
-    def answer(self, crops: Iterable[np.ndarray]) -> Answers:
-        """For any number of crops."""
-        nothing = {name: np.empty(0) for name in self.check_names}
-        empty = Answers(
-            np.empty((0, records.NUM_GRADES), np.float32), nothing, np.empty((0, drift.SKETCH_SIZE))
-        )
-        return batching.join([empty, *self.answer_by_batch(crops)])
+    def outputs(self, crops: Iterable[np.ndarray]) -> Outputs:
+        """For one crop or more."""
+        return batching.join(self.outputs_by_batch(crops))
 
-    def answer_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Answers]:
-        return self._each(_answer, crops)
+    def outputs_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Outputs]:
+        return self._each(_outputs, crops)
 
     def grade_all(self, crops: Iterable[np.ndarray]) -> np.ndarray:
-        return self.answer(crops).probabilities
+        """Probabilities for any number of crops."""
+        parts = [outputs[engine.PROBABILITIES] for outputs in self.outputs_by_batch(crops)]
+        return np.concatenate([np.empty((0, records.NUM_GRADES), np.float32), *parts])
 
     def measure(self, crops: Iterable[np.ndarray]) -> Measures:
-        return batching.join(self.measure_by_batch(crops))
-
-    def measure_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Measures]:
-        return self._each(_measure, crops)
+        return batching.join(self._each(_measure, crops))
 
     @property
-    def check_names(self) -> list[str]:
-        """Those fitted after training, and oedema, whose score is its log odds."""
-        return [*sorted(self.variables.get(CHECKS, ())), *[OEDEMA] * self.spec.findings.oedema]
+    def card(self) -> engine.Card:
+        """It has no digest and no folder. `model_folder.card` gives those of a saved grader."""
+        scores = sorted(self.variables.get(CHECKS, ()))
+        if self.spec.findings.oedema:
+            scores.append(engine.OEDEMA)
+        lesions = self.spec.findings.lesions
+        return engine.Card(
+            "", self.crop_size, self.decision, self.origin, scores, lesions, self.summaries
+        )
 
     @property
-    def kinds(self) -> list[str] | None:
-        """The kinds of picture that it was trained on, if it has recorded them."""
-        return self.origin.get("screening", {}).get("kinds")
+    def has_linear_head(self) -> bool:
+        """Whether the logits are linear in the embedding."""
+        return classifier.ENCODER not in self.variables["params"]
 
     @property
     def crop_size(self) -> int:
@@ -117,13 +117,14 @@ class Grader:
             maps = self.frozen_maps.each(
                 view for crop in crops for view in self.mirror_images(crop)
             )
-            crops = map(np.stack, batching.groups(maps, len(FLIPS[self.spec.flips])))
+            crops = map(np.stack, batches.of(maps, len(FLIPS[self.spec.flips])))
         bound = functools.partial(function, self.spec, self.precision, first, self._folded)
         return batching.each(bound, crops, self.batch_size)
 
     @functools.cached_property
     def _folded(self) -> Tree:
-        return low_rank.folded(self.variables)
+        with jax.ensure_compile_time_eval():  # The first call may come from a traced function.
+            return low_rank.folded(self.variables)
 
 
 def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifier.Classifier:
@@ -143,13 +144,20 @@ def measure(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any
     return _forward(spec, precision, first, variables, inputs)
 
 
-def answers_from(variables: Tree, measures: Measures) -> Answers:
-    checks = {
-        name: _score(check, measures.features) for name, check in variables.get(CHECKS, {}).items()
-    }
+def outputs_from(variables: Tree, measures: Measures) -> Outputs:
+    """All that screening reads of a grader, in the order of an exported file's outputs."""
+    features = measures.features
+    found = {engine.PROBABILITIES: jax.nn.softmax(measures.logits)}
+    for name, check in sorted(variables.get(CHECKS, {}).items()):
+        found[name] = _score(check, features)
     if measures.oedema is not None:
-        checks[OEDEMA] = measures.oedema
-    return Answers(jax.nn.softmax(measures.logits), checks, drift.sketch(measures.features))
+        found[engine.OEDEMA] = jax.nn.sigmoid(measures.oedema)
+    if measures.lesions is not None:
+        found[engine.LESIONS] = jax.nn.sigmoid(measures.lesions)
+    if measures.embedding is not None:
+        found[engine.EMBEDDING] = measures.embedding
+    folding = drift.folding(features.shape[1])
+    return found | {engine.SKETCH: jnp.matmul(features, folding, precision="highest")}
 
 
 def _score(check: Tree, features: jax.Array) -> jax.Array:
@@ -189,9 +197,9 @@ def _mean(per_view: Sequence[jax.Array]) -> jax.Array:
     return sum(per_view[1:], per_view[0]) / len(per_view)
 
 
-def answer(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any) -> Answers:
-    return answers_from(variables, measure(spec, precision, first, variables, inputs))
+def outputs(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any) -> Outputs:
+    return outputs_from(variables, measure(spec, precision, first, variables, inputs))
 
 
-_answer = jax.jit(answer, static_argnums=(0, 1, 2))
+_outputs = jax.jit(outputs, static_argnums=(0, 1, 2))
 _measure = jax.jit(measure, static_argnums=(0, 1, 2))

@@ -1,6 +1,5 @@
 """A grader as an ONNX file, which takes crops and holds all preprocessing after the crop."""
 
-import json
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -12,13 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from drjax import errors, records
-from drjax.graders import model, onnx_grader
+from drjax.graders import model, onnx_files
 from drjax.models import low_rank
 from drjax.runtime import files, platforms
 
 _MAX_BYTES = 2 * 10**9  # Of one protocol buffer
 _TOLERANCE = 1e-4
-_LESIONS = "lesions"
 
 
 def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
@@ -29,10 +27,10 @@ def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
     )
     converter, side = _converter(), grader.spec.crop_size
     crops = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), side, side, 3), jnp.uint8)
-    names = [onnx_grader.PROBABILITIES, *grader.check_names]
-    names += [_LESIONS] if grader.spec.findings.lesions else []
+    ours = model.outputs_from(grader.variables, grader.measure(samples))
+    names = list(ours)
     converted = converter.to_onnx(
-        _traced(grader, crops, names),
+        _traced(grader, crops),
         [crops],
         model_name="drjax",
         input_names=["crops"],
@@ -42,20 +40,19 @@ def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
         f"Diabetic retinopathy grades 0 to 4 for uint8 RGB [batch, {side}, {side}, 3]: each "
         f"photograph's field of view, padded to a square on black. {records.DISCLAIMER}"
     )
-    record = {
-        "format_version": onnx_grader.FORMAT_VERSION,
-        "lesions": grader.spec.findings.lesions,
-        "decision": grader.decision._asdict(),
-        "origin": {key: x for key, x in grader.origin.items() if key != "backbone"},  # Maybe a path
-    }
-    converted.metadata_props.add(key=onnx_grader.RECORD, value=json.dumps(record))
+    record = onnx_files.record(
+        grader.spec.findings.lesions, grader.decision, grader.origin, grader.summaries
+    )
+    converted.metadata_props.add(key=onnx_files.RECORD, value=record)
     with files.atomic(path) as partial:
         partial.write_bytes(converted.SerializeToString())
-        session = onnx_grader.session(partial)
+        session = onnx_files.session(partial)
         theirs = session.run(names, {"crops": samples})
-        ours = _outputs(grader.variables, grader.measure(samples), names)
         # The checks' scores are no probabilities, and may be large.
-        gaps = (np.abs(a - b) / np.maximum(np.abs(b), 1) for a, b in zip(theirs, ours, strict=True))
+        gaps = (
+            np.abs(a - b) / np.maximum(np.abs(b), 1)
+            for a, b in zip(theirs, ours.values(), strict=True)
+        )
         difference = max(float(gap.max()) for gap in gaps)
         errors.require(
             difference < _TOLERANCE,
@@ -65,7 +62,7 @@ def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
     return difference
 
 
-def _traced(grader: model.Grader, crops: Any, names: list[str]) -> Callable[..., Any]:
+def _traced(grader: model.Grader, crops: Any) -> Callable[..., Any]:
     """The grader as JAX's primitives alone.
 
     The converter replaces Flax's layers while it traces, and not all of them faithfully.
@@ -78,23 +75,14 @@ def _traced(grader: model.Grader, crops: Any, names: list[str]) -> Callable[...,
         rows = crops.astype(jnp.float32).transpose(0, 3, 1, 2) @ resize
         resized = (rows.transpose(0, 1, 3, 2) @ resize).transpose(0, 3, 2, 1)
         measures = model.measure(grader.spec, "float32", 0, variables, resized)
-        return _outputs(variables, measures, names)
+        return list(model.outputs_from(variables, measures).values())
 
     with platforms.assume(platforms.ONNX), jax.disable_jit():
         return jax.extend.core.jaxpr_as_fun(jax.make_jaxpr(outputs)(crops))
 
 
-def _outputs(variables: records.Tree, measures: model.Measures, names: list[str]) -> list[Any]:
-    answers = model.answers_from(variables, measures)
-    outputs = {onnx_grader.PROBABILITIES: answers.probabilities, **answers.checks}
-    for name, logits in (model.OEDEMA, measures.oedema), (_LESIONS, measures.lesions):
-        if logits is not None:
-            outputs[name] = jax.nn.sigmoid(logits)
-    return [outputs[name] for name in names]
-
-
 def _converter() -> Any:
-    onnx_grader.silence_runtime()
+    onnx_files.silence_runtime()
     for name in "jax2onnx", "onnx_ir":  # They warn of every plugin and value that they skip.
         logging.getLogger(name).setLevel(logging.ERROR)
     try:

@@ -66,7 +66,7 @@ def _findings(scores: Mapping[str, Any], fit: fitting.Fit) -> list[str]:
         low, high = (scores["change"]["qwk"][end] or 0 for end in ("low", "high"))
         verdict = "shows a gain" if low > 0 else "shows a loss" if high < 0 else "shows no gain"
         lines.append(f"The interval of the change in QWK {verdict}.")
-    if fit.decision.threshold_decides:
+    if fit.sets_threshold:
         lines.append(f"The referral threshold was set for a sensitivity of {wanted:.0%}.")
     else:
         lines.append(f"Referral already has a sensitivity near {wanted:.0%}, and stays as it was.")

@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -15,6 +16,7 @@ from typing import Any
 from drjax import errors
 
 PathLike = str | os.PathLike[str]
+_SETTLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
 
 
 def local(path: PathLike) -> Path:
@@ -95,6 +97,17 @@ def below(folder: Path) -> list[str]:
 def digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp(path: Path) -> tuple[bytes, bool]:
+    """What changes whenever the file does, and whether it is safe to remember yet.
+
+    The time of change is in it, which, unlike that of modification, no program can restore.
+    """
+    stat = path.stat()
+    facts = (str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    is_settled = time.time() - max(stat.st_ctime, stat.st_mtime) > _SETTLE_SECONDS
+    return hashlib.sha256(ascii(facts).encode()).digest(), is_settled
 
 
 def digest_of(value: object) -> str:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from drjax import records
 from drjax.data.images import crop, dicom, photographs
+from drjax.runtime import console
 from drjax.screening import flaws, measures
 
 # DICOM's modalities of photographs, and the image types that name another light or a dye
@@ -25,29 +26,39 @@ Kinds = Collection[str] | None  # Those that a grader was trained on, if that is
 class Examined(NamedTuple):
     status: str  # A flaw that spoils the picture is its status too.
     flaw: str = ""
-    pixels: np.ndarray | None = None  # The crop, if the status is OK
 
 
-def examine(source: photographs.Source, size: int, kinds: Kinds) -> Examined:
-    """The crop is that of `photographs.read`. A bad file gives a status, never an exception."""
+def examine(
+    source: photographs.Source, size: int, kinds: Kinds
+) -> tuple[Examined, np.ndarray | None]:
+    """Also gives the crop of `photographs.read`, if the status is OK. A bad file raises nothing."""
     try:
         with photographs.open_source(source) as file:
             found = photographs.apply(functools.partial(_look, size, kinds), file, size)
             if isinstance(found, str):
-                return Examined(found)
+                return Examined(found), None
             photograph, flaw = found
             if size < measures.SIDE:  # The file may have been decoded too small to be measured.
-                again = functools.partial(_flaw, kinds)
-                measured = photographs.apply(again, file, measures.SIDE)
+                measured = photographs.apply(
+                    lambda rgb, is_cropped: _flaw(kinds, crop.Frame(rgb), is_cropped),
+                    file,
+                    measures.SIDE,
+                )
                 flaw = flaw if isinstance(measured, str) else measured
             flaw = _flaw_in_header(file) or flaw
     except OSError as error:
-        return Examined(photographs.explain(error))
+        return Examined(photographs.explain(error)), None
     if photograph.status != records.OK:
-        return Examined(photograph.status)
+        return Examined(photograph.status), None
     if flaw.spoils:
-        return Examined(flaw.name, flaw.name)
-    return Examined(records.OK, flaw.name, photograph.pixels)
+        return Examined(flaw.name, flaw.name), None
+    return Examined(records.OK, flaw.name), photograph.pixels
+
+
+def examine_all(sources: Sequence[photographs.Source], size: int, kinds: Kinds) -> list[Examined]:
+    """For photographs whose crops are at hand."""
+    each = photographs.in_parallel(lambda source: examine(source, size, kinds)[0], sources)
+    return list(console.progress(each, "Checking", len(sources), "photograph"))
 
 
 def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
@@ -61,24 +72,26 @@ def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
 def _look(
     size: int, kinds: Kinds, rgb: Image.Image, is_cropped: bool
 ) -> tuple[photographs.Photograph, flaws.Flaw]:
-    flaw = _flaw(kinds, rgb, is_cropped) if size >= measures.SIDE else flaws.Flaw()
-    return photographs.square(rgb, is_cropped, size), flaw
+    frame = crop.Frame(rgb)
+    flaw = _flaw(kinds, frame, is_cropped) if size >= measures.SIDE else flaws.Flaw()
+    return photographs.square(frame, is_cropped, size), flaw
 
 
-def _flaw(kinds: Kinds, rgb: Image.Image, is_cropped: bool) -> flaws.Flaw:
+def _flaw(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> flaws.Flaw:
     """Squashing can imitate motion or hide it, so such a picture is measured in proportion too."""
-    flaw, roundness = _flaw_in_pixels(kinds, rgb, is_cropped), crop.roundness(rgb)
+    flaw, roundness = _flaw_in_pixels(kinds, frame, is_cropped), frame.roundness()
     if min(roundness, 1 / roundness) > _MIN_ROUNDNESS:
         return flaw
+    rgb = frame.photograph
     shape = round(rgb.width / max(roundness, 1)), round(rgb.height * min(roundness, 1))
-    in_proportion = _flaw_in_pixels(kinds, rgb.resize(shape), is_cropped)
+    in_proportion = _flaw_in_pixels(kinds, crop.Frame(rgb.resize(shape)), is_cropped)
     if flaw.name == flaws.SHAKEN:
         flaw = flaws.Flaw(flaws.SQUASHED)
     return max(in_proportion, flaw, key=lambda x: (x.spoils, bool(x.name)))
 
 
-def _flaw_in_pixels(kinds: Kinds, rgb: Image.Image, is_cropped: bool) -> flaws.Flaw:
-    cropped = crop.square_and_field(rgb, measures.SIDE)
+def _flaw_in_pixels(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> flaws.Flaw:
+    cropped = frame.square(measures.SIDE)
     measured = cropped and measures.take(cropped.pixels, cropped.field)
     if not cropped or not measured:
         return flaws.Flaw(flaws.COVERED, spoils=True)
@@ -86,7 +99,7 @@ def _flaw_in_pixels(kinds: Kinds, rgb: Image.Image, is_cropped: bool) -> flaws.F
     flaw = flaws.find(measured, cropped.diameter, kind == flaws.COLOUR)
     if flaw.spoils and flaw.name in (flaws.DARK, flaws.BRIGHT):  # Either hides the colours.
         return flaw
-    if not is_cropped and crop.has_several_fields(rgb):
+    if not is_cropped and frame.has_several_fields():
         return flaws.Flaw(flaws.FIELDS, spoils=True)
     if kinds is None and kind != flaws.COLOUR and not flaw.spoils:
         return flaws.Flaw(kind)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from drjax.screening.measures import Measures
 
-EDITION = 1  # Raise it whenever a file would get another flaw, so that `predict` looks again.
 DARK, BRIGHT = "too dark", "too bright"
 BLURRED, SHAKEN, HAZY, GRAINY = "out of focus", "blurred by motion", "hazy", "too grainy"
 COVERED, SMALL, SQUASHED = "partly hidden", "too few pixels", "squashed"
@@ -45,31 +44,69 @@ class Flaw(NamedTuple):
     spoils: bool = False
 
 
+class _Limit(NamedTuple):
+    poor: float  # Beyond this, a picture cannot be cleared.
+    spoiled: float  # Beyond this, it gets no grade.
+
+
+# Levels run from 0 to 255, contrasts are in percent, and shares are of the field of view.
+_LEAST_DIAMETER = _Limit(140, 80)  # Pixels. In fewer, a small haemorrhage is under one.
+_LEAST_LIGHT = _Limit(50, 35)  # The level of the brightest channel
+_MOST_SHADOW = _Limit(0.2, 0.65)  # The share that is too dark to show anything
+_MOST_GLARE = _Limit(0.15, 0.5)  # The share that is burnt out
+_LEAST_EVENNESS = _Limit(0.35, 0.22)  # Motion wipes out the vessels that cross it.
+_LEAST_SOFT_DETAIL = _Limit(2.5, 0.8)  # The thin vessels' contrast, where the thick ones remain
+_LEAST_DETAIL = _Limit(1.5, 0.8)  # The same, where haze has dimmed both
+_SOFT_RATIO = 0.5  # Of fine to coarse detail, under which a lack of detail is one of focus
+_GLARE_OF_DARK = 0.1  # With this share burnt out, a dim median is no sign of too little flash.
+_LEAST_GREEN = 20  # Level. Blood shows in green, however bright the red is.
+_LEAST_WIDTH = 0.55  # Of the field over its length; less is a lid or a sliver.
+_MOST_EMPTY = 0.2  # The share without a vessel nearby, as behind a smudge
+_MOST_GRAININESS = 1.3  # Noise over detail, beyond which grain passes for microaneurysms
+_GREEN_OVER_RED = _Limit(0.95, 1.05)  # A retina is red. The second holds for blue too.
+_LEAST_GREEN_OVER_RED = 0.1  # Less is a wrong colour tag, or a lost channel.
+_SATURATED = 235  # Level, at which an overexposed picture's green has caught up with its red
+_LEAST_CHROMA = 6  # Levels between the channels, under which a picture is grey
+_MID_GREY, _NEAR_MID_GREY = 128, 14  # Levels
+
+
 def kind(red: float, green: float, blue: float, chroma: float) -> str:
     """Subtracting the local mean colour, as Graham did, leaves every channel near mid-grey."""
-    if chroma < 6:
+    if chroma < _LEAST_CHROMA:
         return GREY
-    return FILTERED if all(abs(level - 128) < 14 for level in (red, green, blue)) else COLOUR
+    is_flat = all(abs(level - _MID_GREY) < _NEAR_MID_GREY for level in (red, green, blue))
+    return FILTERED if is_flat else COLOUR
 
 
 def find(measures: Measures, diameter: float, is_colour: bool) -> Flaw:
     """The first flaw that spoils the picture, or else the first that makes it poor, if any."""
     red, green, blue = measures.red, measures.green, measures.blue
-    light, detail = max(red, green, blue), measures.detail
-    is_soft = detail < 0.5 * measures.coarse_detail
-    has_odd_colours = is_colour and (max(green, blue) > 1.05 * red or green < 0.1 * red)
+    light, detail, shadow = max(red, green, blue), measures.detail, measures.shadow
+    is_unlit = measures.glare < _GLARE_OF_DARK
+    is_soft = detail < _SOFT_RATIO * measures.coarse_detail
+    has_odd_colours = (
+        max(green, blue) > _GREEN_OVER_RED.spoiled * red or green < _LEAST_GREEN_OVER_RED * red
+    )
+    is_greenish = _GREEN_OVER_RED.poor * red < green < _SATURATED
+    is_partly_hidden = shadow > _MOST_SHADOW.poor or measures.width < _LEAST_WIDTH
+    # A shadow's edge makes the detail uneven too.
+    is_streaked = measures.evenness < _LEAST_EVENNESS.spoiled and shadow < _MOST_SHADOW.poor
     signs = [  # Each name, whether the picture is spoiled, and whether it is poor
-        (SMALL, diameter < 80, diameter < 140),
-        (DARK, light < 35 and measures.glare < 0.1, light < 50 and measures.glare < 0.1),
-        (DISCOLOURED, has_odd_colours, is_colour and green > 0.95 * red and green < 235),
-        (COVERED, measures.shadow > 0.65, measures.shadow > 0.2 or measures.width < 0.55),
-        (BRIGHT, measures.glare > 0.5, measures.glare > 0.15),
-        (SHAKEN, measures.evenness < 0.22 and measures.shadow < 0.2, measures.evenness < 0.35),
-        (BLURRED, is_soft and detail < 0.8, is_soft and detail < 2.5),
-        (GRAINY, False, measures.graininess > 1.3),
-        (HAZY, detail < 0.8, detail < 1.5),
-        (DARK, False, green < 20),
-        (COVERED, False, measures.empty > 0.2),
+        (SMALL, diameter < _LEAST_DIAMETER.spoiled, diameter < _LEAST_DIAMETER.poor),
+        (DARK, is_unlit and light < _LEAST_LIGHT.spoiled, is_unlit and light < _LEAST_LIGHT.poor),
+        (DISCOLOURED, is_colour and has_odd_colours, is_colour and is_greenish),
+        (COVERED, shadow > _MOST_SHADOW.spoiled, is_partly_hidden),
+        (BRIGHT, measures.glare > _MOST_GLARE.spoiled, measures.glare > _MOST_GLARE.poor),
+        (SHAKEN, is_streaked, measures.evenness < _LEAST_EVENNESS.poor),
+        (
+            BLURRED,
+            is_soft and detail < _LEAST_SOFT_DETAIL.spoiled,
+            is_soft and detail < _LEAST_SOFT_DETAIL.poor,
+        ),
+        (GRAINY, False, measures.graininess > _MOST_GRAININESS),
+        (HAZY, detail < _LEAST_DETAIL.spoiled, detail < _LEAST_DETAIL.poor),
+        (DARK, False, green < _LEAST_GREEN),
+        (COVERED, False, measures.empty > _MOST_EMPTY),
     ]
     spoiling = [Flaw(name, spoils=True) for name, is_spoiled, _ in signs if is_spoiled]
     poor = [Flaw(name) for name, _, is_poor in signs if is_poor]

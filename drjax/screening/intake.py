@@ -12,7 +12,7 @@ from drjax import errors
 from drjax.data import folders, patients
 from drjax.data.images import photographs
 from drjax.data.labels import names, patient_tables, tables
-from drjax.screening import items, outcomes
+from drjax.screening import items, results
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
 _PARTS = "patient", "visit", "eye"
@@ -23,15 +23,16 @@ _NO_PICTURES = {*tables.SUFFIXES, *tables.OTHER_SPREADSHEETS}
 _NO_PICTURES |= {".xml", ".json", ".html", ".md", ".ini", ".log", ".db", ".xmp", ".md5"}
 
 
-class Intake(NamedTuple):
-    paths: list[Path]
-    statuses: list[str]  # Empty for a file that is to be read
-    who: pd.DataFrame  # Each one's `Identity`
-    notes: list[str]
-    in_memory: items.InMemory
+class Photograph(NamedTuple):
+    image: str  # Its name in the table
+    source: photographs.Source  # A path, or a function that gives a file's bytes
+    who: patients.Identity = patients.Identity()
+    status: str = ""  # Why it is not to be read
 
-    def source(self, path: Path) -> photographs.Source:
-        return self.in_memory.get(path, path)
+
+class Intake(NamedTuple):
+    photographs: list[Photograph]
+    notes: list[str]
 
 
 def take(inputs: items.Items, pattern: str | None = None) -> Intake:
@@ -66,15 +67,25 @@ def take(inputs: items.Items, pattern: str | None = None) -> Intake:
     kept = _rows(statuses, who, notes)
     table = patients.table(who[path] for path in kept)
     notes += _warnings(list(kept), table)
-    return Intake(list(kept), list(kept.values()), table, notes, in_memory)
+    rows = zip(kept.items(), table.itertuples(index=False), strict=True)
+    taken = [
+        Photograph(path.as_posix(), in_memory.get(path, path), patients.Identity(*owner), status)
+        for (path, status), owner in rows
+    ]
+    return Intake(taken, notes)
 
 
 def sources(inputs: items.Items) -> list[photographs.Source]:
     """One for each item, in order. A folder stands for the rows that `take` gives it."""
     given, in_memory = items.named(inputs)
     errors.require(given, "no photographs in an empty list")
-    rows = (row for path in given for row in (take(path).paths if path.is_dir() else [path]))
-    return [in_memory.get(row, row) for row in rows]
+    found: list[photographs.Source] = []
+    for path in given:
+        if path.is_dir():
+            found += [photograph.source for photograph in take(path).photographs]
+        else:
+            found.append(in_memory.get(path, path))
+    return found
 
 
 def _scan(folder: Path) -> dict[Path, str]:
@@ -93,7 +104,7 @@ def _rows(
         is_a_patients = who[path].patient and path.suffix.lower() not in _NO_PICTURES
         may_be_picture = is_a_patients or _UNREAD_PICTURES.fullmatch(path.suffix)
         if status.startswith(folders.OTHER_TYPE) and may_be_picture:
-            kept[path] = outcomes.UNREAD
+            kept[path] = results.UNREAD
         elif status in ("", photographs.NOT_FOUND, folders.FORBIDDEN):
             kept[path] = status
         elif not path.name.startswith(".drjax-"):

@@ -1,107 +1,181 @@
-"""What `predict` has found out about files, kept beside its table so that no work is done twice.
+"""What has been found out about photographs, kept so that no work is done twice.
 
-It is one SQLite file. Entries are keyed by a photograph's content and by the grader, and each is
-safe on disk within a second.
+It is one SQLite file in the cache, which all commands share. An entry belongs to a file's content
+and to one `edition`, and is safe on disk within a second.
 """
 
+import base64
 import contextlib
+import functools
+import hashlib
 import json
+import os
 import sqlite3
+import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from drjax import errors
-from drjax.data.images import cache, photographs
-from drjax.runtime import files
+import numpy as np
 
-FORMAT_VERSION = 1
-_COMMIT_SECONDS = 1
+from drjax import errors
+from drjax.data.images import photographs
+from drjax.runtime import files, versions
+
+FORMAT_VERSION = 2
+_COMMIT_SECONDS, _PATIENCE_SECONDS = 1, 60
+# The packages that turn a file into a crop, if they are installed
+_DECODERS = (
+    "numpy pillow opencv-python-headless opencv-python pydicom pylibjpeg pylibjpeg-libjpeg "
+    "pylibjpeg-openjpeg pylibjpeg-rle pyjpegls python-gdcm imagecodecs tifffile"
+)
+_SCHEMA = """
+PRAGMA secure_delete = ON;
+CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp, digest);
+CREATE TABLE IF NOT EXISTS entries (digest, kind, edition, value, UNIQUE (digest, kind, edition));
+"""
 
 
 class Ledger:
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection, self._used = connection, set[str]()
-        self._pending: dict[str, str] = {}
+    """Without a path, it lasts as long as the object. Threads may share it."""
+
+    def __init__(self, path: Path | None = None) -> None:
+        self._connection = sqlite3.connect(path or "", _PATIENCE_SECONDS, check_same_thread=False)
+        self._connection.executescript(_SCHEMA)
+        self._lock = threading.RLock()
+        self._pending: dict[tuple[str, str], str] = {}
         self._saved_at = time.monotonic()
 
-    def get(self, *key: str) -> Any:
-        self._used.add(name := " ".join(key))
-        row = self._connection.execute("SELECT value FROM entries WHERE key = ?", [name]).fetchone()
-        value = self._pending.get(name) or (row and row[0])
-        return json.loads(value) if value else None
+    def get(self, digest: str, kind: str) -> Any:
+        """What was `put`, with lists for tuples; or None."""
+        query = "SELECT value FROM entries WHERE digest = ? AND kind = ? AND edition = ?"
+        with self._lock:
+            stored = self._connection.execute(query, [digest, kind, edition()]).fetchone()
+            text = self._pending.get((digest, kind)) or (stored and stored[0])
+        return json.loads(text, object_hook=_as_array) if text else None
 
-    def put(self, *key: str, value: Any) -> None:
-        self._used.add(name := " ".join(key))
-        self._pending[name] = json.dumps(value)
-        if time.monotonic() - self._saved_at > _COMMIT_SECONDS:
-            self.save()
+    def put(self, digest: str, kind: str, value: Any) -> None:
+        """The value may hold what JSON does, and arrays."""
+        with self._lock:
+            self._pending[digest, kind] = json.dumps(value, default=_as_json)
+            if time.monotonic() - self._saved_at > _COMMIT_SECONDS:
+                self.save()
 
     def save(self) -> None:
-        with self._connection:
-            self._connection.executemany(
-                "REPLACE INTO entries VALUES (?, ?)", self._pending.items()
+        with self._lock, self._connection:
+            rows = [(*key, edition(), text) for key, text in self._pending.items()]
+            self._connection.executemany("REPLACE INTO entries VALUES (?, ?, ?, ?)", rows)
+            self._pending, self._saved_at = {}, time.monotonic()
+
+    def close(self) -> None:
+        with contextlib.closing(self._connection):
+            self.save()
+
+    def digests(self, sources: Sequence[photographs.Source]) -> list[str]:
+        """The SHA-256 of each, or nothing if it cannot be read. Unchanged files are not read."""
+        stamps = [_stamp(source) for source in sources]
+        digests = [self._digest_at(*pair) for pair in zip(sources, stamps, strict=True)]
+        new = [place for place, digest in enumerate(digests) if not digest]
+        rows = []
+        read = photographs.in_parallel(_digest, (sources[place] for place in new))
+        for place, digest in zip(new, read, strict=True):
+            digests[place], source = digest, sources[place]
+            if isinstance(source, Path) and digest:
+                stamp = stamps[place] if stamps[place] == _stamp(source) else ""
+                rows.append((_name(source), stamp, digest))
+        with self._lock, self._connection:
+            self._connection.executemany("REPLACE INTO files VALUES (?, ?, ?)", rows)
+        return digests
+
+    def has_changed(self, source: photographs.Source, digest: str) -> bool:
+        """Since `digests` gave that."""
+        if not isinstance(source, Path):
+            return not digest
+        return not digest or digest != (self._digest_at(source, _stamp(source)) or _digest(source))
+
+    def forget_lost_files(self) -> None:
+        """Drops the entries of files that are gone or replaced, and those of other editions."""
+        self.save()
+        with self._lock:
+            names = self._connection.execute("SELECT path FROM files").fetchall()
+        lost = [row for row in names if not os.path.exists(row[0])]  # noqa: PTH110, as it never raises
+        with self._lock, self._connection:
+            self._connection.executemany("DELETE FROM files WHERE path = ?", lost)
+            self._connection.execute(
+                "DELETE FROM entries WHERE rowid IN (SELECT rowid FROM entries "
+                "WHERE edition != ? OR digest NOT IN (SELECT digest FROM files))",
+                [edition()],
             )
-        self._pending, self._saved_at = {}, time.monotonic()
 
-    def drop_unused(self, kind: str) -> None:
-        """Forgets the entries whose key starts with `kind`, and that this run has not asked for."""
-        keys = self._connection.execute("SELECT key FROM entries WHERE key GLOB ?", [f"{kind} *"])
-        unused = [row for row in keys if row[0] not in self._used]
-        with self._connection:
-            self._connection.executemany("DELETE FROM entries WHERE key = ?", unused)
+    def keep_only(self, digests: Collection[str]) -> None:
+        self.save()
+        with self._lock, self._connection:
+            for table in "files", "entries":
+                self._connection.execute(
+                    f"DELETE FROM {table} WHERE digest NOT IN (SELECT value FROM json_each(?))",
+                    [json.dumps(list(digests))],
+                )
 
-    def digests(self, paths: Sequence[Path]) -> list[str]:
-        """The SHA-256 of each file, or nothing if it cannot be read. Unchanged files are not."""
-        stamps = [_stamp(path) for path in paths]
-        known = [self.get("stamp", stamp) if stamp else None for stamp in stamps]
-        new = [place for place, digest in enumerate(known) if not digest]
-        for place, digest in zip(
-            new, photographs.in_parallel(lambda place: _digest(paths[place]), new), strict=True
-        ):
-            known[place] = digest
-            if digest and stamps[place] and stamps[place] == _stamp(paths[place]):
-                self.put("stamp", stamps[place], value=digest)
-        return [digest or "" for digest in known]
-
-
-def beside(table: Path) -> Path:
-    return table.with_name(f".drjax-{table.name}.sqlite")
+    def _digest_at(self, source: photographs.Source, stamp: str) -> str:
+        if not stamp or not isinstance(source, Path):
+            return ""
+        query = "SELECT digest FROM files WHERE path = ? AND stamp = ?"
+        with self._lock:
+            row = self._connection.execute(query, [_name(source), stamp]).fetchone()
+        return row[0] if row else ""
 
 
 @contextlib.contextmanager
-def opened(path: Path | None) -> Iterator[Ledger]:
-    """Without a path, nothing is kept. Opening shows at once whether the folder can be written."""
+def opened() -> Iterator[Ledger]:
+    """The commands' ledger. When they are done, it forgets the files that are gone."""
+    path = files.cache_folder() / f"ledger-v{FORMAT_VERSION}.sqlite"
+    files.require_writable(path, "point DRJAX_CACHE at another folder")
+    os.close(os.open(path, os.O_CREAT, 0o600))
     try:
-        with contextlib.closing(sqlite3.connect(path or ":memory:")) as connection:
-            (version,) = connection.execute("PRAGMA user_version").fetchone()
-            files.check_version(str(path), version or FORMAT_VERSION, FORMAT_VERSION)
-            connection.execute("PRAGMA secure_delete = ON")
-            connection.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value)")
-            connection.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
-            ledger = Ledger(connection)
-            try:
-                yield ledger
-            finally:
-                ledger.save()
+        with contextlib.closing(Ledger(path)) as ledger:
+            yield ledger
+            ledger.forget_lost_files()
     except sqlite3.Error as error:
         raise errors.DrjaxError(
             f"cannot use {path} ({error}); if its folder can be written and has room, delete it"
         ) from error
 
 
-def _stamp(path: Path) -> str:
+@functools.cache
+def edition() -> str:
+    """It changes with drjax's code, which holds its version, and with any decoder."""
+    return files.digest_of([versions.of_code(), *map(versions.of_package, _DECODERS.split())])[:16]
+
+
+def _name(path: Path) -> bytes:
+    return os.fsencode(path.absolute())
+
+
+def _stamp(source: photographs.Source) -> str:
     """Nothing for a file that is gone, or so young that it could change unnoticed."""
     try:
-        stamp, is_settled = cache.stamp(path)
+        stamp, is_settled = files.stamp(source) if isinstance(source, Path) else (b"", False)
     except OSError:
         return ""
     return stamp.hex() if is_settled else ""
 
 
-def _digest(path: Path) -> str:
+def _digest(source: photographs.Source) -> str:
     try:
-        return files.digest(path) if path.is_file() else ""
+        with photographs.open_source(source) as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
     except OSError:
         return ""
+
+
+def _as_json(array: np.ndarray) -> dict[str, Any]:
+    content = base64.b64encode(array.tobytes()).decode()
+    return {"dtype": array.dtype.str, "shape": array.shape, "base64": content}
+
+
+def _as_array(fields: dict[str, Any]) -> Any:
+    if "base64" not in fields:
+        return fields
+    content = base64.b64decode(fields["base64"])
+    return np.frombuffer(content, fields["dtype"]).reshape(fields["shape"])

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 from drjax import errors, records
 from drjax.evaluation import bootstrap
-from drjax.graders.decision import Decision, expected_grade, risk
+from drjax.screening.decision import Decision, expected_grade, risk
 from drjax.sites import fitting
 
 TITLES = {
@@ -65,6 +65,7 @@ def assess(sample: fitting.Sample, present: Decision, sensitivity: float) -> dic
         )
         risks = risk(fitted.probabilities(sample))
         for wanted, flags in others.items():
+            flags[held] |= grades[held] >= records.REFERABLE_GRADE
             level = fitting.threshold(risks[trained], is_referable[trained], wanted)
             flags[held] |= risks[held] >= level
     before, after = _scores(sample, sample.grades, sample.refers), _scores(sample, grades, refers)

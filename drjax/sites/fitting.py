@@ -9,7 +9,7 @@ from scipy import optimize, special
 
 from drjax import records
 from drjax.evaluation import bootstrap
-from drjax.graders.decision import Decision, expected_grade, risk
+from drjax.screening.decision import Decision, expected_grade, risk
 
 UNCHANGED, PROBABILITIES, CUTS, HEAD = "unchanged", "probabilities", "cuts", "head"
 MIN_FOR_HEAD = 400  # Labels. With 100, a new head loses sensitivity.
@@ -43,6 +43,7 @@ class Fit(NamedTuple):
     scale: float = 1.0
     biases: np.ndarray = np.zeros(records.NUM_GRADES)
     kernel: np.ndarray | None = None
+    sets_threshold: bool = False
 
     def probabilities(self, sample: Sample) -> np.ndarray:
         logits = self.scale * sample.logits + self.biases
@@ -79,9 +80,7 @@ def fit(sample: Sample, present: Decision, sensitivity: float) -> Fit:
     # A head fits its own labels too well to set a threshold by.
     seen = risks[way] if way == HEAD else risk(chosen.probabilities(sample))
     level = threshold(seen, is_referable, sensitivity)
-    return chosen._replace(
-        decision=chosen.decision._replace(threshold=level, threshold_decides=True)
-    )
+    return chosen._replace(decision=chosen.decision._replace(threshold=level), sets_threshold=True)
 
 
 def threshold(risks: np.ndarray, is_referable: np.ndarray, sensitivity: float) -> float:

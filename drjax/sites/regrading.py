@@ -6,8 +6,11 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
+from drjax.engines import calibrated
 from drjax.evaluation import grade_tables
-from drjax.graders import gradebook, outside
+from drjax.screening import results, tables
+from drjax.screening.engine import Answer, Card
+from drjax.screening.examination import Examined
 
 
 def read(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
@@ -19,11 +22,15 @@ def read(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
     return table, probabilities
 
 
-def regrade(path: Path, calibration: outside.Calibration) -> pd.DataFrame:
+def regrade(path: Path, calibration: calibrated.Calibration) -> pd.DataFrame:
     """It has no `outcome`, as nobody has looked whether the pictures could show disease."""
     table, probabilities = read(path)
-    statuses = np.where(table["grade"] >= 0, records.OK, "not graded").tolist()
-    calibrated, decision = calibration.apply(probabilities), calibration.decision
-    grades = gradebook.table(list(table["image"]), statuses, calibrated, decision)
-    refers = decision.refers(calibrated).astype(int)
-    return grades.assign(refer=pd.Series(refers, np.flatnonzero(table["grade"] >= 0), "Int64"))
+    card, answers = Card("", 0, calibration.decision), map(Answer, calibration.apply(probabilities))
+    screened = []
+    for image, grade in zip(table["image"], table["grade"], strict=True):
+        if grade >= 0:
+            result = results.decide(card, Examined(records.OK), next(answers))
+        else:
+            result = results.decide(card, Examined("not graded"), None)
+        screened.append(result._replace(image=image))
+    return tables.of_results(card, screened).drop(columns=["outcome", "reason", "model"])

@@ -1,22 +1,19 @@
 """Joins a site's labels to what a grader makes of its photographs."""
 
 import collections
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from drjax import errors, records
-from drjax.data import manifest
-from drjax.data.images import photographs
+from drjax import errors
+from drjax.data import manifest, patients
 from drjax.data.labels import columns
+from drjax.engines import calibrated
 from drjax.evaluation import grade_tables, scoring
-from drjax.graders import batching, daily, gradebook, model, outside
-from drjax.models import classifier
-from drjax.runtime import console, mesh
-from drjax.screening import examination, flaws, intake
+from drjax.screening import core, intake, ledger, results
+from drjax.screening.engine import Engine
 from drjax.sites import fitting, regrading
 
 
@@ -35,7 +32,7 @@ def of_table(path: Path, labels: manifest.Domain, user_headings: columns.Heading
     sample = fitting.Sample(
         truth["grade"].to_numpy(int),
         truth["patient"].to_numpy(),
-        outside.logits(probabilities[places]),
+        calibrated.logits(probabilities[places]),
         table["grade"].to_numpy(int)[places],
         grade_tables.referrals(table, path)[places],
         np.zeros(len(places), bool),
@@ -45,61 +42,43 @@ def of_table(path: Path, labels: manifest.Domain, user_headings: columns.Heading
 
 
 def of_photographs(
-    taken: intake.Intake,
+    photographs: list[intake.Photograph],
     labels: manifest.Domain,
     user_headings: columns.Headings,
-    grader: daily.AnyGrader,
+    engine: Engine,
+    known: ledger.Ledger | None = None,
+    has_linear_head: bool = False,
 ) -> Site:
-    """Grades only the photographs that have a label, with the checks of `predict`."""
-    listed = taken.who.assign(image=[path.as_posix() for path in taken.paths])
-    listed = listed[np.array(taken.statuses) == ""]
+    """Screens the photographs that have a label. Only a linear head can take up a new kernel."""
+    readable = [x for x in photographs if not x.status]
+    listed = pd.DataFrame(
+        [x.who for x in readable], columns=patients.Identity._fields, dtype=object
+    )
+    listed["image"] = [x.image for x in readable]
     places, truth, notes = scoring.labelled(listed, labels, user_headings)
-    paths = [taken.paths[row] for row in listed.index[places]]
-    statuses: list[str] = []
-    found: list[str] = []
-
-    def crops() -> Iterator[np.ndarray]:
-        size, kinds = grader.crop_size, grader.kinds
-        seen = photographs.in_parallel(lambda path: examination.examine(path, size, kinds), paths)
-        for status, flaw, pixels in console.progress(seen, "Grading", len(paths), "photograph"):
-            statuses.append(status)
-            found.append(flaw)
-            if pixels is not None:
-                yield pixels
-
-    answers, logits, embeddings = _measure(grader, crops())
-    table = gradebook.screened(list(map(str, paths)), statuses, answers, grader.decision)
-    is_graded = (table["status"] == records.OK).to_numpy()
-    kept, graded = is_graded[np.array(statuses) == records.OK], table[is_graded]
+    screened = core.screen(
+        engine, [readable[place] for place in places], known, keeps_embeddings=has_linear_head
+    )
+    is_graded = np.array([x.answer is not None for x in screened], bool)
+    graded, answers = [x for x in screened if x.answer], [x.answer for x in screened if x.answer]
+    errors.require(
+        graded, "no labelled photograph could be graded; drjax predict gives the reasons"
+    )
+    probabilities = np.array([x.probabilities for x in answers], float)
+    if engine.card.folder:  # The fit goes into its head, whose logits have no floor.
+        logits = np.log(np.maximum(probabilities, np.finfo(np.float32).tiny))
+    else:
+        logits = calibrated.logits(probabilities)
     sample = fitting.Sample(
         truth["grade"].to_numpy(int)[is_graded],
         truth["patient"].to_numpy()[is_graded],
-        logits[kept].astype(float),
-        graded["grade"].to_numpy(int),
-        graded["refer"].to_numpy(bool),
-        answers.checks.get(model.OEDEMA, np.zeros(len(kept)))[kept] > 0,
-        embeddings[kept],
+        logits,
+        np.array([x.grade for x in graded]),
+        np.array([x.refers for x in graded]),
+        np.array([bool(results.other_findings(x)) for x in answers]),
+        np.array([x.embedding if has_linear_head else [] for x in answers]),
     )
-    faults = collections.Counter(table["status"][~is_graded])
+    faults = collections.Counter(x.status for x in screened if not x.answer)
     notes += [f"Left out: {count} {status}." for status, count in faults.items()]
-    poor = table.get("poor_quality", pd.Series(0, table.index)).fillna(0).to_numpy(bool)
-    is_poor = (poor | np.isin(found, list(flaws.REMEDIES)))[is_graded]
-    sketches = None if answers.sketches is None else answers.sketches[kept]
-    return Site(sample, notes, sketches, is_poor, faults.total())
-
-
-def _measure(
-    grader: daily.AnyGrader, crops: Iterator[np.ndarray]
-) -> tuple[model.Answers, np.ndarray, np.ndarray]:
-    """The answers, the logits, and the embeddings if a head reads them directly."""
-    nothing = model.Answers(np.empty((0, records.NUM_GRADES)), {})
-    if not isinstance(grader, model.Grader):
-        answers = batching.join([nothing, *grader.answer_by_batch(crops)])
-        return answers, outside.logits(answers.probabilities), answers.probabilities[:, :0]
-    # The lesions' maps are large, and not needed.
-    parts = [x._replace(lesions=None) for x in grader.measure_by_batch(crops)]
-    errors.require(parts, "no labelled photograph could be graded; drjax predict gives the reasons")
-    measures = batching.join(parts)
-    is_direct = classifier.ENCODER not in grader.variables["params"]
-    answers = mesh.get(model.answers_from(grader.variables, measures))
-    return answers, measures.logits, measures.embedding[:, : None if is_direct else 0]
+    sketches = None if answers[0].sketch is None else np.array([x.sketch for x in answers])
+    return Site(sample, notes, sketches, np.array([bool(x.flaw) for x in graded]), faults.total())

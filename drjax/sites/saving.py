@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from drjax import records
-from drjax.graders import drift, model, outside
+from drjax.engines import calibrated
+from drjax.graders import model
 from drjax.runtime import mesh
+from drjax.screening import drift
 from drjax.sites import fitting, samples
 
 
@@ -38,8 +40,10 @@ def into_model(
     )
 
 
-def as_calibration(fit: fitting.Fit, scores: dict[str, Any]) -> outside.Calibration:
-    return outside.Calibration(fit.scale, fit.biases.tolist(), fit.decision, _origin(fit, scores))
+def as_calibration(fit: fitting.Fit, scores: dict[str, Any]) -> calibrated.Calibration:
+    return calibrated.Calibration(
+        fit.scale, fit.biases.tolist(), fit.decision, _origin(fit, scores)
+    )
 
 
 def _origin(fit: fitting.Fit, scores: dict[str, Any]) -> dict[str, Any]:

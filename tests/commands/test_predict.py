@@ -26,7 +26,7 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     ours, theirs = pd.read_csv(grades), pd.read_csv(finished_run / "predictions.csv")
     assert ",".join(ours) == (
         "image,status,grade,p0,p1,p2,p3,p4,refer,patient,eye,eye_grade,patient_grade,patient_refer,"
-        "visit,outcome,reason"
+        "visit,outcome,reason,model"
     )
     np.testing.assert_allclose(ours.loc[:, "grade":"p4"], theirs.loc[:, "grade":"p4"], atol=1e-6)
     run("evaluate", grades, "--labels", labels, "--out", tmp_path / "scores")
@@ -51,7 +51,7 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
     run("predict", ".", "empty.jpg", "--model", finished_run, "--out", "grades.csv")
     lines = (tmp_path / "grades.csv").read_text().splitlines()[1:]
     assert lines[1].startswith('black.png,blank image,,,,,,,,retake,"blank image: check the flash')
-    assert lines[2] == "empty.jpg,not an image,,,,,,,,retake,not an image"
+    assert lines[2] == "empty.jpg,not an image,,,,,,,,retake,not an image," + lines[0][-12:]
     assert [line.split(",ok,")[0] for line in lines[::3]] == ["'=a.jpg", "sub/b é.JPG"]
     assert len(lines) == 4
     out = capsys.readouterr().out
@@ -98,6 +98,7 @@ def test_bad_commands_get_one_line(
 def clinic(finished_run, data_root, tmp_path, monkeypatch):
     """A folder of ten photographs, and the command that grades it."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
     (tmp_path / "photos").mkdir()
     for path in sorted(data_root.glob("rose/images/*"))[:10]:
         shutil.copy(path, "photos")
@@ -114,7 +115,9 @@ def examined(monkeypatch):
     return names
 
 
-def test_only_what_is_new_or_changed_is_graded(clinic, examined, data_root, finished_run):
+def test_only_what_is_new_or_changed_is_graded(
+    clinic, examined, data_root, finished_run, monkeypatch
+):
     run(*clinic)
     shutil.copy(data_root / "pale/images/0003_left.jpg", "photos/0000_left.jpg")
     shutil.copy(data_root / "pale/images/0004_left.jpg", "photos/0099_left.jpg")
@@ -122,6 +125,7 @@ def test_only_what_is_new_or_changed_is_graded(clinic, examined, data_root, fini
     examined.clear()
     run(*clinic)
     assert sorted(examined) == ["0000_left.jpg", "0099_left.jpg"]
+    monkeypatch.setenv("DRJAX_CACHE", "another")
     run(*clinic[:4], "--out", "fresh/g.csv", "--patients", "fresh/p.csv")
     for name in "g.csv", "p.csv":
         assert Path(name).read_text() == Path("fresh", name).read_text()
@@ -135,14 +139,14 @@ def test_only_what_is_new_or_changed_is_graded(clinic, examined, data_root, fini
 
 
 def test_stopping_keeps_the_work_and_writes_no_half_table(clinic, examined, monkeypatch):
-    answer = model.Grader.answer_by_batch
+    answer = model.Grader.outputs_by_batch
 
     def interrupted(grader, crops):
         yield from answer(grader, itertools.islice(crops, 6))
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(model.Grader, "answer_by_batch", interrupted)
+        patch.setattr(model.Grader, "outputs_by_batch", interrupted)
         assert main.main(list(map(str, clinic))) != 0
     assert not Path("g.csv").exists()
     examined.clear()

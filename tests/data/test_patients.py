@@ -1,6 +1,7 @@
 import pytest
 
 from drjax import errors
+from drjax.data import patients
 from drjax.data.labels import dates, names, ratings
 from drjax.screening import intake
 
@@ -21,7 +22,11 @@ def test_a_table_as_it_is_saved_gives_patients_and_ratings(tmp_path, text):
     for name in images:
         (tmp_path / name).touch()
     taken = intake.take([tmp_path])
-    who = taken.who.set_axis(taken.paths).loc[[tmp_path / name for name in images]]
+    who = (
+        patients.table(x.who for x in taken.photographs)
+        .set_axis([x.source for x in taken.photographs])
+        .loc[[tmp_path / name for name in images]]
+    )
     assert list(who["patient"]) == ["007", "007", "12", ""]
     assert list(who["eye"]) == ["left", "right", "left", ""]
     assert str(ratings.is_poor([tmp_path / "labels.csv"], images)) == "[ 0.  1. nan nan]"

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from drjax.evaluation import referral
-from drjax.graders import calibration, decision
+from drjax.graders import calibration
+from drjax.screening import decision
 
 
 def rows(truth, grade, patient="", eye="", confidence=np.nan):

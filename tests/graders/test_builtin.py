@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 import drjax
 from drjax import main
-from drjax.graders import storage
+from drjax.graders import model_folder
 
 SAMPLES = resources.files("skimage") / "data"
 EVERYDAY = (
@@ -52,8 +52,8 @@ def statuses(pictures, folder):
 
 
 def test_it_is_small_and_has_seen_only_the_two_open_domains():
-    assert sum(path.stat().st_size for path in storage.BUILT_IN.iterdir()) < 1e7
-    text = (storage.BUILT_IN / "model.json").read_text()
+    assert sum(path.stat().st_size for path in model_folder.BUILT_IN.iterdir()) < 1e7
+    text = (model_folder.BUILT_IN / "model.json").read_text()
     assert json.loads(text)["origin"]["domains"] == ["deepdrid", "idrid"] and '"/' not in text
 
 
@@ -97,7 +97,15 @@ def test_it_exports_with_all_its_outputs(tmp_path):
 
     assert main.main(["export", "--out", str(tmp_path / "model.onnx")]) == 0
     outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
-    assert {x.name for x in outputs} == {"probabilities", "fundus", "quality", "oedema", "lesions"}
+    assert {x.name for x in outputs} == {
+        "probabilities",
+        "fundus",
+        "quality",
+        "oedema",
+        "lesions",
+        "embedding",
+        "sketch",
+    }
 
 
 @pytest.mark.full

@@ -20,8 +20,8 @@ def eyes(random, count):
 
 def fails(check, features):
     measures = model.Measures(np.zeros((len(features), 5)), features, None, None, None)
-    answers = model.answers_from({model.CHECKS: {model.FUNDUS: check}}, measures)
-    return np.asarray(answers.checks[model.FUNDUS]) > 0
+    outputs = model.outputs_from({model.CHECKS: {"fundus": check}}, measures)
+    return np.asarray(outputs["fundus"]) > 0
 
 
 @pytest.mark.parametrize("count", [20, 500], ids=["fewer photographs than directions", "many"])

@@ -1,6 +1,7 @@
 import numpy as np
 
-from drjax.graders import inspection, marks, storage
+from drjax.graders import inspection, storage
+from drjax.screening import lesion_marks
 
 
 def test_the_features_are_those_that_the_head_reads(finished_run):
@@ -14,6 +15,8 @@ def test_the_features_are_those_that_the_head_reads(finished_run):
 
 
 def test_faint_patches_are_marked_only_where_there_are_no_plain_ones():
-    assert list(marks.marked(np.array([0.05, 0.15, 0.2]), 0.1)) == [False, True, True]
-    assert list(marks.marked(np.array([0.15, 0.5, 0.9]), 0.1)) == [False, True, True]
-    assert not marks.marked(np.array([0.05, 0.09]), 0.1).any()
+    def marked(*patches):
+        return list(lesion_marks.choose(np.array(patches)[:, None], 0.1))
+
+    assert marked(0.05, 0.15, 0.2) == marked(0.15, 0.5, 0.9) == [0, 1, 1]
+    assert marked(0.05, 0.09) == [0, 0]

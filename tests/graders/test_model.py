@@ -67,7 +67,7 @@ def test_a_model_that_gives_nan_grades_nothing(version_1, data_root):
         ("model.json", b"tiny", b"resnet18", "is damaged"),
         ("model.json", b"crop_size", b"size", "is damaged"),
         ("model.json", b"{", b"", "is damaged"),
-        ("model.safetensors", b"{", b"", "not a whole safetensors file"),
+        ("model.safetensors", b"{", b"", "is damaged"),
     ],
 )
 def test_damaged_and_newer_models_are_refused(version_1, name, old, new, message):

@@ -11,8 +11,10 @@ from PIL import Image
 import drjax
 from drjax import main
 from drjax.config import loading
-from drjax.graders import ensembles, storage
-from drjax.graders.decision import Decision
+from drjax.engines import mean
+from drjax.graders import storage
+from drjax.screening.decision import Decision
+from drjax.screening.engine import Answer
 
 COLUMNS = [f"p{grade}" for grade in range(5)]
 
@@ -95,13 +97,12 @@ def test_several_models_give_their_mean(grader, finished_run, photos, tmp_path):
 
 
 def test_one_members_doubt_is_the_ensembles():
-    def result(**checks):
-        return {"status": "ok", "flaw": "", "probabilities": [1, 0, 0, 0, 0], "checks": checks}
+    def answer(**scores):
+        return Answer(np.eye(5)[0], scores)
 
-    both = ensembles.result([result(quality=-5, oedema=np.log(3)), result(quality=1, oedema=0)])
-    assert both["checks"] == pytest.approx({"quality": 1, "oedema": np.log(0.625 / 0.375)})
-    assert ensembles.result([result(), {"status": "too dark"}]) == {"status": "too dark"}
-    mixed = ensembles.decision([Decision("median", 0.2), Decision("cuts", 0.4, cuts=[1, 2, 3, 4])])
+    both = mean.combine([answer(quality=-5, oedema=0.75), answer(quality=1, oedema=0.5, fundus=2)])
+    assert both.scores == {"quality": 1, "oedema": 0.625, "fundus": 2}
+    mixed = mean.decision([Decision("median", 0.2), Decision("cuts", 0.4, cuts=[1, 2, 3, 4])])
     assert (mixed.rule, mixed.threshold) == ("likeliest", pytest.approx(0.3))
 
 

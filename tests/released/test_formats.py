@@ -10,8 +10,8 @@ import pytest
 
 import drjax
 from drjax import main
-from drjax.data.images import cache, photographs
-from drjax.graders import frozen_maps, onnx_grader
+from drjax.data.images import photographs
+from drjax.graders import frozen_maps
 from drjax.training import loop
 
 OTHER_RUNS = "adam-ema", "adamw-last", "restart-swad"
@@ -146,12 +146,8 @@ def test_a_tfds_data_set_has_its_photographs_and_labels(top):
 
 
 def test_an_exported_model_gives_its_probabilities(top):
-    unused = {"layout": "NCHW", "pixel_range": 1, "mean": (), "std": (), "output": ""}
-    opened = onnx_grader.load(top / "exported.onnx", image_size=224, **unused)
-    prepared = cache.prepare(sorted(top.glob("data/rose/images/*")), opened.image_size)
-    expected = predictions(top / "transformer")[PROBABILITIES]
-    np.testing.assert_allclose(opened.function(prepared.pixels[prepared.rows]), expected, atol=2e-3)
-    assert opened.record["decision"]["rule"] == "median"
+    found = drjax.load(top / "exported.onnx").predict(top / "data/rose")
+    assert_same_grades(found, predictions(top / "transformer")[["grade", *PROBABILITIES]], 2e-3)
 
 
 @pytest.mark.hub

@@ -1,5 +1,6 @@
 """Each kind of bad picture, made from a phantom."""
 
+import collections
 import subprocess
 import sys
 
@@ -31,11 +32,19 @@ def eye(data_root):
     return np.asarray(Image.open(data_root / "amber/images/0003_left.jpg"))
 
 
+Looked = collections.namedtuple("Looked", "status flaw pixels")
+
+
+def look(source, size, kinds):
+    examined, pixels = examination.examine(source, size, kinds)
+    return Looked(examined.status, examined.flaw, pixels)
+
+
 @pytest.fixture
 def examine(tmp_path):
     def examine(levels, kinds=KINDS, name="a.png", **options):
         Image.fromarray(np.uint8(np.clip(levels, 0, 255))).save(tmp_path / name, **options)
-        return examination.examine(tmp_path / name, 64, kinds)
+        return look(tmp_path / name, 64, kinds)
 
     return examine
 
@@ -60,7 +69,7 @@ def graham(eye):
 
 def test_sound_phantoms_have_no_flaw_and_give_the_crop_of_training(data_root):
     for path in sorted(data_root.glob("*/images/*"))[::4]:
-        status, flaw, pixels = examination.examine(path, 37, KINDS)
+        status, flaw, pixels = look(path, 37, KINDS)
         assert (status, flaw) == ("ok", ""), path
         np.testing.assert_array_equal(pixels, photographs.read(path, 37).pixels)
 
@@ -115,7 +124,7 @@ def test_any_depth_in_16_bits_gives_the_8_bit_picture(eye, examine, tmp_path, bi
         as_dicom(path, samples)
     else:
         cv2.imwrite(str(path), samples[..., ::-1])
-    np.testing.assert_array_equal(examination.examine(path, 64, KINDS).pixels, examine(eye).pixels)
+    np.testing.assert_array_equal(look(path, 64, KINDS).pixels, examine(eye).pixels)
 
 
 def test_a_cache_that_holds_a_misreading_reads_again(eye, tmp_path, monkeypatch):
@@ -140,7 +149,7 @@ def test_a_cache_that_holds_a_misreading_reads_again(eye, tmp_path, monkeypatch)
 )
 def test_dicom_headers(eye, tmp_path, tags, status):
     path = as_dicom(tmp_path / "a.dcm", eye, **tags)
-    assert examination.examine(path, 64, KINDS).status.startswith(status)
+    assert look(path, 64, KINDS).status.startswith(status)
 
 
 def test_a_dicom_file_that_a_decoder_failed_on_is_tried_again(eye, tmp_path, monkeypatch):

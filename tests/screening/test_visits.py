@@ -8,25 +8,32 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drjax.data import domains, manifest, patients
-from drjax.screening import intake, outcomes, visits
+from drjax.screening import intake, results, tables, visits
+from drjax.screening.engine import Answer, Card
+from drjax.screening.examination import Examined
 from tests.screening.test_examination import as_dicom
 
-RESULTS = {  # Status, grade, refer, flaw
-    "well": ("ok", 0, 0, ""),
-    "ill": ("ok", 3, 1, ""),
-    "poor": ("ok", 0, 0, "hazy"),
-    "poor and ill": ("ok", 2, 1, "hazy"),
-    "dark": ("too dark", None, None, "too dark"),
-    "damaged": ("damaged file", None, None, ""),
+RESULTS = {  # Status, grade, flaw
+    "well": ("ok", 0, ""),
+    "ill": ("ok", 3, ""),
+    "poor": ("ok", 0, "hazy"),
+    "poor and ill": ("ok", 2, "hazy"),
+    "dark": ("too dark", None, "too dark"),
+    "damaged": ("damaged file", None, ""),
 }
+CARD = Card("", 0)
 
 
-def decide(images, results, who):
-    grades = pd.DataFrame(results, columns=["status", "grade", "refer", "flaw"])
-    grades = grades.astype({"grade": "Int64", "refer": "Int64"}).assign(image=images)
-    decided = outcomes.of_photographs(grades, grades["flaw"])
-    rows = pd.concat([grades, who, decided], axis=1)
-    return rows, visits.table(rows)
+def decide(images, found, owners):
+    """The tables of photographs and of visits."""
+    screened = []
+    for image, (status, grade, flaw), who in zip(images, found, owners, strict=True):
+        answer = None if grade is None else Answer(np.eye(5)[grade])
+        result = results.decide(CARD, Examined(status, flaw), answer)
+        screened.append(result._replace(image=image, who=who))
+    by_visit = visits.visits(screened)
+    table = tables.of_visits(by_visit).assign(members=[x.members for x in by_visit])
+    return tables.of_results(CARD, screened, by_visit), table
 
 
 @pytest.fixture
@@ -43,11 +50,12 @@ def screen(tmp_path):
                 as_dicom(tmp_path / name, np.zeros((4, 4, 3), np.uint8), **tags)
             kinds[tmp_path / name] = kind
         taken = intake.take([tmp_path], pattern)
-        results = [
-            (status, None, None, "") if status else RESULTS[kinds[path]]
-            for path, status in zip(taken.paths, taken.statuses, strict=True)
+        images, sources, owners, statuses = zip(*taken.photographs, strict=True)
+        found = [
+            (status, None, "") if status else RESULTS[kinds[path]]
+            for path, status in zip(sources, statuses, strict=True)
         ]
-        _, screen.table = decide(list(map(str, taken.paths)), results, taken.who)
+        _, screen.table = decide(images, found, owners)
         brief = screen.table[["patient", "visit", "outcome"]].agg(" ".join, axis=1)
         return sorted(" ".join(x.split()) for x in brief), " ".join(taken.notes)
 
@@ -142,9 +150,9 @@ PHOTOGRAPH = st.tuples(st.sampled_from("12"), st.sampled_from("lr"), st.sampled_
 @given(st.lists(PHOTOGRAPH, min_size=1, max_size=10))
 def test_clear_needs_a_clear_photograph_of_both_eyes_and_nothing_unread(photographs):
     images = [f"{patient}_{eye}{n}.jpg" for n, (patient, eye, _) in enumerate(photographs)]
-    who = patients.table(patients.identify(image, None) for image in images)
+    who = [patients.identify(image, None) for image in images]
     rows, table = decide(images, [RESULTS[x[2]] for x in photographs], who)
-    flags = visits.beside_photographs(rows, table)["patient_refer"].fillna(-1)
+    flags = rows["patient_refer"].fillna(-1)
     for visit in table.itertuples():
         own = {(eye, kind) for patient, eye, kind in photographs if patient == visit.patient}
         kinds = {kind for _, kind in own}

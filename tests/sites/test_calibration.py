@@ -11,8 +11,9 @@ from sklearn import metrics
 
 import drjax
 from drjax import main
-from drjax.graders import drift, storage
-from drjax.graders.decision import Decision
+from drjax.graders import storage
+from drjax.screening import drift
+from drjax.screening.decision import Decision
 from drjax.sites import assessment, fitting
 
 PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
@@ -44,7 +45,9 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     gains = [qwk(others.truth, x.grades(others)) - qwk(others.truth, others.grades) for x in fits]
     assert min(gains) > 0.03
     reached = np.mean([x.refers(others)[others.truth >= 2].mean() for x in fits])
-    assert wanted - 0.02 < reached < wanted + 0.06  # More is taken where it costs no specificity.
+    by_grade = np.mean([(x.grades(others) >= 2)[others.truth >= 2].mean() for x in fits])
+    # A referable grade always refers, and more is taken where it costs no specificity.
+    assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
 
 
 def test_no_referable_eye_is_given_up_for_nothing():
@@ -87,10 +90,11 @@ def test_shuffled_labels_are_refused():
             assessment.require_enough(shuffled, 0.9)
 
 
-def test_a_sites_threshold_decides_and_a_released_one_yields_to_the_grade():
-    probabilities = np.array([[0.4, 0, 0.6, 0, 0]])
-    assert Decision("median", 0.8).refers(probabilities)
-    assert not Decision("median", 0.8, threshold_decides=True).refers(probabilities)
+def test_a_threshold_adds_referrals_and_takes_none_away():
+    moderate, doubtful = np.array([[0.4, 0, 0.6, 0, 0]]), np.array([[0.7, 0, 0.3, 0, 0]])
+    stored = {"rule": "median", "threshold": 0.8, "threshold_decides": True}
+    assert Decision.from_json(stored).refers(moderate)
+    assert Decision("median", 0.2).refers(doubtful) and not Decision("median", 0.4).refers(doubtful)
 
 
 def write_tables(folder, sample):

@@ -103,7 +103,8 @@ def test_a_failing_grader_is_named_and_its_grades_are_kept(photos, tmp_path):
     kept = pd.read_csv(tmp_path / "run/predictions.csv")
     assert list(kept["status"]) == ["ok"] * 12 + ["waiting"] * 18
     np.testing.assert_array_equal(kept[ADAPTED][:12], whole[ADAPTED][:12])
-    pd.testing.assert_frame_equal(adapt(tmp_path / "run", photos, flaky)[1], whole)
+    resumed = adapt(tmp_path / "run", photos, flaky)[1]
+    pd.testing.assert_frame_equal(resumed.drop(columns="model"), whole.drop(columns="model"))
     assert len(calls) == 6 + 2 * 3
 
 

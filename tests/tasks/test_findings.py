@@ -13,7 +13,7 @@ import drjax
 from drjax import main
 from drjax.data import phantom
 from drjax.data.images import photographs
-from drjax.graders import marks, onnx_grader, storage
+from drjax.graders import explanations, onnx_files, storage
 from drjax.models import classifier, vit, weights
 from drjax.runtime import tensor_files
 
@@ -115,14 +115,14 @@ def test_the_model_holds_factors_and_no_backbone(run):
 
 def test_the_exported_file_has_every_output(top, run):
     assert main.main(["export", str(run), f"--out={top}/model.onnx"]) == 0
-    session, grader = onnx_grader.session(top / "model.onnx"), storage.load(run)
+    session, grader = onnx_files.session(top / "model.onnx"), storage.load(run)
     paths = sorted(top.glob("data/rose/images/*"))
     crops = np.stack([photographs.read(path, grader.crop_size).pixels for path in paths])
     oedema, lesions = session.run(["oedema", "lesions"], {"crops": crops})
     np.testing.assert_allclose(oedema, pd.read_csv(run / "predictions.csv")["oedema"], atol=1e-3)
     is_marked = lesions.max((1, 2, 3)) > grader.decision.lesion_level
     assert list(is_marked) == [
-        (a != b).any() for a, b in zip(marks.draw(grader, crops), crops, strict=True)
+        (a != b).any() for a, b in zip(explanations.draw(grader, crops), crops, strict=True)
     ]
     assert 0 < is_marked.sum() < len(crops)
 

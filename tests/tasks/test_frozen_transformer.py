@@ -14,7 +14,15 @@ from PIL import Image, ImageFilter
 import drjax
 from drjax import main
 from drjax.data.images import photographs
-from drjax.graders import batching, frozen_maps, gradebook, inspection, model, onnx_grader, storage
+from drjax.graders import (
+    batching,
+    frozen_maps,
+    inspection,
+    model,
+    model_folder,
+    onnx_files,
+    storage,
+)
 from drjax.models import classifier, vit, weights
 from drjax.runtime import files, tensor_files
 
@@ -138,8 +146,7 @@ def test_the_checks_and_the_page(trained, settings, tmp_path):
     assert flag["status"] == "wrong colours" and flag["grade":"poor_quality"].isna().all()
     grader = storage.load(trained)  # The model's own check knows it too.
     crop = photographs.read(folder / "<b>flag.png", grader.crop_size).pixels
-    by_model = gradebook.screened(["flag"], ["ok"], grader.answer([crop]), grader.decision)
-    assert list(by_model["status"]) == ["not a fundus photograph"]
+    assert grader.outputs([crop])["fundus"] > 0
     assert set(eyes["status"]) == {"ok"} and eyes["grade"].notna().all()
     assert np.mean(eyes["poor_quality"] == (np.arange(30) % 3 == 0)) > 0.9
     assert (
@@ -158,7 +165,7 @@ def test_the_checks_and_the_page(trained, settings, tmp_path):
 
 def test_the_backbone_is_kept_by_reference(trained, settings, tmp_path):
     alone = shutil.copytree(trained / "model", tmp_path / "model")
-    assert not any("backbone" in key for key in tensor_files.read(alone / storage.WEIGHTS))
+    assert not any("backbone" in key for key in tensor_files.read(alone / model_folder.WEIGHTS))
     tensors = tensor_files.read(settings["network.backbone"])
     tensor_files.write(tmp_path / "vit.safetensors", tensors | {"norm.bias": np.ones(32, "f")})
     text = (alone / "model.json").read_text()
@@ -242,15 +249,18 @@ def test_an_exported_model_agrees_and_serves_as_a_black_box(
 ):
     folder, path = request.getfixturevalue(kind), tmp_path / "model.onnx"
     assert "differ by at most" in run_offline("export", folder, "--out", path)
-    grader, session = storage.load(folder), onnx_grader.session(path)
+    grader, session = storage.load(folder), onnx_files.session(path)
     paths = sorted(data_root.glob("rose/images/*"))
     for count in 1, 7:
         images = np.stack(
             [photographs.read(x, grader.spec.crop_size).pixels for x in paths[:count]]
         )
-        ours, (probabilities, *checks) = grader.answer(images), session.run(None, {"crops": images})
-        np.testing.assert_allclose(probabilities, ours.probabilities, atol=1e-4)
-        np.testing.assert_allclose(checks, list(ours.checks.values()), atol=1e-3)
+        ours = grader.outputs(images)
+        np.testing.assert_allclose(
+            session.run(None, {"crops": images})[0], ours["probabilities"], atol=1e-4
+        )
+        for found, name in zip(session.run(list(ours), {"crops": images}), ours, strict=True):
+            np.testing.assert_allclose(found, ours[name], atol=1e-3)
     stream = {"data.root": data_root / "rose", "gues.image_size": 32, "adapter": "gues+prevalence"}
     drjax.run("configs/gues.py:cpu", workdir=tmp_path / "b", overrides=stream | {"model": path})
     adapted = pd.read_csv(tmp_path / "b/predictions.csv").sort_values("image")

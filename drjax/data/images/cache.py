@@ -16,7 +16,6 @@ import hashlib
 import itertools
 import os
 import shutil
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -33,7 +32,6 @@ _ENTRY = np.dtype([("key", "V32"), ("status", "S32"), ("fingerprint", "u1", dupl
 _STAMP = np.dtype([("stamp", "V32"), ("digest", "V32")])
 _ROWS_PER_WRITE = 64
 _PART_SIZE, _NUM_PART_LOCKS = 256, 64
-_SETTLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
 
 
 class Prepared(NamedTuple):
@@ -133,7 +131,7 @@ def _require_room(contents: _Contents, sources: Sequence[photographs.Source], si
     def key(source: photographs.Source) -> bytes:
         try:
             with photographs.open_source(source) as file:
-                return _key(contents.stamps.get(stamp(source)[0]) or _digest(file), file)
+                return _key(contents.stamps.get(_stamp(source)[0]) or _digest(file), file)
         except OSError:
             return b""
 
@@ -182,7 +180,7 @@ def _visit_part(
 def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit:
     try:
         with photographs.open_source(source) as file:
-            before, is_settled = stamp(source)
+            before, is_settled = _stamp(source)
             digest = contents.stamps.get(before) or _digest(file)
             is_new_stamp = is_settled and before not in contents.stamps
             visit = _Visit(digest, _key(digest, file), before if is_new_stamp else b"")
@@ -192,7 +190,7 @@ def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit
             detailed = pixels
             if pixels is not None and size < duplicates.MIN_SIDE:
                 detailed = photographs.decode(file, duplicates.MIN_SIDE).pixels
-            if stamp(source)[0] != before:
+            if _stamp(source)[0] != before:
                 return _Visit(fault="changed while being read")
             # A decoder that is installed later may read either.
             if status in (dicom.NO_DECODER, photographs.DAMAGED) and dicom.is_dicom(file):
@@ -214,17 +212,8 @@ def _digest(file: IO[bytes]) -> bytes:
     return hashlib.file_digest(file, "sha256").digest()  # type: ignore[call-overload]
 
 
-def stamp(source: photographs.Source) -> tuple[bytes, bool]:
-    """What changes whenever the file does, and whether it is safe to remember yet.
-
-    The time of change is in it, which, unlike that of modification, no program can restore.
-    """
-    if not isinstance(source, Path):
-        return b"", False
-    stat = source.stat()
-    facts = (str(source.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    is_settled = time.time() - max(stat.st_ctime, stat.st_mtime) > _SETTLE_SECONDS
-    return hashlib.sha256(ascii(facts).encode()).digest(), is_settled
+def _stamp(source: photographs.Source) -> tuple[bytes, bool]:
+    return files.stamp(source) if isinstance(source, Path) else (b"", False)
 
 
 def _load(path: Path, dtype: np.dtype, start: int = 0) -> np.ndarray:

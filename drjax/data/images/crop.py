@@ -20,6 +20,12 @@ class _Lit(NamedTuple):
     is_on_white: bool = False
 
 
+class _Field(NamedTuple):
+    mask: np.ndarray  # uint8 and small; 255 on the retina
+    box: np.ndarray  # Its left, top, right and bottom in the mask
+    full_box: np.ndarray  # And in the photograph
+
+
 def side(image_size: int) -> int:
     """The stored side, which leaves random crops some detail to zoom into: 256 px for 224."""
     return round(image_size * 8 / 7)
@@ -27,89 +33,88 @@ def side(image_size: int) -> int:
 
 def square(photograph: Image.Image, size: int) -> np.ndarray | None:
     """The field of view of an RGB photograph as uint8 [size, size, 3], or None if it is blank."""
-    cropped = square_and_field(photograph, size)
+    cropped = Frame(photograph).square(size)
     return None if cropped is None else cropped.pixels
-
-
-def square_and_field(photograph: Image.Image, size: int) -> Cropped | None:
-    field_and_boxes = _find(photograph)
-    if field_and_boxes is None:
-        return None
-    field, box, full_box = field_and_boxes
-    width, height = box[2:] - box[:2]
-    scale = size / max(width, height)
-    shape = max(1, round(width * scale)), max(1, round(height * scale))
-    pixels = photograph.resize(shape, Image.Resampling.BICUBIC, tuple(full_box))
-    mask = Image.fromarray(field).resize(shape, Image.Resampling.BILINEAR, tuple(box))
-    canvas, inside = Image.new("RGB", (size, size)), Image.new("L", (size, size))
-    corner = (size - shape[0]) // 2, (size - shape[1]) // 2
-    canvas.paste(pixels, corner, mask)
-    inside.paste(mask, corner)
-    return Cropped(np.asarray(canvas), np.asarray(inside) == 255, max(full_box[2:] - full_box[:2]))
-
-
-def has_several_fields(photograph: Image.Image) -> bool:
-    """Whether what is lit is far from one disc, and holds two of like size with a neck between."""
-    found = _lit(np.asarray(_small(photograph)))
-    if found is None or found.mask.all() or not found.mask.any():
-        return False
-    lit = np.pad(found.mask, 1)
-    outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    cv2.drawContours(lit, outlines, -1, 1, cv2.FILLED)
-    _, enclosing_radius = cv2.minEnclosingCircle(np.concatenate(outlines))
-    room = cv2.distanceTransform(lit, cv2.DIST_L2, 5)
-    _, radius, _, centre = cv2.minMaxLoc(room)
-    elsewhere = cv2.circle(room.copy(), centre, round(1.6 * radius), 0, cv2.FILLED)
-    _, other_radius, _, other_centre = cv2.minMaxLoc(elsewhere)
-    x, y = np.linspace(centre, other_centre, 50).astype(int).T
-    return bool(
-        lit.sum() < 0.72 * np.pi * enclosing_radius**2
-        and other_radius > 0.55 * radius
-        and room[y, x].min() < 0.7 * other_radius
-    )
-
-
-def roundness(photograph: Image.Image) -> float:
-    """The width of the field of view over its height, had the frame not cut it; 1 if unknown."""
-    found = _lit(np.asarray(_small(photograph)))
-    if found is None or not found.mask.any():
-        return 1.0
-    outlines, _ = cv2.findContours(found.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    points = max(outlines, key=cv2.contourArea)[:, 0].astype(float)
-    # A frame cuts the disc along the sides of its box, so only the rest of the outline is an arc.
-    is_arc = np.all((points > points.min(0) + 1) & (points < points.max(0) - 1), axis=1)
-    if is_arc.mean() < 0.25:
-        return 1.0
-    x, y = (points[is_arc] - points.mean(0)).T
-    terms = np.stack([x * x, y * y, x, y], 1)
-    ellipse, *_ = np.linalg.lstsq(terms, np.ones(len(x)))
-    across, down = ellipse[:2]
-    is_ellipse = min(across, down) > 0 and np.std(terms @ ellipse) < 0.03
-    return float(np.sqrt(down / across)) if is_ellipse else 1.0
 
 
 def place(photograph: Image.Image) -> tuple[float, float, float]:
     """The left, top and side of the square that `square` takes. It may overhang the frame."""
-    field_and_boxes = _find(photograph)
-    box = field_and_boxes[2] if field_and_boxes else np.array([0, 0, *photograph.size])
+    field = Frame(photograph).field
+    box = field.full_box if field else np.array([0, 0, *photograph.size])
     side = max(box[2:] - box[:2])
     left, top = (box[:2] + box[2:] - side) / 2
     return left, top, side
 
 
-def _find(photograph: Image.Image) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
-    """A small mask of the field of view, and its corners in that mask and in the photograph."""
-    small = _small(photograph)
-    field = _field_of_view(np.asarray(small))
-    if field is None:
-        return None
-    left, top, width, height = cv2.boundingRect(field)
-    box = np.array([left, top, left + width, top + height])
-    return field, box, box * np.tile(photograph.size, 2) / np.tile(small.size, 2)
+class Frame:
+    """An RGB photograph, with its field of view found once for all that is asked of it."""
 
+    def __init__(self, photograph: Image.Image) -> None:
+        small = photograph.reduce(max(1, max(photograph.size) // _SEARCH_SIDE))
+        self.photograph, self._lit = photograph, _lit(np.asarray(small))
+        self.field: _Field | None = None
+        if self._lit and (mask := _field_of_view(self._lit)) is not None:
+            left, top, width, height = cv2.boundingRect(mask)
+            box = np.array([left, top, left + width, top + height])
+            self.field = _Field(
+                mask, box, box * np.tile(photograph.size, 2) / np.tile(small.size, 2)
+            )
 
-def _small(photograph: Image.Image) -> Image.Image:
-    return photograph.reduce(max(1, max(photograph.size) // _SEARCH_SIDE))
+    def square(self, size: int) -> Cropped | None:
+        """None if the photograph is blank."""
+        if self.field is None:
+            return None
+        field, box, full_box = self.field
+        width, height = box[2:] - box[:2]
+        scale = size / max(width, height)
+        shape = max(1, round(width * scale)), max(1, round(height * scale))
+        pixels = self.photograph.resize(shape, Image.Resampling.BICUBIC, tuple(full_box))
+        mask = Image.fromarray(field).resize(shape, Image.Resampling.BILINEAR, tuple(box))
+        canvas, inside = Image.new("RGB", (size, size)), Image.new("L", (size, size))
+        corner = (size - shape[0]) // 2, (size - shape[1]) // 2
+        canvas.paste(pixels, corner, mask)
+        inside.paste(mask, corner)
+        return Cropped(
+            np.asarray(canvas), np.asarray(inside) == 255, max(full_box[2:] - full_box[:2])
+        )
+
+    def has_several_fields(self) -> bool:
+        """Whether what is lit is far from one disc, and holds two alike with a neck between."""
+        found = self._lit
+        if found is None or found.mask.all() or not found.mask.any():
+            return False
+        lit = np.pad(found.mask, 1)
+        outlines, _ = cv2.findContours(lit, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        cv2.drawContours(lit, outlines, -1, 1, cv2.FILLED)
+        _, enclosing_radius = cv2.minEnclosingCircle(np.concatenate(outlines))
+        room = cv2.distanceTransform(lit, cv2.DIST_L2, 5)
+        _, radius, _, centre = cv2.minMaxLoc(room)
+        elsewhere = cv2.circle(room.copy(), centre, round(1.6 * radius), 0, cv2.FILLED)
+        _, other_radius, _, other_centre = cv2.minMaxLoc(elsewhere)
+        x, y = np.linspace(centre, other_centre, 50).astype(int).T
+        return bool(
+            lit.sum() < 0.72 * np.pi * enclosing_radius**2
+            and other_radius > 0.55 * radius
+            and room[y, x].min() < 0.7 * other_radius
+        )
+
+    def roundness(self) -> float:
+        """The field's width over its height, had the frame not cut it; 1 if unknown."""
+        found = self._lit
+        if found is None or not found.mask.any():
+            return 1.0
+        outlines, _ = cv2.findContours(found.mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+        points = max(outlines, key=cv2.contourArea)[:, 0].astype(float)
+        # A frame cuts the disc along the sides of its box, so only the rest is an arc.
+        is_arc = np.all((points > points.min(0) + 1) & (points < points.max(0) - 1), axis=1)
+        if is_arc.mean() < 0.25:
+            return 1.0
+        x, y = (points[is_arc] - points.mean(0)).T
+        terms = np.stack([x * x, y * y, x, y], 1)
+        ellipse, *_ = np.linalg.lstsq(terms, np.ones(len(x)))
+        across, down = ellipse[:2]
+        is_ellipse = min(across, down) > 0 and np.std(terms @ ellipse) < 0.03
+        return float(np.sqrt(down / across)) if is_ellipse else 1.0
 
 
 def _lit(pixels: np.ndarray) -> _Lit | None:
@@ -134,10 +139,8 @@ def _lit(pixels: np.ndarray) -> _Lit | None:
     return _Lit(np.asarray(cv2.morphologyEx(lit, cv2.MORPH_OPEN, disc)), is_white)
 
 
-def _field_of_view(pixels: np.ndarray) -> np.ndarray | None:
+def _field_of_view(found: _Lit) -> np.ndarray | None:
     """A mask [H, W] that is 255 on the retina."""
-    if (found := _lit(pixels)) is None:
-        return None
     lit, is_white = found
     if lit.all():
         return 255 * lit

@@ -61,13 +61,15 @@ def explain(error: OSError) -> str:
 
 def decode(file: IO[bytes], size: int) -> Photograph:
     """Raises only what says nothing of the content: a fault of the disk, or a lack of memory."""
-    found = apply(lambda rgb, is_cropped: square(rgb, is_cropped, size), file, size)
+    found = apply(lambda rgb, is_cropped: square(crop.Frame(rgb), is_cropped, size), file, size)
     return Photograph(found) if isinstance(found, str) else found
 
 
-def square(rgb: Image.Image, is_cropped: bool, size: int) -> Photograph:
-    pixels = np.asarray(rgb.resize((size, size))) if is_cropped else crop.square(rgb, size)
-    return Photograph(BLANK) if pixels is None else Photograph(records.OK, pixels)
+def square(frame: crop.Frame, is_cropped: bool, size: int) -> Photograph:
+    if is_cropped:
+        return Photograph(records.OK, np.asarray(frame.photograph.resize((size, size))))
+    cropped = frame.square(size)
+    return Photograph(records.OK, cropped.pixels) if cropped else Photograph(BLANK)
 
 
 def apply(function: Callable[[Image.Image, bool], _Out], file: IO[bytes], size: int) -> _Out | str:

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,42 +10,54 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.adapters import blend, catalogue, custom, gues, mirror, prevalence, source
-from drjax.graders import black_box, model, onnx_grader, storage
-from drjax.graders.decision import Decision
+from drjax.engines import calibrated, foreign_onnx, jax_engine, onnx_engine, opening
+from drjax.engines.function import FunctionEngine
+from drjax.graders import model, model_folder, storage
 from drjax.runtime import files, user_code
+from drjax.screening.engine import Card, Engine
+from drjax.tasks.adapt import black_box
 
 
 class StreamGrader(NamedTuple):
-    call: black_box.Checked
+    engine: Engine
+    call: black_box.BlackBox  # The engine, for adapters
     digest: str = ""  # Of its weights, or of a function's own lines
     white_box: model.Grader | None = None  # If it is drjax's, and so can be opened
-    origin: Mapping[str, Any] = {}  # If it is drjax's, or was exported by drjax
-    decision: Decision = Decision()
 
 
 def load_grader(
     name: str, settings: ConfigDict, function: Callable[..., Any] | None
 ) -> StreamGrader:
     if function:
-        call = black_box.Checked(name, function, settings.image_size, settings.logits)
-        return StreamGrader(call, _source_digest(function))
-    path = storage.named(name)
+        return _of_function(name, function, _source_digest(function), settings)
+    path = model_folder.named(name)
+    if path.is_dir() and not calibrated.is_in(path):
+        engine, grader = opening.of_folder(path), storage.load(path)
+        digest = files.digest(model_folder.locate(path) / model_folder.WEIGHTS)
+        if not isinstance(engine, jax_engine.JaxEngine):
+            return StreamGrader(engine, black_box.BlackBox(engine), digest, grader)
+        engine = jax_engine.JaxEngine(engine.card, grader.precision, grader)
+        return StreamGrader(engine, black_box.BlackBox(engine, grader), digest, grader)
     if path.is_dir():
-        grader = storage.load(path)
-        call = black_box.Checked(name, grader, grader.spec.crop_size, takes_padding=True)
-        digest = files.digest(storage.locate(path) / storage.WEIGHTS)
-        return StreamGrader(call, digest, grader, grader.origin, grader.decision)
-    if path.is_file() and path.suffix.lower() == ".onnx":
-        function, side, record = _onnx(path, settings)
-        call = black_box.Checked(name, function, side, settings.logits and not record)
-        decision = Decision(**record.get("decision", {}))
-        return StreamGrader(call, files.digest(path), None, record.get("origin", {}), decision)
+        engine = opening.open_model(path)
+        return StreamGrader(engine, black_box.BlackBox(engine), engine.card.digest)
+    if path.is_file() and model_folder.is_onnx(path):
+        if exported := onnx_engine.of_file(path):
+            return StreamGrader(exported, black_box.BlackBox(exported), exported.card.digest)
+        return _of_function(name, _foreign(path, settings), files.digest(path), settings)
     errors.require(
         user_code.is_reference(name),
         f"there is no grader {name}; set model to a run's folder, an .onnx file, or "
         "file.py:function",
     )
     return load_grader(name, settings, user_code.load(name, "grader", "model"))
+
+
+def _of_function(
+    name: str, function: Callable[..., Any], digest: str, settings: ConfigDict
+) -> StreamGrader:
+    engine = FunctionEngine(name, function, Card(digest, settings.image_size), settings.logits)
+    return StreamGrader(engine, black_box.BlackBox(engine), digest)
 
 
 def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
@@ -57,7 +69,9 @@ def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
     if not grader:
         adapter = source.make(lambda images, valid: None)
     else:
-        grader.call.needs_probabilities = choice.grading == "mirror" or choice.corrects_prevalence
+        if isinstance(grader.engine, FunctionEngine):
+            averages = choice.grading == "mirror" or choice.corrects_prevalence
+            grader.engine.needs_probabilities = averages
         adapter = _grading(choice.grading, config, grader)
     if choice.corrects_prevalence:
         shares = _source_prevalence(config.prevalence.source, grader)
@@ -94,7 +108,7 @@ def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Ada
 
 
 def _source_prevalence(listed: str, grader: StreamGrader | None) -> list[float]:
-    recorded = grader.origin.get("prevalence") if grader else None
+    recorded = grader.engine.card.origin.get("prevalence") if grader else None
     errors.require(
         listed or recorded,
         "prevalence needs the share or count of each grade in the grader's training data; give "
@@ -109,11 +123,11 @@ def _source_prevalence(listed: str, grader: StreamGrader | None) -> list[float]:
     return shares or []
 
 
-def _onnx(path: Path, settings: ConfigDict) -> onnx_grader.Opened:
+def _foreign(path: Path, settings: ConfigDict) -> Callable[..., Any]:
     mean, std = (_numbers(f"grader.{key}", settings[key], 3) for key in ("mean", "std"))
     errors.require(min(std) > 0, f"grader.std is {settings.std!r}; use numbers above 0")
     rest = {key: settings[key] for key in ("image_size", "layout", "pixel_range", "output")}
-    return onnx_grader.load(path, mean=mean, std=std, **rest)
+    return foreign_onnx.load(path, mean=mean, std=std, **rest)
 
 
 def _numbers(key: str, listed: str, count: int) -> list[float]:

@@ -4,102 +4,116 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from drjax import records
 from drjax.data.images import photographs
 from drjax.evaluation import grade_tables
-from drjax.graders import gradebook, model
-from drjax.graders.decision import Decision
 from drjax.runtime import console
-from drjax.screening import examination, flaws, measures, outcomes
+from drjax.screening import engine as engines
+from drjax.screening import examination, flaws, measures, results, tables
+from drjax.screening.engine import Answer, Card, Engine
+from drjax.screening.examination import Examined
 from drjax.tasks.adapt import journal
+
+_Row = dict[str, Any]  # Of the journal
 
 
 def check(
     table: pd.DataFrame,
     pixels: np.ndarray,
     done: journal.Journal,
-    kinds: examination.Kinds,
-    white_box: model.Grader | None,
+    engine: Engine | None,
     keeps_spoiled: bool,
 ) -> pd.DataFrame:
-    """Adds each readable photograph's `flaw` and `oedema`. A flaw that spoils it is its status.
+    """Adds `seen`, the start of the journal's row, for each photograph that was read.
 
-    A held-out domain `keeps_spoiled` photographs, as its scores are to be of all of them.
+    That has how it was `examined`, and from a grader that gives them, its `scores` and `unadapted`
+    probabilities. What spoils a photograph is its status, unless the stream `keeps_spoiled` ones,
+    as a held-out domain does, whose scores are to be of all.
     """
-    recorded = {row["sha256"]: row["flaw"] for row in done.rows if "flaw" in row}
-    table = table.assign(flaw=[recorded.get(digest, "") for digest in table["sha256"]])
-    oedemas = {row["sha256"]: row.get("oedema") for row in done.rows}
-    table["oedema"] = pd.Series(map(oedemas.get, table["sha256"]), table.index, object)
-    new = table[(table["status"] == records.OK) & ~table["sha256"].isin(recorded)]
-
-    def examine(source: photographs.Source) -> tuple[str, str]:
-        return examination.examine(source, measures.SIDE, kinds)[:2]
-
-    examined = photographs.in_parallel(examine, new["source"])
-    found = list(console.progress(examined, "Checking", len(new), "photograph"))
-    checked = pd.DataFrame(found, new.index, ["status", "flaw"], object)
-    if white_box and white_box.check_names:
-        scores = white_box.answer(pixels[row] for row in new["row"]).checks
-        fails = {name: scores.get(name, np.zeros(len(new))) > 0 for name in model.CHECK_NAMES}
-        checked.loc[fails[model.QUALITY] & (checked["flaw"] == ""), "flaw"] = flaws.POOR_QUALITY
-        is_other = fails[model.FUNDUS] & (checked["status"] == records.OK)
-        checked.loc[is_other, ["status", "flaw"]] = flaws.NO_FUNDUS
-        if model.OEDEMA in scores:  # Of the photograph as it came, as no adapter gives it
-            table.loc[new.index, "oedema"] = special.expit(scores[model.OEDEMA]).tolist()
-    table.loc[new.index, "flaw"] = checked["flaw"]
+    card = engine.card if engine else Card("", measures.SIDE)
+    seen = {row["sha256"]: _seen_in(row) for row in done.rows if {"examined", "flaw"} & set(row)}
+    is_read = table["status"] == records.OK
+    new = table[is_read & ~table["sha256"].isin(seen)].drop_duplicates("sha256")
+    found = examination.examine_all(list(new["source"]), card.crop_size, card.kinds)
+    for digest, examined in zip(new["sha256"], found, strict=True):
+        seen[digest] = {"examined": examined._asdict()}
+    if engine and card.scores:  # Of the photograph as it came, as no adapter gives them
+        rows = console.progress(new["row"], "Grading", len(new), "photograph")
+        answers = engines.answer_crops(engine, (pixels[row] for row in rows))
+        for digest, answer in zip(new["sha256"], answers, strict=True):
+            seen[digest] |= {"scores": answer.scores, "unadapted": answer.probabilities.tolist()}
+    table = table.assign(seen=[seen.get(digest) for digest in table["sha256"]])
     if not keeps_spoiled:
-        table.loc[new.index, "status"] = checked["status"]
+        table.loc[is_read, "status"] = [_status(x) for x in table["seen"][is_read]]
     return table
 
 
-def predictions(done: journal.Journal, table: pd.DataFrame, decision: Decision) -> pd.DataFrame:
-    """Every grade so far in the stream's order, and then the photographs that have none.
-
-    A camera may use a name again. The earlier grade stays, under a name that no label has, if the
-    new file has been graded. If that is bad or still waiting, it goes.
-    """
-    latest = {row["image"]: number for number, row in enumerate(done.rows)}
-    present = table[table["status"] != photographs.NOT_FOUND].set_index("image")
-    now = dict(zip(present.index, present["sha256"], strict=True))
-    stale = {
-        image
-        for image, number in latest.items()
-        if now.get(image, done.rows[number]["sha256"]) != done.rows[number]["sha256"]
-    }
-    spoiled = set(present.index[present["status"].isin(flaws.REMEDIES)])
-    dropped = stale | spoiled
-    kept = {n: row for n, row in enumerate(done.rows) if row["image"] not in dropped}
-    images = [
-        row["image"] + ("" if latest[row["image"]] == number else f" (replaced, row {number + 1})")
-        for number, row in kept.items()
-    ]
-    rest = table[~table["image"].isin(images)]
-    statuses = [records.OK] * len(images) + list(rest["status"].replace(records.OK, "waiting"))
+def predictions(
+    done: journal.Journal, table: pd.DataFrame, card: Card, keeps_spoiled: bool
+) -> pd.DataFrame:
+    """Every grade so far in the stream's order, and then the photographs that have none."""
+    graded = _still_true(done.rows, table)
+    rest = table[~table["image"].isin(graded)]
+    statuses = rest["status"].replace(records.OK, "waiting")
+    seen_now = dict(zip(table["sha256"], table["seen"], strict=True))
+    decide = results.decide_for_benchmark if keeps_spoiled else results.decide
 
     def grades(kind: str) -> pd.DataFrame:
-        values = np.array([row[kind] for row in kept.values()]).reshape(-1, records.NUM_GRADES)
-        return gradebook.table([*images, *rest["image"]], statuses, values, decision)
+        screened = []
+        for image, row in graded.items():
+            seen = seen_now.get(row["sha256"]) or _seen_in(row)
+            answer = Answer(np.array(row[kind], np.float32), seen.get("scores", {}))
+            screened.append(
+                decide(card, Examined(**seen["examined"]), answer)._replace(image=image)
+            )
+        for image, status in zip(rest["image"], statuses, strict=True):
+            screened.append(decide(card, Examined(status), None)._replace(image=image))
+        found = tables.of_results(card, screened)
+        if any(row["grades_only"] for row in done.rows):
+            found[records.PROBABILITY_COLUMNS] = np.nan
+        return found
 
-    adapted, unadapted = grades("adapted"), grades("unadapted").drop(columns=["image", "status"])
-    refers = decision.refers(adapted[records.PROBABILITY_COLUMNS].to_numpy())
-    by_digest = dict(zip(table["sha256"], table["flaw"], strict=True))
-    found: list[Any] = [
-        row.get("flaw", by_digest.get(row["sha256"], "not checked")) for row in kept.values()
-    ]
-    oedema = np.array([row.get("oedema") for row in kept.values()] + [None] * len(rest), float)
-    flagged = adapted.assign(refer=refers | (oedema > 0.5), oedema=oedema)
-    decided = outcomes.of_photographs(flagged, found + [""] * len(rest))
-    decided.insert(0, "refer", flagged["refer"].astype("Int64").where(adapted["grade"].notna()))
-    plain = decision.refers(unadapted[records.PROBABILITY_COLUMNS].to_numpy()) | (oedema > 0.5)
-    decided.insert(
-        1,
-        f"{grade_tables.UNADAPTED}refer",
-        pd.Series(plain, dtype="Int64").where(unadapted["grade"].notna()),
-    )
-    if not np.isnan(oedema).all():
-        decided["oedema"] = oedema
-    if any(row["grades_only"] for row in done.rows):
-        adapted[records.PROBABILITY_COLUMNS] = unadapted[records.PROBABILITY_COLUMNS] = np.nan
-    return pd.concat([adapted, unadapted.add_prefix(grade_tables.UNADAPTED), decided], axis=1)
+    adapted, unadapted = grades("adapted"), grades("unadapted").add_prefix(grade_tables.UNADAPTED)
+    own = ["grade", *records.PROBABILITY_COLUMNS]
+    theirs = [grade_tables.UNADAPTED + name for name in own]
+    first = ["image", "status", *own, *theirs, "refer", f"{grade_tables.UNADAPTED}refer"]
+    last = [name for name in ("outcome", "reason", "oedema") if name in adapted]
+    order = dict.fromkeys([*first, *last, *adapted])
+    return pd.concat([adapted, unadapted], axis=1)[list(order)]
+
+
+def _seen_in(row: _Row) -> _Row:
+    """A row from before 0.2.0 has at most its `flaw` and its `oedema`."""
+    if "examined" in row:
+        return {name: row[name] for name in ("examined", "scores", "unadapted") if name in row}
+    examined = Examined(records.OK, row.get("flaw", "not checked"))
+    scores = {} if row.get("oedema") is None else {engines.OEDEMA: row["oedema"]}
+    return {"examined": examined._asdict(), "scores": scores}
+
+
+def _status(seen: _Row) -> str:
+    answer = Answer(np.array(seen.get("unadapted", [])), seen.get("scores", {}))
+    return results.status_of(Examined(**seen["examined"]), answer)
+
+
+def _still_true(rows: list[_Row], table: pd.DataFrame) -> dict[str, _Row]:
+    """The journal's rows that belong in the table, by the name that each has there.
+
+    A camera may use a name again. Once the new file has been graded, the earlier grade stays under
+    a name that no label has. While the new file is bad or waiting, that name has no grade at all.
+    """
+    last_number = {row["image"]: number for number, row in enumerate(rows)}
+    outdated = set()
+    for image, status, digest in table[["image", "status", "sha256"]].itertuples(index=False):
+        if image in last_number and status != photographs.NOT_FOUND:
+            is_replaced = digest != rows[last_number[image]]["sha256"]
+            if is_replaced or status in flaws.REMEDIES:
+                outdated.add(image)
+    kept = {}
+    for number, row in enumerate(rows):
+        image = row["image"]
+        if image not in outdated:
+            is_last = number == last_number[image]
+            kept[image if is_last else f"{image} (replaced, row {number + 1})"] = row
+    return kept

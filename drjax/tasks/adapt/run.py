@@ -82,12 +82,13 @@ def _adapt(
     folder: Path,
 ) -> None:
     config = experiment.config
-    table, pixels = stream.read(listing, grader.call.side if grader else config.gues.image_size)
+    engine, is_held_out = grader.engine if grader else None, bool(config.data.target)
+    table, pixels = stream.read(
+        listing, engine.card.crop_size if engine else config.gues.image_size
+    )
     init_key, key = jax.random.split(jax.random.key(config.seed))
     done = journal.Journal(folder, adapter, init_key, grader.digest if grader else "")
-    kinds = grader.origin.get("screening", {}).get("kinds") if grader else None
-    white_box, is_held_out = grader.white_box if grader else None, bool(config.data.target)
-    table = results.check(table, pixels, done, kinds, white_box, keeps_spoiled=is_held_out)
+    table = results.check(table, pixels, done, engine, keeps_spoiled=is_held_out)
     new, faults = stream.waiting(table, done, config.stream.order, config.seed), _faults(table)
     errors.require(done.rows or len(new), f"{domain.name} has no usable photograph{faults}")
     console.say(
@@ -102,10 +103,9 @@ def _adapt(
         kept = f"; the {len(done.rows)} photographs before are kept" if done.rows else ""
         raise errors.DrjaxError(f"{error}{kept}") from error
     finally:
-        if grader:
-            tables.write(
-                folder / run_folder.PREDICTIONS, results.predictions(done, table, grader.decision)
-            )
+        if engine:
+            predictions = results.predictions(done, table, engine.card, keeps_spoiled=is_held_out)
+            tables.write(folder / run_folder.PREDICTIONS, predictions)
     _report(experiment, domain, listing, grader, done, faults, folder)
 
 
@@ -140,7 +140,7 @@ def _report(
         console.say(f"{facts[-1]}.")
     if grader:
         metrics["changes"] = changes = scoring.changes(path, None, domain.name)
-        seen = {name.casefold() for name in provenance.domains_in(grader.origin)}
+        seen = {name.casefold() for name in provenance.domains_in(grader.engine.card.origin)}
         if changes and domain.name.casefold() in seen:
             changes["warnings"].append(
                 f"The grader was trained on {domain.name}: it is not unseen."

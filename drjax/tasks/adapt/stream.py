@@ -16,10 +16,9 @@ from drjax import errors, records
 from drjax.data import manifest
 from drjax.data.images import cache
 from drjax.data.readers import layouts
-from drjax.graders import black_box
 from drjax.records import Adapter
 from drjax.runtime import console, hosts, mesh, profiling, stopping
-from drjax.tasks.adapt import journal
+from drjax.tasks.adapt import black_box, journal
 from drjax.training import history
 
 # Takes a batch's rows and its overlays.
@@ -53,7 +52,7 @@ def waiting(table: pd.DataFrame, done: journal.Journal, order: str, seed: int) -
 
 def run(
     adapter: Adapter,
-    grader: black_box.Checked | None,
+    grader: black_box.BlackBox | None,
     new: pd.DataFrame,
     pixels: np.ndarray,
     done: journal.Journal,
@@ -75,6 +74,9 @@ def run(
             rows = new.iloc[start : start + size]
             count = len(rows)
             images, valid = mesh.read_split(padded, functools.partial(_batch, pixels, rows))
+            if grader and all("unadapted" in seen for seen in rows["seen"]):
+                known = np.array([seen["unadapted"] for seen in rows["seen"]], np.float32)
+                grader.remember(images, known[np.arange(padded) % count])
             plain = grader(images, valid) if grader else None
             state, result = adapter.step(
                 done.state, images, valid, jax.random.fold_in(key, done.step)
@@ -85,9 +87,9 @@ def run(
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
                 "a new --workdir",
             )
-            entries: list[dict[str, Any]] = rows[["image", "sha256", "flaw", "oedema"]].to_dict(
-                "records"
-            )
+            entries: list[dict[str, Any]] = [
+                {"image": row.image, "sha256": row.sha256, **row.seen} for row in rows.itertuples()
+            ]
             if grader and plain is not None:
                 for entry, unadapted, adapted in zip(
                     entries, plain, result.probabilities, strict=False

@@ -13,11 +13,11 @@ from drjax.data import loader
 from drjax.data.images import crop
 from drjax.evaluation import metrics
 from drjax.graders import frozen_maps, model
-from drjax.graders.decision import Decision
 from drjax.methods import findings, grading, network
 from drjax.models import classifier, families, weights
 from drjax.records import Tree
 from drjax.runtime import platforms
+from drjax.screening.decision import Decision
 from drjax.tasks import networks
 from drjax.tasks.grade import further_labels
 from drjax.training import averaging, loop, optim, selection

@@ -1,5 +1,6 @@
 """Makes a trained network ready for screening, from the sources alone."""
 
+import collections
 import dataclasses
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,11 @@ from drjax import errors, records
 from drjax.config import keys
 from drjax.data.labels import names, ratings
 from drjax.evaluation import metrics
-from drjax.graders import calibration, drift, model
-from drjax.graders.decision import Decision, risk
+from drjax.graders import calibration, model
 from drjax.report import text
 from drjax.runtime import console, mesh
-from drjax.screening import examination
+from drjax.screening import drift, engine, examination, results
+from drjax.screening.decision import Decision, risk
 from drjax.tasks import inputs
 from drjax.tasks.grade import further_labels
 
@@ -84,14 +85,15 @@ def finish(
             decision = decision._replace(lesion_level=level)
         checks = {}
         if settings.fundus_margin:
-            checks[model.FUNDUS] = _fundus(features[~held], settings)
+            checks[engine.FUNDUS] = _fundus(features[~held], settings)
         if settings.quality_labels:
-            checks[model.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
+            checks[engine.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
         variables[model.CHECKS] = checks
         found = None if oedema is None else oedema[held]
         measures = model.Measures(logits, features[held], None, found, None)
-        answers = mesh.get(model.answers_from(variables, measures))
-        summaries = _summaries(answers, decision, rows["domain"][held].to_numpy())
+        outputs = mesh.get(model.outputs_from(variables, measures))
+        card = dataclasses.replace(grader, variables=variables, decision=decision).card
+        summaries = _summaries(card, outputs, list(rows["domain"][held]))
     if labels.test_masks is not None:
         facts["lesions"] = further_labels.score_lesions(grader, labels.test_masks)
     origin = {**grader.origin, "screening": facts}
@@ -108,17 +110,14 @@ def _scores(decision: Decision, logits: np.ndarray, grades: np.ndarray) -> dict[
 
 
 def _summaries(
-    answers: model.Answers, decision: Decision, domains: np.ndarray
+    card: engine.Card, outputs: model.Outputs, domains: list[str]
 ) -> list[drift.Summary]:
     """Of each source's validation photographs, if they are enough."""
-    failed = {x: answers.checks.get(x, np.zeros(len(domains))) > 0 for x in model.CHECK_NAMES}
-    refers = decision.refers(answers.probabilities) | failed[model.OEDEMA]
-    retakes = failed[model.FUNDUS] | (failed[model.QUALITY] & ~refers)
-    return [
-        drift.summarize(answers.sketches[own], refers[own].mean(), retakes[own].mean())
-        for own in (domains == name for name in sorted(set(domains)))
-        if own.sum() >= drift.MIN_PHOTOGRAPHS
-    ]
+    by_domain = collections.defaultdict(list)
+    for domain, answer in zip(domains, engine.answers_in(outputs, card), strict=True):
+        by_domain[domain].append(results.decide(card, examination.Examined(records.OK), answer))
+    summaries = (results.summarize(by_domain[name]) for name in sorted(by_domain))
+    return [summary for summary in summaries if summary]
 
 
 def _referral(

@@ -8,8 +8,9 @@ import pandas as pd
 from drjax import records
 from drjax.data.labels import names
 from drjax.evaluation import bootstrap, divergence
-from drjax.graders import inspection, marks, model
+from drjax.graders import explanations, inspection, model
 from drjax.report import figures, page
+from drjax.screening import lesion_marks
 from drjax.tasks import inputs
 
 _CASES = 6  # Of each kind, for each target
@@ -30,7 +31,7 @@ def gather(
     sample = ordered.groupby("domain").head(per_domain)
     sample = sample.groupby("domain").filter(lambda x: len(x) >= divergence.MIN_PHOTOGRAPHS)
     domains = _domains(grader, pixels, sample, set(targets["domain"])) if len(sample) else None
-    return page.Insights(curves, cases, domains, marks.legend(grader))
+    return page.Insights(curves, cases, domains, lesion_marks.legend(grader.spec.findings.lesions))
 
 
 def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
@@ -57,7 +58,7 @@ def _cases(
         chosen = turns.sort_values(["turn", "grade"], ascending=[True, False]).head(_CASES)
         if len(chosen):
             crops = pixels[chosen["row"].to_numpy()]
-            pictures = map(figures.beside, crops, marks.draw(grader, list(crops)))
+            pictures = map(figures.beside, crops, explanations.draw(grader, list(crops)))
             columns = (chosen[name] for name in ("image", "grade", "answer", "confidence"))
             examples[title] = list(map(page.Example, pictures, *columns))
     return examples

@@ -14,12 +14,15 @@ from drjax.config import keys, loading
 from drjax.config.recipes import grade
 from drjax.data import provenance, synthetic
 from drjax.data.labels import columns, tables
+from drjax.engines import jax_engine
 from drjax.evaluation import scoring
-from drjax.graders import gradebook, model, storage
+from drjax.graders import model, model_folder, storage
 from drjax.methods import network
 from drjax.models import families, stages, weights
 from drjax.report import page
 from drjax.runtime import console, files, mesh, run_folder
+from drjax.screening import benchmark
+from drjax.screening import tables as screening_tables
 from drjax.tasks import inputs, networks, workdir
 from drjax.tasks.grade import (
     assembly,
@@ -205,7 +208,7 @@ def _score(
     prepared: inputs.Inputs,
     folder: Path,
 ) -> None:
-    tables.write(folder / run_folder.PREDICTIONS, _predictions(grader, prepared))
+    tables.write(folder / run_folder.PREDICTIONS, _predictions(grader, prepared, folder))
     user_headings = columns.parse(config.data.columns)
     scores = {
         domain.name: scoring.score(folder / run_folder.PREDICTIONS, domain, user_headings)
@@ -237,11 +240,9 @@ def _score(
     workdir.finish(folder, config, html, results)
 
 
-def _predictions(grader: model.Grader, prepared: inputs.Inputs) -> pd.DataFrame:
-    targets = prepared.targets
-    crops = [prepared.train.pixels[row] for row in targets["row"] if row >= 0]  # Views of the map
-    answers = grader.answer(console.progress(crops, "Grading", len(crops), "photograph"))
-    table = gradebook.screened(
-        list(targets["image"]), list(targets["status"]), answers, grader.decision
-    )
-    return table.assign(domain=list(targets["domain"]))
+def _predictions(grader: model.Grader, prepared: inputs.Inputs, folder: Path) -> pd.DataFrame:
+    engine = jax_engine.JaxEngine(model_folder.card(folder), grader.precision, grader)
+    results = benchmark.screen(engine, prepared.targets, prepared.train.pixels)
+    table = screening_tables.of_results(engine.card, results)
+    table.insert(table.columns.get_loc("outcome"), "domain", list(prepared.targets["domain"]))
+    return table

@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors
 from drjax.data import provenance
-from drjax.graders import storage
+from drjax.graders import model_folder, storage
 from drjax.models import classifier, low_rank, weights
 from drjax.runtime import console, mesh
 
@@ -18,7 +18,7 @@ class Start(NamedTuple):
 
 def load(config: ConfigDict) -> Start:
     settings = config.network
-    folder = storage.locate(storage.named(settings.start))
+    folder = model_folder.locate(model_folder.named(settings.start))
     grader = storage.load(folder)
     variables = mesh.get(low_rank.folded(grader.variables))
     params = variables["params"]

@@ -10,6 +10,7 @@ import pytest
 
 from drjax import errors
 from drjax.data.images import cache, photographs
+from drjax.runtime import files
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_only_new_content_is_decoded(paths):
 
 
 def test_a_second_run_reads_no_file_unless_it_changed(paths, monkeypatch):
-    monkeypatch.setattr(cache, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(files, "_SETTLE_SECONDS", 0)
     content = paths[1].read_bytes().ljust(50_000)
     paths[0].write_bytes(paths[0].read_bytes().ljust(50_000))
     time.sleep(0.02)

@@ -7,7 +7,6 @@ recovered, and a batch is compared with the nearest.
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 SKETCH_SIZE = 32
@@ -26,11 +25,9 @@ class Summary(NamedTuple):
     retakes: Any
 
 
-def sketch(features: Any) -> Any:
-    """Folds features [N, C] into [N, SKETCH_SIZE], by adding up channels."""
-    width = features.shape[1]
-    folding = np.float32(np.arange(width)[:, None] % SKETCH_SIZE == np.arange(SKETCH_SIZE))
-    return jnp.matmul(features, folding, precision="highest")
+def folding(width: int) -> np.ndarray:
+    """The matrix that folds features [N, width] into sketches, by adding up channels."""
+    return (np.arange(width)[:, None] % SKETCH_SIZE == np.arange(SKETCH_SIZE)).astype(np.float32)
 
 
 def summarize(sketches: np.ndarray, referred: float, retakes: float) -> Summary:

@@ -1,25 +1,14 @@
-"""A grader in an ONNX file, run by ONNX Runtime."""
+"""Someone else's ONNX file as a function of crops."""
 
-import json
-import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from drjax import errors
-from drjax.runtime import files
+from drjax.graders import onnx_files
 
-FORMAT_VERSION = 1  # Of the record in a file that drjax exported
-RECORD, PROBABILITIES = "drjax", "probabilities"
 _TYPES = {"tensor(float)": "f4", "tensor(float16)": "f2", "tensor(double)": "f8"}
-
-
-class Opened(NamedTuple):
-    function: Callable[[np.ndarray], np.ndarray]
-    image_size: int
-    record: dict[str, Any]  # Empty unless drjax exported the file
 
 
 def load(
@@ -31,19 +20,12 @@ def load(
     mean: Sequence[float],
     std: Sequence[float],
     output: str,
-) -> Opened:
-    """A float input gets `(pixels / 255 * pixel_range - mean) / std`; a uint8 one, the pixels.
-
-    A file that drjax exported describes itself, and the settings are not used.
-    """
-    opened = session(path)
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A float input gets `(pixels / 255 * pixel_range - mean) / std`; a uint8 one, the pixels."""
+    opened = onnx_files.session(path)
     inputs, outputs = opened.get_inputs(), [entry.name for entry in opened.get_outputs()]
     errors.require(len(inputs) == 1, f"{path} has {len(inputs)} inputs; it must take only images")
     (entry,) = inputs
-    record = json.loads(opened.get_modelmeta().custom_metadata_map.get(RECORD, "{}"))
-    if record:
-        files.check_version(path, record.get("format_version"), FORMAT_VERSION)
-        image_size, layout, output = entry.shape[1], "NHWC", PROBABILITIES
     errors.require(
         entry.type in (*_TYPES, "tensor(uint8)"), f"{path} takes {entry.type}, not floats or uint8"
     )
@@ -74,24 +56,4 @@ def load(
         ]
         return np.concatenate(answers)[: len(images)]
 
-    return Opened(grade, image_size, record)
-
-
-def silence_runtime() -> None:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or its import alone reports to its makers.
-
-
-def session(path: Path) -> Any:
-    silence_runtime()
-    try:
-        import onnxruntime
-    except ImportError as error:
-        message = 'an ONNX grader needs ONNX Runtime; install drjax with the extra "onnx"'
-        raise errors.DrjaxError(message) from error
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4  # Errors come as exceptions.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # JAX runs between.
-    try:
-        return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
-    except Exception as error:  # Its errors have no common class.
-        raise errors.DrjaxError(f"ONNX Runtime cannot open {path}: {error}") from error
+    return grade

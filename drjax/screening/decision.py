@@ -1,7 +1,7 @@
 """From probabilities to what a screening programme acts on: a grade, and whether to refer."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,7 +15,14 @@ class Decision(NamedTuple):
     threshold: float | None = None  # Of `risk`, for referral
     lesion_level: float = 0.5  # The probability from which a lesion is drawn
     cuts: Sequence[float] = ()  # For that rule: the `expected_grade` at which grades 1 to 4 begin
-    threshold_decides: bool = False  # As a site's does, whatever the grade
+
+    @classmethod
+    def from_json(cls, stored: Mapping[str, Any]) -> "Decision":
+        """Files from before 0.2.0 also say whether the threshold overrules the grade."""
+        decision = cls(**{key: x for key, x in stored.items() if key != "threshold_decides"})
+        if decision.rule not in RULES:
+            raise ValueError(decision.rule)
+        return decision
 
     def grades(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest grade is right most often, and the median is off by the least."""
@@ -29,13 +36,18 @@ class Decision(NamedTuple):
         is_referable = self.grades(probabilities) >= records.REFERABLE_GRADE
         if self.threshold is None:
             return is_referable
-        is_risky = risk(probabilities) >= self.threshold
-        return is_risky if self.threshold_decides else is_risky | is_referable
+        return is_referable | (risk(probabilities) >= self.threshold)
 
 
 def risk(probabilities: np.ndarray) -> np.ndarray:
     """The probability of a referable grade."""
     return probabilities[:, records.REFERABLE_GRADE :].sum(1)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """SciPy has one, but takes longer to import than a photograph takes to grade."""
+    odds = np.exp(logits - logits.max(-1, keepdims=True))
+    return odds / odds.sum(-1, keepdims=True)
 
 
 def expected_grade(probabilities: np.ndarray) -> np.ndarray:

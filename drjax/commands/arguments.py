@@ -1,0 +1,145 @@
+"""Each subcommand's arguments. They are apart from the commands, so that help imports nothing."""
+
+from collections.abc import Callable
+
+from drjax.commands.parser import Once, Parser
+from drjax.runtime import files
+
+_MODEL = "a run's folder, a model's, or an exported .onnx file (default: the built-in grader)"
+_COLUMNS = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage,scale=1-5"
+
+
+def prepare() -> Parser:
+    parser = Parser("prepare", "Read, crop, cache and audit photographs, and tell what was found.")
+    parser.add_argument("data", metavar="DATA", help="a folder of domains, or one domain")
+    parser.add_argument("--out", type=files.local, help="for the report (default: one in runs/)")
+    parser.add_argument(
+        "--domains", default="", help="which to read, between commas (default: all)"
+    )
+    parser.add_argument("--columns", default="", help=_COLUMNS)
+    parser.add_argument("--image-size", type=int, default=224, help="the network's (default: 224)")
+    parser.add_argument(
+        "--tfds", metavar="DEST", help="also write TFDS data sets: a folder or gs://"
+    )
+    return parser
+
+
+def predict() -> Parser:
+    parser = Parser("predict", "Grade photographs.")
+    parser.add_argument("photos", nargs="+", metavar="PHOTOS", help="files, or folders to search")
+    parser.add_argument(
+        "--model",
+        action="append",
+        metavar="RUN",
+        help=f"{_MODEL}; repeat it for the mean of several",
+    )
+    parser.add_argument(
+        "--grader",
+        metavar="FILE.py:NAME",
+        help="the function, if --model is the calibration of one",
+    )
+    parser.add_argument("--out", required=True, type=files.local, help="the CSV file to write")
+    parser.add_argument(
+        "--patients", type=files.local, help="also write a CSV file with a row for each visit"
+    )
+    parser.add_argument(
+        "--names", metavar="PATTERN", help="what the paths say, such as '{patient}/{visit}/{eye}_*'"
+    )
+    parser.add_argument(
+        "--report",
+        nargs="?",
+        const="",
+        metavar="PAGE.html",
+        help="also write a worklist, most urgent visits first (default: beside the CSV file)",
+    )
+    parser.add_argument(
+        "--precision",
+        default="float32",
+        help="float32 (the default), bfloat16, float16, or auto for the device's fastest",
+    )
+    return parser
+
+
+def calibrate() -> Parser:
+    parser = Parser("calibrate", "Fit a grader to a site, from about 100 labels.")
+    parser.add_argument(
+        "photos",
+        nargs="+",
+        type=files.local,
+        metavar="PHOTOS",
+        help="files or folders; or another grader's table, with p0 to p4",
+    )
+    parser.add_argument(
+        "--labels", action=Once, required=True, type=files.local, help="the site's grades"
+    )
+    parser.add_argument(
+        "--model",
+        action=Once,
+        metavar="RUN",
+        help=f"{_MODEL}; or file.py:function",
+    )
+    parser.add_argument("--out", required=True, type=files.local, help="the new model's folder")
+    parser.add_argument(
+        "--sensitivity", type=float, default=0.9, help="for referable eyes (default: 0.9)"
+    )
+    parser.add_argument("--names", metavar="PATTERN", help="as for drjax predict")
+    parser.add_argument("--columns", default="", help=_COLUMNS)
+    parser.add_argument(
+        "--image-size", type=int, default=224, help="of a function's crops (default: 224)"
+    )
+    return parser
+
+
+def evaluate() -> Parser:
+    parser = Parser("evaluate", "Score grades.")
+    parser.add_argument("grades", type=files.local, help="CSV: image, grade, and p0 to p4 for AUC")
+    parser.add_argument(
+        "--labels", action=Once, type=files.local, help="a label file, or a domain's folder"
+    )
+    parser.add_argument(
+        "--unadapted", type=files.local, help="the same photographs' grades before adaptation"
+    )
+    parser.add_argument("--columns", default="", help=_COLUMNS)
+    parser.add_argument(
+        "--out", required=True, type=files.local, help="a folder for metrics.json and report.html"
+    )
+    return parser
+
+
+def export() -> Parser:
+    parser = Parser("export", "Write a grader as ONNX.")
+    parser.add_argument(
+        "model",
+        nargs="?",
+        metavar="RUN",
+        help="a run's folder, or a model's (default: the built-in grader)",
+    )
+    parser.add_argument("--out", required=True, type=files.local, help="the .onnx file to write")
+    return parser
+
+
+def importing() -> Parser:
+    parser = Parser("import", "Convert a PyTorch checkpoint, without running its code.")
+    parser.add_argument("checkpoint", type=files.local, metavar="CHECKPOINT.pth")
+    parser.add_argument(
+        "--out",
+        required=True,
+        type=files.local,
+        help="a new folder; or a .safetensors file, for the backbone alone",
+    )
+    parser.add_argument("--head", type=files.local, help="a second file, with the five-grade head")
+    parser.add_argument("--part", default="", help="only the tensors under this name, as teacher")
+    parser.add_argument("--image-size", type=int, help="at which it graded (default: 224)")
+    parser.add_argument("--seen", default="", help="the domains it was trained on, between commas")
+    return parser
+
+
+# By the name that users type. Each function is named for the module whose `main` takes its values.
+COMMANDS: dict[str, Callable[[], Parser]] = {
+    "prepare": prepare,
+    "predict": predict,
+    "calibrate": calibrate,
+    "evaluate": evaluate,
+    "export": export,
+    "import": importing,
+}

@@ -1,0 +1,50 @@
+"""A graph that drjax made, run by ONNX Runtime on the CPU."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from drjax.data.images import photographs as reading
+from drjax.graders import onnx_files
+from drjax.runtime import versions
+from drjax.screening import engine
+from drjax.screening.engine import Answer, Card, Crops
+
+
+class OnnxEngine:
+    """Each core grades a photograph of its own, which is faster than all sharing one.
+
+    Threads may share the engine. `open_session` is called once at most.
+    """
+
+    def __init__(self, card: Card, open_session: Callable[[], Any]) -> None:
+        self.card, self.runtime = card, f"onnxruntime {versions.of_package('onnxruntime')}"
+        self._session, self._opening = functools.cache(open_session), threading.Lock()
+
+    def prepare(self) -> None:
+        with self._opening:
+            self._session()
+
+    def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
+        return reading.in_parallel(self._answer, self._opened_for(photographs))
+
+    def _opened_for(self, photographs: Iterable[Crops]) -> Iterator[Crops]:
+        """Opens the graph in the caller's thread, where Ctrl-C can end the building of it."""
+        for crops in photographs:
+            self.prepare()
+            yield crops
+
+    def _answer(self, crops: Crops) -> Answer:
+        session = self._session()
+        names = [output.name for output in session.get_outputs()]
+        values = session.run(names, {onnx_files.INPUT: crops[self.card.crop_size][None]})
+        return next(engine.answers_in(dict(zip(names, values, strict=True)), self.card))
+
+
+def of_file(path: Path) -> OnnxEngine | None:
+    """None unless drjax exported the file."""
+    session = onnx_files.session(path, num_threads=1)
+    card = onnx_files.card(path, session)
+    return OnnxEngine(card, lambda: session) if card else None

@@ -1,0 +1,102 @@
+"""From the names that a user gives to an engine."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from drjax import errors
+from drjax.config import checks
+from drjax.engines import calibrated, function, jax_engine, mean, onnx_engine
+from drjax.graders import model_folder
+from drjax.runtime import console, files, user_code
+from drjax.screening.engine import Card, Engine
+
+DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
+
+
+def open_models(
+    names: Sequence[files.PathLike | None], precision: str = "float32", grader: str | None = None
+) -> Engine:
+    """The one model, or the mean of several."""
+    errors.require(names, "the list of models is empty; name one or more")
+    members = [open_model(name, precision, grader) for name in names]
+    return members[0] if len(members) == 1 else mean.MeanEngine(members)
+
+
+def open_model(
+    name: files.PathLike | None = None, precision: str = "float32", grader: str | None = None
+) -> Engine:
+    """A run's folder, a model's, a site's or an exported file; by default the built-in grader.
+
+    `grader` names the function, if the folder holds only its calibration.
+    """
+    checks.PRECISION.require(precision, "the precision")
+    path = model_folder.named(name)
+    if calibrated.is_in(path) and not (path / calibrated.EXPORTED).exists():
+        return _calibrated_function(path, grader)
+    errors.require(not grader, f"{path} holds a whole model, and needs no --grader; leave that out")
+    if calibrated.is_in(path):
+        engine = _calibrated_file(path)
+    elif model_folder.is_onnx(path):
+        engine = _exported(path)
+    else:
+        engine = of_folder(path, precision)
+    if engine.card.is_demo:
+        console.warn(DEMO)
+    return engine
+
+
+def of_folder(folder: Path, precision: str = "float32") -> Engine:
+    card = model_folder.card(folder)
+    if precision == "auto":
+        from drjax.runtime import platforms, startup
+
+        startup.start()
+        precision = platforms.precision(precision)
+    return jax_engine.JaxEngine(card, precision)
+
+
+def of_function(reference: str, image_size: int, flag: str) -> Engine:
+    """A function that gives probabilities. `flag` is where the user named it."""
+    loaded = user_code.load(reference, "grader", flag)
+    card = Card(files.digest_of([user_code.digest(reference), image_size]), image_size)
+    engine = function.FunctionEngine(reference, loaded, card)
+    engine.needs_probabilities = True
+    return engine
+
+
+def _exported(path: Path) -> Engine:
+    errors.require(path.is_file(), f"there is no file {path}; check the path")
+    engine = onnx_engine.of_file(path)
+    if not engine:
+        raise errors.DrjaxError(
+            f"drjax did not export {path}, so it does not know what that takes; call it from a "
+            "function, and give that to drjax calibrate as file.py:function"
+        )
+    return engine
+
+
+def _calibrated_file(folder: Path) -> Engine:
+    calibration, inner = calibrated.load(folder), _exported(folder / calibrated.EXPORTED)
+    errors.require(
+        inner.card.digest == calibration.digest,
+        f"{folder / calibrated.EXPORTED} is not the file that was calibrated; calibrate again",
+    )
+    return calibrated.CalibratedEngine(inner, calibration)
+
+
+def _calibrated_function(folder: Path, reference: str | None) -> Engine:
+    calibration = calibrated.load(folder)
+    errors.require(
+        calibration.image_size,
+        f"{folder} calibrates a table of probabilities; give drjax predict such a table",
+    )
+    if not reference:
+        raise errors.DrjaxError(
+            f"{folder} calibrates a function; name that to drjax predict, as --grader file.py:name"
+        )
+    inner = of_function(reference, calibration.image_size, "--grader")
+    errors.require(
+        user_code.digest(reference) == calibration.digest,
+        f"{reference} is not the code that {folder} was calibrated for; calibrate again",
+    )
+    return calibrated.CalibratedEngine(inner, calibration)

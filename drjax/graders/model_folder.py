@@ -1,0 +1,99 @@
+"""A grader's folder, `model.safetensors` and `model.json`, as far as it is read without JAX."""
+
+from pathlib import Path
+from typing import Any
+
+import safetensors
+
+from drjax import errors
+from drjax.runtime import files, run_folder
+from drjax.screening import drift, engine
+from drjax.screening.decision import Decision
+
+FORMAT_VERSION = 4
+WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
+CHECKS, SUMMARIES = "checks", "summaries"  # Among the weights
+BUILT_IN_NAME = "builtin"
+BUILT_IN = Path(__file__).parents[1] / "builtin"
+# What earlier versions had no entries for
+_EARLIER: dict[str, Any] = {
+    "pooling": "mean",
+    "flips": "none",
+    "findings": {"oedema": False, "lesions": []},
+    "decision": {},
+    "backbone": None,
+    "sha256": None,
+    "eight_bits": False,
+}
+
+
+def named(name: files.PathLike | None) -> Path:
+    """The path that a user means. A folder of that name comes before the built-in grader."""
+    if name is None or (name == BUILT_IN_NAME and not Path(name).exists()):
+        return BUILT_IN
+    return files.local(name)
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx" and not path.is_dir()
+
+
+def locate(path: Path) -> Path:
+    """The model's own folder, given that or a run's."""
+    return run_folder.find(path, run_folder.MODEL)
+
+
+def description(path: Path) -> dict[str, Any]:
+    """What `model.json` says, as the present version would, once the weights are found whole."""
+    errors.require(
+        not is_onnx(path), f"this needs the weights of {path}; name the model that it came from"
+    )
+    folder = locate(path)
+    missing = [name for name in (WEIGHTS, DESCRIPTION) if not (folder / name).is_file()]
+    errors.require(
+        len(missing) < 2,
+        f"there is no model in {path}; give the folder of a finished run, or its model folder",
+    )
+    if missing:
+        raise errors.DrjaxError(f"{folder / missing[0]} is missing; copy the model again")
+    content = _EARLIER | files.read_json(folder / DESCRIPTION, FORMAT_VERSION, earliest=1)
+    checksum = files.digest(folder / WEIGHTS)
+    errors.require(
+        content["sha256"] in (None, checksum),
+        f"{folder / WEIGHTS} is damaged, as its checksum shows; copy the model again",
+    )
+    return content | {"sha256": checksum}
+
+
+def card(path: Path, content: dict[str, Any] | None = None) -> engine.Card:
+    """`content` is the folder's `description`, if that has been read."""
+    folder, content = locate(path), content or description(path)
+    try:
+        with safetensors.safe_open(folder / WEIGHTS, "numpy") as weights:
+            keys = [key.split("/") for key in weights.keys()]  # noqa: SIM118, as it is no dict
+            summaries = [
+                _summary(weights, number)
+                for number in sorted({key[1] for key in keys if key[0] == SUMMARIES})
+            ]
+        scores = sorted({key[1] for key in keys if key[0] == CHECKS})
+        return engine.Card(
+            files.digest_of([content["sha256"], files.digest(folder / DESCRIPTION)]),
+            crop_size=content["crop_size"],
+            decision=Decision.from_json(content["decision"]),
+            origin=dict(content["origin"]),
+            scores=[*scores, engine.OEDEMA] if content["findings"]["oedema"] else scores,
+            lesions=tuple(content["findings"]["lesions"]),
+            summaries=summaries,
+            folder=folder,
+        )
+    except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
+        raise damaged(folder) from error
+
+
+def damaged(folder: Path) -> errors.DrjaxError:
+    return errors.DrjaxError(f"the model in {folder} is damaged; copy it again from its run")
+
+
+def _summary(weights: Any, number: str) -> drift.Summary:
+    stored = (weights.get_tensor(f"{SUMMARIES}/{number}/{x}") for x in drift.Summary._fields)
+    return drift.Summary(*(x if x.size > 1 else x.item() for x in stored))

@@ -1,0 +1,79 @@
+"""ONNX files: opening one, and the record with which an exported one describes itself."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drjax import errors
+from drjax.runtime import files
+from drjax.screening import drift
+from drjax.screening.decision import Decision
+from drjax.screening.engine import Card
+
+FORMAT_VERSION = 2  # Of the record. Version 1 has no summaries.
+RECORD, INPUT = "drjax", "crops"
+
+
+def silence_runtime() -> None:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or its import alone reports to its makers.
+
+
+def session(path: Path, num_threads: int = 0) -> Any:
+    """By default, each call of it uses all cores."""
+    silence_runtime()
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # Errors come as exceptions.
+    options.intra_op_num_threads = num_threads
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Others need cores.
+    try:
+        return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+    except Exception as error:  # Its errors have no common class.
+        raise errors.DrjaxError(f"ONNX Runtime cannot open {path}: {error}") from error
+
+
+def record(
+    lesions: Sequence[str],
+    decision: Decision,
+    origin: Mapping[str, Any],
+    summaries: Sequence[drift.Summary],
+) -> str:
+    content = {
+        "format_version": FORMAT_VERSION,
+        "lesions": lesions,
+        "decision": decision._asdict(),
+        "origin": {key: x for key, x in origin.items() if key != "backbone"},  # Maybe a path
+        "summaries": [[np.asarray(x).tolist() for x in summary] for summary in summaries],
+    }
+    return json.dumps(content)
+
+
+def card(path: Path, opened: Any) -> Card | None:
+    """None unless drjax exported the file. `opened` is its session."""
+    text = opened.get_modelmeta().custom_metadata_map.get(RECORD)
+    if not text:
+        return None
+    try:
+        content = json.loads(text)
+        if content["format_version"] != 1:
+            files.check_version(path, content["format_version"], FORMAT_VERSION)
+        summaries = [
+            drift.Summary(size, np.array(mean), np.array(covariance), *shares)
+            for size, mean, covariance, *shares in content.get("summaries", [])
+        ]
+        return Card(
+            files.digest(path),
+            crop_size=opened.get_inputs()[0].shape[1],
+            decision=Decision.from_json(content["decision"]),
+            origin=content["origin"],
+            scores=[output.name for output in opened.get_outputs() if len(output.shape) == 1],
+            lesions=content.get("lesions", ()),
+            summaries=summaries,
+        )
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise errors.DrjaxError(f"{path} is damaged; export it again") from error

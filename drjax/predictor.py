@@ -1,0 +1,142 @@
+"""Saved graders that take photographs, as `drjax.load` returns them."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
+
+import numpy as np
+import pandas as pd
+
+from drjax import errors
+from drjax.data.images import photographs
+from drjax.engines import jax_engine, opening
+from drjax.runtime import batches, console, files
+from drjax.screening import core, engine, intake, items, ledger, lesion_marks, tables, visits
+from drjax.screening.results import Result
+
+if TYPE_CHECKING:
+    from drjax.graders import model
+
+_Found = TypeVar("_Found")
+
+
+class Explanation(NamedTuple):
+    crop: np.ndarray  # uint8 [S, S, 3], as the grader saw it
+    heat: np.ndarray  # Grad-CAM [S, S] in [0, 1]
+    lesions: dict[str, np.ndarray]  # If the model names any: probabilities [H, W] for the patches
+    picture: np.ndarray  # The crop under its lesions' outlines, or else under its heat map
+
+
+class Predictor:
+    """Its methods take one item or several: files, folders, bytes, Pillow images and arrays."""
+
+    def __init__(
+        self, path: files.PathLike | Sequence[files.PathLike] | None, precision: str = "float32"
+    ) -> None:
+        is_one = path is None or isinstance(path, str | os.PathLike)
+        self._engine = opening.open_models(cast(Sequence, [path] if is_one else path), precision)
+        self._engine.prepare()
+        self._last_call = ledger.Ledger()
+
+    def predict(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:
+        """Grades photographs, and those anywhere below folders.
+
+        Args:
+            paths: the items.
+            names: how the paths name patient, visit and eye, such as `"{patient}/{eye}_*"`.
+
+        Returns:
+            One row per photograph: `image`, `status`, `grade`, `p0` to `p4`, `refer`, what is
+            known of quality, eye and patient, and `outcome` with its `reason`. Where `status` is
+            not `ok` it is the reason, and the photograph's own results are missing.
+        """
+        results = self._screen(paths, names)
+        return tables.of_results(self._engine.card, results, visits.visits(results))
+
+    def visits(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:
+        """One row for each patient and visit. What the last call graded is not graded again."""
+        return tables.of_visits(visits.visits(self._screen(paths, names)))
+
+    def embed(self, paths: items.Items) -> np.ndarray:
+        """The features [N, C] that the head reads. A photograph that cannot be read has NaN."""
+        rows = _of_each(self._embeddings, self._engine.card, intake.sources(paths))
+        missing = np.full_like(next(row for row in rows if row is not None), np.nan)
+        return np.stack([missing if row is None else row for row in rows])
+
+    def explain(self, paths: items.Items) -> list[Explanation | None]:
+        """Where the grader looked. A photograph that cannot be read has None."""
+        card = self._engine.card
+        errors.require(not card.members, "explain shows one model's view; load it alone")
+        errors.require(card.folder, "explain needs a model's weights; load its folder")
+        return _of_each(self._explanations, card, intake.sources(paths))
+
+    def _screen(self, paths: items.Items, names: str | None) -> list[Result]:
+        with console.quiet_decoders():
+            taken = intake.take(paths, names)
+            for note in taken.notes:
+                console.say(note)
+            results = core.screen(self._engine, taken.photographs, self._last_call)
+        self._last_call.keep_only({result.digest for result in results})
+        if warning := core.drift_warning(self._engine.card, results):
+            console.warn(warning)
+        return results
+
+    @functools.cached_property
+    def _grader(self) -> "model.Grader":
+        return jax_engine.load(self._engine.card)
+
+    def _embeddings(self, crops: Iterable[engine.Crops]) -> Iterator[np.ndarray]:
+        for answer in self._engine.answer(crops):
+            if answer.embedding is None:
+                raise errors.DrjaxError("this file gives no features; export its model again")
+            yield answer.embedding
+
+    def _explanations(self, crops: Iterable[engine.Crops]) -> Iterator[Explanation]:
+        from drjax.graders import explanations, inspection  # Gradients need JAX.
+
+        grader, card = self._grader, self._engine.card
+        pixels = (x[card.crop_size] for x in crops)
+        for batch in batches.of(pixels, inspection.heat_map_batch_size(grader)):
+            heats = inspection.heat_maps(grader, batch)
+            if not card.lesions:
+                for crop, heat in zip(batch, heats, strict=True):
+                    yield Explanation(crop, heat, {}, explanations.heated(crop, heat))
+                continue
+            names, found = lesion_marks.legend(card.lesions), grader.outputs(batch)[engine.LESIONS]
+            for crop, heat, cells in zip(batch, heats, found, strict=True):
+                lesions = dict(zip(names, np.moveaxis(cells, -1, 0), strict=True))
+                marks = lesion_marks.choose(cells, card.decision.lesion_level)
+                picture = lesion_marks.outlined(crop, marks, card.lesions)
+                yield Explanation(crop, heat, lesions, picture)
+
+
+def _of_each(
+    function: Callable[[Iterable[engine.Crops]], Iterator[_Found]],
+    card: engine.Card,
+    sources: Sequence[photographs.Source],
+) -> list[_Found | None]:
+    """What `function` gives for each source's crops, with None in the place of one without."""
+    faults: dict[int, str] = {}
+
+    def read(source: photographs.Source) -> list[photographs.Photograph]:
+        return [photographs.read(source, size) for size in card.crop_sizes]
+
+    def readable() -> Iterator[engine.Crops]:
+        for number, sizes in enumerate(photographs.in_parallel(read, sources)):
+            crops = {len(x.pixels): x.pixels for x in sizes if x.pixels is not None}
+            if len(crops) == len(sizes):
+                yield crops
+            else:
+                faults[number] = next(x.status for x in sizes if x.pixels is None)
+
+    with console.quiet_decoders():
+        found = iter(list(function(readable())))
+    if faults:
+        first = min(faults)
+        unread = (
+            f"{len(faults)} of {len(sources)} photographs were not read, such as number {first}"
+        )
+        errors.require(len(faults) < len(sources), f"{unread}: {faults[first]}")
+        console.say(f"Warning: {unread}: {faults[first]}.")
+    return [None if number in faults else next(found) for number in range(len(sources))]

@@ -1,0 +1,107 @@
+"""The one way from photographs to results: examine, grade, decide."""
+
+import collections
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from drjax import records
+from drjax.data.images import photographs as reading
+from drjax.runtime import console
+from drjax.screening import drift, examination, flaws, ledger, results
+from drjax.screening.engine import Answer, Card, Crops, Engine
+from drjax.screening.examination import Examined
+from drjax.screening.intake import Photograph
+from drjax.screening.results import Result
+
+_CHANGED = "changed while being read"
+
+
+class _Seen(NamedTuple):
+    examined: Examined
+    answer: Answer | None = None
+
+
+def screen(
+    engine: Engine,
+    photographs: Sequence[Photograph],
+    known: ledger.Ledger | None = None,
+    *,
+    keeps_embeddings: bool = False,
+) -> list[Result]:
+    """A result for each photograph. What is `known` is not graded again, and what is new is added.
+
+    Embeddings are large, so they are left out of the answers unless they are asked for.
+    """
+    known = known or ledger.Ledger()
+    kind = f"answer {engine.card.digest} {engine.runtime}"
+    wanted = [place for place, photograph in enumerate(photographs) if not photograph.status]
+    digests = dict(zip(wanted, known.digests([photographs[x].source for x in wanted]), strict=True))
+    found: dict[int, Result] = {}
+
+    def add(place: int, seen: _Seen, is_new: bool) -> None:
+        answer, photograph = seen.answer, photographs[place]
+        if answer and not keeps_embeddings:
+            answer = answer._replace(embedding=None)
+        found[place] = results.decide(engine.card, seen.examined, answer)._replace(
+            image=photograph.image, who=photograph.who, digest=digests.get(place, ""), is_new=is_new
+        )
+
+    for place, photograph in enumerate(photographs):
+        if photograph.status:
+            add(place, _Seen(Examined(photograph.status)), is_new=False)
+        elif entry := known.get(digests[place], kind):
+            examined, answer = entry
+            add(place, _Seen(Examined(*examined), answer and Answer(*answer)), is_new=False)
+    new = {place: photographs[place].source for place in wanted if place not in found}
+    for place, seen in _look_at(engine, new):
+        # A file that could not be read may be next time.
+        if seen.examined.status in (records.OK, *flaws.REMEDIES):
+            if known.has_changed(new[place], digests[place]):
+                seen = _Seen(Examined(_CHANGED))
+            else:
+                known.put(digests[place], kind, seen)
+        add(place, seen, is_new=True)
+    return [found[place] for place in range(len(photographs))]
+
+
+def drift_warning(card: Card, screened: list[Result]) -> str:
+    """Of the new photographs if they are enough, as a folder's old ones would hide a change."""
+    batch = results.summarize([x for x in screened if x.is_new]) or results.summarize(screened)
+    return drift.warning(card.summaries, batch) if batch else ""
+
+
+def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tuple[int, _Seen]]:
+    """Examines on all cores while the engine grades, and gives each as soon as it is done."""
+    waiting: collections.deque[tuple[int, Examined]] = collections.deque()
+    ungraded: collections.deque[tuple[int, _Seen]] = collections.deque()
+
+    def sound_ones() -> Iterator[Crops]:
+        each = reading.in_parallel(lambda x: _examine(x, engine.card), sources.values())
+        shown = console.progress(each, "Grading", len(sources), "photograph")
+        for place, (examined, crops) in zip(sources, shown, strict=True):
+            if crops:
+                waiting.append((place, examined))
+                yield crops
+            else:
+                ungraded.append((place, _Seen(examined)))
+
+    for answer in engine.answer(sound_ones()):
+        place, examined = waiting.popleft()
+        yield place, _Seen(examined, answer)
+        while ungraded:
+            yield ungraded.popleft()
+    yield from ungraded
+
+
+def _examine(source: reading.Source, card: Card) -> tuple[Examined, Crops]:
+    """There are no crops unless the status is OK."""
+    examined, pixels = examination.examine(source, card.crop_size, card.kinds)
+    if pixels is None:
+        return examined, {}
+    crops = {card.crop_size: pixels}
+    for size in card.crop_sizes[1:]:
+        status, pixels = reading.read(source, size)
+        if pixels is None:
+            return Examined(status), {}
+        crops[size] = pixels
+    return examined, crops

@@ -1,0 +1,89 @@
+"""What screening needs of a grader, whatever runs it."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from drjax.screening import drift, lesion_marks
+from drjax.screening.decision import Decision
+
+# The names of a grader's outputs. Any that is one number for a photograph is a score.
+PROBABILITIES, LESIONS, EMBEDDING, SKETCH = "probabilities", "lesions", "embedding", "sketch"
+FUNDUS, QUALITY = "fundus", "quality"  # Scores that fail above 0
+OEDEMA = "oedema"  # A score that is a probability
+
+Crops = Mapping[int, np.ndarray]  # One photograph as uint8 [S, S, 3], for each of `crop_sizes`
+
+
+class Card(NamedTuple):
+    """All that is known of a grader without running it."""
+
+    digest: str  # It changes whenever the grader does.
+    crop_size: int
+    decision: Decision = Decision()
+    origin: Mapping[str, Any] = {}  # How it was trained, and on which domains
+    scores: Sequence[str] = ()  # The names of those that it gives
+    lesions: Sequence[str] = ()  # Keys of `records.LESIONS`
+    summaries: Sequence[drift.Summary] = ()
+    folder: Path | None = None  # Of its weights, if JAX can open them
+    members: Sequence["Card"] = ()  # If it is the mean of several
+
+    @property
+    def crop_sizes(self) -> list[int]:
+        return list(dict.fromkeys(x.crop_size for x in (self, *self.members)))
+
+    @property
+    def kinds(self) -> list[str] | None:
+        """The kinds of picture that it was trained on, if it has recorded them."""
+        recorded = [set(x.kinds) for x in self.members if x.kinds is not None]
+        if recorded:
+            return sorted(set.intersection(*recorded))
+        return self.origin.get("screening", {}).get("kinds")
+
+    @property
+    def is_demo(self) -> bool:
+        return any(x.origin.get("demo") for x in (self, *self.members))
+
+
+class Answer(NamedTuple):
+    """What a grader makes of one photograph."""
+
+    probabilities: np.ndarray  # float32 [5]
+    scores: Mapping[str, float] = {}
+    sketch: np.ndarray | None = None  # Of the features, for `drift`
+    embedding: np.ndarray | None = None  # What the head reads
+    marks: np.ndarray | None = None  # As `lesion_marks.choose` gives them
+
+
+class Engine(Protocol):
+    """It opens its weights for its first photograph, unless it has been told to `prepare`."""
+
+    @property
+    def card(self) -> Card: ...
+
+    @property
+    def runtime(self) -> str:
+        """What computes the answers, with its version, since each rounds in its own way."""
+
+    def prepare(self) -> None: ...
+
+    def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
+        """In order, holding few at once. No answer depends on another photograph."""
+
+
+def answer_crops(engine: Engine, crops: Iterable[np.ndarray]) -> Iterator[Answer]:
+    """For an engine of one crop size, and crops of that size."""
+    return engine.answer({len(crop): crop} for crop in crops)
+
+
+def answers_in(outputs: Mapping[str, np.ndarray], card: Card) -> Iterator[Answer]:
+    """Splits a grader's outputs for a batch."""
+    for place in range(len(outputs[PROBABILITIES])):
+        own = {name: np.array(values[place]) for name, values in outputs.items()}
+        marks = None
+        if LESIONS in own:
+            marks = lesion_marks.choose(own[LESIONS], card.decision.lesion_level)
+        scores = {name: float(own[name]) for name in card.scores}
+        yield Answer(own[PROBABILITIES], scores, own.get(SKETCH), own.get(EMBEDDING), marks)

@@ -1,0 +1,83 @@
+"""Results and visits as tables, as `grades.csv`, `predictions.csv` and `patients.csv` hold them."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from drjax import records
+from drjax.screening import engine, results
+from drjax.screening.engine import Card
+from drjax.screening.results import Result
+from drjax.screening.visits import Visit
+
+GRADE_COLUMNS = [  # All that there can be
+    *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
+    *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
+    *("oedema", "model"),
+]
+VISIT_COLUMNS = [
+    *("patient", "visit", "outcome", "grade", "reason", "left_grade", "right_grade", "scope")
+]
+_WHOLE_NUMBERS = {"refer", "poor_quality", "patient_refer"}
+_DIGEST_LENGTH = 12
+
+
+def of_results(
+    card: Card, screened: Sequence[Result], visits: Sequence[Visit] = ()
+) -> pd.DataFrame:
+    """A row for each photograph. Given the visits, and any patient, it has their results too."""
+    rows = [row(card, result) for result in screened]
+    if any(visit.patient for visit in visits):
+        for visit in visits:
+            for place in visit.members:
+                rows[place] |= _of_visit(screened[place], visit)
+    present = rows[0] if rows else row(card, Result("", "", ""))
+    return _typed(rows, [name for name in GRADE_COLUMNS if name in present])
+
+
+def of_visits(visits: Iterable[Visit]) -> pd.DataFrame:
+    return _typed([visit._asdict() for visit in visits], VISIT_COLUMNS)
+
+
+def row(card: Card, result: Result) -> dict[str, Any]:
+    """A photograph's own columns, with None for what it lacks."""
+    answer = result.answer
+    probabilities = answer.probabilities.tolist() if answer else [None] * records.NUM_GRADES
+    values = {
+        "image": result.image,
+        "status": result.status,
+        "grade": result.grade,
+        **dict(zip(records.PROBABILITY_COLUMNS, probabilities, strict=True)),
+        "refer": None if result.refers is None else int(result.refers),
+        "outcome": result.outcome,
+        "reason": result.reason,
+        "model": card.digest[:_DIGEST_LENGTH],
+    }
+    if engine.QUALITY in card.scores:
+        values["poor_quality"] = int(results.is_poor(answer)) if answer else None
+    if engine.OEDEMA in card.scores:
+        values["oedema"] = answer.scores.get(engine.OEDEMA) if answer else None
+    return values
+
+
+def _of_visit(result: Result, visit: Visit) -> dict[str, Any]:
+    who = result.who
+    named = {"patient": who.patient, "eye": who.eye, "visit": who.visit}
+    graded = {
+        "eye_grade": {"left": visit.left_grade, "right": visit.right_grade}.get(who.eye),
+        "patient_grade": visit.grade,
+        "patient_refer": {records.REFER: 1, records.CLEAR: 0}.get(visit.outcome),
+    }
+    return named | (graded if who.patient else dict.fromkeys(graded))
+
+
+def _typed(rows: list[dict[str, Any]], columns: list[str]) -> pd.DataFrame:
+    types: dict[str, Any] = {}
+    for name in columns:
+        if name.endswith("grade") or name in _WHOLE_NUMBERS:
+            types[name] = "Int64"
+        elif name in (*records.PROBABILITY_COLUMNS, "oedema"):
+            types[name] = np.float32
+    return pd.DataFrame(rows, columns=columns, dtype=object).astype(types)
