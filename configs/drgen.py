@@ -15,4 +15,6 @@ def get_config(preset: str = "") -> ConfigDict:
     config.method.update(name="drgen", penalty_weight=1000.0, decay=0.95)
     config.optimizer.restart_step = 1500
     config.train.selection = "swad"
+    if preset == "cpu":  # The published weight underfits in so short a run.
+        config.method.penalty_weight = 10.0
     return config

@@ -13,4 +13,6 @@ import drjax.config
 def get_config(preset: str = "") -> ConfigDict:
     config = drjax.config.defaults(preset)
     config.method.update(name="selfreg", logit_weight=1.0, feature_weight=0.3)
+    if preset == "cpu":  # The published weight underfits in so short a run.
+        config.method.logit_weight = 0.01
     return config

@@ -44,7 +44,7 @@ def load(given: files.PathLike | ConfigDict, overrides: Mapping[str, Any]) -> Ex
     with config.ignore_type():  # A sweep passes its runs' values on as it was given them.
         settings.assign(config, values)
         if settings.is_demo(config):
-            settings.assign(config, settings.RECIPES[config.task].demo | chosen | values)
+            settings.assign(config, _demo(config) | chosen | values)
     config.update_from_flattened_dict(paths.absolute(_own_values(config)))
     if grader:
         config.model = overrides["model"]  # A function's name is no path.
@@ -58,6 +58,22 @@ def split_preset(reference: str) -> tuple[str, str]:
     if colon and re.fullmatch(r"\w+", preset):
         return file, preset
     return reference, ""
+
+
+def with_preset(reference: str, preset: str) -> str:
+    """A preset that the reference names itself comes first."""
+    _, has_its_own = split_preset(reference)
+    return f"{reference}:{preset}" if preset and not has_its_own else reference
+
+
+def _demo(config: ConfigDict) -> keys.Overlay:
+    """The task's demo overlay, with a backbone that suits the config."""
+    overlay, network = settings.RECIPES[config.task].demo, config.get("network", {})
+    if ".py:" in network.get("backbone", ""):  # The user's own network is what they want to try.
+        return overlay | {"network.backbone": network.backbone}
+    if network.get("pooling") == "token":
+        return overlay | {"network.backbone": "random:tiny_vit"}
+    return overlay
 
 
 def _chosen_values(config: ConfigDict) -> keys.Overlay:

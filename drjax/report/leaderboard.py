@@ -1,7 +1,6 @@
-"""A sweep's tables as text, Markdown, LaTeX and JSON."""
+"""A sweep's scores: the text of each cell, and the whole as plain text and JSON."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -9,20 +8,8 @@ import pandas as pd
 from drjax import records
 from drjax.evaluation import metrics
 
-TITLES = {**metrics.TITLES, "mean": "Mean of accuracy and QWK"}
-_LATEX = {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{
-        character: f"{{{character}}}" for character in "[]*"
-    },  # After a line's end they are options.
-}
+RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
+TITLES = {**metrics.TITLES, "mean": "Mean of accuracy and QWK", **RATES}
 
 
 class Entry(NamedTuple):
@@ -33,9 +20,10 @@ class Entry(NamedTuple):
 
 
 class Line(NamedTuple):
+    name: str  # For programs
     title: str
     entries: Sequence[Mapping[str, Entry]]  # For each column, by score; empty if it is missing
-    is_measured: bool = True  # By this sweep's runs
+    is_measured: bool = True  # By this sweep, on its photographs
 
 
 class Search(NamedTuple):
@@ -51,6 +39,15 @@ class Board(NamedTuple):
     is_demo: bool
     overlaps: Sequence[str] = ()  # Statements of the published overlap of domains
     search: Search | None = None
+    notes: Sequence[str] = ()  # On particular lines
+
+    @property
+    def statements(self) -> list[str]:
+        """What every table must say."""
+        return [*self.notes, *self.overlaps]
+
+    def title_of(self, name: str) -> str:
+        return next(line.title for line in self.lines if line.name == name)
 
 
 def score(board: Board, line: Line, column: int, key: str) -> str:
@@ -71,92 +68,70 @@ def difference(line: Line, column: int, key: str) -> str:
     return "{} [{}, {}]".format(*numbers) if len(numbers) == 3 else "".join(numbers[:1])
 
 
-def captions(board: Board) -> tuple[str, str]:
-    """Of the scores, and of the differences."""
-    seeds = f"mean ± standard deviation over {board.num_seeds} seeds"
+def is_best(board: Board, line: Line, column: int, key: str) -> bool:
+    """Among the measured lines, as far as their printed figures tell.
+
+    No rate is best by itself, as referring everyone has a perfect sensitivity.
+    """
+    means = {
+        other.name: float(metrics.percent(entry.mean))
+        for other in board.lines
+        if other.is_measured
+        and (entry := other.entries[column].get(key))
+        and entry.mean is not None
+    }
+    return key not in RATES and len(means) > 1 and means.get(line.name) == max(means.values())
+
+
+def caption_of_scores(board: Board, key: str) -> str:
+    if key in RATES:
+        return f"{_unit(board)}, at each grader's own threshold"
+    return f"{_unit(board)}; the best measured is in bold"
+
+
+def caption_of_differences(board: Board) -> str:
     covered = "patients and seeds"
     if board.num_seeds == 1:
         covered = "patients. It does not cover the variation between seeds"
     return (
-        f"percent, {seeds if board.num_seeds > 1 else 'one seed'}",
-        f"points above {board.baseline}, or for an adapter above its own grader, with a paired 95% "
-        f"interval over {covered}",
+        f"points above {board.title_of(board.baseline)}, or for an adapter above its own grader, "
+        f"with a paired 95% interval over {covered}"
     )
+
+
+def _unit(board: Board) -> str:
+    seeds = f"mean ± standard deviation over {board.num_seeds} seeds"
+    return f"percent, {seeds if board.num_seeds > 1 else 'one seed'}"
 
 
 def text(board: Board) -> str:
     """The last column, which is the average if there are several."""
     cells = [[score(board, line, -1, key) for key in metrics.TITLES] for line in board.lines]
     table = pd.DataFrame(cells, [line.title for line in board.lines], list(metrics.TITLES.values()))
-    title = f"{board.columns[-1]}: {captions(board)[0]}"
-    lines = [title, table.to_string(), *board.overlaps]
+    title = f"{board.columns[-1]}: {_unit(board)}"
+    lines = [title, table.to_string(), *board.statements]
     if board.search:
         lines.append(f"{board.search.caption}:")
         for method, values in board.search.chosen.items():
             lines += [
-                f"  {method}, {x}: {y}" for x, y in zip(board.columns, values, strict=True) if y
+                f"  {board.title_of(method)}, {x}: {y}"
+                for x, y in zip(board.columns, values, strict=True)
+                if y
             ]
     return "\n".join([*lines, records.DISCLAIMER])
 
 
-def markdown(board: Board) -> str:
-    def escape(cell: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(cell.split()))
-
-    parts = _notices(board)
-    for caption, rows in _tables(board):
-        header, *body = (f"| {' | '.join(map(escape, row))} |" for row in rows)
-        parts += [escape(caption), "\n".join([header, "|---" * len(rows[0]) + "|", *body])]
-    return "\n\n".join(parts) + "\n"
-
-
-def latex(board: Board) -> str:
-    def escape(cell: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in " ".join(cell.split()))
-
-    parts = [f"% {line}" for line in (r"Needs \usepackage{booktabs,adjustbox}.", *_notices(board))]
-    for caption, rows in _tables(board):
-        header, *body = (" & ".join(map(escape, row)) + r" \\" for row in rows)
-        parts += [
-            "",
-            r"\begin{table*}\centering",
-            rf"\caption{{{'Demo on phantoms. ' * board.is_demo}{escape(caption)}}}",
-            r"\begin{adjustbox}{max width=\textwidth}",
-            rf"\begin{{tabular}}{{l{'r' * len(board.columns)}}}",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}\end{adjustbox}\end{table*}",
-        ]
-    return "\n".join(parts) + "\n"
-
-
 def as_json(board: Board) -> dict[str, Any]:
     rows = {
-        line.title: [{key: x._asdict() for key, x in column.items()} for column in line.entries]
+        line.name: [{key: x._asdict() for key, x in column.items()} for column in line.entries]
         for line in board.lines
     }
     return {
         "columns": board.columns,
         "baseline": board.baseline,
         "rows": rows,
+        "titles": {line.name: line.title for line in board.lines},
+        "notes": board.notes,
         "overlaps": board.overlaps,
         "chosen": board.search.chosen if board.search else {},
     }
-
-
-def _notices(board: Board) -> list[str]:
-    return [records.DEMO, records.DISCLAIMER] if board.is_demo else [records.DISCLAIMER]
-
-
-def _tables(board: Board) -> Iterator[tuple[str, list[list[str]]]]:
-    """Captions with their rows, header first. A line with nothing to show is left out."""
-    columns, (of_scores, of_differences) = range(len(board.columns)), captions(board)
-    for key, title in TITLES.items():
-        scores = [[x.title, *(score(board, x, n, key) for n in columns)] for x in board.lines]
-        differences = [[x.title, *(difference(x, n, key) for n in columns)] for x in board.lines]
-        for caption, rows in (of_scores, scores), (of_differences, differences):
-            if filled := [row for row in rows if any(row[1:])]:
-                whole = " ".join([f"{title}: {caption}.", *board.overlaps])
-                yield whole, [["Method", *board.columns], *filled]
-    if board.search:
-        chosen = [[method, *values] for method, values in board.search.chosen.items()]
-        yield f"{board.search.caption}.", [["Method", *board.columns], *chosen]

@@ -1,9 +1,15 @@
-"""Table 1 of the DG-ADR paper (Chokuwa and Khan), as lines of a sweep's table."""
+"""The papers' own figures, as lines of a sweep's table.
+
+They are table 1 of the DG-ADR paper (Chokuwa and Khan), and table 2 of the GUES supplement
+(Su et al.).
+"""
 
 from collections.abc import Sequence
 
-from drjax.report import leaderboard
+from drjax.report import leaderboard, method_names
 
+Entries = dict[str, leaderboard.Entry]
+GUES_SOURCE = "gues_source"  # The config of that paper's grader
 _SCORES = "accuracy", "auc", "f1"
 _NUM_SEEDS = 3
 # Percent, for DeepDR, IDRiD, RLDR, FGADR, APTOS, Messidor-2, DDR and their average
@@ -54,19 +60,74 @@ _TABLE = {
         "36.9±2.3 44.2±0.6 40.0±1.2 41.2±3.1 46.4±0.1 44.1±0.8 49.5±0.6 43.2±0.6",
     ),
 }
+# Percent, as means over the 12 pairs of domains: accuracy, QWK, and the mean of both
+_GUES_SCORES = "accuracy", "qwk", "mean"
+_GUES_SOURCE = "53.9", "60.1", "57.0"
+_GUES_BATCH_SIZES = 2, 4, 8, 16, 32, 64
+_GUES = {
+    "shot_im": (
+        "44.9 54.2 58.5 58.0 59.2 59.0",
+        "60.8 60.9 62.0 63.2 64.4 64.7",
+        "52.8 57.5 60.0 60.8 61.8 61.9",
+    ),
+    "tent": (
+        "56.3 57.1 57.8 58.8 59.7 59.3",
+        "25.1 30.2 39.7 47.2 54.1 59.2",
+        "40.7 43.6 48.7 53.0 56.9 59.3",
+    ),
+    "shot_im+gues": (
+        "60.0 60.9 61.4 61.5 61.4 62.0",
+        "64.7 65.2 65.6 65.8 66.1 66.9",
+        "62.4 63.1 63.5 63.6 63.7 64.5",
+    ),
+    "tent+gues": (
+        "60.6 61.0 61.3 61.2 61.1 61.0",
+        "62.5 62.3 62.2 62.4 62.5 63.3",
+        "61.5 61.7 61.8 61.8 61.8 62.2",
+    ),
+}
 
 
-def lines(rows: Sequence[str]) -> list[leaderboard.Line]:
-    """For those of a sweep's rows that the paper has. Its DG-ADR is the whole pipeline."""
-    names = dict.fromkeys("pipeline" if row == "dgadr" else row for row in rows)
-    return [_line(name) for name in names if name in _TABLE]
+def dgadr_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
+    """For those of a sweep's methods that the paper has. Its DG-ADR is the whole pipeline."""
+    lines = []
+    for name in dict.fromkeys("pipeline" if method == "dgadr" else method for method in methods):
+        if name in _TABLE:
+            columns = zip(*(row.split() for row in _TABLE[name]), strict=True)
+            entries = [_entries(_SCORES, column) for column in columns]
+            lines.append(_line(name, method_names.of_method(name), entries))
+    return lines
 
 
-def _line(name: str) -> leaderboard.Line:
-    def entry(cell: str) -> leaderboard.Entry:
-        mean, deviation = (float(part) / 100 for part in cell.split("±"))
-        return leaderboard.Entry(mean, deviation, _NUM_SEEDS)
+def gues_lines(adapters: Sequence[tuple[str, int]], num_columns: int) -> list[leaderboard.Line]:
+    """For the source model, and those of a sweep's adapters and batch sizes that the paper has.
 
-    columns = zip(*(row.split() for row in _TABLE[name]), strict=True)
-    entries = [dict(zip(_SCORES, map(entry, column), strict=True)) for column in columns]
-    return leaderboard.Line(f"{name} (published)", entries, is_measured=False)
+    It gives only the average, which is the last column.
+    """
+
+    def average(cells: Sequence[str]) -> list[Entries]:
+        return [*[{}] * (num_columns - 1), _entries(_GUES_SCORES, cells)]
+
+    source = method_names.of_method(GUES_SOURCE)
+    lines = [_line(GUES_SOURCE, source, average(_GUES_SOURCE))]
+    by_parts = {frozenset(name.split("+")): name for name in _GUES}
+    for adapter, size in adapters:
+        name = by_parts.get(frozenset(adapter.split("+")))
+        if name and size in _GUES_BATCH_SIZES:
+            cells = [row.split()[_GUES_BATCH_SIZES.index(size)] for row in _GUES[name]]
+            title = f"{source} + {method_names.of_adapter(name)}, batch {size}"
+            lines.append(_line(f"{GUES_SOURCE} + {name}, batch {size}", title, average(cells)))
+    return lines
+
+
+def _line(name: str, title: str, entries: Sequence[Entries]) -> leaderboard.Line:
+    return leaderboard.Line(f"{name} (published)", f"{title} (published)", entries, False)
+
+
+def _entries(scores: Sequence[str], cells: Sequence[str]) -> Entries:
+    entries = {}
+    for score, cell in zip(scores, cells, strict=True):
+        mean, _, deviation = cell.partition("±")
+        spread = float(deviation) / 100 if deviation else None
+        entries[score] = leaderboard.Entry(float(mean) / 100, spread, _NUM_SEEDS if spread else 1)
+    return entries

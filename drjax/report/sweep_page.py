@@ -24,7 +24,7 @@ def render(
         warning=board.is_demo and records.DEMO,
         board=board,
         leaderboard=leaderboard,
-        headline=metrics.TITLES,
+        headline=metrics.TITLES | leaderboard.RATES,
         bars={key: _bars(board, key) for key in leaderboard.TITLES},
         runs={row: part.to_dict("records") for row, part in runs.groupby("row", sort=False)},
         missing=runs[runs["status"] != records.OK].to_dict("records"),
@@ -35,14 +35,14 @@ def render(
 
 def _bars(board: leaderboard.Board, key: str) -> dict[str, dict[str, float]]:
     """The last column's intervals by line, in percent of a width whose middle is zero."""
-    entries = {line.title: line.entries[-1].get(key) for line in board.lines}
+    entries = {line.name: line.entries[-1].get(key) for line in board.lines}
     intervals = {
-        title: {end: value for end, value in entry.difference.items() if value is not None}
-        for title, entry in entries.items()
+        name: {end: value for end, value in entry.difference.items() if value is not None}
+        for name, entry in entries.items()
         if entry and entry.difference and None not in entry.difference.values()
     }
     reach = max((abs(x) for ends in intervals.values() for x in ends.values()), default=0) or 1
     return {
-        title: {end: round(50 + 47 * value / reach, 1) for end, value in ends.items()}
-        for title, ends in intervals.items()
+        name: {end: round(50 + 47 * value / reach, 1) for end, value in ends.items()}
+        for name, ends in intervals.items()
     }

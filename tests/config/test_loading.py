@@ -33,7 +33,7 @@ def test_every_shipped_config_loads_with_and_without_data(repository):
     for path in repository.glob("configs/*.py"):
         demo, real = (values(str(path), x) for x in ({}, DATA))
         assert real["data.root"].endswith("somewhere") and not demo["data.root"]
-        assert demo.get("network.backbone", "random:tiny") == "random:tiny"
+        assert demo.get("network.backbone", "random:tiny") in ("random:tiny", "random:tiny_vit")
 
 
 def test_the_command_line_wins_over_presets_and_the_demo():

@@ -18,6 +18,14 @@ from drjax.tasks.sweep import grid
 
 # Each task's defaults, and for each preset and config file what it changed of them
 CONFIGS = json.loads(Path(__file__).with_name("f3913ca-configs.json").read_text())
+# What has been corrected since, as CHANGELOG.md says
+CORRECTED = {
+    "file fishr:cpu": {"method.penalty_weight": 10},
+    "file drgen:cpu": {"method.penalty_weight": 10},
+    "file selfreg:cpu": {"method.logit_weight": 0.01},
+    "file gdrnet:cpu": {"method.contrastive_weight": 0.025},
+    "task sweep:gues": {"methods": "gues_source"},
+}
 FLAGS = {
     "": "--config --workdir --hosts",
     "prepare": "--out --domains --columns --image-size --tfds",
@@ -81,6 +89,7 @@ def test_every_key_of_every_config_and_preset_keeps_its_value(repository):
             get_config = runpy.run_path(str(repository / f"configs/{name}.py"))["get_config"]
             config = get_config(preset) if preset else get_config()
         values, released = keys.flatten(config.to_dict()), CONFIGS[f"task {config.task}:"] | changes
+        released |= CORRECTED.get(label, {})
         assert released.items() <= values.items(), label
         for key in values.keys() - released.keys():
             is_overlap = key == "data.keep_published_overlap"

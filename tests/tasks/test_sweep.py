@@ -76,7 +76,8 @@ def test_the_table_has_the_means_deviations_and_differences_of_the_runs(sweep):
         (scores,) = json.loads((folder / run.folder / "metrics.json").read_text())[
             "targets"
         ].values()
-        assert run.auc == pytest.approx(scores["auc"])
+        for key in "auc", "sensitivity", "specificity":
+            assert getattr(run, key) == pytest.approx(scores[key])
     by_seed = table.groupby(["row", "seed"])["auc"].mean()
     rows = json.loads((folder / "metrics.json").read_text())["sweep"]["rows"]
     average = rows["vrex"][-1]["auc"]
@@ -86,7 +87,7 @@ def test_the_table_has_the_means_deviations_and_differences_of_the_runs(sweep):
     assert value == pytest.approx((by_seed["vrex"] - by_seed["dgadr"]).mean(), abs=1e-6)
     assert low < value < high and rows["dgadr"][-1]["auc"]["difference"] is None
     markdown = (folder / "table.md").read_text()
-    assert "{:.1f} ± {:.1f} |\n".format(*100 * np.array(expected)) in markdown
+    assert "{:.1f} ± {:.1f} |\n".format(*100 * np.array(expected)) in markdown.replace("**", "")
     assert "| Commonest grade | 20.0 | 20.0 | 20.0 |" in markdown and "published" not in markdown
 
 
@@ -179,7 +180,7 @@ def test_published_figures_stand_only_beside_the_papers_protocol(tmp_path):
         return (tmp_path / "sweep/table.md").read_text()
 
     published = table()
-    assert "| erm (published) | 39.9 ± 0.4 | 52.8 ± 1.3 |" in published
+    assert "| ERM (published) | 39.9 ± 0.4 | 52.8 ± 1.3 |" in published
     assert "| 65.0 ± 0.2 | 56.4 ± 0.2 |" in published
     for changes in {"preset": "cpu"}, {"protocol": "gdrbench"}, {"run.train.num_epochs": 2}:
         assert "published" not in table(**changes)

@@ -62,10 +62,19 @@ RECIPE = keys.Recipe(
         "adapters": Key("", "Each is applied to each method's grader"),
         "batch_sizes": Key("", "Of the adapters' streams. By default, their own"),
         "baseline": Key("", "The method that the others are compared with. By default, `erm`"),
+        "titles": Key("", "Names for the tables, as in `vrex=V-REx`, between commas"),
+        "predictions": Key(
+            "", "Rows from another code base, as in `NAME=grades/{target}.csv`, between commas"
+        ),
         "num_trials": Key(
             0,
             "The draws from `search` for each method; 0 takes the whole grid",
             checks.NOT_NEGATIVE,
+        ),
+        "choose_among": Key(
+            "trials",
+            "A search chooses among each method's `trials`, or among all `methods` and theirs",
+            checks.one_of("trials", "methods"),
         ),
         "choose_on": Key(
             "validation",
@@ -102,7 +111,7 @@ RECIPE = keys.Recipe(
         },
         "gues": {
             "protocol": "gues",
-            "methods": "erm",
+            "methods": "gues_source",
             "seeds": "0",
             "adapters": "gues,shot_im,tent,shot_im+gues,tent+gues",
             "batch_sizes": "2,4,8,16,32,64",

@@ -10,14 +10,14 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from drjax import errors
-from drjax.adapters import catalogue
 from drjax.config import keys, loading, settings
 from drjax.config.recipes import sweep
 from drjax.data import overlap, protocols
 from drjax.runtime import run_folder
 from drjax.tasks import networks
-from drjax.tasks.sweep import trials
+from drjax.tasks.sweep import adapter_rows, trials
 
+_CHOSEN = "chosen"  # The one row of a sweep that chooses among its methods
 _SET_BY = {
     "seed": "seeds",
     "data.root": "data.root",
@@ -37,10 +37,12 @@ class Run(NamedTuple):
 
 
 class Row(NamedTuple):
-    title: str
+    name: str  # As in results.csv
     method: str
     adapter: str = ""
     batch_size: int = 0
+    listed_adapter: str = ""  # As in the key `adapters`
+    is_one_table: bool = False  # Whether another code base's one table stands for all seeds
 
 
 class Contest(NamedTuple):
@@ -67,6 +69,20 @@ class Cell(NamedTuple):
     def contest(self) -> Contest:
         return Contest(self.row.method, self.case.split.name, self.seed)
 
+    @property
+    def predictions(self) -> Path:
+        return self.run.folder / run_folder.PREDICTIONS
+
+
+class OutsideCell(NamedTuple):
+    """One score of the table, from predictions that no run of the sweep has made."""
+
+    row: Row
+    case: protocols.Case
+    target: str
+    seed: int
+    predictions: Path
+
 
 class _Method(NamedTuple):
     name: str
@@ -91,19 +107,26 @@ def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) ->
     for seed, case, method in itertools.product(seeds, cases, methods):
         trained = _training(method, case.split, seed, folder)
         first = Cell(Row(method.name, method.name), case, "", seed, trained, method.values)
-        if method.values:
+        if config.choose_among == "methods":
+            values = ", ".join(filter(None, [method.name, method.values]))
+            first = first._replace(row=Row(_CHOSEN, _CHOSEN), values=values)
+        if first.values:
             first = first._replace(evidence=_evidence(config, method, first, folder))
         for target in case.targets:
-            cells.append(first._replace(target=target))
-            for name, values in adapters.items():
-                of_stream = {"seed": seed, "data.target": target, "model": trained.folder}
-                experiment = loading.load(_with_preset("gues", config.preset), values | of_stream)
-                adapter, size = experiment.config.adapter, experiment.config.stream.batch_size
-                row = Row(f"{method.name} + {name}", method.name, adapter, size)
-                parts = f"{method.name}+{adapter}-{size}", case.split.name, target
-                run = Run(experiment, _folder(folder, *parts, method.seed_folder(seed)), (trained,))
-                cells.append(first._replace(row=row, target=target, run=run))
+            cell = first._replace(target=target)
+            cells += [cell, *(_adapted(cell, method, adapter, folder) for adapter in adapters)]
     return cells
+
+
+def _adapted(cell: Cell, method: _Method, adapter: adapter_rows.Adapter, folder: Path) -> Cell:
+    of_stream = {"seed": cell.seed, "data.target": cell.target, "model": cell.run.folder}
+    experiment = loading.load(adapter.config, adapter.overrides | of_stream)
+    resolved, size = experiment.config.adapter, experiment.config.stream.batch_size
+    name = f"{cell.row.method} + {adapter.name}" + f", batch {size}" * bool(adapter.batch_size)
+    parts = f"{method.name}+{resolved}-{size}", cell.case.split.name, cell.target
+    place = _folder(folder, *parts, method.seed_folder(cell.seed))
+    row = Row(name, cell.row.method, resolved, size, adapter.name)
+    return cell._replace(row=row, run=Run(experiment, place, (cell.run,)))
 
 
 def _with_trials(config: ConfigDict, methods: Sequence[_Method]) -> list[_Method]:
@@ -152,7 +175,7 @@ def _methods(
     by_name: dict[str, _Method] = {}
     for entry in listed or keys.between_commas(usual if config.data.root else sweep.DEMO):
         file, changes = sweep.ROWS.get(entry, (entry, {}))
-        reference = _with_preset(file, config.preset)
+        reference = loading.with_preset(file, config.preset)
         of_method = keys.flatten(loading.load(reference, data).config.to_dict())
         errors.require(
             of_method["task"] in ("grade", "pipeline"),
@@ -171,25 +194,16 @@ def _methods(
         raise loading.unknown_key(
             f"run.{min(unused)}", {f"run.{name}": None for name in of_any_method}
         )
-    if config.baseline and config.baseline not in by_name:
-        raise errors.unknown("baseline", config.baseline, by_name)
     return list(by_name.values())
 
 
-def _adapters(config: ConfigDict, data: keys.Overlay) -> dict[str, keys.Overlay]:
-    """The values of each adapter at each batch size, by its title."""
+def _adapters(config: ConfigDict, data: keys.Overlay) -> list[adapter_rows.Adapter]:
     sizes, given = _numbers("batch_sizes", config.batch_sizes), _passed_on(config, "adapt")
-    names = [catalogue.spell(name) for name in keys.between_commas(config.adapters)]
     errors.require(
-        names or not (sizes or given), "batch_sizes and adapt keys need adapters; list one or more"
+        keys.between_commas(config.adapters) or not (sizes or given),
+        "batch_sizes and adapt keys need adapters; list one or more",
     )
-    by_title: dict[str, keys.Overlay] = {}
-    for name in names:
-        catalogue.parse(name)
-        values = {**data, **given, "adapter": name}
-        sized = {f"{name}, batch {n}": values | {"stream.batch_size": n} for n in sizes}
-        by_title |= sized or {name: values}
-    return by_title
+    return adapter_rows.expand(config.adapters, sizes, data | given, config.preset)
 
 
 def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) -> Run:
@@ -247,11 +261,6 @@ def _passed_on(config: ConfigDict, group: str) -> keys.Overlay:
         key = min(taken)
         raise errors.DrjaxError(f"the sweep sets {group}.{key} itself; use {_SET_BY[key]}")
     return values
-
-
-def _with_preset(file: str, preset: str) -> str:
-    _, has_its_own = loading.split_preset(file)
-    return f"{file}:{preset}" if preset and not has_its_own else file
 
 
 def _numbers(key: str, listed: str) -> list[int]:

@@ -16,7 +16,7 @@ from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import inputs, single, staleness, workdir
-from drjax.tasks.sweep import grid, progress, resamples, search, tabulate
+from drjax.tasks.sweep import grid, outside_rows, progress, resamples, search, tabulate, titles
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
@@ -27,6 +27,8 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
     )
     by_name = inputs.find(config.data)
     cells = grid.expand(config, _cases(config, by_name), folder)
+    outside = outside_rows.expand(config.predictions, cells)
+    _check_names(config, cells, outside)
     runs = _runs([*_evidence(cells), *cells])
     for run in _with_needs(runs):
         workdir.check(run.folder, run.experiment.config, may_be_stale=True)
@@ -40,6 +42,8 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
         with filelock.FileLock(folder / ".lock"):
             _set_aside_stale(runs, staleness.Data(config.data), folder)
         scorer = resamples.Scorer(by_name, columns.parse(config.data.columns), folder)
+        for other in outside:  # A table that cannot be scored stops the sweep before any run.
+            scorer(other)
         failures: dict[Path, str] = {}
         if trials := _runs(_evidence(cells)):
             _do("search", len(trials), _runs(_evidence(own(cells))), folder, failures)
@@ -52,7 +56,9 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
                 scorer(cell)
         # In turn, so that the last machine to finish writes the whole table.
         with filelock.FileLock(folder / ".lock"):
-            tabulate.write(experiment, search.choose(cells, config, scorer), scorer, folder)
+            tabulate.write(
+                experiment, search.choose(cells, config, scorer), outside, scorer, folder
+            )
         if failed := [run.folder for run in runs if run.folder in failures]:
             shown = "leaves them out" if trials else "shows them as missing"
             raise errors.DrjaxError(
@@ -62,6 +68,15 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
             )
 
     return work
+
+
+def _check_names(
+    config: ConfigDict, cells: list[grid.Cell], outside: list[grid.OutsideCell]
+) -> None:
+    titles.given(config.titles, cells)
+    methods = {cell.row.method for cell in cells} | {cell.row.method for cell in outside}
+    if config.baseline and config.baseline not in methods:
+        raise errors.unknown("baseline", config.baseline, methods)
 
 
 def _share(cell: grid.Cell) -> Path | grid.Contest:

@@ -37,15 +37,26 @@ def choose(cells: Sequence[grid.Cell], config: ConfigDict, scorer: resamples.Sco
             winners[contest] = scores.idxmax()
         for values, score in scores.items():
             is_chosen = int(values == winners.get(contest))
-            rows.append([*contest, values, config.choose_on, config.choose_by, score, is_chosen])
+            each = _by_source(trials[str(values)], config, scorer)
+            by_source = ", ".join(f"{name} {x:.4f}" for name, x in each.items())
+            rule = config.choose_on, config.choose_by
+            rows.append([*contest, values, *rule, score, is_chosen, by_source])
     kept = []
     for cell in cells:
         if not cell.evidence or cell.values == winners.get(cell.contest):
             kept.append(cell)
         elif cell.contest not in winners and cell.values == next(iter(contests[cell.contest])):
             kept.append(cell._replace(values="", is_undecided=True))
-    headings = [*grid.Contest._fields, "values", "on", "by", "score", "chosen"]
+    headings = [*grid.Contest._fields, "values", "on", "by", "score", "chosen", "by_source"]
     return Choice(kept, pd.DataFrame(rows, columns=headings))
+
+
+def _by_source(trial: grid.Cell, config: ConfigDict, scorer: resamples.Scorer) -> dict[str, float]:
+    """The trial's score on each source that a finished run has left out."""
+    if config.choose_on != "left_out_source":
+        return {}
+    finished = (x for x in trial.evidence if progress.is_finished(x.run.folder))
+    return {x.target: scorer(x).samples[config.choose_by][0] for x in finished}
 
 
 def _score(trial: grid.Cell, config: ConfigDict, scorer: resamples.Scorer) -> float:
@@ -53,7 +64,7 @@ def _score(trial: grid.Cell, config: ConfigDict, scorer: resamples.Scorer) -> fl
     if not all(progress.is_finished(x.run.folder) for x in trial.evidence):
         return np.nan
     if config.choose_on == "left_out_source":
-        return float(np.mean([scorer(x).samples[config.choose_by][0] for x in trial.evidence]))
+        return float(np.mean(list(_by_source(trial, config, scorer).values())))
     path = trial.evidence[0].run.folder / run_folder.METRICS
     validation = files.read_json(path, scoring.FORMAT_VERSION).get("validation") or {}
     score = validation.get(config.choose_by)

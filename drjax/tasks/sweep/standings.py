@@ -11,20 +11,26 @@ from drjax.report import leaderboard
 from drjax.tasks.sweep import grid
 
 Samples = Mapping[str, np.ndarray]  # From `bootstrap.scores`
+_CONSTANT = "Commonest grade"
 _Columns = list[Samples | None]  # None where a run is missing
 
 
 class Score(NamedTuple):
-    cell: grid.Cell
+    cell: grid.Cell | grid.OutsideCell
     num_photographs: int
     samples: Samples
     majority: Samples
 
 
 def board(
-    cells: Sequence[grid.Cell], scores: Sequence[Score], is_demo: bool, baseline_name: str = ""
+    cells: Sequence[grid.Cell],
+    scores: Sequence[Score],
+    titles: Mapping[grid.Row, str],
+    is_demo: bool,
+    baseline_name: str = "",
 ) -> leaderboard.Board:
-    rows = list(dict.fromkeys(cell.row for cell in cells))
+    """`titles` has every row in order, with those that come from outside."""
+    rows = list(titles)
     cases = list(dict.fromkeys(cell.case for cell in cells))
     seeds = list(dict.fromkeys(cell.seed for cell in cells))
     by_run: dict[tuple[grid.Row, int], dict[tuple[protocols.Case, str], Samples]] = {
@@ -40,11 +46,15 @@ def board(
     for row in rows:
         against = trained[row.method] if row.adapter else baseline
         entries = _line(table[row], None if row == against else table[against])
-        lines.append(leaderboard.Line(row.title, entries))
-    constant = _columns(cases, {(x.cell.case, x.cell.target): x.majority for x in scores})
-    lines.append(leaderboard.Line("Commonest grade", _line([constant], None), is_measured=False))
-    titles = [case.title for case in cases] + ["Average"] * (len(cases) > 1)
-    return leaderboard.Board(titles, lines, baseline.title, len(seeds), is_demo)
+        if row.is_one_table:
+            entries = [
+                {key: x._replace(deviation=None) for key, x in column.items()} for column in entries
+            ]
+        lines.append(leaderboard.Line(row.name, titles[row], entries))
+    constant = _columns(cases, {(x.cell.case, x.cell.target): x.majority for x in reversed(scores)})
+    lines.append(leaderboard.Line(_CONSTANT, _CONSTANT, _line([constant], None), is_measured=False))
+    columns = [case.title for case in cases] + ["Average"] * (len(cases) > 1)
+    return leaderboard.Board(columns, lines, baseline.name, len(seeds), is_demo)
 
 
 def _columns(

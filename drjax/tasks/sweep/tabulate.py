@@ -1,6 +1,7 @@
 """Turns a sweep's finished runs into its tables. A run that is not finished shows as missing."""
 
-from collections.abc import Sequence
+import collections
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,19 @@ from ml_collections import ConfigDict
 
 from drjax import records
 from drjax.config import keys, loading, settings
+from drjax.config.recipes import grade
 from drjax.data.labels import tables
 from drjax.evaluation import metrics, scoring
-from drjax.report import leaderboard, plots, published, sweep_page
+from drjax.report import leaderboard, paper_tables, plots, published, sweep_page
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import workdir
-from drjax.tasks.sweep import grid, progress, resamples, search, standings
+from drjax.tasks.sweep import grid, progress, resamples, search, standings, titles
 
 
 def write(
     experiment: loading.Experiment,
     choice: search.Choice,
+    outside: Sequence[grid.OutsideCell],
     scorer: resamples.Scorer,
     folder: Path,
 ) -> None:
@@ -35,11 +38,11 @@ def write(
         scores.append(score)
         finished = files.read_json(run / run_folder.METRICS, scoring.FORMAT_VERSION)
         overlaps += [f"{cell.case.title}: {text}" for text in finished.get("overlaps", [])]
-        if not cell.row.adapter and cell.row.title not in curves:
+        if not cell.row.adapter and cell.row.name not in curves:
             figure = plots.curves(workdir.read_history(run))
-            curves[cell.row.title] = cell.case.title, cell.seed, figure
+            curves[cell.row.name] = cell.case.title, cell.seed, figure
     results = pd.DataFrame(rows)
-    board = standings.board(cells, scores, settings.is_demo(config), config.baseline)
+    board = _board(config, cells, [*scores, *map(scorer, outside)])
     board = board._replace(overlaps=list(dict.fromkeys(overlaps)))
     if len(choice.trials):
         board = board._replace(search=_search(config, choice, board.columns))
@@ -47,17 +50,49 @@ def write(
         tables.write(folder / run_folder.SEARCH, choice.trials)
     else:
         (folder / run_folder.SEARCH).unlink(missing_ok=True)
-    if _follows_the_paper(config):
-        titles = [line.title for line in board.lines]
-        board = board._replace(lines=[*board.lines, *published.lines(titles)])
 
     tables.write(folder / run_folder.RESULTS, results)
-    files.write_text(folder / run_folder.MARKDOWN, leaderboard.markdown(board))
-    files.write_text(folder / run_folder.LATEX, leaderboard.latex(board))
+    files.write_text(folder / run_folder.MARKDOWN, paper_tables.markdown(board))
+    files.write_text(folder / run_folder.LATEX, paper_tables.latex(board))
     values = keys.flatten(config.to_dict())
     html = sweep_page.render(experiment.name, board, results, curves, values)
     workdir.finish(folder, config, html, {"sweep": leaderboard.as_json(board)})
     console.say(leaderboard.text(board))
+
+
+def _board(
+    config: ConfigDict, cells: Sequence[grid.Cell], scores: Sequence[standings.Score]
+) -> leaderboard.Board:
+    by_row = titles.of_rows(cells, titles.given(config.titles, cells))
+    own_rows = list(by_row)
+    by_row |= {x.cell.row: x.cell.row.name for x in scores if x.cell.row not in own_rows}
+    board = standings.board(cells, scores, by_row, settings.is_demo(config), config.baseline)
+    notes = _lacking_photographs(scores, by_row)
+    if any(titles.ADAPTATION in title for title in by_row.values()):
+        notes.append(titles.ADAPTATION_NOTE)
+    if board.num_seeds > 1:
+        single = (title for row, title in by_row.items() if row.is_one_table)
+        notes += [
+            f"{title} is one run, whose variation between seeds is unknown." for title in single
+        ]
+    lines = [*board.lines, *_published(config, own_rows, len(board.columns))]
+    return board._replace(lines=lines, notes=notes)
+
+
+def _lacking_photographs(
+    scores: Sequence[standings.Score], by_row: Mapping[grid.Row, str]
+) -> list[str]:
+    """A statement for each row that is scored on fewer photographs than another."""
+    most: dict[str, int] = collections.defaultdict(int)
+    for score in scores:
+        most[score.cell.target] = max(most[score.cell.target], score.num_photographs)
+    statements = (
+        f"{by_row[cell.row]} grades only {count} of the {most[cell.target]} photographs of "
+        f"{cell.target}."
+        for cell, count, *_ in scores
+        if count < most[cell.target]
+    )
+    return list(dict.fromkeys(statements))
 
 
 def _search(
@@ -82,10 +117,19 @@ def _search(
     )
 
 
-def _follows_the_paper(config: ConfigDict) -> bool:
-    """With another budget or other data, the paper's figures would invite a false comparison."""
+def _published(
+    config: ConfigDict, rows: Sequence[grid.Row], num_columns: int
+) -> list[leaderboard.Line]:
+    """With another budget or other data, a paper's figures would invite a false comparison."""
     is_changed = config.run or config.search or config.data.target or ":cpu" in config.methods
-    return config.protocol == "dgadr" and config.preset in ("", "paper") and not is_changed
+    if is_changed or config.preset not in ("", "paper"):
+        return []
+    if config.protocol == "dgadr":
+        return published.dgadr_lines([row.name for row in rows])
+    of_source = [row for row in rows if row.method == published.GUES_SOURCE]
+    if config.protocol == "gues" and of_source and not config.adapt:
+        return published.gues_lines([(x.adapter, x.batch_size) for x in of_source], num_columns)
+    return []
 
 
 def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
@@ -97,7 +141,7 @@ def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) 
         status = f"failed: {progress.failure(folder)}"
     history = workdir.read_history(folder) if score and not cell.row.adapter else []
     return {
-        "row": cell.row.title,
+        "row": cell.row.name,
         "method": cell.row.method,
         "adapter": cell.row.adapter,
         "batch_size": cell.row.batch_size or np.nan,
@@ -106,7 +150,11 @@ def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) 
         "seed": cell.seed,
         "status": status,
         "count": score.num_photographs if score else np.nan,
-        **{name: score.samples[name][0] if score else np.nan for name in metrics.TITLES},
+        **{
+            name: score.samples[name][0] if score else np.nan
+            for name in (*metrics.TITLES, *leaderboard.RATES)
+        },
         "penalty": pd.Series([row.get("train/penalty") for row in history], dtype=float).mean(),
+        "adaptation": int(bool(cell.row.adapter) or grade.adapts(cell.run.experiment.config)),
         "folder": folder.relative_to(sweep_folder).as_posix(),
     }
