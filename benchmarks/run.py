@@ -1,6 +1,7 @@
 """Speed on whatever device is present, beside PyTorch, which needs the torch extra.
 
 train, infer: the whole ResNet-50 DG-ADR step, and grading, in drjax and two styles of PyTorch.
+On a GPU, a third style is tuned PyTorch on one batch that stays there, as its loader is too slow.
 transformer, grade: the DG-ADR step on DINOv2-S, and the built-in grader's network.
 pretrain, diffusion: SimCLR's step and DreamBooth's.
 feed: the input path alone.
@@ -28,6 +29,7 @@ from drjax.runtime import allocator, files, startup
 
 FORMAT_VERSION = 2
 BASELINES = ("released_style", "tuned_torch")
+WITHOUT_LOADER = "tuned_torch_without_loader"
 STEPS = {
     "train": BASELINES,
     "infer": BASELINES,
@@ -100,6 +102,8 @@ def run_steps(options: argparse.Namespace) -> dict[str, Any]:
         print("Matrix products: {gflops:.0f} GFLOP/s in {precision}, {device}".format(**best))
         for part in (name for name in STEPS if name in options.only):
             styles = ["drjax"] if options.alone else ["drjax", *STEPS[part]]
+            if len(styles) > 1 and not on_cpu:
+                styles.append(WITHOUT_LOADER)
             rounds = [{x: once(part, x) for x in styles} for _ in range(options.rounds)]
             results[part] = {x: summarize([found[x] for found in rounds]) for x in styles}
             for style in styles:
@@ -200,7 +204,10 @@ def measure(
         return timing.measure(getattr(drjax_step, part)(root, batch_size, size), steps)
     from benchmarks import torch_step
 
-    workload = torch_step.start(root, batch_size, size, style == "tuned_torch", part == "train")
+    workload = torch_step.start(root, batch_size, size, style != "released_style", part == "train")
+    if style == WITHOUT_LOADER:
+        batch = [x.cuda() for x in next(workload.batches)]
+        workload = workload._replace(batches=itertools.repeat(batch))
     return timing.measure(workload, steps)
 
 
