@@ -5,6 +5,7 @@ set -euo pipefail
 usage="usage: launch/slurm.sh [--dry-run] --gpus-per-node=[TYPE:]N [SBATCH_OPTION...] -- ARGS
 
 Run it with drjax on the PATH, from a folder that the nodes share. ARGS are drjax's.
+Each GPU gets 4 cores and 32 GB of the node's memory, unless an option says otherwise.
 Two minutes before the time limit the run saves and stops; the same command resumes it."
 
 fail() {
@@ -12,12 +13,13 @@ fail() {
   exit 1
 }
 
-dry_run=false gpus='' options=()
+dry_run=false gpus='' options=() memory=(--mem-per-gpu=32G)
 while (($#)) && [[ $1 != -- ]]; do
   case $1 in
     -h | --help) echo "$usage" && exit ;;
     --dry-run) dry_run=true ;;
     --gpus-per-node=*) gpus=${1#*=} ;;
+    --mem | --mem=* | --mem-per-*) memory=() && options+=("$1") ;; # Slurm takes only one of them.
     *) options+=("$1") ;;
   esac
   shift
@@ -28,11 +30,17 @@ done
 # JAX gives each process the GPU with its number, so every process must see all of its node's.
 submit=(
   sbatch --job-name=drjax "--gpus-per-node=$gpus" "--ntasks-per-node=${gpus##*:}" --cpus-per-task=4
-  --signal=TERM@120 --requeue --open-mode=append ${options[@]+"${options[@]}"}
+  --signal=TERM@120 --requeue --open-mode=append ${memory[@]+"${memory[@]}"}
+  ${options[@]+"${options[@]}"}
 )
+# Without JAX_PLATFORMS, a driver that is too old would leave the run on the CPU.
+# Slurm sends SIGTERM to the tasks and to this script. If srun got it, it would kill the tasks
+# before they have saved, so the shell takes it and waits.
 # In some versions of Slurm, srun does not inherit the job's cores, and gives each task one.
 script="#!/usr/bin/env bash
-exec srun --cpus-per-task=\"\$SLURM_CPUS_PER_TASK\" drjax $(printf '%q ' "${@:2}")--hosts=auto"
+export JAX_PLATFORMS=cuda,cpu
+trap : TERM
+srun --cpus-per-task=\"\$SLURM_CPUS_PER_TASK\" drjax $(printf '%q ' "${@:2}")--hosts=auto"
 if $dry_run; then
   printf '%q ' "${submit[@]}"
   printf "<<'SCRIPT'\n%s\nSCRIPT\n" "$script"

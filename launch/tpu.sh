@@ -77,9 +77,11 @@ check_data() {
   [[ $data == gs://* || -d $data ]] || fail "--data is '$data'; give a folder or a gs:// path"
 }
 
+# Only with autocheckpoint, a flag of gcloud's alpha commands, does SIGTERM precede maintenance.
 create() {
-  queue create "$name" "--node-id=$name" "--accelerator-type=$type" "--runtime-version=$runtime" \
-    ${spot:+--spot}
+  call gcloud alpha compute tpus queued-resources create "$name" "--node-id=$name" \
+    "--accelerator-type=$type" "--runtime-version=$runtime" --autocheckpoint-enabled \
+    ${spot:+--spot} "${place[@]}"
 }
 
 wait_until_active() {

@@ -12,6 +12,10 @@ import pytest
 GCLOUD = """
 import json, os, pathlib, shutil, subprocess, sys
 top, words = pathlib.Path(os.environ["FAKE"]), sys.argv[1:]
+is_alpha = words[0] == "alpha"
+words = words[is_alpha:]
+if "--autocheckpoint-enabled" in words and not is_alpha:
+    sys.exit("unrecognized arguments")
 with (top / "calls").open("a") as log:
     print(json.dumps(words), file=log)
 flags = dict(word.split("=", 1) for word in words if word.startswith("--") and "=" in word)
@@ -29,14 +33,29 @@ elif verb == "scp":
     shutil.copytree(source, place / source.name if place.exists() else place)
 """
 DRJAX = """
-import json, signal, sys, time
+import json, os, signal, sys, time
 signal.signal(signal.SIGTERM, lambda *_: sys.exit("saved"))
 print(json.dumps(sys.argv[1:]), flush=True)
+if "--preempted" in sys.argv:  # Slurm signals the batch process and the task. Saving takes time.
+    time.sleep(0.2)
+    os.kill(int(os.environ["BATCH_PROCESS"]), signal.SIGTERM)
+    time.sleep(0.5)
+    os.kill(os.getpid(), signal.SIGTERM)
 time.sleep(60 if "--slow" in sys.argv else 0)
 """
 SBATCH = """#!/bin/sh
 printf "%s\\n" "$@" >"$FAKE/calls"
-SLURM_CPUS_PER_TASK=$(sed -n 's/^--cpus-per-task=//p' "$FAKE/calls" | tail -n 1) bash
+export BATCH_PROCESS=$$
+SLURM_CPUS_PER_TASK=$(sed -n 's/^--cpus-per-task=//p' "$FAKE/calls" | tail -n 1) exec bash
+"""
+# As Slurm's own, it answers SIGTERM by killing its tasks.
+SRUN = """
+import os, signal, subprocess, sys
+with open(os.environ["FAKE"] + "/calls", "a") as log:
+    print("srun", sys.argv[1], os.environ.get("JAX_PLATFORMS"), file=log)
+task = subprocess.Popen(sys.argv[2:])
+signal.signal(signal.SIGTERM, lambda *_: task.kill())
+sys.exit(task.wait())
 """
 ODD = ["--config=my  config.py", '--workdir=gs://b/it\'s "a" $(run)', "--config.seed=`id`;\n*"]
 TPU = "tpu.sh", "--name=eye", "--zone", "z-1", "--project=a b"
@@ -56,7 +75,7 @@ def launch(tmp_path, repository):
     fake(tmp_path / "bin/sleep", "#!/bin/sh")
     fake(tmp_path / "bin/df", f"#!/bin/sh\necho Available; echo disk 0 0 {90 * 2**20}")
     fake(tmp_path / "bin/sbatch", SBATCH)
-    fake(tmp_path / "bin/srun", '#!/bin/sh\necho "srun $1" >>"$FAKE/calls"; shift; exec "$@"')
+    fake(tmp_path / "bin/srun", SRUN)
     environment = {"PATH": f"{tmp_path}/bin:{os.defpath}", "FAKE": str(tmp_path)}
 
     def run(script, *arguments, status=0):
@@ -90,7 +109,8 @@ def test_a_preempted_tpu_is_replaced_and_the_run_gets_its_arguments(launch, tmp_
     assert delete[2:7] == ["queued-resources", "delete", "eye", "--force", "--quiet"]
     assert create[3:] == [
         *("create", "eye", "--node-id=eye", "--accelerator-type=v5litepod-16"),
-        *("--runtime-version=v2-alpha-tpuv5-lite", "--spot", "--zone=z-1", "--project=a b"),
+        *("--runtime-version=v2-alpha-tpuv5-lite", "--autocheckpoint-enabled", "--spot"),
+        *("--zone=z-1", "--project=a b"),
     ]
     assert all("--worker=all" in call for call in rest if call[2] == "tpu-vm")
 
@@ -141,7 +161,7 @@ def test_bad_arguments_reach_no_cloud(launch, tmp_path, arguments, expected):
 def test_a_dry_run_prints_and_runs_nothing(launch, tmp_path):
     options = "--dry-run", "--type=v6e-8", "--data=gs://b/fundus"
     for command in "create", "install", "stage", "logs", "stop", "delete":
-        assert "gcloud compute tpus" in launch(*TPU, *options, command)
+        assert "compute tpus" in launch(*TPU, *options, command)
     assert r"storage\ rsync\ gs://b/fundus" in launch(*TPU, *options, "resume", *ODD)
     assert launch("slurm.sh", "--dry-run", "--gpus-per-node=4", "--", *ODD).startswith("sbatch")
     assert not (tmp_path / "calls").exists()
@@ -161,5 +181,17 @@ def test_slurm_gets_a_task_for_each_gpu(launch, tmp_path):
     assert json.loads(out) == [*ODD, "--hosts=auto"]
     options = (tmp_path / "calls").read_text().splitlines()
     assert {"--ntasks-per-node=4", "--gpus-per-node=h100:4", "--nodes=2", "a 'b'"} <= set(options)
-    assert options[-1] == "srun --cpus-per-task=6"
+    assert options[-1] == "srun --cpus-per-task=6 cuda,cpu"
+    assert "--mem-per-gpu=32G" in options
     assert "--gpus-per-node=N" in launch("slurm.sh", "--", *ODD, status=1)
+
+
+@pytest.mark.parametrize("own", [["--mem=100G"], ["--mem", "0"], ["--mem-per-cpu=8G"]])
+def test_a_users_request_for_memory_replaces_the_default(launch, tmp_path, own):
+    launch("slurm.sh", "--gpus-per-node=1", *own, "--", *ODD)
+    options = (tmp_path / "calls").read_text().splitlines()
+    assert [word for word in options if word.startswith("--mem")] == own[:1]
+
+
+def test_a_preempted_slurm_job_gets_the_time_to_save(launch):
+    assert launch("slurm.sh", "--gpus-per-node=1", "--", "--preempted", status=1) == "saved\n"
