@@ -47,6 +47,18 @@ def join(hosts: str) -> None:
         ) from error
 
 
+def suit_compilation_cache() -> None:
+    """Settles how GPUs use JAX's cache of compiled programs, before anything is compiled."""
+    if jax.default_backend() != "gpu":
+        return
+    # cuDNN's attention on several GPUs would put an address in the key, so that it never recurs.
+    jax.config.update("jax_remove_custom_partitioning_ptr_from_cache_key", True)
+    if jax.process_count() > 1:
+        # Hosts share out their autotuning, and only the first writes the cache. One that finds a
+        # program there skips its share, for which the others would wait a day.
+        jax.config.update("jax_enable_compilation_cache", False)
+
+
 def is_first() -> bool:
     """Whether this is the host that writes the run's folder."""
     return jax.process_index() == 0
