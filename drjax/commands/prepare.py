@@ -82,8 +82,12 @@ def _check_outputs(root: Path, out: Path, export: str | None, names: list[str]) 
             or not files.local(path).resolve().is_relative_to(root),
             f"{path} is inside {root}, which is never written to; choose another {flag}",
         )
+    files.require_writable(out / FILES, "choose another --out")
     if not export:
         return
+    tfds.require_array_record()
+    if not files.is_bucket(export):
+        files.require_writable(files.local(export) / tfds.INFO, "choose another --tfds")
     for name in names:
         place = f"{export.rstrip('/')}/{name}"
         if files.is_bucket(place):

@@ -6,7 +6,6 @@ import hashlib
 import json
 import os
 import shutil
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Mapping
@@ -38,15 +37,32 @@ def cache_folder() -> Path:
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a place to write a file or a new folder, which becomes `path` only when whole."""
-    partial = path.with_name(f".partial-{uuid.uuid4().hex}")
+    partial = _scratch_beside(path)
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield partial
-            partial.replace(path)
+            with _replacing(path):
+                partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         partial.unlink(missing_ok=True)
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".partial-{uuid.uuid4().hex}")
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[None]:
+    """Windows lets no one change a table that Excel has open."""
+    try:
+        yield
+    except PermissionError as error:
+        raise errors.DrjaxError(
+            f"{path} is read-only, or open in another program such as Excel; close it there, "
+            "and run the command again"
+        ) from error
 
 
 @contextlib.contextmanager
@@ -70,13 +86,18 @@ def start(path: Path) -> bytes:
 
 
 def require_writable(path: Path, remedy: str) -> None:
-    """Tries the file's folder, which it makes."""
+    """Tries the file's folder, which it makes, and the file if it is there."""
+    probe = _scratch_beside(path)  # On Windows, `tempfile` tries a read-only folder for hours.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path.parent).close()
+        probe.touch()
+        probe.unlink()
     except OSError as error:
         raise errors.DrjaxError(f"cannot write {path} ({error.strerror}); {remedy}") from error
     errors.require(not path.exists() or os.access(path, os.W_OK), f"{path} is read-only; {remedy}")
+    if path.is_file():
+        with _replacing(path):
+            path.open("ab").close()
 
 
 def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:

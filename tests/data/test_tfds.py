@@ -116,3 +116,11 @@ def test_data_sets_go_through_a_bucket(data_root, tmp_path, monkeypatch, refusal
     assert len(list(roots.local_copy("gs://eyes/x").iterdir())) == 4
     assert "gs://eyes/x/amber exists" in refusal(*command)
     assert "holds no TFDS data set" in refusal("prepare", "gs://eyes/y")
+
+
+def test_without_array_record_nothing_is_decoded(data_root, tmp_path, monkeypatch, refusal):
+    """As on Windows."""
+    monkeypatch.setitem(sys.modules, "array_record", None)
+    line = refusal("prepare", data_root, "--out", tmp_path / "out", "--tfds", tmp_path / "sets")
+    assert "array-record" in line and "Windows" in line
+    assert not list(tmp_path.rglob("*.*"))

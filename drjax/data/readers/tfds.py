@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import io
 import os
 import struct
@@ -60,6 +61,14 @@ def read(
         headings=frozenset(map(tables.heading, builder.info.features)),
         is_labelled=bool((rows["grade"] != grades.BLANK).any()),
         side=side,
+    )
+
+
+def require_array_record() -> None:
+    errors.require(
+        importlib.util.find_spec("array_record"),
+        "these TFDS data sets need the package array-record, which is missing and does not exist "
+        "for Windows; install it, use Linux or WSL, or work from the photographs themselves",
     )
 
 
@@ -189,6 +198,7 @@ def _text(feature: Any, value: Any) -> str:
 def _records(builder: Any, split: str) -> Iterator[Callable[[], bytes]]:
     """For each record, a function that reads it."""
     if builder.info.file_format.value != "tfrecord":
+        require_array_record()
         raw = _library().decode.DeserializeMethod.RAW_BYTES
         source = builder.as_data_source(split, deserialize_method=raw)
         yield from (functools.partial(source.__getitem__, n) for n in range(len(source)))
