@@ -1,24 +1,24 @@
 """Stable Diffusion 1.x from the hub or a diffusers folder, with every tensor accounted for."""
 
+import dataclasses
 import json
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
 import numpy as np
 from flax import traverse_util
 
 from drjax import errors
 from drjax.diffusion import components, text, tiny
-from drjax.models import weights
+from drjax.models import hub, weights
 from drjax.records import Tree
 from drjax.runtime import files, tensor_files
 
 _TENSORS = {
-    "unet": "unet/diffusion_pytorch_model.safetensors",
-    "autoencoder": "vae/diffusion_pytorch_model.safetensors",
-    "text": "text_encoder/model.safetensors",
+    "unet": "unet/diffusion_pytorch_model",
+    "autoencoder": "vae/diffusion_pytorch_model",
+    "text": "text_encoder/model",
 }
 # For each file, the settings that the Flax classes would ignore or that need other inputs.
 _CONFIGS: dict[str, dict[str, Any]] = {
@@ -51,45 +51,59 @@ def load(name: str) -> DiffusionModel:
     """Loads a hub name, a folder in the layout of diffusers, or `random:tiny`."""
     if name == tiny.NAME:
         return DiffusionModel(*tiny.build())
-    folder = _locate(name)
-    paths = {part: _find(folder / file) for part, file in _TENSORS.items()}
-    unet, vae, encoder, schedule = (_config(folder / file, x) for file, x in _CONFIGS.items())
+    require_files(name)
+    unet, vae, encoder, schedule = (_config(_find(name, file), x) for file, x in _CONFIGS.items())
     networks = components.Networks(unet, vae, encoder, schedule)
-    tokenizer = _tokenizer(folder / "tokenizer", networks)
+    tokenizer = _tokenizer(name, networks)
+    paths = {part: _find_tensors(name, stem) for part, stem in _TENSORS.items()}
     shapes = networks.weight_shapes()
-    return DiffusionModel(
-        networks, tokenizer, {part: _convert(paths[part], shapes[part]) for part in paths}
-    )
+    converted = {part: _convert(path, part, shapes[part]) for part, path in paths.items()}
+    return DiffusionModel(networks, tokenizer, converted)
 
 
-def _locate(name: str) -> Path:
-    if files.local(name).is_dir():
-        return files.local(name)
+def require_files(name: str) -> None:
+    """Finds or fetches the settings and the weights, the smallest first, and reads none."""
+    if name == tiny.NAME:
+        return
     errors.require(
-        weights.is_hub_name(name),
+        files.local(name).is_dir() or weights.is_hub_name(name),
         f"there is no folder {name}; {_REMEDY}, or to a hub name such as "
         "CompVis/stable-diffusion-v1-4",
     )
-    wanted = [*_TENSORS.values(), *_CONFIGS, "tokenizer/*.json", "tokenizer/merges.txt"]
-    try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=wanted))
-    except (OSError, ValueError) as error:
-        raise errors.DrjaxError(
-            f"cannot fetch {name} from the Hugging Face hub ({type(error).__name__}); check the "
-            f"name and the network, or {_REMEDY}"
-        ) from error
+    for file in _CONFIGS:
+        _find(name, file)
+    for stem in _TENSORS.values():
+        _find_tensors(name, stem)
 
 
-def _find(path: Path) -> Path:
-    """The file, or else its half-precision variant."""
-    half = path.with_suffix(f".fp16{path.suffix}")
-    errors.require(path.is_file() or half.is_file(), f"there is no file {path}; {_REMEDY}")
-    return path if path.is_file() else half
+def with_autoencoder(model: DiffusionModel, name: str) -> DiffusionModel:
+    """The model with an autoencoder that is published alone, such as stabilityai/sd-vae-ft-mse."""
+    config = _config(_find(name, "config.json"), _CONFIGS["vae/config.json"])
+    networks = dataclasses.replace(model.networks, autoencoder=config)
+    path, shapes = _find_tensors(name, "diffusion_pytorch_model"), networks.weight_shapes()
+    converted = _convert(path, "autoencoder", shapes["autoencoder"])
+    return DiffusionModel(networks, model.tokenizer, {**model.weights, "autoencoder": converted})
+
+
+def _find(name: str, *alternatives: str) -> Path:
+    """The first of these files that the folder or the hub's model has."""
+    folder = files.local(name)
+    if folder.is_dir():
+        path = next((folder / file for file in alternatives if (folder / file).is_file()), None)
+    else:
+        path = hub.fetch(name, *alternatives, remedy=_REMEDY)
+    if not path:
+        raise errors.DrjaxError(f"there is no file {folder / alternatives[0]}; {_REMEDY}")
+    return path
+
+
+def _find_tensors(name: str, stem: str) -> Path:
+    return _find(name, f"{stem}.safetensors", f"{stem}.fp16.safetensors")
 
 
 def _json(path: Path) -> dict[str, Any]:
     try:
-        return dict(json.loads(_find(path).read_bytes()))
+        return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise errors.DrjaxError(f"{path} is damaged; {_REMEDY}") from error
 
@@ -104,30 +118,31 @@ def _config(path: Path, fixed: dict[str, Any]) -> dict[str, Any]:
     return config
 
 
-def _tokenizer(folder: Path, networks: components.Networks) -> text.Tokenizer:
-    if (folder / "tokenizer.json").is_file():  # All that transformers 5 saves
-        content = _json(folder / "tokenizer.json").get("model", {})
+def _tokenizer(name: str, networks: components.Networks) -> text.Tokenizer:
+    path = _find(name, "tokenizer/tokenizer.json", "tokenizer/vocab.json")
+    if path.name == "tokenizer.json":  # All that transformers 5 saves
+        content = _json(path).get("model", {})
         vocabulary, merges = content.get("vocab", {}), content.get("merges", [])
     else:
-        vocabulary = _json(folder / "vocab.json")
-        lines = _find(folder / "merges.txt").read_text("utf-8", "replace").splitlines()
+        vocabulary = _json(path)
+        lines = _find(name, "tokenizer/merges.txt").read_text("utf-8", "replace").splitlines()
         merges = [line for line in lines if not line.startswith("#version")]
     pairs = (tuple(merge.split() if isinstance(merge, str) else merge) for merge in merges)
     encoder = networks.text_encoder
     errors.require(
         {text.START, text.END} <= set(vocabulary) and len(vocabulary) <= encoder.vocab_size,
-        f"{folder} is not the text encoder's CLIP tokenizer; {_REMEDY}",
+        f"{path.parent} is not the text encoder's CLIP tokenizer; {_REMEDY}",
     )
     ranks: dict[Any, int] = {pair: rank for rank, pair in enumerate(pairs)}
     return text.Tokenizer(vocabulary, ranks, encoder.max_position_embeddings, encoder.vocab_size)
 
 
-def _convert(path: Path, shapes: Tree) -> Tree:
+def _convert(path: Path, part: str, shapes: Tree) -> Tree:
     tensors = {}
     for key, tensor in tensor_files.read(path).items():
         name = re.sub(r"\.(\d+)", r"_\1", key.removeprefix("text_model."))
-        if path.parent.name == "vae":  # Its attention has been published under two namings.
-            name = ".".join(_AUTOENCODER_NAMES.get(part, part) for part in name.split("."))
+        if part == "autoencoder":  # Its attention has been published under two namings.
+            name = ".".join(_AUTOENCODER_NAMES.get(word, word) for word in name.split("."))
         tensors[name] = tensor
     tensors.pop("embeddings.position_ids", None)
     converted = {}

@@ -5,11 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import huggingface_hub
-import huggingface_hub.errors
-
 from drjax import errors, records
-from drjax.models import families, own
+from drjax.models import families, hub, own
 from drjax.models.families import family
 from drjax.runtime import files, run_folder, tensor_files, user_code
 
@@ -60,7 +57,7 @@ def is_code(name: str) -> bool:
 
 def is_hub_name(name: str) -> bool:
     is_file = name.endswith((".safetensors", *PICKLES))
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not is_file
+    return bool(hub.NAME.fullmatch(name)) and not is_file
 
 
 def _random(name: str) -> Backbone:
@@ -143,18 +140,4 @@ def _local(name: str) -> Path | None:
 
 
 def _download(name: str, file: str) -> Path | None:
-    """None if the hub says that the model has no such file."""
-    # A file that is already here is used without a word to the hub, which may be out of reach.
-    cached = huggingface_hub.try_to_load_from_cache(name, file)
-    if cached is not None:  # Its path, or a mark that it does not exist
-        return Path(cached) if isinstance(cached, str) else None
-    try:
-        return Path(huggingface_hub.hf_hub_download(name, file))
-    except huggingface_hub.errors.RemoteEntryNotFoundError:
-        return None
-    except (OSError, ValueError) as error:
-        raise errors.DrjaxError(
-            f"cannot fetch {name} from the Hugging Face hub ({file}: {type(error).__name__}); "
-            "check the name and the network; offline, copy HF_HOME from another machine, or train "
-            "from a local safetensors file"
-        ) from error
+    return hub.fetch(name, file, remedy="train from a local safetensors file")

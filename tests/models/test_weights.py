@@ -128,7 +128,7 @@ def test_metas_name_for_the_registers_is_read(dinov2, tmp_path):
 
 
 def test_a_hub_transformer_needs_no_json_files(dinov2, tmp_path, monkeypatch):
-    def download(name, file):
+    def download(name, file, revision):
         if file != "model.safetensors":
             response = httpx.Response(404, request=httpx.Request("GET", "http://127.0.0.1"))
             raise huggingface_hub.errors.RemoteEntryNotFoundError(file, response=response)
