@@ -59,7 +59,7 @@ def pretrain(root: Path, batch_size: int, size: int) -> timing.Workload:
 
 def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     """DreamBooth with LoRA on Stable Diffusion 1.4's architecture; on a CPU, on the demo's."""
-    from benchmarks import full_size
+    from benchmarks import full_size_steps
     from drjax.diffusion import loading as models
     from drjax.methods import dreambooth
     from drjax.tasks.draug import finetune
@@ -67,10 +67,9 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     config = loading.load("draug:lora", {"data.root": root}).config
     own, tiny, on_cpu = config.dreambooth, models.load("random:tiny"), timing.on_cpu()
     networks = dataclasses.replace(
-        tiny.networks if on_cpu else full_size.NETWORKS,
+        tiny.networks if on_cpu else full_size_steps.STABLE_DIFFUSION,
         dtype=platforms.precision(config.diffusion.precision),
         rematerialize=config.diffusion.rematerialize,
-        is_trained=True,
     )
     random, shapes = np.random.default_rng(0), networks.weight_shapes()
     drawn = jax.tree.map(lambda x: 0.02 * random.standard_normal(x.shape, np.float32), shapes)

@@ -1,162 +1,131 @@
-"""Stable Diffusion 1.4 at its true size, with random weights.
+"""Compiles every full-size step for GPUs that are not there, and reads what the compiler made.
 
-`generate` has PyTorch write a whole folder (4.3 GB), and runs configs/draug.py on it at 512 px.
-`memory` adds up what one device holds in DreamBooth's step, from the shapes alone.
+It needs the `cuda` extra, and no card. Nothing runs and nothing is autotuned, so a real card may
+choose other kernels and workspaces. Each step and machine gets a record and its program's text in
+--out, and one that has a record is not compiled again. The exit status is 1 if a step fails to
+compile or does not fit.
 """
 
 import argparse
-import dataclasses
 import json
 import math
 import os
-import resource
+import re
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 
-REPOSITORY = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(REPOSITORY))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from drjax import records  # noqa: E402
-from drjax.config import loading as configs  # noqa: E402
-from drjax.data import phantom  # noqa: E402
-from drjax.diffusion import components, loading, tiny  # noqa: E402
-from drjax.methods import dreambooth  # noqa: E402
-from drjax.runtime import mesh, platforms  # noqa: E402
-from drjax.tasks.draug import finetune  # noqa: E402
-from drjax.training import step  # noqa: E402
+from benchmarks import absent_gpus, full_size_steps
+from drjax.runtime import files
 
-NETWORKS = components.Networks(
-    unet={"sample_size": 64, "cross_attention_dim": 768},  # The rest are diffusers' defaults.
-    autoencoder={
-        "block_out_channels": [128, 256, 512, 512],
-        "down_block_types": ["DownEncoderBlock2D"] * 4,
-        "up_block_types": ["UpDecoderBlock2D"] * 4,
-        "layers_per_block": 2,
-    },
-    text={"hidden_size": 768, "intermediate_size": 3072, "num_attention_heads": 12},
-    schedule=tiny.SCHEDULE,
-)
+Record = dict[str, Any]
+COLLECTIVES = "all-reduce", "all-gather", "reduce-scatter", "all-to-all", "collective-permute"
+_STEPS = full_size_steps.STEPS | full_size_steps.SMALL_STEPS
+# The whole of DreamBooth is not for a T4, and its LoRA preset is for one device.
+_NOT_MEANT = {("dreambooth", "t4"), ("lora", "8xh100")}
+_OPTIONS = {
+    # On a card, XLA tries Triton's tilings beside cuBLAS and drops those that fail. Without one it
+    # takes the first tiling, and stops if that fails. So here every product goes to cuBLAS.
+    "xla_gpu_enable_triton_gemm": False,
+    # Buffers are assigned before machine code is made, so polishing that would only take time.
+    "xla_backend_optimization_level": 0,
+    "xla_gpu_disable_gpuasm_optimizations": True,
+}
+_REMATERIALIZATION = "Involuntary full rematerialization"
+_ARRAY = re.compile(r"\b(?:pred|[a-z]+(\d+))\[([\d,]*)\]")
 
 
-def main() -> None:
+def main() -> int:
+    machines = absent_gpus.MACHINES
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["generate", "memory"])
-    parser.add_argument("--config", default="configs/draug.py", help="for memory")
-    parser.add_argument("--devices", type=int, default=8, help="for memory")
+    parser.add_argument("--steps", nargs="+", choices=_STEPS, default=list(full_size_steps.STEPS))
+    parser.add_argument("--machines", nargs="+", choices=machines, default=list(machines))
+    parser.add_argument("--out", type=Path, default=Path("runs/compiled"))
+    parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.what == "memory":
-        memory(options.config, options.devices)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        generate(Path(folder))
+    if options.worker:
+        print(json.dumps(_compile(options.steps[0], options.machines[0], options.out)))
+        return 0
+    print("| Step | Machine | Arguments | Temporaries | Peak | Fits | Collectives | Exchanged |")
+    print("|---|---|---|---|---|---|---|---|")
+    status = 0
+    for name in options.steps:
+        for machine in options.machines:
+            if (name, machine) in _NOT_MEANT:
+                continue
+            found = record(name, machine, options.out)
+            print(f"| {name} | {machine} | {_cells(found)} |", flush=True)
+            if not found.get("fits"):
+                status = 1
+    return status
 
 
-def training_step(reference: str) -> tuple[records.Method, Any, tuple[Any, ...]]:
-    """DreamBooth and its step under a config, and the step's arguments as shapes."""
-    config = configs.load(reference, {"data.root": "unused"}).config
-    own, side = config.dreambooth, config.diffusion.resolution
-    networks = dataclasses.replace(
-        NETWORKS, dtype="bfloat16", rematerialize=config.diffusion.rematerialize
-    )
-    tokenizer = dataclasses.replace(tiny.build()[1], length=77)
-    optimizer, size = finetune.optimizer(own, "dreambooth"), mesh.round_up(2 * own.batch_size)
-    key = jax.eval_shape(jax.random.key, 0)
-    batch = records.Batch(
-        np.zeros((size, side, side, 3), np.uint8), np.ones(size, bool), np.zeros(size, np.int32)
-    )
-
-    def method(weights: records.Tree) -> records.Method:
-        model = loading.DiffusionModel(networks, tokenizer, weights)
-        return dreambooth.create(model, prior_weight=own.prior_weight, lora_rank=own.lora_rank)
-
-    def start(key: jax.Array, weights: records.Tree) -> tuple[step.State, records.Tree]:
-        params, frozen, carry = method(weights).init(key, batch)
-        return step.State(jax.numpy.int32(0), params, carry, optimizer.init(params)), frozen
-
-    trees = jax.eval_shape(start, key, networks.weight_shapes())
-    advance = step.make(method(None), optimizer, step.layout(trees, config.diffusion.shard))
-    return method(None), advance, (*trees, batch, key)
+def record(name: str, machine: str, folder: Path) -> Record:
+    """Each compiles in a process of its own, as XLA may abort, and logs past Python."""
+    path = folder / f"{name}-{machine}.json"
+    if path.exists():
+        return json.loads(path.read_text())
+    command = [sys.executable, __file__, "--worker", f"--out={folder}"]
+    command += ["--steps", name, "--machines", machine]
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu", "TF_CPP_MIN_LOG_LEVEL": "1"}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        files.write_text(path.with_suffix(".log"), done.stderr)
+        return {"failure": f"failed; see {path.with_suffix('.log')}"}
+    found = json.loads(done.stdout) | {"rematerializations": done.stderr.count(_REMATERIALIZATION)}
+    files.write_text(path, json.dumps(found, indent=2))
+    return found
 
 
-def memory(reference: str, num_devices: int) -> None:
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_num_cpu_devices", num_devices)
-    method, _, (state, frozen, batch, key) = training_step(reference)
-    shard = configs.load(reference, {"data.root": "unused"}).config.diffusion.shard
+def exchanges(program: str, kind: str) -> list[int]:
+    """The bytes of each result of one of the `COLLECTIVES` in a compiled program."""
+    results = re.findall(rf"= (.*?) {kind}(?:-done)?\(", program)
+    return [sum(map(_bytes, _ARRAY.finditer(result))) for result in results]
 
-    def share(tree: records.Tree) -> int:
-        pairs = zip(*map(jax.tree.leaves, (tree, step.layout(tree, shard))), strict=True)
-        return sum(math.prod(where.shard_shape(x.shape)) * x.dtype.itemsize for x, where in pairs)
 
-    def backward(params: records.Tree, *rest: Any) -> Any:
-        return jax.vjp(lambda x: method.loss(x, *rest)[0], params)[1]
+def _bytes(array: re.Match[str]) -> int:
+    bits, shape = array.groups()
+    return math.prod(map(int, re.findall(r"\d+", shape))) * int(bits or 8) // 8
 
-    own = jax.tree.map(lambda x: x[: len(x) // num_devices], batch)
-    with platforms.assume(platforms.TPU):
-        traced = jax.make_jaxpr(backward)(
-            state.params, frozen, state.carry, own, key, state.step
-        ).jaxpr
-    kept = {id(x): x.aval for x in traced.outvars}
-    for argument in traced.invars:
-        kept.pop(id(argument), None)
-    sizes = {
-        "weights and optimizer": share((state, frozen)),
-        "gradients": share(state.params),
-        "kept for the backward pass": sum(x.size * x.dtype.itemsize for x in kept.values()),
+
+def _compile(name: str, machine_name: str, folder: Path) -> Record:
+    jax.config.update("jax_enable_compilation_cache", False)
+    machine, started = absent_gpus.MACHINES[machine_name], time.process_time()
+    with absent_gpus.assume(machine):
+        compiled = _STEPS[name]().lower().compile(_OPTIONS)
+    memory: Any = compiled.memory_analysis()
+    program = compiled.as_text() or ""
+    files.write_text(folder / f"{name}-{machine_name}.hlo", program)
+    arguments, temporaries = memory.argument_size_in_bytes, memory.temp_size_in_bytes
+    peak = arguments + temporaries + memory.output_size_in_bytes - memory.alias_size_in_bytes
+    return {
+        "jax": jax.__version__,
+        "cpu_seconds": round(time.process_time() - started),
+        "arguments": arguments,
+        "temporaries": temporaries,
+        "peak": peak,
+        "fits": peak <= machine.card.usable_memory,
+        "collectives": {kind: len(exchanges(program, kind)) for kind in COLLECTIVES},
+        "exchanged": {kind: sum(exchanges(program, kind)) for kind in COLLECTIVES},
+        "loops": program.count(" while("),
+        "fused_attentions": program.count('custom_call_target="__cudnn$fmha'),
     }
-    listed = ", ".join(f"{name} {size / 2**30:.2f}" for name, size in sizes.items())
-    print(f"{reference}, GiB on each of {num_devices} ({len(own.image)} images): {listed}")
 
 
-def generate(folder: Path) -> None:
-    write_random_model(folder / "model")
-    phantom.write(folder / "data", num_patients=5)
-    values = {
-        "data.root": folder / "data",
-        "data.sources": "amber",
-        "diffusion.model": folder / "model",
-        "diffusion.per_grade": False,
-        "dreambooth.enabled": False,
-        "inversion.enabled": False,
-        "generate.images_per_domain": 5,
-        "generate.num_steps": 4,
-        "generate.batch_size": 1,
-    }
-    command = [sys.executable, "-m", "drjax.main", "--config=draug", f"--workdir={folder}/run"]
-    command += [f"--config.{key}={value}" for key, value in values.items()]
-    started = time.monotonic()
-    environment = {**os.environ, "DRJAX_CACHE": str(folder / "cache")}
-    subprocess.run(command, cwd=REPOSITORY, env=environment, check=True)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
-    count = len(list(folder.glob("run/synthetic/amber/*/*.png")))
-    print(f"{count} images of 512 px in {time.monotonic() - started:.0f} s and {peak:.1f} GiB")
-
-
-def write_random_model(folder: Path) -> None:
-    import diffusers
-    import transformers
-
-    encoder = transformers.CLIPTextConfig(**NETWORKS.text)
-    builders: dict[str, Any] = {
-        "unet": lambda: diffusers.UNet2DConditionModel(**NETWORKS.unet),
-        "vae": lambda: diffusers.AutoencoderKL(**(NETWORKS.autoencoder or {})),
-        "text_encoder": lambda: transformers.CLIPTextModel(encoder),
-        "scheduler": lambda: diffusers.PNDMScheduler(**NETWORKS.schedule, skip_prk_steps=True),
-    }
-    for name, build in builders.items():
-        build().save_pretrained(folder / name)
-    tokenizer = tiny.build()[1]
-    (folder / "tokenizer").mkdir()
-    (folder / "tokenizer/vocab.json").write_text(json.dumps(tokenizer.vocabulary))
-    (folder / "tokenizer/merges.txt").write_text("\n".join(map(" ".join, tokenizer.ranks)))
+def _cells(found: Record) -> str:
+    if "failure" in found:
+        return found["failure"]
+    sizes = [f"{found[key] / 2**30:.2f} GiB" for key in ("arguments", "temporaries", "peak")]
+    collectives = ", ".join(f"{n} {kind}" for kind, n in found["collectives"].items() if n)
+    exchanged = f"{sum(found['exchanged'].values()) / 2**20:.0f} MiB" if collectives else ""
+    return " | ".join([*sizes, "yes" if found["fits"] else "NO", collectives, exchanged])
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -4,8 +4,8 @@ import math
 import re
 
 
-def lookups(exported):
+def lookups(program):
     """For each gather and scatter, the size of its indices."""
     found = r'"stablehlo\.(?:gather|scatter)"\(.*? : \(tensor<[^>]*>, tensor<([\dx]*)u?i\d+>'
-    shapes = re.findall(found, exported.mlir_module(), re.DOTALL)
+    shapes = re.findall(found, program, re.DOTALL)
     return [math.prod(map(int, filter(None, shape.split("x")))) for shape in shapes]

@@ -7,11 +7,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+from drjax import errors
 from drjax.commands import parser as parsers
 from drjax.config import loading
 from drjax.runtime import files
 
-_USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR] [--hosts auto]
+_USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR] [--plan]
        drjax prepare DATA
        drjax predict PHOTOS... [--model RUN] --out grades.csv [--report]
        drjax calibrate PHOTOS --labels labels.csv [--model RUN] --out DIR
@@ -46,12 +47,30 @@ def main(arguments: list[str]) -> None:
         "--hosts",
         help="to run on several: auto on a TPU pod or under Slurm, or ADDRESS:PORT,COUNT,INDEX",
     )
+    parser.add_argument(
+        "--plan",
+        action="store_true",
+        help="train nothing: check the config and its data, and estimate the device hours",
+    )
     keys = {match[1] for word in arguments if (match := re.match(r"--config\.([^=]+)", word))}
     for key in sorted(keys):
         parser.add_argument(f"--config.{key}", dest=f"config.{key}")
     values = vars(parser.parse_args(arguments))
     overrides = {key: values[f"config.{key}"] for key in sorted(keys)}
-    run(values["config"], values["workdir"], overrides, values["hosts"])
+    if values["plan"]:
+        errors.require(not values["hosts"], "--plan needs only one host; leave --hosts out")
+        _show_plan(values["config"], values["workdir"], overrides)
+    else:
+        run(values["config"], values["workdir"], overrides, values["hosts"])
+
+
+def _show_plan(config: str, workdir: str | None, overrides: Mapping[str, Any]) -> None:
+    experiment = loading.load(config, overrides)
+    from drjax.runtime import startup
+    from drjax.tasks import dispatch
+
+    startup.start()
+    dispatch.show_plan(experiment, workdir)
 
 
 def run(

@@ -10,22 +10,25 @@ import functools
 import inspect
 import logging
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import diffusers
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import traverse_util
 
 from drjax import errors
 from drjax.diffusion import patches
 from drjax.models import clip_text, kernels
 from drjax.records import Tree
+from drjax.runtime import mesh
 
 Config = Mapping[str, Any]  # The content of a component's JSON file
 _SCHEDULERS = {"pndm": "FlaxPNDMScheduler", "ddim": "FlaxDDIMScheduler"}
 _BLOCKS = ("FlaxResnetBlock2D", "FlaxTransformer2DModel")
+_LAYOUT = "NHWC", "HWIO", "NHWC"
 _LONG = 1024  # From so many tokens on, the scores are most of what a backward pass keeps.
 
 # Every Flax class logs its deprecation each time that it is made. The release is pinned for them.
@@ -47,7 +50,6 @@ class Networks:
     schedule: Config
     dtype: str = "float32"  # Of the UNet's and the autoencoder's activations
     rematerialize: bool = False
-    is_trained: bool = False  # A CPU then takes the convolutions whose gradients are faster.
 
     @property
     def text_encoder(self) -> clip_text.TextEncoder:
@@ -77,8 +79,20 @@ class Networks:
             }
         )
 
+    def frozen(self, weights: Tree, but: Collection[str] = ()) -> Tree:
+        """The weights with the UNet's kernels in `dtype`, to which every step would cast them.
+
+        The layers that are named in `but` stay as they are.
+        """
+
+        def cast(path: tuple[Any, ...], x: Any) -> Any:
+            is_fixed = path[-1] == "kernel" and path[-2] not in but
+            return x.astype(self.dtype) if is_fixed and x.dtype != self.dtype else x
+
+        return {**weights, "unet": traverse_util.path_aware_map(cast, weights["unet"])}
+
     def embed(self, weights: Tree, tokens: jax.Array) -> jax.Array:
-        with self._precision():
+        with self._computing():
             variables = {"params": weights["text"]}
             return jnp.asarray(self.text_encoder.apply(variables, tokens, weights.get("tokens")))
 
@@ -103,7 +117,7 @@ class Networks:
         self, weights: Tree, latents: jax.Array, timesteps: jax.Array, context: jax.Array
     ) -> jax.Array:
         inputs = latents.transpose(0, 3, 1, 2), jnp.asarray(timesteps), context
-        with self._precision(), nn.intercept_methods(self._intercept):
+        with self._computing(), nn.intercept_methods(self._mend_unet):
             noise = self._unet.apply({"params": weights["unet"]}, *inputs).sample
         return noise.transpose(0, 2, 3, 1).astype(jnp.float32)
 
@@ -142,17 +156,18 @@ class Networks:
         return _construct(getattr(diffusers, _SCHEDULERS[name]), config)
 
     def _apply_autoencoder(self, weights: Tree, x: jax.Array, method: str) -> Any:
-        with self._precision():
+        with self._computing():
             variables = {"params": weights["autoencoder"]}
             return self._autoencoder.apply(variables, x, return_dict=False, method=method)
 
     @contextlib.contextmanager
-    def _precision(self) -> Iterator[None]:
+    def _computing(self) -> Iterator[None]:
         # Left to itself, an accelerator rounds the operands of a float32 product.
-        with jax.default_matmul_precision("highest" if self.dtype == "float32" else None):
+        precision = "highest" if self.dtype == "float32" else None
+        with jax.default_matmul_precision(precision), nn.intercept_methods(_run_layer):
             yield
 
-    def _intercept(self, call: Any, args: Any, kwargs: Any, context: Any) -> Any:
+    def _mend_unet(self, call: Any, args: Any, kwargs: Any, context: Any) -> Any:
         """Mends two departures of the Flax UNet from PyTorch's, and adds what it lacks."""
         module, kind = context.module, type(context.module).__name__
         if context.method_name != "__call__":
@@ -170,11 +185,27 @@ class Networks:
         if kind in _BLOCKS and self.rematerialize and module.path:
             block, variables = module.unbind()  # Applied alone, it comes here without a path.
             return jax.checkpoint(functools.partial(block.apply, **kwargs))(variables, *args)
-        if kind == "Conv" and self.is_trained:
-            params = jax.tree.map(lambda x: x.astype(self.dtype), module.variables["params"])
-            x = args[0].astype(self.dtype)
-            return kernels.conv(x, params["kernel"], module.strides[0]) + params["bias"]
         return call(*args, **kwargs)
+
+
+def _run_layer(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
+    """Gives a convolution the platform's kernel, and every layer whole weights of its type.
+
+    Left to itself, XLA moves the activations of all devices to the parts of a sharded weight.
+    """
+    module, kind = context.module, type(context.module).__name__
+    if context.method_name != "__call__" or kind not in ("Conv", "Dense"):
+        return call(*args, **kwargs)
+    dtype, params = module.dtype or jnp.float32, module.variables["params"]
+    whole = {name: mesh.gathered(x.astype(dtype)) for name, x in params.items()}
+    x, kernel = args[0].astype(dtype), whole["kernel"]
+    if kind == "Dense":
+        y = x @ kernel
+    elif module.padding == "VALID" and len(kernel) > 1:  # The autoencoder pads these itself.
+        y = jax.lax.conv_general_dilated(x, kernel, module.strides, "VALID", None, None, _LAYOUT)
+    else:
+        y = kernels.conv(x, kernel, module.strides[0])
+    return y + whole["bias"] if "bias" in whole else y
 
 
 def _attend(module: Any, x: jax.Array, context: jax.Array | None = None) -> jax.Array:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -77,3 +78,16 @@ def make(
     split = mesh.split()
     shardings = mesh.replicated(), split, split, split
     return jax.jit(generate, in_shardings=shardings, out_shardings=split)
+
+
+def trace(
+    networks: components.Networks, settings: Sampling, count: int, side: int
+) -> jax.stages.Traced:
+    """The program that makes `count` images, from shapes alone."""
+    length = networks.text_encoder.max_position_embeddings
+    images = jax.ShapeDtypeStruct((count, side, side, 3), jnp.uint8)
+    tokens = jax.ShapeDtypeStruct((count, 2, length), jnp.int32)
+    seeds = jax.ShapeDtypeStruct((count,), jnp.int32)
+    generate: Any = make(networks, settings)
+    weights = jax.eval_shape(networks.frozen, networks.weight_shapes())
+    return generate.trace(weights, images, tokens, seeds)

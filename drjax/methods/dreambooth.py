@@ -25,6 +25,7 @@ def create(model: loading.DiffusionModel, *, prior_weight: float, lora_rank: int
             params = jax.jit(low_rank.init, static_argnums=(2, 3))(
                 key, params, lora_rank, ATTENTION
             )
+            kept = model.networks.frozen(kept, but=ATTENTION)
         else:
             kept = {part: x for part, x in kept.items() if part not in _TRAINED}
         prompts = [*map(text.prompt, range(records.NUM_GRADES)), text.CLASS_PROMPT]

@@ -33,7 +33,8 @@ def create(model: loading.DiffusionModel, grades: Sequence[int], first_token: in
 
     def init(key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:
         table = model.weights["text"]["embeddings.token_embedding"]["embedding"]
-        frozen = {"weights": model.weights, "prompts": prompts(model.tokenizer, grades)}
+        weights = model.networks.frozen(model.weights)
+        frozen = {"weights": weights, "prompts": prompts(model.tokenizer, grades)}
         return {"tokens": table[np.full(len(grades), first_token)]}, frozen, {}
 
     def loss(

@@ -1,6 +1,7 @@
 """The devices: one mesh axis, over which batches are split and weights copied or sharded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
@@ -9,10 +10,16 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 _MIN_SHARDED_SIZE = 2**12  # A smaller array costs more to gather than to copy.
+_assumed = jax.make_user_context(None)
+
+
+def assume(devices: Sequence[jax.Device]) -> AbstractContextManager[None]:
+    """What is traced inside this context is laid out for `devices`, which need not exist."""
+    return _assumed(tuple(devices))
 
 
 def _mesh(local: bool = False) -> Mesh:
-    devices = jax.local_devices() if local else jax.devices()
+    devices = _assumed.value or (jax.local_devices() if local else jax.devices())
     # `jax.make_mesh` defaults to explicit axes, which reject batch-wide similarity matrices.
     return Mesh(np.array(devices), ("batch",), axis_types=(jax.sharding.AxisType.Auto,))
 
@@ -24,6 +31,14 @@ def split(local: bool = False) -> NamedSharding:
 
 def replicated(local: bool = False) -> NamedSharding:
     return NamedSharding(_mesh(local), PartitionSpec())
+
+
+def gathered(weight: jax.Array) -> jax.Array:
+    """Inside a compiled function, a weight that may be sharded, whole on every device."""
+    if _mesh().size == 1:
+        return weight
+    # Without the barrier, XLA gathers a float32 weight before its cast, at twice the size.
+    return jax.lax.with_sharding_constraint(jax.lax.optimization_barrier(weight), replicated())
 
 
 def put(tree: Any, sharding: Any) -> Any:
@@ -72,7 +87,7 @@ def sharded(shape: tuple[int, ...]) -> NamedSharding:
 
 def round_up(batch_size: int) -> int:
     """The smallest batch of at least this size that the devices divide."""
-    return batch_size + -batch_size % jax.device_count()
+    return batch_size + -batch_size % _mesh().size
 
 
 def memory() -> int:

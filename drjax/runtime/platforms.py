@@ -49,7 +49,11 @@ def of(device: jax.Device) -> Platform:
         return TPU
     if "cuda" not in device.client.platform_version:
         return STOCK._replace(precision="bfloat16")
-    generation = int(device.compute_capability.split(".")[0])
+    return of_nvidia(int(device.compute_capability.split(".")[0]))
+
+
+def of_nvidia(generation: int) -> Platform:
+    """`generation` is the first number of the card's compute capability."""
     if generation >= 8:
         return CUDA
     # The V100 and the T4 have matrix units for float16 alone, and older cards have none.

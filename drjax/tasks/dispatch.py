@@ -1,6 +1,7 @@
 """What every config goes through: its folder, its task unless that is finished, and a summary."""
 
 import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from drjax.config import loading, settings
 from drjax.evaluation import scoring
 from drjax.report import text, verdict
 from drjax.runtime import console, files, run_folder, run_mirror, stopping
-from drjax.tasks import pipeline, single, workdir
+from drjax.tasks import pipeline, requirements, single, workdir, workload
 from drjax.tasks.sweep import run as sweep_task
 
 
@@ -43,7 +44,21 @@ def run(experiment: loading.Experiment, place: files.PathLike | None) -> dict[st
     return results
 
 
-def _plan(experiment: loading.Experiment, folder: Path) -> workdir.Work:
+def show_plan(experiment: loading.Experiment, place: files.PathLike | None) -> None:
+    """Makes a run's checks and tells its size. It writes to the caches, and nowhere else."""
+    config = experiment.config
+    place = _default_folder(experiment.name, config) if place is None else place
+    if settings.is_demo(config):
+        console.say(records.DEMO)
+    with tempfile.TemporaryDirectory() as empty:
+        if files.is_bucket(place):
+            console.say(f"What {place} already holds is not checked.")
+        folder = Path(empty) if files.is_bucket(place) else files.local(place)
+        requirements.require([(config, folder)])
+        console.say(workload.describe(_plan(experiment, folder).stages()))
+
+
+def _plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     if experiment.config.task == "pipeline":
         return workdir.plan_unless_finished(pipeline.plan, experiment, folder)
     if experiment.config.task == "sweep":

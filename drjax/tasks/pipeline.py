@@ -1,18 +1,17 @@
 """SimCLR, DR-Aug and grading in one go. The first two are runs of their own, in subfolders."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from drjax import errors
 from drjax.config import loading, settings
 from drjax.runtime import console
-from drjax.tasks import single, workdir
+from drjax.tasks import single, workdir, workload
 from drjax.tasks.grade import run as grade_task
 
 _TITLES = {"simclr": "SimCLR", "draug": "DR-Aug"}
 
 
-def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
+def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     """Checks all three stages, so that a fault in the last shows before the first has run."""
     config = experiment.config
     errors.require(
@@ -30,7 +29,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
             stage = loading.Experiment(name, settings.stage(config, name))
             stages[name] = single.plan(stage, folder / name)
     console.say("Checking the grading stage.")
-    grade_task.plan(experiment, folder)
+    grading = grade_task.plan(experiment, folder).stages
     backbone = str(folder / "simclr") if "simclr" in stages else ""
     synthetic = str(folder / "draug") if "draug" in stages else ""
 
@@ -42,4 +41,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
         console.say("Stage: grading.")
         grade_task.plan(experiment, folder, backbone, synthetic)()
 
-    return run
+    def sizes() -> list[workload.Stage]:
+        return [*(part for work in stages.values() for part in work.stages()), *grading()]
+
+    return workload.Work(run, sizes)

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from drjax.config import loading
-from drjax.tasks import workdir
+from drjax.tasks import workdir, workload
 from drjax.tasks.adapt import run as adapt_task
 from drjax.tasks.grade import run as grade_task
 from drjax.tasks.simclr import run as simclr_task
 
 
-def plan(experiment: loading.Experiment, folder: Path) -> workdir.Work:
+def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     plans = {
         "grade": grade_task.plan,
         "simclr": simclr_task.plan,
@@ -19,7 +19,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> workdir.Work:
     return workdir.plan_unless_finished(plans[experiment.config.task], experiment, folder)
 
 
-def _draug(experiment: loading.Experiment, folder: Path) -> workdir.Work:
+def _draug(experiment: loading.Experiment, folder: Path) -> workload.Work:
     from drjax.tasks.draug import run as draug_task  # It needs diffusers, which takes seconds.
 
     return draug_task.plan(experiment, folder)

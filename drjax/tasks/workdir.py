@@ -18,6 +18,7 @@ from drjax.evaluation import scoring
 from drjax.report import stage
 from drjax.runtime import console, files, hosts, run_folder, run_mirror
 from drjax.tasks import staleness
+from drjax.tasks.workload import Work
 
 FORMAT_VERSION = 1  # Of config.json and history.json, and so of the folder's layout
 # What a finished run of each task has, beside its report and its metrics
@@ -54,9 +55,10 @@ _MORE_ENTRIES = {
         run_folder.LATEX,
     ),
 }
+# The papers' presets have set these since their first release, whose runs do not record them.
+LATER_PRESET_KEYS = overlap.KEY, "generate.keep_spots", "draug.generate.keep_spots"
 _REMEDY = "choose another --workdir"
 
-Work = Callable[[], None]
 Plan = Callable[[loading.Experiment, Path], Work]  # Makes every check, and returns what is left
 
 
@@ -69,14 +71,18 @@ def plan_unless_finished(plan: Plan, experiment: loading.Experiment, folder: Pat
     staleness.require_whole(folder)
     finished, root = f"The run in {folder} is already finished.", config.data.root
     if root and not files.is_bucket(root) and not Path(root).is_dir():
-        return lambda: console.say(f"{finished} {root} is gone, so its labels were not checked.")
+        return _only_says(f"{finished} {root} is gone, so its labels were not checked.")
     if config.task != "simclr":  # It reads no labels.
         data = staleness.Data(config.data)
         _require_unchanged(folder, data.changed_sources(folder, config))
         if config.task != "draug" and data.has_other_scores(folder):
             console.say("The targets or their labels have changed, so they are scored again.")
             return plan(experiment, folder)
-    return lambda: console.say(finished)
+    return _only_says(finished)
+
+
+def _only_says(message: str) -> Work:
+    return Work(lambda: console.say(message))
 
 
 def _require_unchanged(folder: Path, change: str) -> None:
@@ -127,9 +133,10 @@ def _require_outside_data(folder: Path, config: ConfigDict) -> None:
 
 def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict) -> None:
     recipe, wanted = settings.RECIPES[config.task], keys.flatten(json.loads(config.to_json()))
-    # A key that is newer than the stored run stood at its default there. The papers' presets have
-    # since switched the overlap's on, but `split.csv` shows any effect of that one.
-    stored = {"task": "grade", **recipe.defaults, **keys.pick(wanted, overlap.KEY), **stored}
+    # A key that is newer than the stored run stood at its default there, or at the preset's value.
+    # `split.csv` shows any effect of the overlap's.
+    assumed = recipe.defaults | keys.pick(wanted, *LATER_PRESET_KEYS)
+    stored = {"task": "grade", **assumed, **stored}
     names = sorted(name for name in {*stored, *wanted} if not recipe.may_change(name))
     for name in ("task", "method.name", *names):
         errors.require(
@@ -178,7 +185,7 @@ def finish_stage(
 @contextlib.contextmanager
 def claim(folder: Path, config: ConfigDict, inputs: Mapping[str, pd.DataFrame]) -> Iterator[None]:
     """Locks the folder and records the run's inputs by file, or checks them against the record."""
-    folder.mkdir(parents=True, exist_ok=True)
+    files.require_writable(folder / run_folder.CONFIG, _REMEDY)
     lock = filelock.FileLock(folder / ".lock")
     try:
         lock.acquire(blocking=False)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -55,6 +55,7 @@ def make(
     the state and the frozen weights, if they are not whole on every device. `precision` is that
     of the method's activations.
     """
+    everywhere = mesh.replicated()
 
     def step(state: State, frozen: Tree, batch: Batch, key: jax.Array) -> tuple[State, Scalars]:
         def objective(params: Tree) -> Loss:
@@ -63,12 +64,16 @@ def make(
 
         differentiate = loss_scaling.value_and_grad if precision == "float16" else _value_and_grad
         (loss, (carry, scalars)), grads = differentiate(objective)(state.params)
-        updates, opt_state = optimizer.update(grads, state.opt_state, state.params)
-        params = optax.apply_updates(state.params, updates)
+        params = state.params
+        if everywhere.num_devices > 1:
+            # Or XLA fuses a kernel's update with its use in the backward pass, which then waits
+            # at each layer for the devices to sum that kernel's gradient.
+            params = jax.lax.optimization_barrier(params)
+        updates, opt_state = optimizer.update(grads, state.opt_state, params)
+        params = optax.apply_updates(params, updates)
         scalars = {**scalars, "loss": loss, "gradient_norm": optax.tree.norm(grads)}
         return State(state.step + 1, params, carry, opt_state), scalars
 
-    everywhere = mesh.replicated()
     of_state, of_frozen = shardings or (everywhere, everywhere)
     return jax.jit(
         step,
@@ -76,3 +81,22 @@ def make(
         out_shardings=(of_state, everywhere),
         donate_argnums=0,
     )
+
+
+def trace(
+    method: Method,
+    optimizer: optax.GradientTransformation,
+    batch: Batch,
+    shard: bool = False,
+    precision: str = "float32",
+) -> jax.stages.Traced:
+    """The step's program, from shapes alone. It can be counted, lowered or compiled."""
+
+    def start(key: jax.Array, batch: Batch) -> tuple[State, Tree]:
+        params, frozen, carry = method.init(key, batch)
+        return State(jnp.int32(0), params, carry, optimizer.init(params)), frozen
+
+    key = jax.eval_shape(jax.random.key, 0)
+    trees = jax.eval_shape(start, key, batch)
+    advance: Any = make(method, optimizer, layout(trees, shard), precision)
+    return advance.trace(*trees, batch, key)

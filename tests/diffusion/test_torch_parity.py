@@ -286,3 +286,21 @@ def test_dr_aug_runs_on_the_folder_without_importing_torch(folder, data_root, sp
     assert process.returncode == 0, err
     assert "deprecat" not in err.lower() and "warn" not in err.lower()
     assert len(list(tmp_path.glob("run/synthetic/amber/*/*.png"))) == 5
+
+
+@pytest.mark.hub
+def test_the_published_autoencoder(no_gradients):
+    import diffusers
+
+    name, image = "stabilityai/sd-vae-ft-mse", IMAGES[3:].repeat(2, 1).repeat(2, 2)
+    networks, _, weights = loading.with_autoencoder(loading.load("random:tiny"), name)
+    reference = diffusers.AutoencoderKL.from_pretrained(name)
+    noise = RANDOM.normal(size=(1, *networks.latent_shape(64))).astype(np.float32)
+    posterior = reference.encode(to_torch(image) / 127.5 - 1).latent_dist
+    expected = posterior.mean + posterior.std * to_torch(noise)
+    latents = jax.jit(networks.encode)(weights, image, noise)
+    np.testing.assert_allclose(to_torch(latents), 0.18215 * expected, atol=1e-4)
+    decoded = jax.jit(networks.decode)(weights, latents)
+    pixels = reference.decode(expected).sample / 2 + 0.5
+    np.testing.assert_allclose(to_torch(decoded), pixels.clamp(0, 1), atol=1e-4)
+    assert np.abs(decoded - image / 255).mean() < 0.05

@@ -1,13 +1,11 @@
-"""The true architecture of Stable Diffusion 1.4, as shapes alone."""
+"""Steps at their true size, as shapes alone, and what XLA's GPU compiler makes of them."""
 
 import jax
 import pytest
 
-from benchmarks import full_size
+from benchmarks import full_size, full_size_steps
 from drjax.runtime import platforms
 from tests import lowering
-
-pytestmark = pytest.mark.slow
 
 
 def count(tree):
@@ -15,15 +13,50 @@ def count(tree):
 
 
 @pytest.mark.full
-def test_the_full_dreambooth_step_lowers_for_accelerators():
-    _, advance, arguments = full_size.training_step("configs/draug.py")
-    state, frozen, batch, _ = arguments
+def test_the_full_dreambooth_step_lowers_for_a_tpu():
+    with platforms.assume(platforms.TPU):
+        traced = full_size_steps.tuning("draug", "dreambooth")
+        program = traced.lower(lowering_platforms=("tpu",)).as_text()
+    (state, frozen, batch, _), _ = traced.in_avals
     assert count(state.params["unet"]) == 859_520_964
     assert count(state.params["text"]) == 123_060_480
     assert count(frozen["weights"]) == 83_653_863
-    with platforms.assume(platforms.TPU):
-        exported = jax.export.export(advance, platforms=["tpu", "cuda"])(*arguments)
-    assert max(lowering.lookups(exported)) <= len(batch.image) * 77, "only tokens are looked up"
-    convolutions = [x for x in exported.mlir_module().splitlines() if "stablehlo.convolution" in x]
+    assert max(lowering.lookups(program)) <= batch.valid.size * 77, "only tokens are looked up"
+    convolutions = [x for x in program.splitlines() if "stablehlo.convolution" in x]
     assert convolutions and all("bf16" in line for line in convolutions)
-    assert {str(x.dtype) for x in exported.out_avals} == {"float32", "int32"}
+    assert {str(x.dtype) for x in jax.tree.leaves(traced.out_info)} == {"float32", "int32"}
+
+
+def test_the_bytes_of_a_programs_exchanges_are_added_up():
+    program = """
+      %a = (bf16[2,3]{1,0}, bf16[16,3]{1,0}) all-gather-start(%x)
+      %b = bf16[16,3]{1,0} all-gather-done(%a)
+      %c = (f32[5]{0}, pred[], s32[2,2]{1,0}) all-reduce(%x, %y, %z), to_apply=%add
+    """
+    assert full_size.exchanges(program, "all-gather") == [2 * 16 * 3]
+    assert full_size.exchanges(program, "all-reduce") == [4 * 5 + 1 + 4 * 4]
+
+
+@pytest.mark.cuda
+def test_a_transformers_step_compiles_for_eight_h100s_with_fused_attention(tmp_path):
+    found = full_size.record("small_dgadr", "8xh100", tmp_path)
+    assert found.get("fits"), found
+    assert found["fused_attentions"] == 2 * 4, "forward and backward, in each block"
+    assert 0 < sum(found["exchanged"].values()) < 256 * 256 * 3, "less than one image"
+
+
+@pytest.mark.cuda
+def test_sharded_dreambooth_moves_weights_and_no_activations(tmp_path):
+    found = full_size.record("small_dreambooth", "8xh100", tmp_path)
+    assert found.get("fits"), found
+    assert not found["rematerializations"] and not found["collectives"]["all-to-all"]
+    one_activation = 2 * 128 * 128 * 32
+    assert 0 < found["exchanged"]["all-gather"] < one_activation
+
+
+@pytest.mark.cuda
+@pytest.mark.full
+def test_dg_adr_sums_its_kernels_gradients_together(tmp_path):
+    found = full_size.record("dgadr", "8xh100", tmp_path)
+    num_batch_norms = 53
+    assert found["collectives"]["all-reduce"] <= 2 * num_batch_norms + 2

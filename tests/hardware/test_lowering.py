@@ -22,7 +22,7 @@ from drjax.diffusion import img2img
 from drjax.diffusion import loading as diffusion
 from drjax.graders import model
 from drjax.methods import grading, simclr, textual_inversion
-from drjax.models import classifier, vit
+from drjax.models import classifier, kernels, vit
 from drjax.runtime import platforms
 from drjax.training import optim, step
 from tests import lowering
@@ -40,7 +40,7 @@ def lower(function, *arguments, platform="tpu"):
     with platforms.assume(platforms.TPU if platform == "tpu" else platforms.STOCK):
         exported = jax.export.export(function, platforms=[platform])(*arguments)
     if platform == "tpu":
-        assert max(lowering.lookups(exported), default=0) < SIZE * 32 * 32 // 8
+        assert max(lowering.lookups(exported.mlir_module()), default=0) < SIZE * 32 * 32 // 8
     return exported
 
 
@@ -76,7 +76,7 @@ def test_each_training_step_lowers_in_mixed_precision(name):
 
 def test_a_gpu_keeps_the_lookups_and_a_t4_trains_in_float16():
     exported = lower(*training_step("dgadr", precision="float16"), platform="cuda")
-    assert max(lowering.lookups(exported)) >= SIZE * 32 * 32
+    assert max(lowering.lookups(exported.mlir_module())) >= SIZE * 32 * 32
     lines = exported.mlir_module().splitlines()
     assert sum("stablehlo.convolution" in line and "xf16" in line for line in lines) >= 24
 
@@ -89,6 +89,20 @@ def test_the_transformer_and_the_unet_get_cudnns_attention(monkeypatch):
         with platforms.assume(platforms.CUDA):
             traced = str(advance.trace(*arguments).jaxpr)
         assert "dot_product_attention_fwd" in traced and "dot_product_attention_bwd" in traced
+
+
+def test_jax_needs_the_padding_of_an_odd_number_of_tokens_without_a_bias_too(monkeypatch):
+    """When this fails on the oldest JAX that drjax allows, the padding can go."""
+    monkeypatch.setattr(fused_attention_stablehlo, "check_cudnn_version", lambda: 91200)
+
+    def trace(attend):
+        x = jax.ShapeDtypeStruct((2, 197, 6, 64), jnp.bfloat16)
+        with platforms.assume(platforms.CUDA):
+            jax.eval_shape(jax.grad(lambda x: attend(x, x, x).sum()), x)
+
+    trace(kernels.attention)
+    with pytest.raises(NotImplementedError, match="Unsupported sequence length"):
+        trace(functools.partial(jax.nn.dot_product_attention, implementation="cudnn"))
 
 
 @pytest.mark.parametrize("name", [*methods.names(), "simclr"])
@@ -125,7 +139,7 @@ def inversion_step():
 
 
 def test_inversion_and_generation_lower():
-    """tests/diffusion/test_full_size.py has DreamBooth."""
+    """test_full_size.py has DreamBooth."""
     assert "bf16" in lower(*inversion_step()).mlir_module()
     networks, tokenizer, weights = tiny_diffusion()
     generate = img2img.make(networks, img2img.Sampling(0.5, 7.5, 4, "pndm"))

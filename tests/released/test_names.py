@@ -8,12 +8,15 @@ import sys
 from pathlib import Path
 
 import pytest
+from ml_collections import ConfigDict
 
 import drjax
 from drjax import main, methods, records
 from drjax.config import keys, loading, settings
 from drjax.data import protocols
 from drjax.methods import grading
+from drjax.runtime import files
+from drjax.tasks import workdir
 from drjax.tasks.sweep import grid
 
 # Each task's defaults, and for each preset and config file what it changed of them
@@ -91,9 +94,10 @@ def test_every_key_of_every_config_and_preset_keeps_its_value(repository):
         values, released = keys.flatten(config.to_dict()), CONFIGS[f"task {config.task}:"] | changes
         released |= CORRECTED.get(label, {})
         assert released.items() <= values.items(), label
+        recipe = settings.RECIPES[config.task]
         for key in values.keys() - released.keys():
-            is_overlap = key == "data.keep_published_overlap"
-            assert is_overlap or values[key] == settings.RECIPES[config.task].defaults[key], label
+            is_accepted = key in workdir.LATER_PRESET_KEYS or recipe.may_change(key)
+            assert is_accepted or values[key] == recipe.defaults[key], label
 
 
 def test_a_sweeps_stages_keep_their_folders():
@@ -110,3 +114,10 @@ def test_the_callers_warning_filters_are_left_alone(finished_run, data_root, rep
     subprocess.run(
         [sys.executable, "-c", FILTERS, finished_run, data_root], cwd=repository, check=True
     )
+
+
+@pytest.mark.parametrize("task", ["draug", "pipeline"])
+def test_a_run_of_the_papers_preset_from_before_its_later_keys_goes_on(tmp_path, task):
+    stored = settings.assign(ConfigDict(), CONFIGS[f"task {task}:"] | CONFIGS[f"task {task}:paper"])
+    files.write_json(tmp_path / "config.json", stored.to_dict(), 1)
+    workdir.check(tmp_path, drjax.config.defaults("paper", task=task))

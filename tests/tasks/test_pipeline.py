@@ -261,7 +261,10 @@ def test_a_grade_without_photographs_is_named(draug, refusal, data_root, tmp_pat
 def test_eight_devices_with_sharding_and_rematerialization_give_the_same(
     run, flags, spawn, tmp_path
 ):
-    changes = STAGES | {"draug.diffusion.rematerialize": True}
+    changes = STAGES | {
+        "draug.diffusion.rematerialize": True,
+        "draug.diffusion.fill_devices": False,
+    }
     process = spawn(flags(tmp_path, changes, "pipeline"), devices=8)
     out, err = process.communicate()
     assert process.returncode == 0, err

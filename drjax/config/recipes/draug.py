@@ -17,9 +17,7 @@ def _training(batch_size: int, num_steps: int, learning_rate: float) -> dict[str
     }
     return {
         "enabled": Key(True, "Whether this stage runs"),
-        "batch_size": Key(
-            batch_size, "Photographs per step, padded to the number of devices", checks.POSITIVE
-        ),
+        "batch_size": Key(batch_size, "Photographs per step, at least", checks.POSITIVE),
         "accumulation_steps": Key(1, "Steps whose mean gradient makes an update", checks.POSITIVE),
         "num_steps": Key(num_steps, "Updates, for each model", checks.POSITIVE),
         **keys.with_defaults(grade.RECIPE.keys, keys.flatten(optimizer, "optimizer.")),
@@ -37,6 +35,11 @@ _DIFFUSION = {
     "resolution": Key(512, "The side of the images", checks.between(32, 1024)),
     "precision": grade.RECIPE.keys["network.precision"],
     "shard": Key(True, "Splits weights and optimizer state over the devices", may_change=True),
+    "fill_devices": Key(
+        True,
+        "A tuning batch grows until the devices divide it, or else it is padded",
+        may_change=True,
+    ),
     "rematerialize": Key(False, "Recomputes activations to save memory", may_change=True),
     "log_every_steps": grade.RECIPE.keys["train.log_every_steps"],
     "checkpoint_every_steps": grade.RECIPE.keys["train.checkpoint_every_steps"],
@@ -68,6 +71,7 @@ _GENERATE = {
         "The share of the steps that is run; 0 gives the autoencoder's reconstruction",
         checks.SHARE,
     ),
+    "keep_spots": Key(True, "Puts the parent's smallest lesions back into each variant"),
     "guidance": Key(7.5, "The scale of classifier-free guidance", checks.NOT_NEGATIVE),
     "negative_prompt": Key("", "What guidance moves away from"),
     "scheduler": Key("pndm", "The sampler", checks.one_of("pndm", "ddim")),
@@ -90,7 +94,9 @@ RECIPE = keys.Recipe(
     presets={
         "paper": {
             "diffusion.precision": "float32",
+            "diffusion.fill_devices": False,
             "generate.images_per_domain": 1000,
+            "generate.keep_spots": False,
             "data.keep_published_overlap": True,
         },
         "lora": {

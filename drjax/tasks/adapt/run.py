@@ -1,7 +1,6 @@
 """An adaptation run: grade what is new in a stream, with the adapter and without, and compare."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +18,14 @@ from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
 from drjax.report import page, perturbations
 from drjax.runtime import console, mesh, run_folder
-from drjax.tasks import workdir
-from drjax.tasks.adapt import assembly, journal, results, stream
+from drjax.tasks import workdir, workload
+from drjax.tasks.adapt import assembly, journal, results, size, stream
 from drjax.tasks.grade import run as grade_task
 
 _DEMO_GRADER = "source"
 
 
-def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
+def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     config = experiment.config
     is_demo = settings.is_demo(config)
     _check(config)
@@ -57,7 +56,8 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
             grader, adapter = assembled or assemble(str(folder / _DEMO_GRADER))
             _adapt(experiment, domain, listing, grader, adapter, folder)
 
-    return run
+    white_box = assembled[0].white_box if assembled and assembled[0] else None
+    return workload.Work(run, lambda: size.stages(config, len(listing.rows), white_box))
 
 
 def _check(config: ConfigDict) -> None:

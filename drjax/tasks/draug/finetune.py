@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
 import numpy as np
 import optax
 import pandas as pd
@@ -19,10 +20,10 @@ from drjax.diffusion import img2img, loading, text
 from drjax.methods import dreambooth, textual_inversion
 from drjax.models import low_rank
 from drjax.records import Method
-from drjax.runtime import console, mesh, platforms, tensor_files
-from drjax.tasks import workdir
+from drjax.runtime import console, mesh, operations, platforms, tensor_files
+from drjax.tasks import workdir, workload
 from drjax.tasks.draug import image_writer, tuned_models
-from drjax.training import checkpoints, loop, optim
+from drjax.training import checkpoints, loop, optim, step
 
 STAGES = {"dreambooth": "DreamBooth", "inversion": "Textual inversion"}
 
@@ -80,9 +81,6 @@ def train(
     folder: Path,
 ) -> None:
     """Trains what is not yet trained. `rows` has each photograph's row of `pixels`."""
-    networks = dataclasses.replace(
-        model.networks, rematerialize=config.diffusion.rematerialize, is_trained=True
-    )
     stages = [stage for stage in STAGES if config[stage].enabled]
 
     def examples(table: pd.DataFrame) -> loader.Examples:
@@ -90,7 +88,7 @@ def train(
         return loader.Examples(pixels, rows[table.index].to_numpy(), grades, 0 * grades)
 
     for name, lesson in planned.items():
-        current = model._replace(networks=networks)
+        current = model
         for stage in stages:
             place = folder / name / stage
             if not (place / tuned_models.WEIGHTS).exists():
@@ -98,7 +96,9 @@ def train(
                 if stage == "dreambooth" and _has_prior(config):
                     classes = examples(lesson.classes.assign(grade=dreambooth.CLASS))
                     parts.append(classes if len(classes.rows) else _classes(config, model, folder))
-                _train_stage(config, stage, _method(config, stage, current, lesson), parts, place)
+                _train_stage(
+                    config, stage, method(config, stage, current, lesson.grades), parts, place
+                )
             checkpoints.remove(place)  # Three times the weights
             trained = tuned_models.read(place)
             current = current._replace(weights=low_rank.merge(current.weights, trained))
@@ -107,16 +107,63 @@ def train(
     provenance.save(folder / synthetic.ORIGIN, seen, details)
 
 
+def batch_size(config: ConfigDict, stage: str) -> int:
+    """The photographs of a step. With prior preservation, it has as many class images too."""
+    size = config[stage].batch_size
+    if not config.diffusion.fill_devices:
+        return size
+    return mesh.round_up(size * _num_parts(config, stage)) // _num_parts(config, stage)
+
+
+def trace(config: ConfigDict, stage: str, model: loading.DiffusionModel) -> jax.stages.Traced:
+    """A stage's step, from shapes alone."""
+    count = mesh.round_up(batch_size(config, stage) * _num_parts(config, stage))
+    side, labels = config.diffusion.resolution, np.zeros(count, np.int32)
+    images = jax.ShapeDtypeStruct((count, side, side, 3), np.uint8)
+    grades = [0] if config.diffusion.per_grade else range(records.NUM_GRADES)
+    return step.trace(
+        method(config, stage, model, grades),
+        optimizer(config[stage], stage),
+        records.Batch(images, np.ones(count, bool), labels, labels),
+        config.diffusion.shard,
+        model.networks.dtype,
+    )
+
+
+def sizes(
+    config: ConfigDict, model: loading.DiffusionModel, planned: Mapping[str, Lesson]
+) -> list[workload.Stage]:
+    found = []
+    if _has_prior(config) and any(lesson.classes.empty for lesson in planned.values()):
+        count, side = config.dreambooth.num_class_images, config.diffusion.resolution
+        found.append(image_writer.size(model, _from_noise(config), count, side, "Class images"))
+    for stage, title in STAGES.items():
+        settings = config[stage]
+        if planned and settings.enabled:
+            num_steps = len(planned) * settings.num_steps * settings.accumulation_steps
+            each = operations.of(functools.partial(trace, config, stage, model))
+            images = batch_size(config, stage) * _num_parts(config, stage)
+            described = f"{title} (x {len(planned)}), in batches of {images}"
+            found.append(workload.Stage(described, num_steps, each))
+    return found
+
+
+def _num_parts(config: ConfigDict, stage: str) -> int:
+    return 2 if stage == "dreambooth" and _has_prior(config) else 1
+
+
 def _has_prior(config: ConfigDict) -> bool:
     return config.dreambooth.enabled and config.dreambooth.prior_weight > 0
 
 
-def _method(
-    config: ConfigDict, stage: str, model: loading.DiffusionModel, lesson: Lesson
+def method(
+    config: ConfigDict, stage: str, model: loading.DiffusionModel, grades: Sequence[int]
 ) -> Method:
+    networks = dataclasses.replace(model.networks, rematerialize=config.diffusion.rematerialize)
+    model = model._replace(networks=networks)
     if stage == "inversion":
         (token,) = model.tokenizer.split(config.inversion.initial_word)
-        return textual_inversion.create(model, lesson.grades, token)
+        return textual_inversion.create(model, grades, token)
     booth = config.dreambooth
     return dreambooth.create(model, prior_weight=booth.prior_weight, lora_rank=booth.lora_rank)
 
@@ -134,11 +181,11 @@ def optimizer(settings: ConfigDict, stage: str) -> optax.GradientTransformation:
 def _train_stage(
     config: ConfigDict, stage: str, method: Method, parts: Sequence[loader.Examples], place: Path
 ) -> None:
-    settings = config[stage]
+    settings, size = config[stage], batch_size(config, stage)
     job = loop.Job(
         method=method,
         optimizer=optimizer(settings, stage),
-        batches=functools.partial(loader.batches, parts, settings.batch_size, config.seed),
+        batches=functools.partial(loader.batches, parts, size, config.seed),
         seed=config.seed,
         num_steps=settings.num_steps * settings.accumulation_steps,
         log_every=config.diffusion.log_every_steps,
@@ -149,13 +196,18 @@ def _train_stage(
     counts = " photographs and ".join(str(len(part.rows)) for part in parts)
     console.say(
         f"{STAGES[stage]} for {place.parent.name}: {counts} "
-        f"{'class images' if len(parts) > 1 else 'photographs'}, {job.num_steps} steps on "
-        f"{mesh.describe()}."
+        f"{'class images' if len(parts) > 1 else 'photographs'}, {job.num_steps} steps of {size} "
+        f"on {mesh.describe()}."
     )
     chosen, _, history = loop.train(job, place)
     workdir.write_history(place, history)
     tensors = traverse_util.flatten_dict(mesh.get(chosen.params), sep="/")
     tensor_files.write(place / tuned_models.WEIGHTS, tensors)
+
+
+def _from_noise(config: ConfigDict) -> img2img.Sampling:
+    wanted = config.generate
+    return img2img.Sampling(1, wanted.guidance, wanted.num_steps, wanted.scheduler, from_noise=True)
 
 
 def _classes(config: ConfigDict, model: loading.DiffusionModel, folder: Path) -> loader.Examples:
@@ -168,11 +220,8 @@ def _classes(config: ConfigDict, model: loading.DiffusionModel, folder: Path) ->
         for number, seed in enumerate(synthetic.seeds(count, config.seed, "class images"))
     ]
     generate = config.generate
-    settings = img2img.Sampling(
-        1, generate.guidance, generate.num_steps, generate.scheduler, from_noise=True
-    )
     generator = image_writer.ImageWriter(
-        model, settings, generate.batch_size, generate.negative_prompt
+        model, _from_noise(config), generate.batch_size, generate.negative_prompt
     )
     generator.write(orders, lambda: model.weights, "Class images")
     prepared = cache.prepare([order.path for order in orders], side)

@@ -9,9 +9,10 @@ import numpy as np
 
 from drjax import errors
 from drjax.data.images import photographs
-from drjax.diffusion import img2img, loading
+from drjax.diffusion import img2img, loading, spots
 from drjax.records import Tree
-from drjax.runtime import console, files, mesh, run_mirror
+from drjax.runtime import console, files, mesh, operations, run_mirror
+from drjax.tasks import workload
 
 _PUBLISH_EVERY_BATCHES = 50
 
@@ -21,6 +22,7 @@ class Order(NamedTuple):
     parent: np.ndarray  # uint8 [S, S, 3]
     prompt: np.ndarray  # Tokens
     seed: int
+    keeps_spots: bool = False  # Whether the parent's smallest lesions are put back
 
 
 class ImageWriter:
@@ -33,6 +35,7 @@ class ImageWriter:
         batch_size: int,
         negative: str,
     ) -> None:
+        self._networks = model.networks
         self._generate = img2img.make(model.networks, settings)
         self._batch_size = mesh.round_up(batch_size)
         (self._negative,) = model.tokenizer([negative])
@@ -42,7 +45,9 @@ class ImageWriter:
         size = self._batch_size
         batches = [orders[start : start + size] for start in range(0, len(orders), size)]
         left = [batch for batch in batches if not all(order.path.exists() for order in batch)]
-        placed = functools.cache(lambda: mesh.put(weights(), mesh.replicated()))
+        placed = functools.cache(
+            lambda: mesh.put(self._networks.frozen(weights()), mesh.replicated())
+        )
         done = len(batches) - len(left)
         for number, batch in enumerate(console.progress(left, label, len(batches), "batch", done)):
             padded = [*batch, *[batch[-1]] * (size - len(batch))]
@@ -58,7 +63,15 @@ class ImageWriter:
             )
             pixels = np.round(255 * images).astype(np.uint8)
             for order, image in zip(batch, pixels, strict=False):
+                finished = spots.restore(image, order.parent) if order.keeps_spots else image
                 with files.atomic(order.path) as partial:
-                    partial.write_bytes(photographs.encode(image))
+                    partial.write_bytes(photographs.encode(finished))
             if number % _PUBLISH_EVERY_BATCHES == 0:
                 run_mirror.publish()
+
+
+def size(
+    model: loading.DiffusionModel, settings: img2img.Sampling, count: int, side: int, title: str
+) -> workload.Stage:
+    each = operations.of(lambda: img2img.trace(model.networks, settings, mesh.round_up(1), side))
+    return workload.Stage(f"{title}, by image", count, each / mesh.round_up(1))

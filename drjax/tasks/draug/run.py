@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +16,13 @@ from drjax.data.labels import names, tables
 from drjax.diffusion import img2img, loading
 from drjax.report import plots, variants
 from drjax.runtime import console, files, platforms, run_folder
-from drjax.tasks import inputs, workdir
+from drjax.tasks import inputs, workdir, workload
 from drjax.tasks.draug import finetune, image_writer, tuned_models
 
 _AUDIT_SIZE = 224  # As in the grading configs, whose cache and splits this run then shares
 
 
-def plan(experiment: configs.Experiment, folder: Path) -> Callable[[], None]:
+def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
     config = experiment.config
     resolution, reuse = config.diffusion.resolution, config.diffusion.reuse
     listings, teachers, parents = _survey(config)
@@ -62,7 +61,11 @@ def plan(experiment: configs.Experiment, folder: Path) -> Callable[[], None]:
             _generate(config, model, tuned, settings, table, pixels, folder / run_folder.SYNTHETIC)
             _report(experiment, tuned, table, pixels, folder)
 
-    return run
+    def stages() -> list[workload.Stage]:
+        generation = image_writer.size(model, settings, len(table), resolution, "Variants")
+        return [*finetune.sizes(config, model, lessons), generation]
+
+    return workload.Work(run, stages)
 
 
 def _survey(config: ConfigDict) -> tuple[inputs.Listings, list[str], list[str]]:
@@ -185,7 +188,9 @@ def _generate(
         prompts = tuned.prompts(name, model.tokenizer)
         rows = table[table["grade"].isin(grades)][["image", "row", "grade", "seed"]]
         orders = [
-            image_writer.Order(folder / image, pixels[row], prompts[grade], seed)
+            image_writer.Order(
+                folder / image, pixels[row], prompts[grade], seed, generate.keep_spots
+            )
             for image, row, grade, seed in rows.itertuples(index=False)
         ]
         generator.write(orders, functools.partial(tuned.weights, name, model.weights), name)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,17 +17,18 @@ from drjax.engines import jax_engine
 from drjax.evaluation import scoring
 from drjax.graders import model, model_folder, storage
 from drjax.methods import network
-from drjax.models import families, stages, weights
+from drjax.models import families, hub, stages, weights
 from drjax.report import page
 from drjax.runtime import console, files, mesh, run_folder
 from drjax.screening import benchmark
 from drjax.screening import tables as screening_tables
-from drjax.tasks import inputs, networks, workdir
+from drjax.tasks import inputs, networks, workdir, workload
 from drjax.tasks.grade import (
     assembly,
     finishing,
     further_labels,
     insights,
+    size,
     unlabelled_photographs,
     warm_start,
 )
@@ -37,7 +37,7 @@ from drjax.training import loop
 
 def plan(
     experiment: loading.Experiment, folder: Path, backbone_name: str = "", images_path: str = ""
-) -> Callable[[], None]:
+) -> workload.Work:
     """A pipeline passes its earlier stages in place of `network.backbone` and `data.synthetic`."""
     config, data = experiment.config, experiment.config.data
     backbone_name = backbone_name or config.network.backbone
@@ -133,7 +133,7 @@ def plan(
             )
             _score(experiment.name, config, grader, listings, prepared, folder)
 
-    return run
+    return workload.Work(run, lambda: size.stages(job, untrained, prepared))
 
 
 def _first_weights(
@@ -174,7 +174,7 @@ def _reference(
         )
     is_local = files.local(name).exists()
     return {
-        "name": str(backbone.path.absolute()) if is_local else name,
+        "name": str(backbone.path.absolute()) if is_local else hub.pinned(name, backbone.path),
         "sha256": files.digest(backbone.path),
     }
 

@@ -1,7 +1,6 @@
 """A SimCLR run, which leaves a backbone that any grading method can start from."""
 
 import functools
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from drjax.methods import network, simclr
 from drjax.models import weights
 from drjax.report import contact_sheet, plots
 from drjax.runtime import console, mesh, platforms, run_folder
-from drjax.tasks import networks, unlabelled, workdir
+from drjax.tasks import networks, unlabelled, workdir, workload
 from drjax.training import loop, optim
 
 _COLUMNS = ["domain", "image", "sha256", "status"]
@@ -24,7 +23,7 @@ _PANELS = {
 }
 
 
-def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
+def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     config = experiment.config
     networks.check_batch_size(config.train.batch_size)
     errors.require(
@@ -68,7 +67,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
             facts = unlabelled.describe(table)
             workdir.finish_stage(folder, experiment, facts, figures, {"count": len(used), **last})
 
-    return run
+    return workload.Work(run, lambda: [workload.training("SimCLR", job)])
 
 
 def _train(job: loop.Job, backbone: weights.Backbone, seen: provenance.Seen, folder: Path) -> None:

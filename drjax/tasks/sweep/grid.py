@@ -14,7 +14,7 @@ from drjax.config import keys, loading, settings
 from drjax.config.recipes import sweep
 from drjax.data import overlap, protocols
 from drjax.runtime import run_folder
-from drjax.tasks import networks
+from drjax.tasks import networks, workdir
 from drjax.tasks.sweep import adapter_rows, trials
 
 _CHOSEN = "chosen"  # The one row of a sweep that chooses among its methods
@@ -250,7 +250,8 @@ def _stage(pipeline: ConfigDict, name: str, changes: keys.Overlay, folder: Path)
     # Without the defaults, so that a key which a later release adds moves no folder.
     recipe = settings.STAGES[name]
     values = keys.flatten(config.to_dict()).items() - recipe.defaults.items()
-    deciding = [(key, x) for key, x in values if not recipe.may_change(key) and key != overlap.KEY]
+    later = workdir.LATER_PRESET_KEYS
+    deciding = [(key, x) for key, x in values if not recipe.may_change(key) and key not in later]
     digest = _digest(repr(sorted(deciding)))
     return Run(loading.Experiment(name, config), folder / run_folder.STAGES / f"{name}-{digest}")
 

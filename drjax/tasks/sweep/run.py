@@ -3,7 +3,7 @@
 import collections
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import filelock
@@ -15,11 +15,20 @@ from drjax.data import domains, manifest, protocols
 from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.runtime import console, files, run_folder
-from drjax.tasks import inputs, single, staleness, workdir
-from drjax.tasks.sweep import grid, outside_rows, progress, resamples, search, tabulate, titles
+from drjax.tasks import inputs, single, staleness, workdir, workload
+from drjax.tasks.sweep import (
+    grid,
+    outside_rows,
+    progress,
+    resamples,
+    search,
+    size,
+    tabulate,
+    titles,
+)
 
 
-def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
+def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     config, folder = experiment.config, folder.resolve()
     errors.require(
         0 <= config.shard < config.num_shards,
@@ -38,6 +47,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
         return [cell for cell in cells if _share(cell) in shares and not cell.is_undecided]
 
     def work() -> None:
+        files.require_writable(folder / run_folder.CONFIG, "choose another --workdir")
         files.write_json(folder / run_folder.CONFIG, config.to_dict(), workdir.FORMAT_VERSION)
         with filelock.FileLock(folder / ".lock"):
             _set_aside_stale(runs, staleness.Data(config.data), folder)
@@ -67,7 +77,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> Callable[[], None]:
                 f"{failed[0].relative_to(folder)}: {failures[failed[0]]}"
             )
 
-    return work
+    return workload.Work(work, lambda: size.stages(_with_needs(runs)))
 
 
 def _check_names(

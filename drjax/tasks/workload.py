@@ -1,0 +1,67 @@
+"""What a task has planned: the work itself, and its size, which `--plan` prints."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from drjax.runtime import operations
+from drjax.training import loop, step
+
+# The operations a second that the estimate assumes. A GPU's is about a tenth of its peak.
+_RATES = {"an H100": 100e12, "a T4": 7e12, "two CPU cores": 0.1e12}
+
+
+class Stage(NamedTuple):
+    title: str
+    num_steps: int | None  # None if it follows from a run that is yet to be done
+    step_operations: float | None = None  # None if it is not counted
+
+    @property
+    def num_operations(self) -> float:
+        return (self.num_steps or 0) * (self.step_operations or 0)
+
+
+@dataclasses.dataclass(frozen=True)
+class Work:
+    """What is left when every check has passed. Calling it does it."""
+
+    run: Callable[[], None]
+    stages: Callable[[], list[Stage]] = list  # It traces programs, so a run never calls it.
+
+    def __call__(self) -> None:
+        self.run()
+
+
+def training(title: str, job: loop.Job) -> Stage:
+    (batch,) = job.batches(0, 1)
+    each = operations.of(lambda: step.trace(job.method, job.optimizer, batch))
+    return Stage(f"{title}, in batches of {len(batch.image)}", job.num_steps, each)
+
+
+def describe(stages: Sequence[Stage]) -> str:
+    if not stages:
+        return "Nothing is left to compute."
+    rows = [("Stage", "Steps", "Operations"), *map(_cells, stages)]
+    width = max(len(title) for title, _, _ in rows)
+    lines = [f"{title:<{width}}  {steps:>10}  {count:>11}" for title, steps, count in rows]
+    total = sum(stage.num_operations for stage in stages)
+    lines.append(f"In all {total:.1e} operations from the start, which take about:")
+    for device, rate in _RATES.items():
+        hours = _hours(total / rate / 3600)
+        lines.append(f"  {hours} hours on {device}, at an assumed {rate / 1e12:g} TFLOP/s")
+    lines.append(
+        "Only products and convolutions count, and a GPU's rate is for half precision. Preparing, "
+        "compiling, saving and small batches add to the time, and several devices share it."
+    )
+    return "\n".join(lines)
+
+
+def _cells(stage: Stage) -> tuple[str, str, str]:
+    steps = "" if stage.num_steps is None else f"{stage.num_steps:,}"
+    count = "not counted" if stage.step_operations is None else f"{stage.num_operations:.1e}"
+    return stage.title, steps, count
+
+
+def _hours(hours: float) -> str:
+    """To two digits, as the rate is a guess."""
+    return f"{float(f'{hours:.2g}'):,g}" if hours >= 0.01 else "under 0.01"
