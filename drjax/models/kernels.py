@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax.models import cpu
+from drjax.models import cpu, onnx_ops
 from drjax.runtime import platforms
 
 _LAYOUT = "NHWC", "HWIO", "NHWC"
@@ -56,13 +56,15 @@ def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
     kernel = kernel.astype(x.dtype)
     if platforms.current().kernels == "cpu":
         return cpu.matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
-    if platforms.current().kernels == "onnx":  # With more axes it becomes a slow Einsum.
-        return (x.reshape(-1, x.shape[-1]) @ kernel).reshape(*x.shape[:-1], kernel.shape[1])
+    if platforms.current().kernels == "onnx":
+        return onnx_ops.matmul(x, kernel)
     return x @ kernel
 
 
 def gelu(x: jax.Array) -> jax.Array:
     """The exact form. On a CPU, `jax.nn.gelu` takes three times as long."""
+    if platforms.current().kernels == "onnx":
+        return onnx_ops.gelu(x, platforms.current().eight_bits)
     y = x.astype(jnp.float32)
     return (0.5 * y * (1 + jax.lax.erf(y * 0.5**0.5))).astype(x.dtype)
 
@@ -86,7 +88,7 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False)
     if kernels == "cuda" and is_half and width % 8 == 0 and width <= _MAX_FUSED_HEAD_WIDTH:
         return _fused_attention(q, k, v)
     if kernels == "onnx":
-        return _attention_by_heads(q, k, v)
+        return onnx_ops.attention(q, k, v, platforms.current().eight_bits)
     attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
     return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
 
@@ -102,13 +104,6 @@ def _fused_attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
         q, k, v, key_value_seq_lengths=lengths, implementation="cudnn"
     )
     return padded[:, :num_queries]
-
-
-def _attention_by_heads(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
-    """With the heads first, as ONNX Runtime is slow at the stock operation's five axes."""
-    q, k, v = (x.transpose(0, 2, 1, 3) for x in (q * q.shape[-1] ** -0.5, k, v))
-    weights = jax.nn.softmax(q @ k.transpose(0, 1, 3, 2))
-    return (weights @ v).transpose(0, 2, 1, 3)
 
 
 def _max_pool_by_slices(x: jax.Array) -> jax.Array:

@@ -57,9 +57,9 @@ def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.
     side = next(x for x in itertools.count(math.isqrt(count)) if _row_lengths(x).sum() >= count)
     rows, start = [], 0
     for length in _row_lengths(side).tolist():
-        gap = (side - length) // 2
         row = values[:, :, start : start + length]
-        rows.append(jnp.pad(row, ((0, 0), (0, 0), (gap, gap), (0, 0)), constant_values=fill))
+        gap = jnp.full_like(values[:, :, : (side - length) // 2], fill)  # `pad` cannot be exported.
+        rows.append(jnp.concatenate([gap, row, gap], 2) if length < side else row)
         start += length
     return jnp.concatenate(rows, 1)
 

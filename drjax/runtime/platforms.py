@@ -13,6 +13,7 @@ class Platform(NamedTuple):
     kernels: str  # `cpu`, `cuda`, `onnx` or `stock`, for `drjax.models.kernels`
     has_fast_lookups: bool  # Whether it can gather and scatter pixel by pixel
     precision: str  # The fastest for activations
+    eight_bits: bool = False  # Whether a transformer multiplies in 8 bits, as only ONNX can
 
 
 CPU = Platform("cpu", True, "float32")
@@ -20,6 +21,7 @@ TPU = Platform("stock", False, "bfloat16")
 CUDA = Platform("cuda", True, "bfloat16")  # From compute capability 8.0
 STOCK = Platform("stock", True, "float32")
 ONNX = Platform("onnx", True, "float32")  # For export
+ONNX_EIGHT_BITS = ONNX._replace(eight_bits=True)
 _IMITABLE = {"cpu": CPU, "tpu": TPU}
 # Unlike a variable, this is part of the key under which `jax.jit` keeps what it has traced.
 _assumed = jax.make_user_context(None)

@@ -1,0 +1,73 @@
+"""ONNX's own operators, for a network that is being traced into a graph.
+
+Converted from JAX's primitives, a normalization or a softmax becomes a dozen passes over its
+input. These functions stand for one operator each, and can only be traced, never run.
+"""
+
+from typing import Any
+
+import jax
+import jax.extend
+import jax.numpy as jnp
+import numpy as np
+
+OPERATOR = jax.extend.core.Primitive("drjax_onnx_operator")
+OPERATOR.def_abstract_eval(lambda *_, shape, dtype, **__: jax.core.ShapedArray(shape, dtype))
+RUNTIME_DOMAIN = "com.microsoft"  # Of the operators that only ONNX Runtime has
+# AVX2 adds pairs of products in 16 bits, which weights beyond this would overflow.
+_MAX_WEIGHT = 64
+
+
+def _call(name: str, like: Any, *inputs: Any, dtype: Any = jnp.float32, **attributes: Any) -> Any:
+    """`like` is the shape of the result."""
+    fixed = tuple(attributes.items())
+    return OPERATOR.bind(*inputs, name=name, shape=tuple(like), dtype=dtype, attributes=fixed)
+
+
+def matmul(a: Any, b: Any) -> jax.Array:
+    return _call("MatMul", jax.eval_shape(jnp.matmul, a, b).shape, a, b)
+
+
+def take(x: jax.Array, places: np.ndarray, axis: int) -> jax.Array:
+    shape = *x.shape[:axis], *places.shape, *x.shape[axis + 1 :]
+    return _call("Gather", shape, x, places.astype(np.int32), dtype=x.dtype, axis=axis)
+
+
+def layer_norm(x: jax.Array, scale: Any, bias: Any, epsilon: float) -> jax.Array:
+    return _call("LayerNormalization", x.shape, x, scale, bias, epsilon=epsilon)
+
+
+def gelu(x: jax.Array, eight_bits: bool) -> jax.Array:
+    """The form with tanh takes half the time, and is off by far less than a step of 8 bits."""
+    return _call("Gelu", x.shape, x, approximate="tanh" if eight_bits else "none")
+
+
+def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, eight_bits: bool) -> jax.Array:
+    """With `eight_bits`, each column of the kernel has its own scale, and all of `x` has one."""
+    if not eight_bits:
+        return matmul(x, kernel) + bias
+    scales = np.maximum(np.abs(kernel).max(0), 1e-12) / _MAX_WEIGHT
+    whole = np.round(kernel / scales).astype(np.int8)
+    shape, zeros = (*x.shape[:-1], len(bias)), np.zeros(len(bias), np.int8)
+    return _call("DynamicQuantizeMatMul", shape, x, whole, scales, zeros, bias, domain=RUNTIME_DOMAIN)
+
+
+def attention(q: jax.Array, k: jax.Array, v: jax.Array, eight_bits: bool) -> jax.Array:
+    """For [B, T, heads, C]."""
+    import os
+    if eight_bits and (mode := os.environ.get("QK")):
+        B, T, H, C = k.shape
+        if "m" in mode:
+            k = k - k.mean(1, keepdims=True)
+        if "t" in mode:
+            sc = jnp.abs(k).max(3) / 64 + 1e-12
+            w = _call("QuantizeLinear", k.shape, _call("Div", k.shape, k, sc.reshape(B, T, H, 1)), np.float32(1), np.int8(0), dtype=jnp.int8)
+            sc = sc.transpose(0, 2, 1).reshape(B, H, 1, T)
+        else:
+            sc = jnp.abs(k).max() / 64 + 1e-12
+            w = _call("QuantizeLinear", k.shape, k, sc, np.int8(0), dtype=jnp.int8)
+        s = _call("DynamicQuantizeMatMul", (B, H, T, T), q.transpose(0, 2, 1, 3), w.transpose(0, 2, 3, 1), sc * C ** -0.5, domain=RUNTIME_DOMAIN)
+        return matmul(_call("Softmax", s.shape, s), v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
+    scores = matmul((q * q.shape[-1] ** -0.5).transpose(0, 2, 1, 3), k.transpose(0, 2, 3, 1))
+    weights = _call("Softmax", scores.shape, scores)
+    return matmul(weights, v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
