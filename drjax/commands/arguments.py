@@ -115,6 +115,11 @@ def export() -> Parser:
         help="a run's folder, or a model's (default: the built-in grader)",
     )
     parser.add_argument("--out", required=True, type=files.local, help="the .onnx file to write")
+    parser.add_argument(
+        "--float32",
+        action="store_true",
+        help="leave out 8-bit products, which only ONNX Runtime has",
+    )
     return parser
 
 

@@ -1,34 +1,30 @@
 """`drjax export`: writes a saved grader as an ONNX file."""
 
 import argparse
-from pathlib import Path
-
-import numpy as np
-from PIL import Image
+import dataclasses
 
 from drjax import errors, records
-from drjax.data import phantom
 from drjax.graders import model_folder, onnx_export, storage
-from drjax.runtime import console, startup
+from drjax.runtime import console, files, startup
 
 
 def main(values: argparse.Namespace) -> None:
-    startup.start()
-    run(values.model, values.out)
-
-
-def run(model_path: str | None, out: Path) -> None:
-    errors.require(
-        out.suffix.lower() == ".onnx" and not out.is_dir(), f"--out is {out}; name an .onnx file"
-    )
+    out = values.out
+    errors.require(model_folder.is_onnx(out), f"--out is {out}; name an .onnx file")
     errors.require(not out.exists(), f"{out} exists; remove it, or choose another --out")
-    grader = storage.load(model_folder.named(model_path))
-    side, random = grader.spec.crop_size, np.random.default_rng(0)
-    eyes = [phantom.draw(random, grade, phantom.CAMERAS["amber"], False) for grade in (0, 2, 4)]
-    samples = np.stack([np.asarray(Image.fromarray(eye).resize((side, side))) for eye in eyes])
-    difference = onnx_export.write(grader, out, samples)
+    files.require_writable(out, "choose another --out")
+    startup.start()
+    grader = storage.load(model_folder.named(values.model))
+    if values.float32:
+        grader = dataclasses.replace(grader, eight_bits=False)
+    difference, side = onnx_export.write(grader, out), grader.crop_size
     console.say(
         f"Wrote {out}, which takes crops of the field of view as uint8 RGB [N, {side}, {side}, 3]. "
-        f"On three phantom eyes, ONNX Runtime's outputs differ by at most {difference:.1g}."
+        f"On three phantom eyes, ONNX Runtime's outputs differ by at most {difference:.1g}"
+        + (
+            ", before rounding to the 8 bits that it was validated with."
+            if grader.eight_bits
+            else "."
+        )
     )
     console.say(records.DISCLAIMER)

@@ -37,10 +37,8 @@ class OnnxEngine:
             yield crops
 
     def _answer(self, crops: Crops) -> Answer:
-        session = self._session()
-        names = [output.name for output in session.get_outputs()]
-        values = session.run(names, {onnx_files.INPUT: crops[self.card.crop_size][None]})
-        return next(engine.answers_in(dict(zip(names, values, strict=True)), self.card))
+        outputs = onnx_files.run(self._session(), crops[self.card.crop_size][None])
+        return next(engine.answers_in(outputs, self.card))
 
 
 def of_file(path: Path) -> OnnxEngine | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drjax import errors
 from drjax.config import checks
-from drjax.engines import calibrated, function, jax_engine, mean, onnx_engine
+from drjax.engines import calibrated, choice, function, graph_cache, jax_engine, mean, onnx_engine
 from drjax.graders import model_folder
 from drjax.runtime import console, files, user_code
 from drjax.screening.engine import Card, Engine
@@ -45,14 +45,14 @@ def open_model(
     return engine
 
 
-def of_folder(folder: Path, precision: str = "float32") -> Engine:
-    card = model_folder.card(folder)
-    if precision == "auto":
-        from drjax.runtime import platforms, startup
-
-        startup.start()
-        precision = platforms.precision(precision)
-    return jax_engine.JaxEngine(card, precision)
+def of_folder(folder: Path, precision: str = "float32", runtime: str = "") -> Engine:
+    """Unless the `runtime` is given, a CPU runs the built-in grader and 8-bit ones as graphs."""
+    description = model_folder.description(folder)
+    card = model_folder.card(folder, description)
+    prefers_onnx = description["eight_bits"] or folder == model_folder.BUILT_IN
+    if (runtime or choice.engine(prefers_onnx, precision)) == choice.ONNX:
+        return onnx_engine.OnnxEngine(card, lambda: graph_cache.session(card, description))
+    return jax_engine.JaxEngine(card, choice.precision(precision))
 
 
 def of_function(reference: str, image_size: int, flag: str) -> Engine:

@@ -175,15 +175,26 @@ def _forward(
     inputs: Any,
     valid: jax.Array | None = None,
 ) -> Measures:
-    bound, flips = (
-        network(variables, spec, precision).bind(variables, mutable="batch_stats"),
-        FLIPS[spec.flips],
-    )
+    if not first:
+        inputs = imagenet.normalize(views.plain(inputs, spec.image_size))
+    return measure_views(spec, precision, first, variables, inputs, valid)
+
+
+def measure_views(
+    spec: Spec,
+    precision: str,
+    first: int,
+    variables: Tree,
+    inputs: Any,
+    valid: jax.Array | None = None,
+) -> Measures:
+    """As `measure`, with resized and normalized images in the place of crops."""
+    bound = network(variables, spec, precision).bind(variables, mutable="batch_stats")
+    flips = FLIPS[spec.flips]
     if first:
         starts = [inputs[:, number] for number in range(len(flips))]
     else:
-        view = imagenet.normalize(views.plain(inputs, spec.image_size))
-        starts = [jnp.flip(view, axes) if axes else view for axes in flips]
+        starts = [jnp.flip(inputs, axes) if axes else inputs for axes in flips]
     maps = [bound.maps(x, stages.ALL[first:], valid is not None, valid) for x in starts]
     features = bound.summary(maps[0])
     length = jnp.sqrt(jnp.sum(features * features, 1, keepdims=True))

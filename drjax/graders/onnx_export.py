@@ -1,93 +1,64 @@
-"""A grader as an ONNX file, which takes crops and holds all preprocessing after the crop."""
+"""A grader as an ONNX file that has been checked against it."""
 
-import logging
-from collections.abc import Callable
+import dataclasses
 from pathlib import Path
-from typing import Any
 
-import jax
-import jax.extend
-import jax.numpy as jnp
 import numpy as np
+import onnx
+from PIL import Image
 
 from drjax import errors, records
-from drjax.graders import model, onnx_files
-from drjax.models import low_rank
-from drjax.runtime import files, platforms
+from drjax.data import phantom
+from drjax.graders import model, onnx_files, onnx_graph
+from drjax.runtime import files, mesh
+from drjax.screening import engine
 
-_MAX_BYTES = 2 * 10**9  # Of one protocol buffer
 _TOLERANCE = 1e-4
+_EIGHT_BIT_TOLERANCE = 0.3  # Of the features' length. Rounding moves DINOv2's by under a tenth.
 
 
-def write(grader: model.Grader, path: Path, samples: np.ndarray) -> float:
-    """Writes the file only if it agrees with the grader on some crops, and returns by how much."""
-    errors.require(
-        sum(x.nbytes for x in jax.tree.leaves(grader.variables)) < _MAX_BYTES,
-        "the model is over 2 GB, which one ONNX file cannot hold",
-    )
-    converter, side = _converter(), grader.spec.crop_size
-    crops = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), side, side, 3), jnp.uint8)
-    ours = model.outputs_from(grader.variables, grader.measure(samples))
-    names = list(ours)
-    converted = converter.to_onnx(
-        _traced(grader, crops),
-        [crops],
-        model_name="drjax",
-        input_names=["crops"],
-        output_names=names,
-    )
-    converted.doc_string = (
+def write(grader: model.Grader, path: Path) -> float:
+    """Writes the file only if it agrees with the grader on three phantom eyes.
+
+    Returns by how much their outputs differ, before any rounding to 8 bits.
+    """
+    crops = _phantoms(grader.crop_size)
+    expected = mesh.get(model.outputs_from(grader.variables, grader.measure(crops)))
+    graph = onnx_graph.convert(dataclasses.replace(grader, eight_bits=False))
+    found = _run(graph, crops)
+    # Some outputs are no probabilities, and may be large.
+    gaps = (np.abs(found[name] - x) / np.maximum(np.abs(x), 1) for name, x in expected.items())
+    difference = float(np.max([gap.max() for gap in gaps]))
+    _require_close(difference, _TOLERANCE)
+    if grader.eight_bits:
+        graph = onnx_graph.convert(grader)
+        exact, rounded = expected[engine.EMBEDDING], _run(graph, crops)[engine.EMBEDDING]
+        shift = np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
+        _require_close(float(shift), _EIGHT_BIT_TOLERANCE)
+    side = grader.crop_size
+    graph.doc_string = (
         f"Diabetic retinopathy grades 0 to 4 for uint8 RGB [batch, {side}, {side}, 3]: each "
         f"photograph's field of view, padded to a square on black. {records.DISCLAIMER}"
     )
-    record = onnx_files.record(
-        grader.spec.findings.lesions, grader.decision, grader.origin, grader.summaries
-    )
-    converted.metadata_props.add(key=onnx_files.RECORD, value=record)
+    graph.metadata_props.add(key=onnx_files.RECORD, value=onnx_files.record(grader.card))
     with files.atomic(path) as partial:
-        partial.write_bytes(converted.SerializeToString())
-        session = onnx_files.session(partial)
-        theirs = session.run(names, {"crops": samples})
-        # The checks' scores are no probabilities, and may be large.
-        gaps = (
-            np.abs(a - b) / np.maximum(np.abs(b), 1)
-            for a, b in zip(theirs, ours.values(), strict=True)
-        )
-        difference = max(float(gap.max()) for gap in gaps)
-        errors.require(
-            difference < _TOLERANCE,
-            f"the converted model's outputs are off by {difference:.2g}, so it was not "
-            "written; try another version of jax2onnx",
-        )
+        partial.write_bytes(graph.SerializeToString())
     return difference
 
 
-def _traced(grader: model.Grader, crops: Any) -> Callable[..., Any]:
-    """The grader as JAX's primitives alone.
-
-    The converter replaces Flax's layers while it traces, and not all of them faithfully.
-    """
-    variables, side = jax.device_get(low_rank.folded(grader.variables)), grader.spec.crop_size
-    # As a matrix, since ONNX's own resizing smooths otherwise.
-    resize = np.asarray(jax.image.resize(jnp.eye(side), (side, grader.spec.image_size), "bilinear"))
-
-    def outputs(crops: jax.Array) -> list[jax.Array]:
-        rows = crops.astype(jnp.float32).transpose(0, 3, 1, 2) @ resize
-        resized = (rows.transpose(0, 1, 3, 2) @ resize).transpose(0, 3, 2, 1)
-        measures = model.measure(grader.spec, "float32", 0, variables, resized)
-        return list(model.outputs_from(variables, measures).values())
-
-    with platforms.assume(platforms.ONNX), jax.disable_jit():
-        return jax.extend.core.jaxpr_as_fun(jax.make_jaxpr(outputs)(crops))
+def _phantoms(side: int) -> np.ndarray:
+    random = np.random.default_rng(0)
+    eyes = [phantom.draw(random, grade, phantom.CAMERAS["amber"], False) for grade in (0, 2, 4)]
+    return np.stack([np.asarray(Image.fromarray(eye).resize((side, side))) for eye in eyes])
 
 
-def _converter() -> Any:
-    onnx_files.silence_runtime()
-    for name in "jax2onnx", "onnx_ir":  # They warn of every plugin and value that they skip.
-        logging.getLogger(name).setLevel(logging.ERROR)
-    try:
-        import jax2onnx
-    except ImportError as error:
-        message = 'export needs jax2onnx; install drjax with the extra "export"'
-        raise errors.DrjaxError(message) from error
-    return jax2onnx
+def _run(graph: onnx.ModelProto, crops: np.ndarray) -> model.Outputs:
+    return onnx_files.run(onnx_files.session(graph.SerializeToString()), crops)
+
+
+def _require_close(difference: float, tolerance: float) -> None:
+    errors.require(
+        difference < tolerance,
+        f"the model's ONNX graph is off by {difference:.2g}, so it was not written; try another "
+        "version of jax2onnx, or grade with DRJAX_ENGINE=jax",
+    )

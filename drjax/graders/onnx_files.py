@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +21,7 @@ def silence_runtime() -> None:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Or its import alone reports to its makers.
 
 
-def session(path: Path, num_threads: int = 0) -> Any:
+def session(graph: Path | bytes, num_threads: int = 0) -> Any:
     """By default, each call of it uses all cores."""
     silence_runtime()
     import onnxruntime
@@ -32,23 +31,25 @@ def session(path: Path, num_threads: int = 0) -> Any:
     options.intra_op_num_threads = num_threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Others need cores.
     try:
-        return onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
     except Exception as error:  # Its errors have no common class.
-        raise errors.DrjaxError(f"ONNX Runtime cannot open {path}: {error}") from error
+        name = graph if isinstance(graph, Path) else "the model's graph"
+        raise errors.DrjaxError(f"ONNX Runtime cannot open {name}: {error}") from error
 
 
-def record(
-    lesions: Sequence[str],
-    decision: Decision,
-    origin: Mapping[str, Any],
-    summaries: Sequence[drift.Summary],
-) -> str:
+def run(opened: Any, crops: np.ndarray) -> dict[str, np.ndarray]:
+    """All outputs of a session of drjax's graph, by name."""
+    names = [output.name for output in opened.get_outputs()]
+    return dict(zip(names, opened.run(names, {INPUT: crops}), strict=True))
+
+
+def record(known: Card) -> str:
     content = {
         "format_version": FORMAT_VERSION,
-        "lesions": lesions,
-        "decision": decision._asdict(),
-        "origin": {key: x for key, x in origin.items() if key != "backbone"},  # Maybe a path
-        "summaries": [[np.asarray(x).tolist() for x in summary] for summary in summaries],
+        "lesions": known.lesions,
+        "decision": known.decision._asdict(),
+        "origin": {key: x for key, x in known.origin.items() if key != "backbone"},  # Maybe a path
+        "summaries": [[np.asarray(x).tolist() for x in summary] for summary in known.summaries],
     }
     return json.dumps(content)
 

@@ -14,7 +14,7 @@ import onnx
 
 from drjax import errors
 from drjax.graders import model, onnx_files
-from drjax.models import low_rank, onnx_ops, vit
+from drjax.models import imagenet, low_rank, onnx_ops, vit
 from drjax.records import Tree
 from drjax.runtime import mesh, platforms
 
@@ -38,8 +38,8 @@ def convert(grader: model.Grader, read: Read = model.outputs_from) -> onnx.Model
     names: list[str] = []
 
     def of_batch(crops: jax.Array) -> list[jax.Array]:
-        measures = model.measure(spec, "float32", 0, variables, _resized(crops, spec.image_size))
-        outputs = read(variables, measures)
+        views = _views(crops, spec.image_size)
+        outputs = read(variables, model.measure_views(spec, "float32", 0, variables, views))
         names[:] = outputs
         return list(outputs.values())
 
@@ -78,10 +78,11 @@ def _with_own_operators(method: Callable[..., Any], args: Any, kwargs: Any, cont
     return method(*args, **kwargs)
 
 
-def _resized(crops: jax.Array, size: int) -> jax.Array:
-    """`jax.image.resize` as products, since ONNX's own resizing smooths otherwise.
+def _views(crops: jax.Array, size: int) -> jax.Array:
+    """Resizes and normalizes as the grader does. ONNX's own resizing smooths otherwise.
 
-    The matrix is zero away from its diagonal, so each band of rows reads only those near it.
+    Resizing is a product with a matrix that is zero away from its diagonal, so each band of rows
+    reads only those near it. The channels come first meanwhile, as a short last axis is slow.
     """
     side = crops.shape[1]
     with jax.ensure_compile_time_eval():
@@ -96,7 +97,8 @@ def _resized(crops: jax.Array, size: int) -> jax.Array:
     for _ in "rows", "columns":
         near = onnx_ops.take(x, places, axis=2).astype(jnp.float32)
         x = onnx_ops.matmul(weights, near).reshape(-1, 3, size, x.shape[3]).swapaxes(2, 3)
-    return x.transpose(0, 2, 3, 1)
+    mean, deviation = (255 * np.array(y, np.float32) for y in (imagenet.MEAN, imagenet.STD))
+    return ((x - mean[:, None, None]) / deviation[:, None, None]).transpose(0, 2, 3, 1)
 
 
 def _in_turn(of_one: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:

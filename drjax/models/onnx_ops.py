@@ -16,12 +16,13 @@ OPERATOR.def_abstract_eval(lambda *_, shape, dtype, **__: jax.core.ShapedArray(s
 RUNTIME_DOMAIN = "com.microsoft"  # Of the operators that only ONNX Runtime has
 # AVX2 adds pairs of products in 16 bits, which weights beyond this would overflow.
 _MAX_WEIGHT = 64
+_TINY = 1e-12  # The scale of what is all zero
 
 
-def _call(name: str, like: Any, *inputs: Any, dtype: Any = jnp.float32, **attributes: Any) -> Any:
-    """`like` is the shape of the result."""
+def _call(name: str, shape: Any, *inputs: Any, dtype: Any = jnp.float32, **attributes: Any) -> Any:
+    """The shape and the type are the result's."""
     fixed = tuple(attributes.items())
-    return OPERATOR.bind(*inputs, name=name, shape=tuple(like), dtype=dtype, attributes=fixed)
+    return OPERATOR.bind(*inputs, name=name, shape=tuple(shape), dtype=dtype, attributes=fixed)
 
 
 def matmul(a: Any, b: Any) -> jax.Array:
@@ -46,28 +47,41 @@ def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, eight_bits: bool)
     """With `eight_bits`, each column of the kernel has its own scale, and all of `x` has one."""
     if not eight_bits:
         return matmul(x, kernel) + bias
-    scales = np.maximum(np.abs(kernel).max(0), 1e-12) / _MAX_WEIGHT
+    scales = np.maximum(np.abs(kernel).max(0), _TINY) / _MAX_WEIGHT
     whole = np.round(kernel / scales).astype(np.int8)
     shape, zeros = (*x.shape[:-1], len(bias)), np.zeros(len(bias), np.int8)
-    return _call("DynamicQuantizeMatMul", shape, x, whole, scales, zeros, bias, domain=RUNTIME_DOMAIN)
+    return _call(
+        "DynamicQuantizeMatMul", shape, x, whole, scales, zeros, bias, domain=RUNTIME_DOMAIN
+    )
 
 
 def attention(q: jax.Array, k: jax.Array, v: jax.Array, eight_bits: bool) -> jax.Array:
     """For [B, T, heads, C]."""
-    import os
-    if eight_bits and (mode := os.environ.get("QK")):
-        B, T, H, C = k.shape
-        if "m" in mode:
-            k = k - k.mean(1, keepdims=True)
-        if "t" in mode:
-            sc = jnp.abs(k).max(3) / 64 + 1e-12
-            w = _call("QuantizeLinear", k.shape, _call("Div", k.shape, k, sc.reshape(B, T, H, 1)), np.float32(1), np.int8(0), dtype=jnp.int8)
-            sc = sc.transpose(0, 2, 1).reshape(B, H, 1, T)
-        else:
-            sc = jnp.abs(k).max() / 64 + 1e-12
-            w = _call("QuantizeLinear", k.shape, k, sc, np.int8(0), dtype=jnp.int8)
-        s = _call("DynamicQuantizeMatMul", (B, H, T, T), q.transpose(0, 2, 1, 3), w.transpose(0, 2, 3, 1), sc * C ** -0.5, domain=RUNTIME_DOMAIN)
-        return matmul(_call("Softmax", s.shape, s), v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
-    scores = matmul((q * q.shape[-1] ** -0.5).transpose(0, 2, 1, 3), k.transpose(0, 2, 3, 1))
+    if eight_bits:
+        scores = _eight_bit_scores(q, k)
+    else:
+        scores = matmul((q * q.shape[-1] ** -0.5).transpose(0, 2, 1, 3), k.transpose(0, 2, 3, 1))
     weights = _call("Softmax", scores.shape, scores)
     return matmul(weights, v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
+
+
+def _eight_bit_scores(q: jax.Array, k: jax.Array) -> jax.Array:
+    """The keys stand in for a kernel, each with its own scale.
+
+    Their mean is taken away first. The softmax ignores it, and it would use up most of the bits.
+    """
+    count, length, num_heads, width = k.shape
+    averaging = np.full((1, length), 1 / length, np.float32)
+    flat = k.reshape(count, length, -1)
+    centred = (flat - matmul(averaging, flat)).reshape(k.shape)
+    scales = jnp.maximum(jnp.abs(centred).max(3), _TINY) / _MAX_WEIGHT
+    steps = _call("Div", k.shape, centred, scales.reshape(count, length, num_heads, 1))
+    whole = _call("QuantizeLinear", k.shape, steps, np.float32(1), np.int8(0), dtype=jnp.int8)
+    return _call(
+        "DynamicQuantizeMatMul",
+        (count, num_heads, length, length),
+        q.transpose(0, 2, 1, 3),
+        whole.transpose(0, 2, 3, 1),
+        scales.swapaxes(1, 2).reshape(count, num_heads, 1, length) * width**-0.5,
+        domain=RUNTIME_DOMAIN,
+    )

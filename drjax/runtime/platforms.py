@@ -62,6 +62,10 @@ def of_nvidia(generation: int) -> Platform:
     return STOCK._replace(precision="float16") if generation == 7 else STOCK
 
 
+def has_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def precision(setting: str) -> str:
     """The type of activations, for a setting that may be `auto`."""
     return current().precision if setting == "auto" else setting

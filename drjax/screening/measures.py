@@ -5,8 +5,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from drjax.data.images import quantiles
+
 SIDE = 256  # Of the crop that is measured. Every length below is in its pixels.
 _RIM = 15  # The edge of the field would pass for a vessel.
+_STEP = 3  # Every third pixel is enough for a quantile.
 _DIRECTIONS = np.linspace(0, np.pi, 8, endpoint=False)
 _NOISE_RATIO = 3.45  # Of the 99th percentile of normal noise to the median of its magnitude
 
@@ -32,13 +35,16 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
     inner = cv2.erode(field.astype(np.uint8), kernel, borderValue=0) > 0
     if inner.mean() < 0.05:
         return None
-    red, green, blue, chroma = colours(pixels[inner])
+    sampled = np.flatnonzero(inner)[::_STEP]
+    red, green, blue, chroma = _colours(pixels.reshape(-1, 3)[sampled])
     levels = pixels[..., 1].astype(np.float32)  # Blood is darkest in green.
     around = _blur(levels * field, 6) / np.maximum(_blur(field, 6), 1e-3)
     contrast = 100 * np.where(field, levels - around, 0) / (around + 12)
-    fine, coarse = _lines(contrast, 1), _lines(contrast, 2.5)
-    details, noise = _above_noise(fine[:, inner])
-    nearby = cv2.dilate(fine.max(0) * inner, np.ones((25, 25), np.uint8))
+    fine = _lines(_curvature(contrast, 1))
+    details, noise = _above_noise(fine.take(sampled, 1))
+    coarse_details, _ = _above_noise(_lines(_curvature(contrast, 2.5).take(sampled, 1)))
+    strongest = fine.max(0).reshape(inner.shape)
+    nearby = cv2.dilate(strongest * inner, np.ones((25, 25), np.uint8))
     _, _, *extent = cv2.boundingRect(field.astype(np.uint8))
     return Measures(
         red,
@@ -46,7 +52,7 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
         blue,
         chroma,
         detail=details.mean(),
-        coarse_detail=_above_noise(coarse[:, inner])[0].mean(),
+        coarse_detail=coarse_details.mean(),
         evenness=details.min() / max(details.max(), 1e-6),
         graininess=noise / max(details.mean(), 1e-6),
         glare=np.mean(around[inner] > min(235, 2 * green + 40)),
@@ -58,26 +64,35 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
 
 def colours(pixels: np.ndarray) -> tuple[float, float, float, float]:
     """The first four measures, of pixels [N, 3]."""
-    sample = pixels[::3]
-    red, green, blue = np.median(sample, 0)
-    return red, green, blue, float(np.percentile(np.ptp(sample, axis=1), 90))
+    return _colours(pixels[::_STEP])
+
+
+def _colours(sample: np.ndarray) -> tuple[float, float, float, float]:
+    channels = np.ascontiguousarray(sample.T, np.float32)
+    red, green, blue = quantiles.of(channels, 0.5).tolist()
+    return red, green, blue, float(quantiles.of(np.ptp(channels, axis=0), 0.9))
 
 
 def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(values.astype(np.float32), (0, 0), sigma)
 
 
-def _lines(contrast: np.ndarray, sigma: float) -> np.ndarray:
-    """The second derivative [directions, H, W], which is positive across a dark line."""
+def _curvature(contrast: np.ndarray, sigma: float) -> np.ndarray:
+    """The second derivatives xx, xy and yy, as [3, pixels]."""
     smooth = _blur(contrast, sigma) * sigma**2
     xx, yy = (cv2.Sobel(smooth, -1, dx, 2 - dx, ksize=1) for dx in (2, 0))
     xy = cv2.Sobel(smooth, -1, 1, 1, scale=1 / 4)
-    cos, sin = (f(_DIRECTIONS).astype(np.float32)[:, None, None] for f in (np.cos, np.sin))
-    return xx * cos**2 + 2 * xy * cos * sin + yy * sin**2
+    return np.reshape([xx, xy, yy], (3, -1))
+
+
+def _lines(curvature: np.ndarray) -> np.ndarray:
+    """The second derivative [directions, pixels], which is positive across a dark line."""
+    cos, sin = np.cos(_DIRECTIONS), np.sin(_DIRECTIONS)
+    weights = np.array([cos**2, 2 * cos * sin, sin**2], np.float32)
+    return np.einsum("td,tp->dp", weights, curvature)  # A matrix product would wake more threads.
 
 
 def _above_noise(lines: np.ndarray) -> tuple[np.ndarray, float]:
     """Vessels are few and strong, and noise is everywhere, so grain does not pass for detail."""
-    sample = lines[:, ::3]
-    peaks, noise = np.percentile(sample, 99, axis=1), _NOISE_RATIO * np.median(abs(sample), axis=1)
+    peaks, noise = quantiles.of(lines, 0.99), _NOISE_RATIO * quantiles.of(abs(lines), 0.5)
     return np.sqrt(np.maximum(peaks**2 - noise**2, 0)), noise.mean()

@@ -173,6 +173,11 @@ _SCREENING = {
     "precision": Key(
         "float32", "Of activations in validation and in grading the targets", checks.PRECISION
     ),
+    "eight_bits": Key(
+        False,
+        "For a transformer: fits the threshold and the checks, and scores the targets, with 8-bit "
+        "products on the CPU. The model then grades so on any CPU, about 1.6 times as fast",
+    ),
 }
 _KEYS = {
     "seed": Key(0, "Seeds the new weights, the order of photographs and all noise", checks.SEED),

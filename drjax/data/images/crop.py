@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from drjax.data.images import quantiles
+
 _SEARCH_SIDE = 256
 
 
@@ -119,7 +121,8 @@ class Frame:
 
 def _lit(pixels: np.ndarray) -> _Lit | None:
     pixels = cv2.medianBlur(pixels, 5)
-    if np.ptp(pixels.reshape(-1, 3), axis=0).max() < 4:
+    channels = np.array(cv2.split(pixels))  # NumPy is ten times as slow along a short last axis.
+    if np.ptp(channels, axis=(1, 2)).max() < 4:
         return None
     # The median of the corners survives text burnt into one of them.
     rim = max(1, min(pixels.shape[:2]) // 40)
@@ -129,9 +132,9 @@ def _lit(pixels: np.ndarray) -> _Lit | None:
     if not is_white and (background.max() > 40 or np.ptp(background) > 12):
         return _Lit(np.ones(pixels.shape[:2], np.uint8))  # The retina fills the frame.
 
-    difference = np.abs(pixels - background).max(-1)
+    difference = np.abs(channels - background.astype(np.float32)[:, None, None]).max(0)
     # A relative threshold keeps a dim retina whole and a bright one's glow out.
-    threshold = max(3, 0.08 * np.percentile(difference, 90))
+    threshold = max(3, 0.08 * float(quantiles.of(difference.ravel(), 0.9)))
     lit = (difference > threshold).astype(np.uint8)
     # Opening removes text, and the notch by which cameras mark the orientation.
     width = min(lit.shape) // 16 | 1

@@ -15,7 +15,8 @@ from drjax import errors, records
 from drjax.config import keys
 from drjax.data.labels import names, ratings
 from drjax.evaluation import metrics
-from drjax.graders import calibration, model
+from drjax.graders import calibration, eight_bits, model
+from drjax.models import vit
 from drjax.report import text
 from drjax.runtime import console, mesh
 from drjax.screening import drift, engine, examination, results
@@ -45,6 +46,13 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
     return rows
 
 
+def require_fit(settings: ConfigDict, spec: model.Spec) -> None:
+    errors.require(
+        not settings.eight_bits or isinstance(spec.architecture, vit.Architecture),
+        "screening.eight_bits is for a transformer, and this backbone is none; unset it",
+    )
+
+
 def has_checks(settings: ConfigDict) -> bool:
     """The checks are fitted to the training photographs, which must then be graded too."""
     return bool(settings.fundus_margin or settings.quality_labels)
@@ -58,6 +66,8 @@ def finish(
     labels: further_labels.Labels,
 ) -> model.Grader:
     """Adds the temperature, the referral threshold and the checks, and records how they did."""
+    if settings.eight_bits:
+        grader = eight_bits.of(grader)
     kinds = examination.kinds_among(pixels, list(rows["row"]))
     if not has_checks(settings):
         rows = rows[rows["split"] == names.VALIDATION]

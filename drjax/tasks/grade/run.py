@@ -13,7 +13,7 @@ from drjax.config import keys, loading
 from drjax.config.recipes import grade
 from drjax.data import provenance, synthetic
 from drjax.data.labels import columns, tables
-from drjax.engines import jax_engine
+from drjax.engines import choice, jax_engine, opening
 from drjax.evaluation import scoring
 from drjax.graders import model, model_folder, storage
 from drjax.methods import network
@@ -54,6 +54,7 @@ def plan(
     backbone, seen = _first_weights(backbone_name, config)
     reference = _reference(config.network, backbone_name, backbone)
     spec = assembly.spec(config, backbone)
+    finishing.require_fit(config.screening, spec)
     prepared = inputs.prepare(listings, spec.crop_size, data)
     if seen:
         what = f"the {'model' if config.network.start else 'backbone'} {backbone_name}"
@@ -241,7 +242,10 @@ def _score(
 
 
 def _predictions(grader: model.Grader, prepared: inputs.Inputs, folder: Path) -> pd.DataFrame:
-    engine = jax_engine.JaxEngine(model_folder.card(folder), grader.precision, grader)
+    if grader.eight_bits:  # On an accelerator too, as its scores are to be those of the graph.
+        engine = opening.of_folder(folder, runtime=choice.ONNX)
+    else:
+        engine = jax_engine.JaxEngine(model_folder.card(folder), grader.precision, grader)
     results = benchmark.screen(engine, prepared.targets, prepared.train.pixels)
     table = screening_tables.of_results(engine.card, results)
     table.insert(table.columns.get_loc("outcome"), "domain", list(prepared.targets["domain"]))
