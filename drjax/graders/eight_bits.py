@@ -36,7 +36,7 @@ class EightBitGrader(model.Grader):
 
 def of(grader: model.Grader) -> EightBitGrader:
     values = {field.name: getattr(grader, field.name) for field in dataclasses.fields(grader)}
-    return EightBitGrader(**values | {"eight_bits": True})
+    return dataclasses.replace(EightBitGrader(**values), eight_bits=True)
 
 
 def _all_measures(variables: Tree, measures: model.Measures) -> model.Outputs:
