@@ -9,19 +9,20 @@ from drjax.runtime import user_code
 WHITE_BOX = {"statistics": statistics, "tent": tent, "shot_im": shot_im, "sar": sar}
 _GRADING = "mirror", *WHITE_BOX
 _PICTURE = "gues", "blend"
-NAMES = "none", "prevalence", *_PICTURE, *_GRADING
+NAMES = "none", "anchor", "prevalence", *_PICTURE, *_GRADING
 
 
 class Choice(NamedTuple):
     """From the inside out. A part that is empty is left out."""
 
     grading: str  # What takes the grader's place: a built-in name, or `file.py:function`
+    anchors: bool
     corrects_prevalence: bool
     picture: str  # What changes the photographs first
 
     @property
     def needs_grader(self) -> bool:
-        return bool(self.grading or self.corrects_prevalence)
+        return bool(self.grading or self.anchors or self.corrects_prevalence)
 
 
 def spell(text: str) -> str:
@@ -39,7 +40,7 @@ def parse(text: str) -> Choice:
     picture = sorted(set(parts) & set(_PICTURE))
     for chosen in picture, grading:
         errors.require(len(chosen) < 2, f"{' and '.join(chosen)} do not combine; choose one")
-    return Choice("".join(grading), "prevalence" in parts, "".join(picture))
+    return Choice("".join(grading), "anchor" in parts, "prevalence" in parts, "".join(picture))
 
 
 def _as_name(part: str) -> str:

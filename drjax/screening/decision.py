@@ -15,6 +15,8 @@ class Decision(NamedTuple):
     threshold: float | None = None  # Of `risk`, for referral
     lesion_level: float = 0.5  # The probability from which a lesion is drawn
     cuts: Sequence[float] = ()  # For that rule: the `expected_grade` at which grades 1 to 4 begin
+    anchor: float | None = None  # `anchoring.level` where the grader was trained or calibrated
+    shift: float = 0.0  # What anchoring to a site adds to the log-odds of any retinopathy
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Decision":
@@ -23,6 +25,14 @@ class Decision(NamedTuple):
         if decision.rule not in RULES:
             raise ValueError(decision.rule)
         return decision
+
+    def anchored(self, probabilities: np.ndarray) -> np.ndarray:
+        """The probabilities after the shift. Those of a referred eye stay as they are."""
+        if not self.shift:
+            return probabilities
+        moved = probabilities * np.exp(self.shift * (np.arange(records.NUM_GRADES) > 0))
+        moved = (moved / moved.sum(1, keepdims=True)).astype(probabilities.dtype)
+        return np.where(self.refers(probabilities)[:, None], probabilities, moved)
 
     def grades(self, probabilities: np.ndarray) -> np.ndarray:
         """The likeliest grade is right most often, and the median is off by the least."""

@@ -1,0 +1,38 @@
+"""Anchoring: adaptation to a camera without labels.
+
+A camera makes its healthy eyes look a little more or less sick to a grader. That shows in the
+site's healthiest-looking photographs, whatever the share of sick eyes, so the shift is measured on
+them and taken away from every photograph that is not referred.
+"""
+
+import numpy as np
+
+from drjax import records
+from drjax.screening.decision import Decision, expected_grade
+
+MIN_PHOTOGRAPHS = 10  # Of grade 0 or 1
+_USUAL_ANCHOR = -1.4  # The highest level that is left alone in a grader that records none
+_FLOOR = 1e-6  # Tables round small probabilities to 0.
+
+
+def level(probabilities: np.ndarray, decision: Decision) -> float | None:
+    """The median log-odds of any retinopathy in the healthier half of the grades 0 and 1.
+
+    It is None if they are too few.
+    """
+    mild = probabilities[decision.grades(probabilities) < records.REFERABLE_GRADE]
+    if len(mild) < MIN_PHOTOGRAPHS:
+        return None
+    expected = expected_grade(mild)
+    healthier = np.maximum(mild[expected <= np.median(expected)], _FLOOR)
+    return float(np.median(np.log(healthier[:, 1:].sum(1) / healthier[:, 0])))
+
+
+def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
+    """The decision for the site that these unshifted probabilities come from, if they suffice."""
+    found = level(probabilities, decision)
+    if found is None:
+        return None
+    if decision.anchor is None:
+        return decision._replace(shift=min(_USUAL_ANCHOR - found, 0.0))
+    return decision._replace(shift=decision.anchor - found)
