@@ -46,18 +46,22 @@ def run(
 
 
 def load(
-    path: files.PathLike | Sequence[files.PathLike] | None = None, *, precision: str = "float32"
+    path: files.PathLike | Sequence[files.PathLike] | None = None,
+    *,
+    precision: str = "float32",
+    code: files.PathLike | Sequence[files.PathLike] = (),
 ) -> "predictor.Predictor":
     """Opens a run's folder, a model's, an exported file, or by default the built-in grader.
 
     A list of them gives the mean of their models. Call `predict`, `visits`, `embed` or `explain`
     on the result. On an accelerator, the `precision` `auto`, `bfloat16` or `float16` grades faster,
-    and changes a few grades.
+    and changes a few grades. `code` names the files that drjax may run, if the model is a network
+    of your own.
     """
     with console.quiet_decoders():
         from drjax import predictor
 
-        return predictor.Predictor(path, precision)
+        return predictor.Predictor(path, precision, code)
 
 
 def __getattr__(name: str) -> Any:

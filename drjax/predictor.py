@@ -32,10 +32,16 @@ class Predictor:
     """Its methods take one item or several: files, folders, bytes, Pillow images and arrays."""
 
     def __init__(
-        self, path: files.PathLike | Sequence[files.PathLike] | None, precision: str = "float32"
+        self,
+        path: files.PathLike | Sequence[files.PathLike] | None,
+        precision: str = "float32",
+        code: files.PathLike | Sequence[files.PathLike] = (),
     ) -> None:
         is_one = path is None or isinstance(path, str | os.PathLike)
-        self._engine = opening.open_models(cast(Sequence, [path] if is_one else path), precision)
+        named = [code] if isinstance(code, str | os.PathLike) else code
+        self._engine = opening.open_models(
+            cast(Sequence, [path] if is_one else path), precision, code=list(map(str, named))
+        )
         self._engine.prepare()
         self._last_call = ledger.Ledger()
 

@@ -10,13 +10,16 @@ import numpy as np
 from drjax import errors, records
 from drjax.adapters import white_box
 from drjax.graders import model
+from drjax.models import classifier
 from drjax.records import Adapted, Adapter, BlackBox, Tree
 from drjax.runtime import mesh, user_code
+
+_measure = jax.jit(model.measure, static_argnums=(0, 1, 2))
 
 
 @dataclasses.dataclass(frozen=True)
 class AdapterSetup:
-    """What the user's function gets. docs/adapters.md describes it."""
+    """What the user's function gets. docs/extending.md describes it."""
 
     grade: BlackBox
     _grader: model.Grader | None
@@ -24,6 +27,15 @@ class AdapterSetup:
     @property
     def weights(self) -> dict[str, jax.Array]:
         return white_box.weights(self._open().variables)
+
+    @property
+    def num_features(self) -> int:
+        grader = self._open()
+        return classifier.num_features(model.network(grader.variables, grader.spec))
+
+    def features(self, images: Any) -> jax.Array:
+        grader = self._open()
+        return _measure(grader.spec, "float32", 0, grader.variables, images).embedding
 
     def logits(self, weights: Tree, images: Any, valid: Any = None) -> jax.Array:
         grader = self._open()

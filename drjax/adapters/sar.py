@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from drjax import records
+from drjax import errors, records
 from drjax.adapters import white_box
 from drjax.graders import model
 from drjax.models import stages
@@ -21,6 +21,10 @@ _UNSET = -1.0
 def make(grader: model.Grader, learning_rate: float) -> Adapter:
     paths = white_box.normalization_weights(grader)
     adapted = [path for path in paths if stages.of(path.split("/")[1]) < stages.LAST]
+    errors.require(
+        adapted,
+        "sar leaves the last stage alone, and a network of your own is all one stage; use tent",
+    )
     return white_box.make(grader, _rule, adapted, learning_rate, running=jnp.float32(_UNSET))
 
 

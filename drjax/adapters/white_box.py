@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
+from drjax import errors
 from drjax.graders import model
 from drjax.models import families
 from drjax.records import Adapted, Adapter, Tree
@@ -46,7 +47,11 @@ def replace(variables: Tree, changed: Tree) -> Tree:
 def normalization_weights(grader: model.Grader) -> list[str]:
     """The paths of the scales and biases of the backbone's normalization layers."""
     layers = families.of(grader.spec.architecture).normalization_layers
-    return [path for path in backbone_weights(grader) if path.split("/")[-2].startswith(layers)]
+    paths = [path for path in backbone_weights(grader) if path.split("/")[-2].startswith(layers)]
+    errors.require(
+        paths, "this adapter tunes normalization layers, and the model has none; use shot_im"
+    )
+    return paths
 
 
 def backbone_weights(grader: model.Grader) -> list[str]:

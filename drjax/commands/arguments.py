@@ -9,6 +9,16 @@ _MODEL = "a run's folder, a model's, or an exported .onnx file (default: the bui
 _COLUMNS = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage,scale=1-5"
 
 
+def _add_code(parser: Parser) -> None:
+    parser.add_argument(
+        "--code",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="a file that drjax may run, if the model is a network of your own",
+    )
+
+
 def prepare() -> Parser:
     parser = Parser("prepare", "Read, crop, cache and audit photographs, and tell what was found.")
     parser.add_argument("data", metavar="DATA", help="a folder of domains, or one domain")
@@ -57,6 +67,7 @@ def predict() -> Parser:
         default="float32",
         help="float32 (the default), bfloat16, float16, or auto for the device's fastest",
     )
+    _add_code(parser)
     return parser
 
 
@@ -87,6 +98,7 @@ def calibrate() -> Parser:
     parser.add_argument(
         "--image-size", type=int, default=224, help="of a function's crops (default: 224)"
     )
+    _add_code(parser)
     return parser
 
 
@@ -120,6 +132,7 @@ def export() -> Parser:
         action="store_true",
         help="leave out 8-bit products, which only ONNX Runtime has",
     )
+    _add_code(parser)
     return parser
 
 

@@ -28,7 +28,7 @@ def main(values: argparse.Namespace) -> None:
     if _is_table(values.photos[0]):
         site = samples.of_table(values.photos[0], labels, headings)
     else:
-        engine = _open(values.model, values.image_size)
+        engine = _open(values.model, values.image_size, values.code)
         grader = jax_engine.load(engine.card) if engine.card.folder else None
         photographs = intake.take(values.photos, values.names).photographs
         has_linear_head = bool(grader and grader.has_linear_head)
@@ -91,14 +91,14 @@ def _is_function(name: str | None) -> bool:
     return bool(name and user_code.is_reference(name) and not Path(name).exists())
 
 
-def _open(name: str | None, image_size: int) -> Engine:
+def _open(name: str | None, image_size: int, code: list[str]) -> Engine:
     if name and _is_function(name):
         return opening.of_function(name, image_size, "--model")
     errors.require(
         not calibrated.is_in(model_folder.named(name)),
         f"{name} is a calibration already; name the grader that it was made for",
     )
-    return opening.open_model(name)
+    return opening.open_model(name, code=code)
 
 
 def _write_calibration(

@@ -14,7 +14,7 @@ def main(values: argparse.Namespace) -> None:
     errors.require(not out.exists(), f"{out} exists; remove it, or choose another --out")
     files.require_writable(out, "choose another --out")
     startup.start()
-    grader = storage.load(model_folder.named(values.model))
+    grader = storage.load(model_folder.named(values.model), values.code)
     if values.float32:
         grader = dataclasses.replace(grader, eight_bits=False)
     difference, side = onnx_export.write(grader, out), grader.crop_size

@@ -38,17 +38,17 @@ def main(values: argparse.Namespace) -> None:
             errors.require(len(models) == 1, "a table has one calibration; give --model once")
             _recalibrate(values.photos, models[0], outputs)
         else:
-            chosen = models, values.precision, values.grader
+            chosen = models, values.precision, values.grader, values.code
             run(values.photos, chosen, outputs, values.names)
 
 
 def run(
     paths: Sequence[str],
-    chosen: tuple[Sequence[Path], str, str | None],
+    chosen: tuple[Sequence[Path], str, str | None, Sequence[str]],
     outputs: Outputs,
     names: str | None,
 ) -> None:
-    """`chosen` is the models, the precision and the function, as `open_models` takes them."""
+    """`chosen` is the models, precision, function and code, as `open_models` takes them."""
     given = [files.local(path) for path in paths]
     for path in given:
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")

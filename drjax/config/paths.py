@@ -25,6 +25,8 @@ def absolute(values: keys.Overlay) -> keys.Overlay:
             resolved[key] = _function(value) if ".py:" in value else _if_present(value)
         elif key in ("method.name", "network.backbone", "network.head"):
             resolved[key] = _function(value)
+        elif key == "grader.code":
+            resolved[key] = ",".join(_function(_if_present(x)) for x in keys.between_commas(value))
         elif key == "adapter":
             resolved[key] = "+".join(map(_function, value.split("+")))
     return resolved

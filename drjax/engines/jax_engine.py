@@ -45,4 +45,4 @@ def load(card: Card) -> "model.Grader":
 
     assert card.folder
     startup.start()
-    return storage.load(card.folder)
+    return storage.load(card.folder, card.code)

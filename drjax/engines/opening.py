@@ -14,20 +14,27 @@ DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
 
 
 def open_models(
-    names: Sequence[files.PathLike | None], precision: str = "float32", grader: str | None = None
+    names: Sequence[files.PathLike | None],
+    precision: str = "float32",
+    grader: str | None = None,
+    code: Sequence[str] = (),
 ) -> Engine:
     """The one model, or the mean of several."""
     errors.require(names, "the list of models is empty; name one or more")
-    members = [open_model(name, precision, grader) for name in names]
+    members = [open_model(name, precision, grader, code) for name in names]
     return members[0] if len(members) == 1 else mean.MeanEngine(members)
 
 
 def open_model(
-    name: files.PathLike | None = None, precision: str = "float32", grader: str | None = None
+    name: files.PathLike | None = None,
+    precision: str = "float32",
+    grader: str | None = None,
+    code: Sequence[str] = (),
 ) -> Engine:
     """A run's folder, a model's, a site's or an exported file; by default the built-in grader.
 
-    `grader` names the function, if the folder holds only its calibration.
+    `grader` names the function, if the folder holds only its calibration. `code` names the files
+    of a network of the user's own.
     """
     checks.PRECISION.require(precision, "the precision")
     path = model_folder.named(name)
@@ -39,16 +46,19 @@ def open_model(
     elif model_folder.is_onnx(path):
         engine = _exported(path)
     else:
-        engine = of_folder(path, precision)
+        engine = of_folder(path, precision, code=code)
     if engine.card.is_demo:
         console.warn(DEMO)
     return engine
 
 
-def of_folder(folder: Path, precision: str = "float32", runtime: str = "") -> Engine:
+def of_folder(
+    folder: Path, precision: str = "float32", runtime: str = "", code: Sequence[str] = ()
+) -> Engine:
     """Unless the `runtime` is given, a CPU runs the built-in grader and 8-bit ones as graphs."""
     description = model_folder.description(folder)
-    card = model_folder.card(folder, description)
+    needed = model_folder.needed_code(folder, description, code)
+    card = model_folder.card(folder, description)._replace(code=tuple(needed.values()))
     prefers_onnx = description["eight_bits"] or folder == model_folder.BUILT_IN
     if (runtime or choice.engine(prefers_onnx, precision)) == choice.ONNX:
         return onnx_engine.OnnxEngine(card, lambda: graph_cache.session(card, description))

@@ -13,7 +13,7 @@ from drjax import records
 from drjax.augment import views
 from drjax.graders import batching, model_folder
 from drjax.graders.frozen_maps import FrozenMaps
-from drjax.models import classifier, imagenet, low_rank, stages
+from drjax.models import classifier, imagenet, low_rank, own, stages
 from drjax.models.families import family
 from drjax.records import Tree
 from drjax.runtime import batches
@@ -38,6 +38,7 @@ class Spec:
     pooling: str = "mean"
     flips: str = "none"  # The mirror images over which the logits are averaged
     findings: classifier.Findings = classifier.GRADE_ONLY
+    head_code: own.Code | None = None
 
 
 class Measures(NamedTuple):
@@ -97,7 +98,7 @@ class Grader:
     @property
     def has_linear_head(self) -> bool:
         """Whether the logits are linear in the embedding."""
-        return classifier.ENCODER not in self.variables["params"]
+        return classifier.ENCODER not in self.variables["params"] and not self.spec.head_code
 
     @property
     def crop_size(self) -> int:
@@ -130,7 +131,7 @@ class Grader:
 def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifier.Classifier:
     has_encoder = classifier.ENCODER in variables["params"]
     return classifier.Classifier(
-        spec.architecture, precision, has_encoder, spec.pooling, spec.findings
+        spec.architecture, precision, has_encoder, spec.pooling, spec.findings, spec.head_code
     )
 
 

@@ -1,12 +1,13 @@
 """A grader's folder, `model.safetensors` and `model.json`, as far as it is read without JAX."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import safetensors
 
 from drjax import errors
-from drjax.runtime import files, run_folder
+from drjax.runtime import files, run_folder, user_code
 from drjax.screening import drift, engine
 from drjax.screening.decision import Decision
 
@@ -24,6 +25,7 @@ _EARLIER: dict[str, Any] = {
     "backbone": None,
     "sha256": None,
     "eight_bits": False,
+    "code": None,
 }
 
 
@@ -88,6 +90,25 @@ def card(path: Path, content: dict[str, Any] | None = None) -> engine.Card:
         )
     except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise damaged(folder) from error
+
+
+def needed_code(folder: Path, content: dict[str, Any], given: Sequence[str]) -> dict[str, str]:
+    """The user's own functions that the model needs, by part, among the files that are `given`.
+
+    A model's folder can come from anyone, so the names in it never lead to a file.
+    """
+    places = [x.rpartition(":")[0] if user_code.is_reference(x) else x for x in map(str, given)]
+    by_name, references = {Path(place).name: place for place in places}, {}
+    for part, reference in (content["code"] or {}).get("functions", {}).items():
+        name, _, function = reference.rpartition(":")
+        errors.require(
+            name in by_name,
+            f"the model in {folder} needs the code in {name}, which drjax runs only if you name "
+            f"it; add --code PATH/{name} (in Python, code=; for a stream, grader.code; for a warm "
+            f"start, network.{part})",
+        )
+        references[part] = f"{by_name[name]}:{function}"
+    return references
 
 
 def damaged(folder: Path) -> errors.DrjaxError:

@@ -9,7 +9,8 @@ from PIL import Image
 
 from drjax import errors, records
 from drjax.data import phantom
-from drjax.graders import model, onnx_files, onnx_graph
+from drjax.graders import model, onnx_files, onnx_graph, own_code
+from drjax.models import own
 from drjax.runtime import files, mesh
 from drjax.screening import engine
 
@@ -24,8 +25,13 @@ def write(grader: model.Grader, path: Path) -> float:
     """
     crops = _phantoms(grader.crop_size)
     expected = mesh.get(model.outputs_from(grader.variables, grader.measure(crops)))
-    graph = onnx_graph.convert(dataclasses.replace(grader, eight_bits=False))
-    found = _run(graph, crops)
+
+    def convert() -> tuple[onnx.ModelProto, model.Outputs]:
+        graph = onnx_graph.convert(dataclasses.replace(grader, eight_bits=False))
+        return graph, _run(graph, crops)
+
+    is_own = own_code.parts(grader.spec)  # It may use an operation that ONNX lacks.
+    graph, found = own.guarded(convert, "converting your network to ONNX") if is_own else convert()
     # Some outputs are no probabilities, and may be large.
     gaps = (np.abs(found[name] - x) / np.maximum(np.abs(x), 1) for name, x in expected.items())
     difference = float(np.max([gap.max() for gap in gaps]))

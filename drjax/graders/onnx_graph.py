@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from drjax import errors
-from drjax.graders import model, onnx_files
+from drjax.graders import model, onnx_files, own_code
 from drjax.models import imagenet, low_rank, onnx_ops, vit
 from drjax.records import Tree
 from drjax.runtime import mesh, platforms
@@ -28,7 +28,8 @@ def convert(grader: model.Grader, read: Read = model.outputs_from) -> onnx.Model
     """The graph gives what `read` makes of the variables and the measures, for any batch.
 
     An 8-bit product scales its whole input at once, so such a graph takes the photographs of a
-    batch in turn. Otherwise each one's answer would depend on the others.
+    batch in turn. Otherwise each one's answer would depend on the others. A network of the user's
+    own is taken in turn too, as it may not trace for a batch of unknown size.
     """
     errors.require(
         sum(x.nbytes for x in jax.tree.leaves(grader.variables)) < _MAX_BYTES,
@@ -46,21 +47,22 @@ def convert(grader: model.Grader, read: Read = model.outputs_from) -> onnx.Model
     def of_one(crop: jax.Array) -> list[jax.Array]:
         return [output[0] for output in of_batch(crop[None])]
 
-    batch = () if grader.eight_bits else jax.export.symbolic_shape("batch")
+    one_by_one = grader.eight_bits or own_code.parts(spec)
+    batch = () if one_by_one else jax.export.symbolic_shape("batch")
     crops = jax.ShapeDtypeStruct((*batch, spec.crop_size, spec.crop_size, 3), jnp.uint8)
     platform = platforms.ONNX_EIGHT_BITS if grader.eight_bits else platforms.ONNX
     # The converter replaces Flax's layers while it traces, and not all of them faithfully. So it
     # gets primitives alone.
     with platforms.assume(platform), jax.disable_jit(), nn.intercept_methods(_with_own_operators):
-        traced = jax.make_jaxpr(of_one if grader.eight_bits else of_batch)(crops)
+        traced = jax.make_jaxpr(of_one if one_by_one else of_batch)(crops)
     graph = _converter().to_onnx(
         jax.extend.core.jaxpr_as_fun(traced),
         [crops],
         model_name="drjax",
-        input_names=["crop" if grader.eight_bits else onnx_files.INPUT],
-        output_names=[f"one_{name}" for name in names] if grader.eight_bits else names,
+        input_names=["crop" if one_by_one else onnx_files.INPUT],
+        output_names=[f"one_{name}" for name in names] if one_by_one else names,
     )
-    return _in_turn(graph, names) if grader.eight_bits else graph
+    return _in_turn(graph, names) if one_by_one else graph
 
 
 def _with_own_operators(method: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
@@ -122,7 +124,7 @@ def _in_turn(of_one: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
 
 @functools.cache
 def _converter() -> Any:
-    """jax2onnx, which has learned `onnx_ops.OPERATOR`."""
+    """jax2onnx, which has learned `onnx_ops.OPERATOR` and pooling."""
     onnx_files.silence_runtime()
     for name in "jax2onnx", "onnx_ir":  # They warn of every plugin and value that they skip.
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -144,4 +146,37 @@ def _converter() -> Any:
             result.type, result.shape = expected.type, expected.shape
             context.bind_value_for_var(output, result)
 
+    plugin_system.import_all_plugins()  # First, or its own would replace the next.
+
+    @plugin_system.register_primitive(jaxpr_primitive="reduce_window_max")
+    class MaxPool(plugin_system.PrimitiveLeafPlugin):
+        def lower(self, context: Any, equation: Any) -> None:
+            _lower_max_pool(context, equation)
+
     return jax2onnx
+
+
+def _lower_max_pool(context: Any, equation: Any) -> None:
+    """Flax's `max_pool`. The converter's own pools over four axes, which ONNX Runtime refuses."""
+    window, strides, padding = (
+        equation.params[name] for name in ("window_dimensions", "window_strides", "padding")
+    )
+    errors.require(
+        len(window) == 4 and window[0] == window[3] == strides[0] == strides[3] == 1,
+        "only a maximum over the height and width of a map [B, H, W, C] can be exported",
+    )
+    pool = {
+        "kernel_shape": window[1:3],
+        "strides": strides[1:3],
+        "pads": [padding[axis][end] for end in (0, 1) for axis in (1, 2)],
+    }
+    x = context.get_value_for_var(equation.invars[0])
+    for name, attributes in (
+        ("Transpose", {"perm": (0, 3, 1, 2)}),
+        ("MaxPool", pool),
+        ("Transpose", {"perm": (0, 2, 3, 1)}),
+    ):
+        x = getattr(context.builder, name)(x, _outputs=[context.fresh_name("drjax")], **attributes)
+    expected = context.get_value_for_var(equation.outvars[0])
+    x.type, x.shape = expected.type, expected.shape
+    context.bind_value_for_var(equation.outvars[0], x)

@@ -1,6 +1,7 @@
 """Saves a grader into its folder, and opens it for JAX."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,14 @@ import numpy as np
 from flax import traverse_util
 
 from drjax import errors
-from drjax.graders import model, model_folder
+from drjax.graders import model, model_folder, own_code
 from drjax.graders.model_folder import SUMMARIES, WEIGHTS
 from drjax.models import classifier, families, low_rank, weights
 from drjax.records import Tree
 from drjax.runtime import files, mesh, tensor_files
 from drjax.screening.engine import Card
+
+_SPEC_FIELDS = [x.name for x in dataclasses.fields(model.Spec) if x.name != "head_code"]
 
 
 def save(grader: model.Grader, folder: Path) -> None:
@@ -32,40 +35,53 @@ def write_into(grader: model.Grader, folder: Path) -> None:
     tensor_files.write(folder / WEIGHTS, tensors)
     member = families.of(grader.spec.architecture)
     description = {
-        **dataclasses.asdict(grader.spec),
+        **{name: getattr(grader.spec, name) for name in _SPEC_FIELDS},
         "family": member.name,
         "architecture": member.to_json(grader.spec.architecture),
         "findings": grader.spec.findings._asdict(),
         "decision": grader.decision._asdict(),
         "eight_bits": grader.eight_bits,
         "backbone": grader.reference,
+        "code": own_code.record(grader),
         "origin": grader.origin,
         "sha256": files.digest(folder / WEIGHTS),
     }
     files.write_json(folder / model_folder.DESCRIPTION, description, model_folder.FORMAT_VERSION)
 
 
-def load(path: Path) -> model.Grader:
-    """Opens a model's folder, or a run's folder that holds one."""
+def load(path: Path, code: Sequence[str] = ()) -> model.Grader:
+    """Opens a model's folder, or a run's folder that holds one.
+
+    `code` has the user's files that may be run, if the model needs any.
+    """
     folder, description = model_folder.locate(path), model_folder.description(path)
     card = model_folder.card(folder, description)
+    references = model_folder.needed_code(folder, description, code)
     variables = traverse_util.unflatten_dict(tensor_files.read(folder / WEIGHTS), sep="/")
     variables.pop(SUMMARIES, None)
     try:
-        grader = _assemble(description, card, variables)
+        from_code = own_code.spec_values(references, description["image_size"])
+        grader = _assemble(description, card, variables, from_code)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise model_folder.damaged(folder) from error
-    if not _is_whole(grader):
+    is_whole = _is_whole(grader)
+    if references:
+        own_code.require_same(grader, description["code"], is_whole)
+    if not is_whole:
         raise model_folder.damaged(folder)
     return dataclasses.replace(grader, variables=mesh.put(variables, mesh.replicated()))
 
 
-def _assemble(description: dict[str, Any], card: Card, variables: Tree) -> model.Grader:
-    values = {field.name: description[field.name] for field in dataclasses.fields(model.Spec)}
+def _assemble(
+    description: dict[str, Any], card: Card, variables: Tree, from_code: dict[str, Any]
+) -> model.Grader:
+    values = {name: description[name] for name in _SPEC_FIELDS} | from_code
     # Before version 3 there were two families, and only a ResNet's architecture was a name.
     earlier_family = "resnet" if isinstance(values["architecture"], str) else "transformer"
     member = families.by_name(description.get("family", earlier_family))
-    values["architecture"] = architecture = member.from_json(values["architecture"])
+    if "architecture" not in from_code:
+        values["architecture"] = member.from_json(values["architecture"])
+    architecture = values["architecture"]
     oedema, lesions = (values["findings"][name] for name in classifier.Findings._fields)
     values["findings"] = classifier.Findings(oedema, tuple(lesions))
     if reference := description["backbone"]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from flax import nnx
 
 from drjax import errors, records
 from drjax.models import stages
@@ -61,15 +62,46 @@ class Backbone(nn.Module):
         return jnp.expand_dims(y, range(1, 5 - y.ndim))
 
 
+class _FromNnx(nn.Module):
+    """An NNX module whose state lies in Linen's variables.
+
+    Flax's own bridge sets no training mode, repeats one dropout mask, and numbers its keys.
+    """
+
+    make: Callable[..., Any]  # Its class
+
+    @nn.compact
+    def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
+        has_key = self.has_rng("params")  # An adapter has none, and gets the stored statistics.
+        module = self.make(rngs=nnx.Rngs(self.make_rng("params") if has_key else 0))
+        stored = []
+        for path, own in nnx.to_flat_state(nnx.state(module, nnx.Not(nnx.RngState))):
+            collection, name = nnx.variable_name_from_type(type(own)), ".".join(map(str, path))
+            stored.append((own, self.variable(collection, name, own.get_value)))
+            own.set_value(stored[-1][1].value)
+        is_training = train and has_key
+        if is_training:
+            module.train()
+        else:
+            module.eval()
+        y = module(x, **_flags(module, is_training))
+        for own, variable in stored:
+            if is_training and isinstance(own, nnx.BatchStat):
+                variable.value = own.get_value()
+        return y
+
+
 def load(reference: str, key: str) -> tuple[Code, Tree]:
     """Runs the user's code. The variables are empty unless its function returns some."""
     make = user_code.load(reference, "network", key)
-    made = _guarded(make, f"the function {reference}")
+    made = guarded(make, f"the function {reference}")
     module, variables = made if isinstance(made, tuple) and len(made) == 2 else (made, {})
+    if isinstance(module, type) and issubclass(module, nnx.Module):
+        module = _FromNnx(module)
     errors.require(
         isinstance(module, nn.Module),
-        f"{reference} must return a flax.linen module, and returned {type(module).__name__}; "
-        "for an NNX class, return flax.nnx.bridge.to_linen(CLASS)",
+        f"{reference} must return a flax.linen module, as in Net(), or the class of an NNX module, "
+        "which takes rngs",
     )
     return Code(reference, user_code.digest(reference), module.copy), variables
 
@@ -91,7 +123,7 @@ def check_backbone(architecture: Architecture, pretrained: Tree) -> None:
         module.apply(variables, images, False, valid)
         return variables
 
-    shapes = _guarded(lambda: jax.eval_shape(trace), what)
+    shapes = guarded(lambda: jax.eval_shape(trace), what)
     errors.require(
         set(shapes) in ({"params"}, {"params", "batch_stats"}),
         f"{what} has the collections {sorted(shapes)}; it needs params, and may have batch_stats",
@@ -114,16 +146,16 @@ def check_head(code: Code, num_features: int) -> None:
         variables = code.build().init(jax.random.key(0), features)
         return code.build().apply(variables, features), variables
 
-    logits, variables = _guarded(lambda: jax.eval_shape(trace), what)
+    logits, variables = guarded(lambda: jax.eval_shape(trace), what)
     errors.require(
         getattr(logits, "shape", None) == (2, records.NUM_GRADES) and set(variables) == {"params"},
         f"{what} must turn features [B, C] into logits [B, 5], with params as its only collection",
     )
 
 
-def _flags(module: nn.Module, train: bool) -> dict[str, bool]:
+def _flags(module: Any, train: bool) -> dict[str, bool]:
     """The arguments by which this module is told whether it is being trained."""
-    parameters = inspect.signature(getattr(module, "nnx_class", type(module)).__call__).parameters
+    parameters = inspect.signature(type(module).__call__).parameters
     return {name: value == train for name, value in _TRAINING_FLAGS.items() if name in parameters}
 
 
@@ -140,7 +172,8 @@ def _as_an_adapter(valid: jax.Array) -> Callable[..., Any]:
     return intercept
 
 
-def _guarded(function: Callable[[], Any], what: str) -> Any:
+def guarded(function: Callable[[], Any], what: str) -> Any:
+    """Calls what runs the user's code, and tells any failure in one line."""
     try:
         return function()
     except errors.DrjaxError:

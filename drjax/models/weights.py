@@ -23,6 +23,7 @@ class Backbone(NamedTuple):
     dropped: tuple[str, ...] = ()  # Tensors of the file that are no part of the backbone
     path: Path | None = None
     heads: records.Tree = None  # What a trained classifier has above the backbone
+    head_code: own.Code | None = None  # The user's own head, if one is to go on it
 
 
 def load(name: str, depth: int = 0) -> Backbone:

@@ -29,6 +29,7 @@ class Card(NamedTuple):
     summaries: Sequence[drift.Summary] = ()
     folder: Path | None = None  # Of its weights, if JAX can open them
     members: Sequence["Card"] = ()  # If it is the mean of several
+    code: Sequence[str] = ()  # The user's own functions that its weights need, as they named them
 
     @property
     def crop_sizes(self) -> list[int]:

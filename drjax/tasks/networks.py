@@ -10,7 +10,7 @@ from drjax.augment import views
 from drjax.data import provenance
 from drjax.methods import network
 from drjax.models import classifier, families, own, stages, vit, weights
-from drjax.runtime import console, mesh, platforms
+from drjax.runtime import console, mesh, platforms, user_code
 
 
 def check_batch_size(batch_size: int) -> None:
@@ -30,6 +30,11 @@ def load_backbone(
     console.say(f"Backbone {name}{dropped}.")
     record = provenance.read(backbone.path) if backbone.path else None
     return backbone, record[0] if record else None
+
+
+def named_code(settings: ConfigDict) -> list[str]:
+    """The user's own functions among the network's `settings`."""
+    return [name for name in (settings.backbone, settings.head) if weights.is_code(name)]
 
 
 def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:
@@ -55,6 +60,8 @@ def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weigh
     )
     if isinstance(backbone.architecture, own.Architecture):
         backbone = _fitted_own(backbone, settings)
+    if settings.get("head"):
+        backbone = _with_own_head(backbone, settings)
     if settings.get("corners", True):
         return backbone
     errors.require(
@@ -70,6 +77,18 @@ def _fitted_own(backbone: weights.Backbone, settings: ConfigDict) -> weights.Bac
     if 0 < settings.frozen_stages < len(stages.ALL):
         console.say("Your own network counts as the last stage, so all of it is trained.")
     return backbone._replace(architecture=architecture)
+
+
+def _with_own_head(backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:
+    errors.require(
+        user_code.is_reference(settings.head),
+        f"network.head is {settings.head!r}; use file.py:function, or leave it empty",
+    )
+    code, variables = own.load(settings.head, "network.head")
+    errors.require(not variables, f"{settings.head} must return a module without variables")
+    plain = classifier.Classifier(backbone.architecture, pooling=settings.pooling)
+    own.check_head(code, classifier.num_features(plain))
+    return backbone._replace(head_code=code)
 
 
 def num_steps(plan: ConfigDict, num_photographs: int) -> int:
@@ -93,6 +112,7 @@ def setup(
             dtype,
             pooling=config.network.get("pooling", "mean"),
             findings=findings,
+            head_code=backbone.head_code,
         ),
         pretrained=backbone.variables,
         frozen_stages=config.network.frozen_stages,

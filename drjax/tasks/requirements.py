@@ -73,7 +73,8 @@ def _checks(config: ConfigDict) -> Iterator[tuple[str, Check]]:
         size, start = config.train.batch_size, config.network.get("start")
         yield "train.batch_size", lambda: networks.check_batch_size(size)
         if start:
-            yield "network.start", lambda: storage.load(model_folder.named(start))
+            code = networks.named_code(config.network)
+            yield "network.start", lambda: storage.load(model_folder.named(start), code)
         else:
             backbone, depth = config.network.backbone, config.network.depth
             yield "network.backbone", lambda: weights.load(backbone, depth)

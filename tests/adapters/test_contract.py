@@ -1,16 +1,15 @@
 """The contract of every adapter, the manual's example of a user's own among them."""
 
-import re
-
 import jax
 import numpy as np
 import pytest
 
 import drjax
-from drjax.adapters import catalogue
+from drjax.adapters import catalogue, custom
 from drjax.config import loading
 from drjax.graders import storage
 from drjax.tasks.adapt import assembly
+from tests import manual
 
 KEY = jax.random.key(0)
 QUICK = "none", "mirror", "prevalence", "blend", "example"
@@ -39,11 +38,9 @@ def make(setup):
 
 
 @pytest.fixture(scope="module")
-def example(repository, tmp_path_factory):
-    page = (repository / "docs/adapters.md").read_text()
-    path = tmp_path_factory.mktemp("c++") / "Smooth.py"
-    path.write_text(re.search(r"(?s)```python\n(.*?)```", page)[1])
-    return path
+def example(tmp_path_factory):
+    path = manual.save("prototypes.py", tmp_path_factory.mktemp("c++"))
+    return path.rename(path.with_name("Prototypes.py"))
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +93,7 @@ def test_a_users_adapter_runs_from_its_config_with_its_options(
     example, finished_run, data_root, tmp_path
 ):
     values = {"data.root": data_root / "rose", "model": finished_run, "stream.batch_size": 6}
-    changes = drjax.run(example, workdir=tmp_path / "a", overrides=values | {"options.rate": 0})
+    changes = drjax.run(example, workdir=tmp_path / "a", overrides=values | {"options.weight": 0})
     assert changes["changes"]["up"] == changes["changes"]["down"] == 0
     drjax.run(example, workdir=tmp_path / "b", overrides=values)
     first, second = ((tmp_path / name / "predictions.csv").read_text() for name in "ab")
@@ -109,6 +106,15 @@ def test_a_users_adapter_can_open_a_drjax_grader(build, finished_run, crops, tmp
     _, (first, second) = advance(adapter, adapter.init(KEY), crops[:2])
     np.testing.assert_allclose(first, storage.load(finished_run)(crops[0]), atol=1e-5)
     assert (second[:, 4] > 0.999).all()
+
+
+def test_the_features_are_what_the_head_reads(finished_run, crops):
+    grader = storage.load(finished_run)
+    setup = custom.AdapterSetup(None, grader)
+    features = setup.features(crops[0])
+    assert features.shape == (6, setup.num_features)
+    logits = features @ setup.weights["head/kernel"] + setup.weights["head/bias"]
+    np.testing.assert_allclose(jax.nn.softmax(logits), grader(crops[0]), atol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -231,3 +231,18 @@ def test_a_stream_gives_outcomes_and_drops_the_grade_of_a_file_gone_bad(photos, 
     bad = table.loc[[f"000{n}_left.jpg" for n in range(3)]]
     assert list(bad["status"]) == ["too dark", "ok", "not an image"]
     assert list(bad["grade"].isna()) == [True, False, True] and set(bad["outcome"]) == {"retake"}
+
+
+@pytest.mark.parametrize("target", ["", "rose"])
+def test_an_adapter_removes_no_referral(data_root, tmp_path, target):
+    def fooled(images):
+        """The blend lifts the black corners, and this grader then takes three grades off."""
+        return np.maximum(images[:, 16, 16, 0] % 5 - 3.0 * (images[:, 0, 0, 0] > 25), 0)
+
+    changes = {"adapter": "blend", "data.target": target}
+    _, table = adapt(tmp_path, data_root if target else data_root / "rose", fooled, **changes)
+    referred = table[table["unadapted_grade"] >= 2]
+    assert len(referred) > 5 and (referred["grade"] < 2).all()
+    assert set(referred["outcome"]) == {"refer"} and set(referred["refer"]) == {1}
+    assert referred["reason"].str.endswith("retinopathy, without adaptation").all()
+    assert set(table["outcome"].drop(referred.index)) == {"clear"}

@@ -17,6 +17,7 @@ _STREAM = {
     "checkpoint_every_steps": Key(20, "Batches between saves", checks.POSITIVE, may_change=True),
 }
 _GRADER = {
+    "code": Key("", "The files of a network of your own that the model needs, between commas"),
     "image_size": Key(224, "The side of the crops that a black box gets", checks.IMAGE_SIZE),
     "logits": Key(False, "Whether it returns logits"),
     "layout": Key(

@@ -38,6 +38,7 @@ _NETWORK = {
         "timm/resnet50.a1_in1k",
         "A name on the hub, a file of weights, or your own `file.py:function`",
     ),
+    "head": Key("", "Your own head, as `file.py:function`. By default it is linear"),
     "start": Key("", "A drjax model, or `builtin`, to fine-tune in place of the backbone"),
     "seen": Key("", "Domains that others' weights were trained on, between commas, to be marked"),
     "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),

@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.adapters import blend, catalogue, custom, gues, mirror, prevalence, source
+from drjax.config import keys
 from drjax.engines import calibrated, foreign_onnx, jax_engine, onnx_engine, opening
 from drjax.engines.function import FunctionEngine
 from drjax.graders import model, model_folder, storage
@@ -32,7 +33,8 @@ def load_grader(
         return _of_function(name, function, _source_digest(function), settings)
     path = model_folder.named(name)
     if path.is_dir() and not calibrated.is_in(path):
-        engine, grader = opening.of_folder(path), storage.load(path)
+        code = keys.between_commas(settings.code)
+        engine, grader = opening.of_folder(path, code=code), storage.load(path, code)
         digest = files.digest(model_folder.locate(path) / model_folder.WEIGHTS)
         if not isinstance(engine, jax_engine.JaxEngine):
             return StreamGrader(engine, black_box.BlackBox(engine), digest, grader)

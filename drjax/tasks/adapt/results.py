@@ -59,28 +59,50 @@ def predictions(
     seen_now = dict(zip(table["sha256"], table["seen"], strict=True))
     decide = results.decide_for_benchmark if keeps_spoiled else results.decide
 
-    def grades(kind: str) -> pd.DataFrame:
-        screened = []
-        for image, row in graded.items():
-            seen = seen_now.get(row["sha256"]) or _seen_in(row)
-            answer = Answer(np.array(row[kind], np.float32), seen.get("scores", {}))
-            screened.append(
-                decide(card, Examined(**seen["examined"]), answer)._replace(image=image)
-            )
-        for image, status in zip(rest["image"], statuses, strict=True):
-            screened.append(decide(card, Examined(status), None)._replace(image=image))
-        found = tables.of_results(card, screened)
+    def result(image: str, kind: str) -> results.Result:
+        row = graded[image]
+        seen = seen_now.get(row["sha256"]) or _seen_in(row)
+        answer = Answer(np.array(row[kind], np.float32), seen.get("scores", {}))
+        return decide(card, Examined(**seen["examined"]), answer)._replace(image=image)
+
+    before = [result(image, "unadapted") for image in graded]
+    after = [_never_milder(result(plain.image, "adapted"), plain) for plain in before]
+    ungraded = [
+        decide(card, Examined(status), None)._replace(image=image)
+        for image, status in zip(rest["image"], statuses, strict=True)
+    ]
+
+    def grades(screened: list[results.Result]) -> pd.DataFrame:
+        found = tables.of_results(card, [*screened, *ungraded])
         if any(row["grades_only"] for row in done.rows):
             found[records.PROBABILITY_COLUMNS] = np.nan
         return found
 
-    adapted, unadapted = grades("adapted"), grades("unadapted").add_prefix(grade_tables.UNADAPTED)
+    adapted, unadapted = grades(after), grades(before).add_prefix(grade_tables.UNADAPTED)
     own = ["grade", *records.PROBABILITY_COLUMNS]
     theirs = [grade_tables.UNADAPTED + name for name in own]
     first = ["image", "status", *own, *theirs, "refer", f"{grade_tables.UNADAPTED}refer"]
     last = [name for name in ("outcome", "reason", "oedema") if name in adapted]
     order = dict.fromkeys([*first, *last, *adapted])
     return pd.concat([adapted, unadapted], axis=1)[list(order)]
+
+
+def _never_milder(adapted: results.Result, unadapted: results.Result) -> results.Result:
+    """An adapter gives the grade, but it can neither remove a referral nor make it less urgent.
+
+    Nothing vouches for an adapter at a new site, and a wrong `clear` is the worst result.
+    """
+
+    def concern(result: results.Result) -> tuple[int, int]:
+        referred_grade = (result.grade or 0) if result.refers else -1
+        return -records.OUTCOMES.index(result.outcome), referred_grade
+
+    if concern(adapted) >= concern(unadapted):
+        return adapted
+    reason = unadapted.reason
+    if unadapted.outcome == records.REFER:
+        reason += ", without adaptation"
+    return unadapted._replace(grade=adapted.grade, answer=adapted.answer, reason=reason)
 
 
 def _seen_in(row: _Row) -> _Row:

@@ -36,6 +36,7 @@ def spec(
         config.network.pooling,
         config.screening.flips,
         outputs,
+        backbone.head_code,
     )
 
 

@@ -15,7 +15,7 @@ from drjax.data import provenance, synthetic
 from drjax.data.labels import columns, tables
 from drjax.engines import choice, jax_engine, opening
 from drjax.evaluation import scoring
-from drjax.graders import model, model_folder, storage
+from drjax.graders import model, model_folder, own_code, storage
 from drjax.methods import network
 from drjax.models import families, hub, stages, weights
 from drjax.report import page
@@ -108,6 +108,7 @@ def plan(
         provenance.of(sources),
         provenance.of_names(declared),
         labels.seen,
+        *([pool.seen] if pool else []),
         *([seen] if seen else []),
         *([images.seen] if images else []),
     )
@@ -128,7 +129,7 @@ def plan(
                 with files.atomic(folder / run_folder.MODEL) as partial:
                     storage.write_into(grader, partial)
                     provenance.save(partial / provenance.OF_MODEL, all_seen, {})
-            grader = storage.load(folder / run_folder.MODEL)
+            grader = storage.load(folder / run_folder.MODEL, networks.named_code(config.network))
             grader = dataclasses.replace(
                 grader, frozen_maps=frozen_maps, precision=untrained.precision
             )
@@ -243,7 +244,8 @@ def _score(
 
 def _predictions(grader: model.Grader, prepared: inputs.Inputs, folder: Path) -> pd.DataFrame:
     if grader.eight_bits:  # On an accelerator too, as its scores are to be those of the graph.
-        engine = opening.of_folder(folder, runtime=choice.ONNX)
+        code = [part.reference for part in own_code.parts(grader.spec).values()]
+        engine = opening.of_folder(folder, runtime=choice.ONNX, code=code)
     else:
         engine = jax_engine.JaxEngine(model_folder.card(folder), grader.precision, grader)
     results = benchmark.screen(engine, prepared.targets, prepared.train.pixels)

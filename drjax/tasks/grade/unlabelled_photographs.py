@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from drjax import errors, records
 from drjax.config import keys
 from drjax.config.recipes import grade
-from drjax.data import loader
+from drjax.data import loader, provenance
 from drjax.data.labels import names
 from drjax.runtime import console, mesh, user_code
 from drjax.tasks import inputs, unlabelled
@@ -20,6 +20,7 @@ _COLUMNS = ["domain", "image", "sha256"]
 class Pool(NamedTuple):
     examples: loader.Examples
     table: pd.DataFrame  # As in unlabelled.csv
+    seen: provenance.Seen
     note: str
 
 
@@ -62,5 +63,8 @@ def gather(
     console.say(note)
     zeros = np.zeros(len(table), int)
     return Pool(
-        loader.Examples(pixels, table["row"].to_numpy(int), zeros, zeros), table[_COLUMNS], note
+        loader.Examples(pixels, table["row"].to_numpy(int), zeros, zeros),
+        table[_COLUMNS],
+        provenance.of(table),
+        note,
     )

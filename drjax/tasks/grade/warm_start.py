@@ -9,6 +9,7 @@ from drjax.data import provenance
 from drjax.graders import model_folder, storage
 from drjax.models import classifier, low_rank, weights
 from drjax.runtime import console, mesh
+from drjax.tasks import networks
 
 
 class Start(NamedTuple):
@@ -19,7 +20,7 @@ class Start(NamedTuple):
 def load(config: ConfigDict) -> Start:
     settings = config.network
     folder = model_folder.locate(model_folder.named(settings.start))
-    grader = storage.load(folder)
+    grader = storage.load(folder, networks.named_code(settings))
     variables = mesh.get(low_rank.folded(grader.variables))
     params = variables["params"]
     errors.require(
@@ -30,6 +31,10 @@ def load(config: ConfigDict) -> Start:
     errors.require(
         classifier.ENCODER not in params or config.method.name == "vae_dg",
         f"the head of {settings.start} reads VAE-DG's latents; start from configs/vae_dg.py",
+    )
+    errors.require(
+        settings.head or not grader.spec.head_code,
+        f"{settings.start} has a head of your own; name that as network.head",
     )
     lost = [
         name

@@ -120,6 +120,8 @@ def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) ->
 
 def _adapted(cell: Cell, method: _Method, adapter: adapter_rows.Adapter, folder: Path) -> Cell:
     of_stream = {"seed": cell.seed, "data.target": cell.target, "model": cell.run.folder}
+    if code := networks.named_code(cell.run.experiment.config.network):
+        of_stream["grader.code"] = code
     experiment = loading.load(adapter.config, adapter.overrides | of_stream)
     resolved, size = experiment.config.adapter, experiment.config.stream.batch_size
     name = f"{cell.row.method} + {adapter.name}" + f", batch {size}" * bool(adapter.batch_size)
