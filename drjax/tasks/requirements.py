@@ -35,7 +35,7 @@ def require(runs: Iterable[tuple[ConfigDict, Path]]) -> None:
     distinct = list(dict.fromkeys(faults))
     for fault in distinct:
         console.say(f"To mend: {fault}")
-    errors.require(not distinct, f"the run cannot start; mend the {len(distinct)} listed above")
+    errors.require(not distinct, "the run cannot start; mend what is listed above")
 
 
 def _faults(checks: Iterable[Check]) -> Iterator[str]:

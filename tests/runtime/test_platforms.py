@@ -72,7 +72,7 @@ def test_grading_batches_follow_the_devices_memory(gibibytes, expected, monkeypa
 
 
 def test_absent_devices_get_one_line(spawn, tmp_path):
-    arguments = ["predict", str(tmp_path), f"--out={tmp_path}/grades.csv"]
+    arguments = ["--config=erm", f"--workdir={tmp_path}/run"]
     process = spawn(arguments, JAX_PLATFORMS="gpu", CUDA_VISIBLE_DEVICES="")
     line = process.communicate()[1].splitlines()[-1]
     assert process.returncode == 1 and "JAX cannot use the devices of JAX_PLATFORMS=gpu" in line
