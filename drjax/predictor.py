@@ -14,11 +14,13 @@ from drjax.engines import jax_engine, opening
 from drjax.runtime import batches, console, files
 from drjax.screening import core, engine, intake, items, ledger, lesion_marks, tables, visits
 from drjax.screening.results import Result
+from drjax.screening.visits import Visit
 
 if TYPE_CHECKING:
     from drjax.graders import model
 
 _Found = TypeVar("_Found")
+_Patterns = str | Sequence[str] | None
 
 
 class Explanation(NamedTuple):
@@ -45,24 +47,30 @@ class Predictor:
         self._engine.prepare()
         self._last_call = ledger.Ledger()
 
-    def predict(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:
+    def predict(
+        self, paths: items.Items, *, names: _Patterns = None, eyes: str | None = None
+    ) -> pd.DataFrame:
         """Grades photographs, and those anywhere below folders.
 
         Args:
             paths: the items.
-            names: how the paths name patient, visit and eye, such as `"{patient}/{eye}_*"`.
+            names: how the paths name patient, visit and eye, such as `"{patient}/{eye}_*"`. Of
+                several, the first that fits counts.
+            eyes: further words for the eyes, such as `"left=venstre,right=højre"`.
 
         Returns:
             One row per photograph: `image`, `status`, `grade`, `p0` to `p4`, `refer`, what is
             known of quality, eye and patient, and `outcome` with its `reason`. Where `status` is
             not `ok` it is the reason, and the photograph's own results are missing.
         """
-        results = self._screen(paths, names)
-        return tables.of_results(self._engine.card, results, visits.visits(results))
+        return tables.of_results(self._engine.card, *self._screen(paths, names, eyes))
 
-    def visits(self, paths: items.Items, *, names: str | None = None) -> pd.DataFrame:
+    def visits(
+        self, paths: items.Items, *, names: _Patterns = None, eyes: str | None = None
+    ) -> pd.DataFrame:
         """One row for each patient and visit. What the last call graded is not graded again."""
-        return tables.of_visits(visits.visits(self._screen(paths, names)))
+        _, by_visit = self._screen(paths, names, eyes)
+        return tables.of_visits(by_visit)
 
     def embed(self, paths: items.Items) -> np.ndarray:
         """The features [N, C] that the head reads. A photograph that cannot be read has NaN."""
@@ -77,16 +85,21 @@ class Predictor:
         errors.require(card.folder, "explain needs a model's weights; load its folder")
         return _of_each(self._explanations, card, intake.sources(paths))
 
-    def _screen(self, paths: items.Items, names: str | None) -> list[Result]:
+    def _screen(
+        self, paths: items.Items, names: _Patterns, eyes: str | None
+    ) -> tuple[list[Result], list[Visit]]:
         with console.quiet_decoders():
-            taken = intake.take(paths, names)
+            taken = intake.take(paths, names, eyes)
             for note in taken.notes:
                 console.say(note)
             results = core.screen(self._engine, taken.photographs, self._last_call)
         self._last_call.keep_only({result.digest for result in results})
         if warning := core.drift_warning(self._engine.card, results):
             console.warn(warning)
-        return results
+        by_visit = visits.visits(results)
+        for warning in visits.warnings(by_visit):
+            console.warn(warning)
+        return results, by_visit
 
     @functools.cached_property
     def _grader(self) -> "model.Grader":

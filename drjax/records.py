@@ -18,6 +18,7 @@ LESIONS = {  # By the abbreviation that ends a mask's name
 }
 OK = "ok"  # The status of a photograph that was read; any other status is the reason why not.
 OUTCOMES = REFER, RETAKE, CLEAR = "refer", "retake", "clear"  # The most urgent first
+URGENCIES = URGENT, ROUTINE = "urgent", "routine"  # Of a referral
 DISCLAIMER = "drjax is research software, not a medical device. Do not base care on its grades."
 DEMO = (
     "Demo: no data.root was given, so this run uses generated phantom eyes and a small budget. "

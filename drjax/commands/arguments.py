@@ -53,7 +53,13 @@ def predict() -> Parser:
         "--patients", type=files.local, help="also write a CSV file with a row for each visit"
     )
     parser.add_argument(
-        "--names", metavar="PATTERN", help="what the paths say, such as '{patient}/{visit}/{eye}_*'"
+        "--names",
+        action="append",
+        metavar="PATTERN",
+        help="what the paths say, such as '{patient}/{visit}/{eye}_*'; can be repeated",
+    )
+    parser.add_argument(
+        "--eyes", metavar="left=WORD,right=WORD", help="further words for the two eyes"
     )
     parser.add_argument(
         "--report",
@@ -93,7 +99,7 @@ def calibrate() -> Parser:
     parser.add_argument(
         "--sensitivity", type=float, default=0.9, help="for referable eyes (default: 0.9)"
     )
-    parser.add_argument("--names", metavar="PATTERN", help="as for drjax predict")
+    parser.add_argument("--names", action="append", metavar="PATTERN", help="as for drjax predict")
     parser.add_argument("--columns", default="", help=_COLUMNS)
     parser.add_argument(
         "--image-size", type=int, default=224, help="of a function's crops (default: 224)"

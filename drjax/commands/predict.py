@@ -2,12 +2,12 @@
 
 import argparse
 import collections
-import csv
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from drjax import errors, records
+from drjax.commands import predict_outputs
+from drjax.commands.predict_outputs import Outputs
 from drjax.data.labels import tables
 from drjax.engines import calibrated, opening
 from drjax.graders import model_folder
@@ -15,15 +15,7 @@ from drjax.runtime import console, files
 from drjax.screening import core, intake, ledger, visits
 from drjax.screening import tables as screening_tables
 from drjax.screening.engine import Card
-from drjax.screening.results import Result
-
-_PAGE_MARK = b"<title>drjax: graded photographs"
-
-
-class Outputs(NamedTuple):
-    grades: Path
-    patients: Path | None = None
-    report: Path | None = None
+from drjax.screening.results import Result, may_hide_disease
 
 
 def main(values: argparse.Namespace) -> None:
@@ -39,38 +31,40 @@ def main(values: argparse.Namespace) -> None:
             _recalibrate(values.photos, models[0], outputs)
         else:
             chosen = models, values.precision, values.grader, values.code
-            run(values.photos, chosen, outputs, values.names)
+            run(values.photos, chosen, outputs, values.names, values.eyes)
 
 
 def run(
     paths: Sequence[str],
     chosen: tuple[Sequence[Path], str, str | None, Sequence[str]],
     outputs: Outputs,
-    names: str | None,
+    names: Sequence[str] | None,
+    eye_words: str | None,
 ) -> None:
     """`chosen` is the models, precision, function and code, as `open_models` takes them."""
     given = [files.local(path) for path in paths]
     for path in given:
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")
-    _check(outputs)
+    predict_outputs.check(outputs)
     if model_folder.BUILT_IN in chosen[0]:
         console.say(f"Using the built-in grader. Its limits: {model_folder.BUILT_IN / 'README.md'}")
     engine = opening.open_models(*chosen)
-    taken = intake.take(given, names)
+    taken = intake.take(given, names, eye_words)
     for note in taken.notes:
         console.say(note)
     with ledger.opened() as known:
         results = core.screen(engine, taken.photographs, known)
         by_visit = visits.visits(results)
-        _check(outputs)  # Someone may have edited a table meanwhile.
+        predict_outputs.check(outputs)  # Someone may have edited a table meanwhile.
         _write_tables(engine.card, results, by_visit, outputs)
-        if drift := core.drift_warning(engine.card, results):
-            console.warn(drift)
+        warnings = [*visits.warnings(by_visit), core.drift_warning(engine.card, results)]
+        for warning in filter(None, warnings):
+            console.warn(warning)
         if outputs.report:
             from drjax.report import worklist  # It takes a second to import.
 
-            page = worklist.render(engine, results, by_visit, [*taken.notes, drift], known)
-            files.write_text(outputs.report, page)
+            page = worklist.render(engine, results, by_visit, taken.notes + warnings, known)
+            predict_outputs.write_page(outputs.report, page)
             console.say(f"Report: {outputs.report}")
     # Before 0.2.0 the ledger lay here, with pictures of patients' eyes.
     outputs.grades.with_name(f".drjax-{outputs.grades.name}.sqlite").unlink(missing_ok=True)
@@ -87,9 +81,9 @@ def _recalibrate(paths: Sequence[str], site: Path, outputs: Outputs) -> None:
     )
     given = files.local(paths[0])
     errors.require(given.resolve() != outputs.grades.resolve(), f"--out is {given}; name another")
-    _check(outputs)
+    predict_outputs.check(outputs)
     table = regrading.regrade(given, calibrated.load(site))
-    tables.write(outputs.grades, table)
+    predict_outputs.write_table(outputs.grades, table)
     console.say(f"Wrote {len(table)} rows into {outputs.grades}, {table['refer'].sum()} to refer.")
     console.say(records.DISCLAIMER)
 
@@ -101,13 +95,15 @@ def _write_tables(
     counts = collections.Counter(grades["status"])
     graded = counts.pop(records.OK, 0)
     faults = ", ".join(f"{count} {status}" for status, count in counts.items())
-    written = [path for path in (out, outputs.patients) if path and path.exists()]
-    if not graded and written:
-        raise errors.DrjaxError(f"no photograph could be graded ({faults}); {written[0]} is kept")
-    tables.write(out, grades)
+    was_examined = any(not may_hide_disease(x.status) or x.field for x in results)
+    if not was_examined and out.exists():
+        # An earlier result stays only if it is of other files, as after a mistyped command.
+        is_outdated = predict_outputs.images_in(out) & set(grades["image"])
+        errors.require(is_outdated, f"no photograph could be read ({faults}); {out} is kept")
+    predict_outputs.write_table(out, grades)
     if outputs.patients:
-        tables.write(outputs.patients, screening_tables.of_visits(by_visit))
-    errors.require(graded, f"no photograph could be graded ({faults}); {out} lists them")
+        predict_outputs.write_table(outputs.patients, screening_tables.of_visits(by_visit))
+    errors.require(was_examined, f"no photograph could be read ({faults}); {out} lists them")
     were_known = sum(bool(x.digest) and not x.is_new for x in results)
     earlier = f" {were_known} were known from before." if were_known else ""
     console.say(
@@ -124,51 +120,6 @@ def _write_tables(
 
 def _tally(decided: Sequence[Result | visits.Visit]) -> str:
     refer, retake, clear = (sum(x.outcome == name for x in decided) for name in records.OUTCOMES)
-    return f"{refer} to refer, {retake} to retake, {clear} clear"
-
-
-def _check(outputs: Outputs) -> None:
-    """Fails before the work rather than after it, and replaces only what `predict` wrote."""
-    _check_table(outputs.grades, "--out", screening_tables.GRADE_COLUMNS)
-    if outputs.patients:
-        errors.require(
-            outputs.patients.resolve() != outputs.grades.resolve(),
-            "--patients and --out are one file; name two",
-        )
-        _check_table(outputs.patients, "--patients", screening_tables.VISIT_COLUMNS)
-    if outputs.report:
-        start = _start(outputs.report, "--report", ".html")
-        errors.require(
-            not start or _PAGE_MARK in start,
-            f"{outputs.report} exists and does not hold drjax's grades; choose another --report",
-        )
-
-
-def _check_table(path: Path, flag: str, columns: list[str]) -> None:
-    if not _start(path, flag, ".csv"):
-        return
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        rows = csv.reader(file)
-        header = next(rows)
-        errors.require(
-            header[:3] == columns[:3],
-            f"{path} exists and does not hold drjax's grades; choose another {flag}",
-        )
-        added = [name or "without a heading" for name in header if name not in columns]
-        if any(len(row) > len(header) for row in rows):
-            added.append("without a heading")
-    if added:
-        raise errors.DrjaxError(
-            f"{path} has an added column ({added[0]}), which would be lost; rename the file, or "
-            f"choose another {flag}"
-        )
-
-
-def _start(path: Path, flag: str, suffix: str) -> bytes:
-    """The first bytes of what is there already, if the place can be written."""
-    errors.require(
-        path.suffix.lower() == suffix and not path.is_dir(),
-        f"{flag} is {path}; name a {suffix} file",
-    )
-    files.require_writable(path, f"choose another {flag}")
-    return files.start(path)
+    urgent = sum(x.urgency == records.URGENT for x in decided)
+    counts = f"{refer} to refer, {retake} to retake, {clear} clear"
+    return f"{counts} ({urgent} of the referrals urgent)" if urgent else counts

@@ -132,7 +132,7 @@ def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:
     refer = given >= records.REFERABLE_GRADE
     if "refer" in table:
         cells = table["refer"][given >= 0].str.lower().str.replace(r"[.,]0*$", "", regex=True)
-        flags = cells.map(_FLAGS)
+        flags = cells.map(_FLAGS | {"": False} if "outcome" in table else _FLAGS)  # As for a retake
         tables.refuse_rows(flags.isna(), path, "refer must be 1 or 0, or yes or no")
         refer[given >= 0] = flags.to_numpy(bool)
     return refer

@@ -29,9 +29,18 @@ def is_bucket(path: PathLike) -> bool:
 
 
 def cache_folder() -> Path:
-    """Where prepared photographs, phantoms and compiled programs are kept."""
+    """Where prepared photographs, results, phantoms and compiled programs are kept.
+
+    It holds patients' data, so it is made private, unless others have been allowed to write there.
+    """
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "drjax"
-    return local(os.environ.get("DRJAX_CACHE") or default).absolute()
+    folder = local(os.environ.get("DRJAX_CACHE") or default).absolute()
+    with contextlib.suppress(OSError):  # Whoever writes there says why that fails.
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        mode = folder.stat().st_mode
+        if mode & 0o077 and not mode & 0o022:
+            folder.chmod(0o700)
+    return folder
 
 
 @contextlib.contextmanager

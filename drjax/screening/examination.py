@@ -3,19 +3,16 @@
 import collections
 import functools
 from collections.abc import Collection, Sequence
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from drjax import records
-from drjax.data.images import crop, dicom, photographs
+from drjax.data.images import crop, dicom, duplicates, photographs
 from drjax.runtime import console
-from drjax.screening import flaws, measures
+from drjax.screening import fields, flaws, measures
 
-# DICOM's modalities of photographs, and the image types that name another light or a dye
-_MODALITIES = "", "OP", "XC", "OT", "SC"
-_OTHER_TYPES = {"FA", "ICG", "FAF", "REDFREE", "RED", "BLUE", "GREEN", "INFRARED", "MONTAGE"}
 _MIN_SHARE_OF_A_KIND, _NUM_SAMPLED = 0.05, 200
 _MIN_ROUNDNESS = 0.85  # Motion itself draws the field out, by up to a tenth.
 _DARK = 12  # Outside the field of view, no channel is brighter.
@@ -26,6 +23,15 @@ Kinds = Collection[str] | None  # Those that a grader was trained on, if that is
 class Examined(NamedTuple):
     status: str  # A flaw that spoils the picture is its status too.
     flaw: str = ""
+    field: str = ""  # This and the next two are there if its pixels were looked at.
+    fingerprint: str = ""  # That of `duplicates`, in hexadecimal
+    day: str = ""  # By its EXIF tags
+
+
+class _Seen(NamedTuple):
+    flaw: flaws.Flaw
+    field: str = fields.OTHER
+    fingerprint: str = ""
 
 
 def examine(
@@ -34,25 +40,28 @@ def examine(
     """Also gives the crop of `photographs.read`, if the status is OK. A bad file raises nothing."""
     try:
         with photographs.open_source(source) as file:
-            found = photographs.apply(functools.partial(_look, size, kinds), file, size)
+            found = photographs.apply(functools.partial(_crop_and_look, size, kinds), file, size)
             if isinstance(found, str):
                 return Examined(found), None
-            photograph, flaw = found
-            if size < measures.SIDE:  # The file may have been decoded too small to be measured.
-                measured = photographs.apply(
-                    lambda rgb, is_cropped: _flaw(kinds, crop.Frame(rgb), is_cropped),
-                    file,
-                    measures.SIDE,
-                )
-                flaw = flaw if isinstance(measured, str) else measured
-            flaw = _flaw_in_header(file) or flaw
+            photograph, seen_at_once = found
+            if photograph.status != records.OK:
+                return Examined(photograph.status), None
+            seen = seen_at_once or photographs.apply(
+                lambda rgb, is_cropped: _look(kinds, crop.Frame(rgb), is_cropped),
+                file,
+                measures.SIDE,
+            )
+            if isinstance(seen, str):
+                return Examined(seen), None
+            is_disc_centred = dicom.is_dicom(file) and dicom.tags(file).is_disc_centred
+            day = "" if dicom.is_dicom(file) else photographs.day_taken(file)
     except OSError as error:
         return Examined(photographs.explain(error)), None
-    if photograph.status != records.OK:
-        return Examined(photograph.status), None
+    flaw, field = seen.flaw, fields.DISC if is_disc_centred else seen.field
+    examined = Examined(records.OK, flaw.name, field, seen.fingerprint, day)
     if flaw.spoils:
-        return Examined(flaw.name, flaw.name), None
-    return Examined(records.OK, flaw.name), photograph.pixels
+        return examined._replace(status=flaw.name), None
+    return examined, photograph.pixels
 
 
 def examine_all(sources: Sequence[photographs.Source], size: int, kinds: Kinds) -> list[Examined]:
@@ -69,48 +78,47 @@ def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
     return sorted(x for x, count in counts.items() if count >= _MIN_SHARE_OF_A_KIND * len(sample))
 
 
-def _look(
+def _crop_and_look(
     size: int, kinds: Kinds, rgb: Image.Image, is_cropped: bool
-) -> tuple[photographs.Photograph, flaws.Flaw]:
+) -> tuple[photographs.Photograph, _Seen | None]:
+    """For a small crop, the file may have been decoded too small to be looked at."""
     frame = crop.Frame(rgb)
-    flaw = _flaw(kinds, frame, is_cropped) if size >= measures.SIDE else flaws.Flaw()
-    return photographs.square(frame, is_cropped, size), flaw
+    seen = _look(kinds, frame, is_cropped) if size >= measures.SIDE else None
+    return photographs.square(frame, is_cropped, size), seen
 
 
-def _flaw(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> flaws.Flaw:
+def _look(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
     """Squashing can imitate motion or hide it, so such a picture is measured in proportion too."""
-    flaw, roundness = _flaw_in_pixels(kinds, frame, is_cropped), frame.roundness()
+    seen, roundness = _look_as_it_is(kinds, frame, is_cropped), frame.roundness()
     if min(roundness, 1 / roundness) > _MIN_ROUNDNESS:
-        return flaw
+        return seen
     rgb = frame.photograph
     shape = round(rgb.width / max(roundness, 1)), round(rgb.height * min(roundness, 1))
-    in_proportion = _flaw_in_pixels(kinds, crop.Frame(rgb.resize(shape)), is_cropped)
-    if flaw.name == flaws.SHAKEN:
-        flaw = flaws.Flaw(flaws.SQUASHED)
-    return max(in_proportion, flaw, key=lambda x: (x.spoils, bool(x.name)))
+    in_proportion = _look_as_it_is(kinds, crop.Frame(rgb.resize(shape)), is_cropped)
+    flaw = flaws.Flaw(flaws.SQUASHED) if seen.flaw.name == flaws.SHAKEN else seen.flaw
+    if flaw.name == flaws.WIDEFIELD:  # Squashing shrinks the disc too.
+        return in_proportion
+    worse = max(in_proportion.flaw, flaw, key=lambda x: (x.spoils, bool(x.name)))
+    return in_proportion._replace(flaw=worse)
 
 
-def _flaw_in_pixels(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> flaws.Flaw:
+def _look_as_it_is(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
     cropped = frame.square(measures.SIDE)
     measured = cropped and measures.take(cropped.pixels, cropped.field)
     if not cropped or not measured:
-        return flaws.Flaw(flaws.COVERED, spoils=True)
+        return _Seen(flaws.Flaw(flaws.COVERED, spoils=True))
+    view = fields.find(cropped.pixels, cropped.field)
     kind = flaws.kind(measured.red, measured.green, measured.blue, measured.chroma)
-    flaw = flaws.find(measured, cropped.diameter, kind == flaws.COLOUR)
+    flaw = flaws.find(measured, cropped.diameter, view.macular_light, kind == flaws.COLOUR)
+    seen = _Seen(flaw, view.field, duplicates.fingerprint(cropped.pixels).tobytes().hex())
     if flaw.spoils and flaw.name in (flaws.DARK, flaws.BRIGHT):  # Either hides the colours.
-        return flaw
+        return seen
     if not is_cropped and frame.has_several_fields():
-        return flaws.Flaw(flaws.FIELDS, spoils=True)
-    if kinds is None and kind != flaws.COLOUR and not flaw.spoils:
-        return flaws.Flaw(kind)
-    if kinds is not None and kind not in kinds:
-        return flaws.Flaw(flaws.DISCOLOURED if kind == flaws.COLOUR else kind, spoils=True)
-    return flaw
-
-
-def _flaw_in_header(file: IO[bytes]) -> flaws.Flaw | None:
-    if dicom.is_dicom(file):
-        tags = dicom.tags(file)
-        if tags.modality not in _MODALITIES or _OTHER_TYPES & set(tags.image_type):
-            return flaws.Flaw(flaws.OTHER_MODALITY, spoils=True)
-    return flaws.Flaw(flaws.PAGES, spoils=True) if photographs.num_pages(file) > 1 else None
+        flaw = flaws.Flaw(flaws.FIELDS, spoils=True)
+    elif view.is_wide and kind == flaws.COLOUR:
+        flaw = flaws.Flaw(flaws.WIDEFIELD, spoils=True)
+    elif kinds is None and kind != flaws.COLOUR and not flaw.spoils:
+        flaw = flaws.Flaw(kind)
+    elif kinds is not None and kind not in kinds:
+        flaw = flaws.Flaw(flaws.DISCOLOURED if kind == flaws.COLOUR else kind, spoils=True)
+    return seen._replace(flaw=flaw)

@@ -6,14 +6,16 @@ spoiled copies of them. `benchmarks/outcomes.py` measures them on others.
 
 from typing import NamedTuple
 
+from drjax.data.images import dicom, photographs
 from drjax.screening.measures import Measures
 
 DARK, BRIGHT = "too dark", "too bright"
 BLURRED, SHAKEN, HAZY, GRAINY = "out of focus", "blurred by motion", "hazy", "too grainy"
 COVERED, SMALL, SQUASHED = "partly hidden", "too few pixels", "squashed"
 GREY, FILTERED = "not a colour photograph", "filtered colours"
-DISCOLOURED, OTHER_MODALITY = "wrong colours", "another kind of imaging"
-FIELDS, PAGES = "several fields in one picture", "several pages in one file"
+DISCOLOURED, OTHER_MODALITY = "wrong colours", dicom.OTHER_MODALITY
+FIELDS, PAGES = "several fields in one picture", photographs.PAGES
+SHADOWED, WIDEFIELD = "the macula is in shadow", dicom.WIDEFIELD
 NO_FUNDUS, POOR_QUALITY = "not a fundus photograph", "poor quality"
 REMEDIES = {
     DARK: "raise the flash, or let the pupil widen",
@@ -29,11 +31,15 @@ REMEDIES = {
     FILTERED: "export the picture as the camera took it",
     DISCOLOURED: "export a standard colour photograph, and check the file's colour tag",
     OTHER_MODALITY: "take a standard colour photograph of the fundus",
+    SHADOWED: "darken the room and let the pupil widen, or use the small-pupil setting",
+    WIDEFIELD: "take a standard colour photograph, of 30 to 60 degrees",
     FIELDS: "export each field as a file of its own",
     PAGES: "export each page as a file of its own",
     NO_FUNDUS: "take a colour photograph of the fundus",
     POOR_QUALITY: "check the focus, the light and the centring",
 }
+# Those that a cataract, a bleed into the vitreous or a small pupil can cause
+OF_THE_EYE = DARK, BRIGHT, BLURRED, SHAKEN, HAZY, GRAINY, COVERED, SHADOWED, NO_FUNDUS, POOR_QUALITY
 COLOUR = "colour"  # The other kinds of picture are GREY and FILTERED.
 
 
@@ -57,6 +63,7 @@ _MOST_GLARE = _Limit(0.15, 0.5)  # The share that is burnt out
 _LEAST_EVENNESS = _Limit(0.35, 0.22)  # Motion wipes out the vessels that cross it.
 _LEAST_SOFT_DETAIL = _Limit(2.5, 0.8)  # The thin vessels' contrast, where the thick ones remain
 _LEAST_DETAIL = _Limit(1.5, 0.8)  # The same, where haze has dimmed both
+_LEAST_MACULAR_LIGHT = _Limit(0.45, 0.12)  # Over the field's usual level. A fovea has about 0.8.
 _SOFT_RATIO = 0.5  # Of fine to coarse detail, under which a lack of detail is one of focus
 _GLARE_OF_DARK = 0.1  # With this share burnt out, a dim median is no sign of too little flash.
 _LEAST_GREEN = 20  # Level. Blood shows in green, however bright the red is.
@@ -78,7 +85,7 @@ def kind(red: float, green: float, blue: float, chroma: float) -> str:
     return FILTERED if is_flat else COLOUR
 
 
-def find(measures: Measures, diameter: float, is_colour: bool) -> Flaw:
+def find(measures: Measures, diameter: float, macular_light: float, is_colour: bool) -> Flaw:
     """The first flaw that spoils the picture, or else the first that makes it poor, if any."""
     red, green, blue = measures.red, measures.green, measures.blue
     light, detail, shadow = max(red, green, blue), measures.detail, measures.shadow
@@ -96,6 +103,11 @@ def find(measures: Measures, diameter: float, is_colour: bool) -> Flaw:
         (DARK, is_unlit and light < _LEAST_LIGHT.spoiled, is_unlit and light < _LEAST_LIGHT.poor),
         (DISCOLOURED, is_colour and has_odd_colours, is_colour and is_greenish),
         (COVERED, shadow > _MOST_SHADOW.spoiled, is_partly_hidden),
+        (
+            SHADOWED,
+            macular_light < _LEAST_MACULAR_LIGHT.spoiled,
+            macular_light < _LEAST_MACULAR_LIGHT.poor,
+        ),
         (BRIGHT, measures.glare > _MOST_GLARE.spoiled, measures.glare > _MOST_GLARE.poor),
         (SHAKEN, is_streaked, measures.evenness < _LEAST_EVENNESS.poor),
         (

@@ -1,26 +1,21 @@
 """The files that `predict` was given: which of them get a row, and whose they are."""
 
 import collections
-import posixpath
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-
 from drjax import errors
-from drjax.data import folders, patients
-from drjax.data.images import photographs
-from drjax.data.labels import names, patient_tables, tables
-from drjax.screening import items, results
+from drjax.data import folders, patients, sittings
+from drjax.data.images import dicom, photographs
+from drjax.data.labels import eyes, names, words
+from drjax.screening import items, listings, patterns, results
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
-_PARTS = "patient", "visit", "eye"
 _UNREAD_PICTURES = re.compile(
-    r"\.(hei[cf]|avif|jxl|jp2|j2k|jfif|jpe|gif|pgm|psd|dng|cr[23]|nef|arw|raw|e2e|fd[as])", re.I
+    r"\.(hei[cf]|avif|jxl|jp2|j2k|gif|pgm|psd|dng|cr[23]|nef|arw|raw)", re.I
 )
-_NO_PICTURES = {*tables.SUFFIXES, *tables.OTHER_SPREADSHEETS}
-_NO_PICTURES |= {".xml", ".json", ".html", ".md", ".ini", ".log", ".db", ".xmp", ".md5"}
 
 
 class Photograph(NamedTuple):
@@ -35,44 +30,50 @@ class Intake(NamedTuple):
     notes: list[str]
 
 
-def take(inputs: items.Items, pattern: str | None = None) -> Intake:
-    """`pattern` is as for `--names`."""
+class _File(NamedTuple):
+    status: str
+    root: Path  # The folder in which it was found
+    stated: list[patients.Identity]
+
+
+def take(
+    inputs: items.Items, pattern: str | Sequence[str] | None = None, eye_words: str | None = None
+) -> Intake:
+    """`pattern` is as for `--names`, once or several times, and `eye_words` as for `--eyes`."""
     given, in_memory = items.named(inputs)
-    expression = _compile(pattern) if pattern else None
-    statuses: dict[Path, str] = {}
-    stated = collections.defaultdict(list)
+    spellings = eyes.parse(eye_words)
+    texts = [pattern] if isinstance(pattern, str) else pattern or []
+    forms = [patterns.parse(text, spellings) for text in texts if text]
     notes: list[str] = []
+    found: dict[Path, _File] = {}
     for path in given:
-        found = _scan(path) if path.is_dir() else {path: ""}
-        for listed, identity in _listed(path, found, notes).items():
-            found.setdefault(listed, photographs.NOT_FOUND)
-            stated[listed].append(identity)
-        if expression:
-            root = path if path.is_dir() else path.parent
-            for file in found:
-                claim = _from_pattern(expression, file, root)
-                stated[file].append(patients.Identity() if file in in_memory else claim)
-        statuses |= found
+        for file, entry in _files(path, spellings, notes).items():
+            found.setdefault(file, entry._replace(stated=[])).stated.extend(entry.stated)
+    notes += _apply(forms, {x: entry for x, entry in found.items() if x not in in_memory})
+    taken, skipped = [], collections.Counter[str]()
+    for path, (status, root, stated) in found.items():
+        source = in_memory.get(path, path)
+        tags = None if status or items.is_decoded(source) else patients.read_tags(source)
+        name = path.as_posix()
+        who = patients.resolve(name, tags, *stated, root=f"{root.as_posix()}/", spellings=spellings)
+        if tags and tags.refusal == dicom.NO_PHOTOGRAPH:
+            skipped[dicom.NO_PHOTOGRAPH] += 1
+        elif status in ("", photographs.NOT_FOUND, folders.FORBIDDEN):
+            taken.append(Photograph(name, source, who, status))
+        elif status.startswith(folders.OTHER_TYPE) and _may_be_picture(path, who):
+            taken.append(Photograph(name, source, who, results.UNREAD))
+        elif not path.name.startswith(".drjax-"):
+            skipped[status] += 1
     errors.require(
-        "" in statuses.values(),
+        any(not x.status for x in taken),
         f"no photographs in {', '.join(map(str, given)) or 'an empty list'}; "
         f"drjax reads {', '.join(photographs.SUFFIXES)}",
     )
-    errors.require(
-        not pattern or any(any(stated[x][-1]) for x, status in statuses.items() if not status),
-        f"--names {pattern} fits no photograph; it stands for the whole path below each folder "
-        "given, without the extension",
-    )
-    who = {x: patients.identify(x.as_posix(), x, *stated[x]) for x in statuses}
-    kept = _rows(statuses, who, notes)
-    table = patients.table(who[path] for path in kept)
-    notes += _warnings(list(kept), table)
-    rows = zip(kept.items(), table.itertuples(index=False), strict=True)
-    taken = [
-        Photograph(path.as_posix(), in_memory.get(path, path), patients.Identity(*owner), status)
-        for (path, status), owner in rows
-    ]
-    return Intake(taken, notes)
+    if skipped:
+        notes.append(f"Skipped: {', '.join(f'{n} {reason}' for reason, n in skipped.items())}.")
+    owners = patients.spelt_alike(x.who for x in taken)
+    taken = [x._replace(who=who) for x, who in zip(taken, owners, strict=True)]
+    return Intake(taken, notes + _about_patients(taken) + _about_eyes(taken))
 
 
 def sources(inputs: items.Items) -> list[photographs.Source]:
@@ -88,115 +89,80 @@ def sources(inputs: items.Items) -> list[photographs.Source]:
     return found
 
 
-def _scan(folder: Path) -> dict[Path, str]:
-    contents = folders.scan(folder, keeps_any_name=True)
-    found = dict.fromkeys(contents.photographs, "") | contents.others
-    return {folder / name: status for name, status in found.items()}
+def _files(path: Path, spellings: eyes.Spellings, notes: list[str]) -> dict[Path, _File]:
+    """A file itself; or those below a folder, and those that its tables list in vain."""
+    if not path.is_dir():
+        return {path: _File("", path.parent, [])}
+    contents = folders.scan(path, keeps_any_name=True)
+    below = dict.fromkeys(contents.photographs, "") | contents.others
+    statuses = {path / name: status for name, status in below.items()}
+    listing = listings.read(path, list(statuses), spellings)
+    notes += listing.notes
+    for file in listing.claims:
+        statuses.setdefault(file, photographs.NOT_FOUND)
+    return {
+        file: _File(status, path, listing.claims.get(file, []))
+        for file, status in statuses.items()
+        if file not in listing.tables
+    }
 
 
-def _rows(
-    statuses: dict[Path, str], who: dict[Path, patients.Identity], notes: list[str]
-) -> dict[Path, str]:
-    """The photographs, and the files and folders that may hold one. The rest are counted."""
-    kept: dict[Path, str] = {}
-    skipped: collections.Counter[str] = collections.Counter()
-    for path, status in statuses.items():
-        is_a_patients = who[path].patient and path.suffix.lower() not in _NO_PICTURES
-        may_be_picture = is_a_patients or _UNREAD_PICTURES.fullmatch(path.suffix)
-        if status.startswith(folders.OTHER_TYPE) and may_be_picture:
-            kept[path] = results.UNREAD
-        elif status in ("", photographs.NOT_FOUND, folders.FORBIDDEN):
-            kept[path] = status
-        elif not path.name.startswith(".drjax-"):
-            skipped[status] += 1
-    if skipped:
-        notes.append(f"Skipped: {', '.join(f'{n} {reason}' for reason, n in skipped.items())}.")
-    return kept
+def _apply(forms: list[patterns.Pattern], found: dict[Path, _File]) -> list[str]:
+    """Adds to each file's claims that of the first pattern to fit it."""
+    counts = dict.fromkeys((form.text for form in forms), 0)
+    for path, (status, root, stated) in found.items():
+        for form in forms if path.is_relative_to(root) else ():
+            if claim := form.read(path.relative_to(root).as_posix(), root.as_posix()):
+                stated.append(claim)
+                counts[form.text] += not status
+                break
+    errors.require(
+        not forms or any(counts.values()),
+        f"--names {' or '.join(counts)} fits no photograph; it stands for the whole path below "
+        "each folder given, without the extension. For an eye's word that is not known, "
+        + eyes.HINT,
+    )
+    return [f"--names {text} was used for {count} photographs." for text, count in counts.items()]
 
 
-def _listed(
-    folder: Path, found: dict[Path, str], notes: list[str]
-) -> dict[Path, patients.Identity]:
-    """What the tables at the top of a folder say, also of files that are not there."""
-    pictures = [path for path, status in found.items() if not status]
-    present = [path.relative_to(folder).as_posix() for path in pictures]
-    listed: dict[Path, patients.Identity] = {}
-    for table in found:
-        rows = _read(table, notes) if table.parent == folder and found[table] else None
-        if rows is None:
-            continue
-        fits = names.candidates(list(rows["image"]), present)
-        for row, numbers in zip(rows.itertuples(), fits, strict=True):
-            source = f"{table}, {row.Index}: {row.image}"
-            errors.require(
-                len(numbers) < 2, f"{source} matches {len(numbers)} photographs; give its path"
-            )
-            claim = patients.Identity(row.patient, row.eye, str(folder), row.visit)
-            claim = claim._replace(only_eye=row.only_eye)
-            if numbers or row.patient:
-                path = pictures[numbers[0]] if numbers else folder / row.image
-                earlier = listed.setdefault(path, claim)
-                errors.require(
-                    earlier.patient.casefold() == claim.patient.casefold(),
-                    f"{source} has two patients; keep one",
-                )
-    return listed
+def _may_be_picture(path: Path, who: patients.Identity) -> bool:
+    is_a_patients = who.patient and path.suffix.lower() not in listings.NO_PICTURES
+    return bool(is_a_patients or _UNREAD_PICTURES.fullmatch(path.suffix))
 
 
-def _read(table: Path, notes: list[str]) -> pd.DataFrame | None:
-    """A fault in a file named `labels` or `patients` stops the command. Another may be no table."""
-    if table.suffix.lower() not in (*tables.SUFFIXES, *tables.OTHER_SPREADSHEETS):
-        return None
-    if table.name.startswith((".", "~$")):
-        return None
-    try:
-        return patient_tables.read(table)
-    except errors.DrjaxError as error:
-        if table.stem.lower() in ("labels", "patients"):
-            raise
-        notes.append(f"Warning: no patients were read from a table, as {error}.")
-        return None
-
-
-def _compile(pattern: str) -> re.Pattern[str]:
-    expression = ""
-    for piece in re.split(r"(\{.*?\}|\*)", pattern.replace("\\", "/")):
-        if piece == "*":
-            expression += "[^/]*"
-        elif piece.startswith("{"):
-            if (part := piece[1:-1]) not in _PARTS:
-                raise errors.unknown("part of --names", part, _PARTS)
-            group = f"(?P<{part}>[^/]+?)"
-            expression += f"(?P={part})" if group in expression else group
-        else:
-            expression += re.escape(piece)
-    eyes = "|".join(sorted(names.EYES, key=len, reverse=True))
-    return re.compile(expression.replace("<eye>[^/]+?", f"<eye>(?:{eyes})(?: eye)?"), re.IGNORECASE)
-
-
-def _from_pattern(expression: re.Pattern[str], file: Path, root: Path) -> patients.Identity:
-    """The folders above the patient's, such as a clinic's that `*` matches, are the scope."""
-    if not file.is_relative_to(root):
-        return patients.Identity()
-    path = posixpath.splitext(file.relative_to(root).as_posix())[0]
-    if not (match := expression.fullmatch(path)):
-        return patients.Identity()
-    patient, visit, eye = (match.groupdict().get(part, "") for part in _PARTS)
-    above = path[: match.start("patient")].split("/")[:-1] if patient else []
-    scope = root.joinpath(*(x for x in above if x != visit and not names.eye(x)))
-    return patients.Identity(patient, eye, scope.as_posix(), visit)
-
-
-def _warnings(paths: list[Path], who: pd.DataFrame) -> list[str]:
+def _about_patients(taken: list[Photograph]) -> list[str]:
     notes = []
-    if placeholders := sorted(set(who["placeholder"]) - {""}):
-        notes.append(f"Warning: the id {placeholders[0]} names nobody, and was not used.")
-    is_known = who["patient"] != ""
-    strays = [path for path, known in zip(paths, is_known, strict=True) if not known]
-    if strays and is_known.any():
-        notes.append(f"Warning: {len(strays)} photographs have no patient, such as {strays[0]}.")
-    elif strays and len({path.parent for path in paths}) > 1:
+    sources = collections.Counter(x.who.source for x in taken if x.who.patient)
+    if sources:
+        counts = ", ".join(f"{count} by {source}" for source, count in sources.items())
+        notes.append(f"Photographs whose patient is known: {counts}.")
+    unnamed = [x.who for x in taken if x.who.placeholder]
+    if unnamed:
+        ids = ", ".join(list(dict.fromkeys(x.placeholder for x in unnamed))[:3])
+        are_several = any(sittings.other_person(unnamed[0].marks, x.marks) for x in unnamed)
+        whose = "stands for two people or more" if are_several else "is a filler, or is damaged"
+        notes.append(f"Warning: the id {ids} names nobody, and was not used; it {whose}.")
+    strays = [x for x in taken if not x.who.patient]
+    if strays and sources:
+        first = strays[0].image
+        notes.append(f"Warning: {len(strays)} photographs have no patient, such as {first}.")
+    elif any(x.who.eye for x in strays) or len({Path(x.image).parent for x in strays}) > 1:
         notes.append(f"No patient is known. {HINT}.")
-    if count := (is_known & (who["eye"] == "")).sum():
+    return notes
+
+
+def _about_eyes(taken: list[Photograph]) -> list[str]:
+    """A word that follows the number in names that show no eye may be an eye's."""
+    notes = []
+    if count := sum(bool(x.who.patient and not x.who.eye) for x in taken):
         notes.append(f"Warning: {count} photographs name no eye, so they can clear no visit.")
+    stems = (names.stem(x.image) for x in taken if not x.who.eye)
+    after = (re.search(r"\d[ _-]+([^\W\d_]+)(?![^\W_])", stem) for stem in stems)
+    said = collections.Counter(match[1] for match in after if match)
+    unknown = [x for x in said if not (sittings.is_harmless(words.plain(x)) or names.split(x))]
+    if 0 < len(unknown) <= 2:
+        which = " and ".join(map(repr, unknown))
+        notes.append(
+            f"Warning: the word {which} in file names is not known. If it is an eye's, {eyes.HINT}."
+        )
     return notes

@@ -36,6 +36,11 @@ def named(items: Items) -> tuple[list[Path], InMemory]:
     return paths, in_memory
 
 
+def is_decoded(source: photographs.Source) -> bool:
+    """An image or an array has no tags, and is not worth encoding to look for them."""
+    return isinstance(source, functools.partial) and source.func is _encode
+
+
 def _as_file(item: object, name: str) -> Callable[[], bytes]:
     """Encodes only when called, so that a long list is never held twice."""
     if isinstance(item, bytes | bytearray):
@@ -48,10 +53,12 @@ def _as_file(item: object, name: str) -> Callable[[], bytes]:
         item.dtype == np.uint8 and item.ndim == 3 and item.shape[2] == 3 and item.size,
         f"{name} is {item.dtype} {list(item.shape)}; {_FORMS}",
     )
-    return lambda: photographs.as_file(Image.fromarray(item))
+    return functools.partial(_encode, item)
 
 
-def _encode(image: Image.Image) -> bytes:
+def _encode(image: Image.Image | np.ndarray) -> bytes:
+    if isinstance(image, np.ndarray):
+        return photographs.as_file(Image.fromarray(image))
     with _PILLOW:
         image.load()
     return photographs.as_file(image)

@@ -26,10 +26,7 @@ from drjax.runtime import files, versions
 FORMAT_VERSION = 2
 _COMMIT_SECONDS, _PATIENCE_SECONDS = 1, 60
 # The packages that turn a file into a crop, if they are installed
-_DECODERS = (
-    "numpy pillow opencv-python-headless opencv-python pydicom pylibjpeg pylibjpeg-libjpeg "
-    "pylibjpeg-openjpeg pylibjpeg-rle pyjpegls python-gdcm imagecodecs tifffile"
-)
+_DECODERS = "numpy pillow opencv-python-headless opencv-python pydicom imagecodecs"
 _SCHEMA = """
 PRAGMA secure_delete = ON;
 CREATE TABLE IF NOT EXISTS files (path BLOB PRIMARY KEY, stamp, digest);

@@ -6,20 +6,33 @@ import numpy as np
 
 from drjax import records
 from drjax.data import patients
-from drjax.data.images import photographs
-from drjax.screening import drift, engine, flaws
+from drjax.data.images import dicom, photographs, signatures
+from drjax.screening import drift, engine, fields, flaws
 from drjax.screening.engine import Answer, Card
 from drjax.screening.examination import Examined
 
 UNREAD, NOT_FINITE = "file type not read", "the model gave NaN"
-_REMEDIES = flaws.REMEDIES | {
+NOT_MACULAR = {
+    fields.DISC: "centred on the disc",
+    fields.OTHER: "not seen to be centred on the macula",
+}
+_REMEDIES = {
+    **flaws.REMEDIES,
+    **signatures.REMEDIES,
+    **dict.fromkeys(
+        NOT_MACULAR.values(), "take a picture centred on the macula, with the disc in view"
+    ),
+    dicom.FRAMES: "export each frame as a file of its own",
+    dicom.NO_DECODER: "export the picture without compression",
+    dicom.NO_PHOTOGRAPH: "take a colour photograph of the fundus",
     photographs.NOT_FOUND: "add the file, or correct the table",
     photographs.BLANK: "check the flash, and that the eye is open",
     photographs.DAMAGED: "copy or export the file again",
-    UNREAD: "export the picture as JPEG, PNG, TIFF or DICOM",
+    UNREAD: signatures.EXPORT,
 }
 _UNFAMILIAR = flaws.GREY, flaws.FILTERED
 _OEDEMA_LEVEL = 0.5
+_URGENT_GRADE = 3  # A proliferative eye is often given 3.
 
 
 class Result(NamedTuple):
@@ -34,22 +47,47 @@ class Result(NamedTuple):
     who: patients.Identity = patients.Identity()
     digest: str = ""  # The SHA-256 of the file, if it could be read
     is_new: bool = True  # Whether it was looked at now, and not found in the ledger
+    urgency: str = ""  # Of a referral
+    field: str = ""  # This and the next two are as they were `Examined`.
+    fingerprint: str = ""
+    day: str = ""
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether disease would have shown in it, and did not. It may be of any field."""
+        return self.status == records.OK and not self.flaw and self.outcome != records.REFER
+
+    @property
+    def fault(self) -> str:
+        """What makes it a retake."""
+        if self.status != records.OK:
+            return self.status
+        return self.flaw or NOT_MACULAR.get(self.field, "")
 
 
 def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
     """The one way from a photograph's flaws and a grader's answer to an outcome."""
     status = status_of(examined, answer)
+    result = Result(status, records.RETAKE, "")._replace(
+        field=fields.OTHER if status == flaws.NO_FUNDUS else examined.field,
+        fingerprint=examined.fingerprint,
+        day=examined.day,
+    )
     if status != records.OK or answer is None:
-        return Result(status, records.RETAKE, advice(status))
+        return result._replace(reason=advice(status))
     flaw = examined.flaw or (flaws.POOR_QUALITY if is_poor(answer) else "")
     grade, findings = _grade_and_findings(card, answer)
+    result = result._replace(flaw=flaw, grade=grade, refers=bool(findings), answer=answer)
     if findings and flaw not in _UNFAMILIAR:
-        outcome, reason = records.REFER, f"{findings} ({flaw})" if flaw else findings
-    elif flaw:
-        outcome, reason = records.RETAKE, advice(flaw)
-    else:
-        outcome, reason = records.CLEAR, ""
-    return Result(status, outcome, reason, flaw, grade, bool(findings), answer)
+        is_urgent = grade >= _URGENT_GRADE or has_oedema(answer)
+        return result._replace(
+            outcome=records.REFER,
+            reason=f"{findings} ({flaw})" if flaw else findings,
+            urgency=records.URGENT if is_urgent else records.ROUTINE,
+        )
+    if result.fault:
+        return result._replace(reason=advice(result.fault))
+    return result._replace(outcome=records.CLEAR)
 
 
 def decide_for_benchmark(card: Card, examined: Examined, answer: Answer | None) -> Result:
@@ -58,7 +96,10 @@ def decide_for_benchmark(card: Card, examined: Examined, answer: Answer | None) 
     if answer is None or not _is_finite(answer):
         return result
     grade, findings = _grade_and_findings(card, answer)
-    return result._replace(status=records.OK, grade=grade, refers=bool(findings), answer=answer)
+    flaw = result.flaw if result.status == records.OK else result.status
+    return result._replace(
+        status=records.OK, flaw=flaw, grade=grade, refers=bool(findings), answer=answer
+    )
 
 
 def status_of(examined: Examined, answer: Answer | None) -> str:
@@ -75,12 +116,19 @@ def is_poor(answer: Answer) -> bool:
 
 def other_findings(answer: Answer) -> list[str]:
     """What refers an eye, whatever its grade."""
-    has_oedema = answer.scores.get(engine.OEDEMA, 0) > _OEDEMA_LEVEL
-    return ["signs of macular oedema"] if has_oedema else []
+    return ["signs of macular oedema"] if has_oedema(answer) else []
+
+
+def has_oedema(answer: Answer) -> bool:
+    return answer.scores.get(engine.OEDEMA, 0) > _OEDEMA_LEVEL
 
 
 def advice(fault: str) -> str:
     return f"{fault}: {_REMEDIES[fault]}" if fault in _REMEDIES else fault
+
+
+def remedy(fault: str) -> str:
+    return _REMEDIES.get(fault, "export the picture again, or take a new one")
 
 
 def may_hide_disease(status: str) -> bool:
@@ -88,7 +136,7 @@ def may_hide_disease(status: str) -> bool:
 
     One that was looked at and found wanting is made good by another of the same eye.
     """
-    looked_at = {records.OK, photographs.BLANK, *flaws.REMEDIES}
+    looked_at = {records.OK, photographs.BLANK, dicom.NO_PHOTOGRAPH, *flaws.REMEDIES}
     return status not in looked_at - {flaws.FIELDS, flaws.PAGES, flaws.DISCOLOURED}
 
 
@@ -97,9 +145,10 @@ def summarize(results: list[Result]) -> drift.Summary | None:
     sketches = [x.answer.sketch for x in results if x.answer and x.answer.sketch is not None]
     if len(sketches) < drift.MIN_PHOTOGRAPHS:
         return None
-    outcomes = np.array([x.outcome for x in results])
-    referred, retakes = np.mean(outcomes == records.REFER), np.mean(outcomes == records.RETAKE)
-    return drift.summarize(np.array(sketches), referred, retakes)
+    referred = np.mean([x.outcome == records.REFER for x in results])
+    # A second field is no sign of poor pictures.
+    retakes = np.mean([x.outcome == records.RETAKE and not x.is_sound for x in results])
+    return drift.summarize(np.array(sketches), float(referred), float(retakes))
 
 
 def _is_finite(answer: Answer) -> bool:

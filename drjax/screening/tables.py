@@ -15,10 +15,11 @@ from drjax.screening.visits import Visit
 GRADE_COLUMNS = [  # All that there can be
     *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
     *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
-    *("oedema", "model"),
+    *("oedema", "urgency", "field", "model"),
 ]
 VISIT_COLUMNS = [
-    *("patient", "visit", "outcome", "grade", "reason", "left_grade", "right_grade", "scope")
+    *("patient", "visit", "outcome", "grade", "reason", "left_grade", "right_grade", "scope"),
+    *("urgency", "retake"),
 ]
 _WHOLE_NUMBERS = {"refer", "poor_quality", "patient_refer"}
 _DIGEST_LENGTH = 12
@@ -38,7 +39,7 @@ def of_results(
 
 
 def of_visits(visits: Iterable[Visit]) -> pd.DataFrame:
-    return _typed([visit._asdict() for visit in visits], VISIT_COLUMNS)
+    return _typed([x._asdict() | {"retake": x.retake} for x in visits], VISIT_COLUMNS)
 
 
 def row(card: Card, result: Result) -> dict[str, Any]:
@@ -50,9 +51,11 @@ def row(card: Card, result: Result) -> dict[str, Any]:
         "status": result.status,
         "grade": result.grade,
         **dict(zip(records.PROBABILITY_COLUMNS, probabilities, strict=True)),
-        "refer": None if result.refers is None else int(result.refers),
+        "refer": 1 if result.refers else {records.CLEAR: 0}.get(result.outcome),
         "outcome": result.outcome,
         "reason": result.reason,
+        "urgency": result.urgency,
+        "field": result.field,
         "model": card.digest[:_DIGEST_LENGTH],
     }
     if engine.QUALITY in card.scores:

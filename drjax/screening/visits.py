@@ -1,15 +1,19 @@
 """One outcome for each patient and visit, from those of the photographs."""
 
 import collections
-import posixpath
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from drjax import records
-from drjax.data import patients
-from drjax.screening import results
+from drjax.data.labels import eyes
+from drjax.screening import copies, evidence, results, strays
+from drjax.screening.evidence import Gap
 from drjax.screening.results import Result
+
+_UNGRADABLE = (
+    "ungradable after three pictures or more, as with a cataract or a vitreous haemorrhage"
+)
+_MAX_WARNINGS = 5
 
 
 class Visit(NamedTuple):
@@ -22,115 +26,108 @@ class Visit(NamedTuple):
     right_grade: int | None
     scope: str  # The folder or issuer within which the id is one person
     members: list[int]  # The places of its photographs among the results
+    urgency: str  # Of a referral
+    remedies: dict[str, str]  # For each eye to take again, or else for a file
+    conflicts: list[str]  # Where the records contradict each other
+
+    @property
+    def retake(self) -> str:
+        return "; ".join(f"{_called(eye)}: {remedy}" for eye, remedy in self.remedies.items())
 
 
 def visits(screened: Sequence[Result]) -> list[Visit]:
     """A photograph without a patient is a visit of its own."""
     places: dict[object, list[int]] = collections.defaultdict(list)
+    by_id = collections.defaultdict(list)
     for place, result in enumerate(screened):
         who = result.who
-        places[(who.scope, who.patient, who.visit) if who.patient else place].append(place)
+        patient = who.scope, who.patient.casefold()
+        places[(patient, who.visit) if who.patient else place].append(place)
+        by_id[patient].append(result)
+    differences = {x: evidence.two_people(own) for x, own in by_id.items() if x[1]}
     groups = [[screened[place] for place in members] for members in places.values()]
-    return list(map(_summary, groups, places.values(), _doubts(groups)))
-
-
-def _summary(visit: list[Result], members: list[int], doubts: list[str]) -> Visit:
-    first, who = visit[0], visit[0].who
-    referred = [x for x in visit if x.outcome == records.REFER]
-    if not who.patient:
-        outcome = records.REFER if referred else records.RETAKE
-        reasons = [f"{_name(first)} has no patient", first.reason]
-    elif referred:
-        outcome, reasons = records.REFER, [_about(x) for x in _worst_of_each_eye(referred)]
-    else:
-        reasons = [*_gaps(visit), *doubts]
-        outcome = records.RETAKE if reasons else records.CLEAR
-    left, right = (_worst_grade([x for x in visit if x.who.eye == eye]) for eye in patients.EYES)
-    grade = None if outcome == records.RETAKE else _worst_grade(visit)
-    reason = "; ".join(dict.fromkeys(filter(None, reasons)))
-    return Visit(who.patient, who.visit, outcome, grade, reason, left, right, who.scope, members)
-
-
-def _gaps(visit: list[Result]) -> list[str]:
-    """Why a visit without a referral cannot be cleared."""
-    gaps = [f"{_name(x)}: {x.reason}" for x in visit if results.may_hide_disease(x.status)]
-    unplaced = [x for x in visit if not x.who.eye]
-    only_eyes = {x.who.only_eye for x in visit} - {""}
-    for eye in patients.EYES:
-        own = [x for x in visit if x.who.eye == eye]
-        if any(x.outcome == records.CLEAR for x in own):
+    copied = copies.gaps(screened)
+    found = []
+    for visit, members, doubts in zip(groups, places.values(), strays.gaps(groups), strict=True):
+        who = visit[0].who
+        if not who.patient:
+            found.append(_of_nobody(visit[0], members))
             continue
-        if own:
-            gaps += [_about(x) for x in own if not results.may_hide_disease(x.status)]
-        elif not only_eyes or eye in only_eyes:
-            gaps += [f"{_name(x)}: which eye it shows is not known" for x in unplaced]
-            gaps += [] if unplaced else [f"{eye} eye: no photograph"]
-    return gaps
+        gaps = [copied[place] for place in members if place in copied]
+        if key := differences[who.scope, who.patient.casefold()]:
+            gaps += evidence.of_both(f"the id has two people, who differ in the {key}")
+        found.append(_of_patient(visit, members, gaps + evidence.gaps(visit) + doubts))
+    return found
 
 
-class _Register:
-    """The numbers of the visits that have a patient, by where a stray photograph could belong."""
-
-    def __init__(self, groups: list[list[Result]]) -> None:
-        self._owners = [visit[0].who for visit in groups]
-        self._by_folder: dict[str, dict[str, set[int]]] = collections.defaultdict(dict)
-        self._by_person: dict[tuple[str, str], set[int]] = collections.defaultdict(set)
-        for number, visit in enumerate(groups):
-            for result in visit:
-                if patient := result.who.patient:
-                    in_folder = self._by_folder[patients.home(result.image)]
-                    in_folder.setdefault(patient.lower(), set()).add(number)
-                    self._by_person[result.who.scope, patient].add(number)
-
-    def of_namesakes(self, result: Result) -> set[int]:
-        """The visits with its id, in its folder or scope, that no date or issuer sets apart."""
-        who = result.who
-        in_folder = self._by_folder[patients.home(result.image)][who.patient.lower()]
-        namesakes = in_folder | self._by_person[who.scope, who.patient]
-        return {number for number in namesakes if _may_be_one(who, self._owners[number])}
-
-    def of_neighbours(self, result: Result) -> set[int]:
-        """The visits of its folder's only patient, or of those there whose id is in its name."""
-        in_folder = self._by_folder[patients.home(result.image)]
-        ids = list(in_folder) if len(in_folder) == 1 else re.split(r"[\W_]+", _name(result).lower())
-        return {number for patient in ids for number in in_folder.get(patient, ())}
+def warnings(by_visit: Iterable[Visit]) -> list[str]:
+    """A line for each of the first few patients whose records conflict."""
+    lines = {
+        x.patient: f"Warning: a conflict for patient {x.patient}: {x.conflicts[0]}."
+        for x in by_visit
+        if x.conflicts
+    }
+    shown, more = list(lines.values())[:_MAX_WARNINGS], len(lines) - _MAX_WARNINGS
+    if more > 0:
+        shown.append(f"Warning: {more} more patients have a conflict, which their reasons name.")
+    return shown
 
 
-def _doubts(groups: list[list[Result]]) -> list[list[str]]:
-    """For each visit, the photographs outside it that are not clear, and may be that patient's."""
-    register = _Register(groups)
-    doubts: list[list[str]] = [[] for _ in groups]
-    for number, visit in enumerate(groups):
-        for result in visit:
-            if result.outcome == records.CLEAR:
-                continue
-            find = register.of_namesakes if result.who.patient else register.of_neighbours
-            for other in find(result) - {number}:
-                doubts[other].append(f"{_name(result)} may be of this visit, and is not clear")
-    return doubts
+def _of_patient(visit: list[Result], members: list[int], gaps: list[Gap]) -> Visit:
+    who, referred = visit[0].who, [x for x in visit if x.outcome == records.REFER]
+    worst = {x.who.eye: x for x in sorted(referred, key=_gravity)}
+    findings = {eye: _about(result) for eye, result in worst.items()}
+    findings |= {eye: f"{eye} eye: {_UNGRADABLE}" for eye in evidence.ungradable_eyes(visit)}
+    conflicts = _distinct(gap.reason for gap in gaps if gap.is_conflict)
+    urgency = ""
+    if findings:
+        outcome, reasons = records.REFER, [*(findings[x] for x in sorted(findings)), *conflicts]
+        is_urgent = any(x.urgency == records.URGENT for x in referred)
+        urgency = records.URGENT if is_urgent else records.ROUTINE
+    elif gaps:
+        outcome, reasons = records.RETAKE, _distinct(gap.reason for gap in gaps)
+    else:
+        outcome, reasons = records.CLEAR, []
+    remedies: dict[str, str] = {}
+    for gap in sorted(gaps, key=lambda gap: gap.eye):
+        if gap.eye and gap.eye not in findings:
+            remedies.setdefault(gap.eye, gap.remedy)
+    left, right = (_worst_grade([x for x in visit if x.who.eye == eye]) for eye in eyes.BOTH)
+    grade = _worst_grade(visit) if referred or outcome == records.CLEAR else None
+    return Visit(
+        *(who.patient, who.visit, outcome, grade, "; ".join(reasons), left, right, who.scope),
+        *(members, urgency, remedies, conflicts),
+    )
 
 
-def _may_be_one(a: patients.Identity, b: patients.Identity) -> bool:
-    have_two_dates = a.visit and b.visit and a.visit != b.visit
-    have_two_issuers = a.issuer and b.issuer and a.issuer != b.issuer
-    return not have_two_dates and not have_two_issuers
+def _of_nobody(result: Result, members: list[int]) -> Visit:
+    """It can be referred, but is never clear."""
+    subject, gaps = result.who.eye or evidence.name(result), []
+    if result.outcome != records.REFER:
+        remedy = results.remedy(result.fault) if result.fault else "say whose photograph it is"
+        gaps = [Gap("", subject, remedy)]
+    reasons = filter(None, [f"{evidence.name(result)} has no patient", result.reason])
+    return _of_patient([result], members, gaps)._replace(reason="; ".join(reasons))
 
 
-def _worst_of_each_eye(referred: list[Result]) -> list[Result]:
-    worst = {x.who.eye: x for x in sorted(referred, key=lambda x: x.grade or 0)}
-    return [worst[eye] for eye in sorted(worst)]
+def _gravity(result: Result) -> tuple[bool, int]:
+    return result.urgency == records.URGENT, result.grade or 0
 
 
 def _worst_grade(visit: list[Result]) -> int | None:
-    """A retake's grade says too little to stand for an eye."""
-    grades = [x.grade for x in visit if x.outcome != records.RETAKE and x.grade is not None]
-    return max(grades, default=None)
+    """A flawed picture's low grade, or another field's alone, cannot stand for an eye."""
+    if all(x.outcome == records.RETAKE for x in visit):
+        return None
+    return max(x.grade or 0 for x in visit if x.outcome != records.RETAKE or x.is_sound)
 
 
 def _about(result: Result) -> str:
-    what = f"{result.who.eye} eye" if result.who.eye else _name(result)
-    return f"{what}: {result.reason}"
+    return f"{_called(result.who.eye or evidence.name(result))}: {result.reason}"
 
 
-def _name(result: Result) -> str:
-    return posixpath.basename(result.image)
+def _called(subject: str) -> str:
+    return f"{subject} eye" if subject in eyes.BOTH else subject
+
+
+def _distinct(texts: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(texts))

@@ -33,4 +33,4 @@ def regrade(path: Path, calibration: calibrated.Calibration) -> pd.DataFrame:
         else:
             result = results.decide(card, Examined("not graded"), None)
         screened.append(result._replace(image=image))
-    return tables.of_results(card, screened).drop(columns=["outcome", "reason", "model"])
+    return tables.of_results(card, screened).drop(columns=["outcome", "reason", "field", "model"])

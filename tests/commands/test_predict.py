@@ -26,7 +26,7 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     ours, theirs = pd.read_csv(grades), pd.read_csv(finished_run / "predictions.csv")
     assert ",".join(ours) == (
         "image,status,grade,p0,p1,p2,p3,p4,refer,patient,eye,eye_grade,patient_grade,patient_refer,"
-        "visit,outcome,reason,model"
+        "visit,outcome,reason,urgency,field,model"
     )
     np.testing.assert_allclose(ours.loc[:, "grade":"p4"], theirs.loc[:, "grade":"p4"], atol=1e-6)
     run("evaluate", grades, "--labels", labels, "--out", tmp_path / "scores")
@@ -51,7 +51,7 @@ def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypa
     run("predict", ".", "empty.jpg", "--model", finished_run, "--out", "grades.csv")
     lines = (tmp_path / "grades.csv").read_text().splitlines()[1:]
     assert lines[1].startswith('black.png,blank image,,,,,,,,retake,"blank image: check the flash')
-    assert lines[2] == "empty.jpg,not an image,,,,,,,,retake,not an image," + lines[0][-12:]
+    assert lines[2].startswith('empty.jpg,not an image,,,,,,,,retake,"not an image: the file is e')
     assert [line.split(",ok,")[0] for line in lines[::3]] == ["'=a.jpg", "sub/b é.JPG"]
     assert len(lines) == 4
     out = capsys.readouterr().out
@@ -162,12 +162,41 @@ def test_a_doctors_column_is_not_overwritten(clinic, refusal, name):
     assert "added column (Remark)" in refusal(*clinic) and Path(name).read_bytes() == before
 
 
-def test_a_run_that_graded_nothing_overwrites_nothing(clinic, refusal):
+@pytest.mark.parametrize("name", ["g.csv", "p.csv"])
+def test_an_edited_cell_is_never_overwritten(clinic, refusal, name):
     run(*clinic)
-    before = Path("g.csv").read_text()
+    Path(name).write_text(edited := Path(name).read_text().replace("0004", "0005"))
+    assert "has edited cells" in refusal(*clinic) and Path(name).read_text() == edited
+    Path(f".drjax-{name}.sha256").unlink()  # As for a table of an earlier release
+    run(*clinic)
+    assert Path(name).with_suffix(".earlier-1.csv").read_text() == edited != Path(name).read_text()
+
+
+def test_outputs_keep_their_mode_and_the_cache_is_private(clinic, tmp_path, monkeypatch):
+    (cache := tmp_path / "cache").mkdir(0o755)
+    monkeypatch.setenv("DRJAX_CACHE", str(cache))
+    run(*clinic)
+    Path("g.csv").chmod(0o640)
+    Path("photos/0000_left.jpg").unlink()
+    run(*clinic)
+    modes = [x.stat().st_mode & 0o777 for x in (Path("g.csv"), cache, *cache.glob("*.sqlite"))]
+    assert modes == [0o640, 0o700, 0o600] and len(pd.read_csv("g.csv")) == 9
+
+
+def test_no_old_result_outlives_its_photograph(clinic, refusal):
+    run(*clinic)
+    for path in Path("photos").iterdir():
+        Image.open(path).point(lambda level: level // 10).save(path)
+    run(*clinic)
+    assert set(pd.read_csv("g.csv")["status"]) == {"too dark"}
+    assert set(pd.read_csv("p.csv")["outcome"]) == {"retake"}
     for path in Path("photos").iterdir():
         path.write_bytes(b"")
-    assert "g.csv is kept" in refusal(*clinic) and Path("g.csv").read_text() == before
+    assert "g.csv lists them" in refusal(*clinic)
+    before = Path("g.csv").read_text()
+    Path("other.jpg").touch()
+    assert "g.csv is kept" in refusal("predict", "other.jpg", *clinic[2:])
+    assert Path("g.csv").read_text() == before and before.count(",not an image,") == 10
 
 
 def test_any_name_keeps_its_row(clinic):

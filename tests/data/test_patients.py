@@ -51,16 +51,19 @@ def test_ratings_that_are_unclear_are_refused(tmp_path, text, message):
 @pytest.mark.parametrize(
     ("name", "claims"),
     [
-        ("a/10_left.jpeg", ("10", "left", "")),
-        ("10_r2.jpg", ("10", "right", "")),
-        ("11_right (2).jpg", ("11", "right", "")),
-        ("11_R - Copy.JPG", ("11", "right", "")),
-        ("14_right.heic", ("14", "right", "")),
-        ("P-7 OS macula 2025-03-01.png", ("P-7", "left", "2025-03-01")),
-        ("OD_macula.jpg", ("", "right", "")),
-        ("left/a.jpg", ("", "left", "")),
-        ("3_left_and_right.jpg", ("", "", "")),
-        ("img_3_re_take.jpg", ("", "", "")),
+        ("a/10_left.jpeg", ("10", "left")),
+        ("10_r2.jpg", ("10", "right")),
+        ("11_right (2).jpg", ("11", "right")),
+        ("11_R - Copy.JPG", ("11", "right")),
+        ("14_right.heic", ("14", "right")),
+        ("P-7 OS macula 2025-03-01.png", ("P-7", "left")),
+        ("10_left_r2.jpg", ("10", "left")),
+        ("OD_macula.jpg", ("", "right")),
+        ("20250301_OD_Jones.jpg", ("", "right")),
+        ("20250301_0012_OD.jpg", ("20250301_0012", "right")),
+        ("3_left_and_right.jpg", ("", "")),
+        ("img_3_re_take.jpg", ("", "")),
+        ("10_d.jpg", ("", "")),
     ],
 )
 def test_what_a_name_says(name, claims):
@@ -75,6 +78,9 @@ def test_what_a_name_says(name, claims):
         ["01.03.2025", "13.03.2025"],
         ["3/1/25", "3/13/25"],
         ["1 Mar 2025", "March 13, 2025"],
+        ["1 de marzo de 2025", "13. März 2025"],
+        ["1er mars 2025", "2025-03-13T09:15:00Z"],
+        ["01MAR25", "13032025"],
     ],
 )
 def test_dates_in_any_spelling(cells):

@@ -143,7 +143,7 @@ def test_a_cache_that_holds_a_misreading_reads_again(eye, tmp_path, monkeypatch)
     [
         ({"Modality": "OP", "ImageType": ["ORIGINAL", "PRIMARY", "", "COLOR"]}, "ok"),
         ({"Modality": "OP", "ImageType": ["ORIGINAL", "PRIMARY", "", "FA"]}, "another kind"),
-        ({"Modality": "OPT"}, "another kind"),
+        ({"Modality": "OPT"}, "OCT"),
         ({"syntax": uid.DeflatedExplicitVRLittleEndian}, "ok"),
     ],
 )

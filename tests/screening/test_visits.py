@@ -1,65 +1,21 @@
 """From files to visits. A file's content stands for its outcome, so no model is needed."""
 
-import numpy as np
+import itertools
+import json
+import re
+
 import openpyxl
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from drjax.data import domains, manifest, patients
-from drjax.screening import intake, results, tables, visits
-from drjax.screening.engine import Answer, Card
-from drjax.screening.examination import Examined
-from tests.screening.test_examination import as_dicom
-
-RESULTS = {  # Status, grade, flaw
-    "well": ("ok", 0, ""),
-    "ill": ("ok", 3, ""),
-    "poor": ("ok", 0, "hazy"),
-    "poor and ill": ("ok", 2, "hazy"),
-    "dark": ("too dark", None, "too dark"),
-    "damaged": ("damaged file", None, ""),
-}
-CARD = Card("", 0)
-
-
-def decide(images, found, owners):
-    """The tables of photographs and of visits."""
-    screened = []
-    for image, (status, grade, flaw), who in zip(images, found, owners, strict=True):
-        answer = None if grade is None else Answer(np.eye(5)[grade])
-        result = results.decide(CARD, Examined(status, flaw), answer)
-        screened.append(result._replace(image=image, who=who))
-    by_visit = visits.visits(screened)
-    table = tables.of_visits(by_visit).assign(members=[x.members for x in by_visit])
-    return tables.of_results(CARD, screened, by_visit), table
+from drjax.screening import intake, visits
+from tests.screening.clinics import Clinic, result_of
 
 
 @pytest.fixture
 def screen(tmp_path):
-    """Takes each file's result, with any DICOM tags. Gives the visits in brief, and the notes."""
-
-    def screen(files, pattern=None):
-        kinds = {}
-        for name, kind in files.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).touch()
-            if name.endswith(".dcm"):
-                kind, tags = kind
-                as_dicom(tmp_path / name, np.zeros((4, 4, 3), np.uint8), **tags)
-            kinds[tmp_path / name] = kind
-        taken = intake.take([tmp_path], pattern)
-        images, sources, owners, statuses = zip(*taken.photographs, strict=True)
-        found = [
-            (status, None, "") if status else RESULTS[kinds[path]]
-            for path, status in zip(sources, statuses, strict=True)
-        ]
-        _, screen.table = decide(images, found, owners)
-        brief = screen.table[["patient", "visit", "outcome"]].agg(" ".join, axis=1)
-        return sorted(" ".join(x.split()) for x in brief), " ".join(taken.notes)
-
-    return screen
+    return Clinic(tmp_path)
 
 
 def both(prefix, left, right, **tags):
@@ -72,7 +28,8 @@ def both(prefix, left, right, **tags):
 def test_a_folder_for_each_patient(screen):
     files = {"M1/OD_a.jpg": "ill", "M1/OS_a.jpg": "well", "M2/OD_a.jpg": "well"}
     files["M2/OS_a.jpg"] = "well"
-    assert screen(files, "{patient}/{eye}_*") == (["M1 refer", "M2 clear"], "")
+    assert screen(files, "{patient}/{eye}_*")[0] == ["M1 refer", "M2 clear"]
+    assert "--names {patient}/{eye}_* was used for 4 photographs" in screen.notes
     found, notes = screen(files)
     assert "clear" not in " ".join(found) and "--names" in notes
 
@@ -144,23 +101,322 @@ def test_a_placeholder_names_nobody(screen):
     assert found == ["1 clear", "2 refer"] and "ANONYMIZED" in notes
 
 
-PHOTOGRAPH = st.tuples(st.sampled_from("12"), st.sampled_from("lr"), st.sampled_from(list(RESULTS)))
+def table(folder, *lines):
+    (folder / "list.csv").write_text("\n".join(lines))
 
 
-@given(st.lists(PHOTOGRAPH, min_size=1, max_size=10))
-def test_clear_needs_a_clear_photograph_of_both_eyes_and_nothing_unread(photographs):
-    images = [f"{patient}_{eye}{n}.jpg" for n, (patient, eye, _) in enumerate(photographs)]
-    who = [patients.identify(image, None) for image in images]
-    rows, table = decide(images, [RESULTS[x[2]] for x in photographs], who)
-    flags = rows["patient_refer"].fillna(-1)
-    for visit in table.itertuples():
-        own = {(eye, kind) for patient, eye, kind in photographs if patient == visit.patient}
-        kinds = {kind for _, kind in own}
-        if kinds & {"ill", "poor and ill"}:
-            expected = "refer", 1
-        elif {("l", "well"), ("r", "well")} <= own and "damaged" not in kinds:
-            expected = "clear", 0
+def pairs(*prefixes, kind="well"):
+    return {f"{x}_{eye}.jpg": kind for x in prefixes for eye in ("left", "right")}
+
+
+def cleared(found):
+    return [x for x in found[0] if x.endswith("clear")]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("20250301_{eye}_{who}", "2025-03-01 {eye} {who}", "01.03.2025_{eye}_{who}"),
+        *("010325_{eye}_{who}", "7_{eye}_{who}", "7_{eye}_{who}_1", "1Mar2025_{eye}_{who}"),
+    ],
+)
+@pytest.mark.parametrize("smith", [{"OD": "dark", "OS": "dark"}, {"OD": "well"}])
+def test_jones_does_not_clear_smith(screen, name, smith):
+    files = {name.format(eye=eye, who="Jones") + ".jpg": "well" for eye in ("OD", "OS")}
+    files |= {name.format(eye=eye, who="Smith") + ".jpg": kind for eye, kind in smith.items()}
+    assert not cleared(screen(files))
+
+
+def test_a_date_is_a_patient_only_if_the_user_says_so(screen):
+    assert "--names" in screen(pairs("20250301"))[1] and not any(screen.table["patient"])
+    assert screen({}, "{patient}_{eye}")[0] == ["20250301 clear"]
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["Date", "Date taken", "Capture date", "Date of exam", "Acquisition Date", "Fecha de captura"],
+)
+def test_a_column_of_dates_parts_visits(screen, tmp_path, heading):
+    rows = zip("abcd", "LRLR", ["2024-03-01"] * 2 + ["2025-03-01"] * 2, strict=True)
+    table(tmp_path, f"image,MRN,eye,{heading}", *(f"{x}.jpg,P1,{e},{day}" for x, e, day in rows))
+    found, notes = screen({"a.jpg": "well", "b.jpg": "well", "c.jpg": "dark", "d.jpg": "dark"})
+    assert found == ["P1 2024-03-01 clear", "P1 2025-03-01 retake"]
+    assert re.search("list.csv, with the columns image, mrn as patient, eye, .* as visit", notes)
+    assert "Skipped" not in notes
+
+
+def test_dated_folders_part_visits(screen, tmp_path):
+    files = {f"{day}/{eye}.jpg": kind for day, kind in DAYS.items() for eye in "LR"}
+    table(tmp_path, "image,patient", *(f"{name},P1" for name in files))
+    assert screen(files)[0] == ["P1 2024-03-01 clear", "P1 2025-03-01 retake"]
+
+
+DAYS = {"2024-03-01": "well", "1 March 2025": "dark"}
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second", "pairs_eyes"),
+    [
+        ("clinic", "A", "B", False),
+        ("Wann", "1.3.2024", "1.3.2025", False),
+        ("Surname", "Jones", "Smith", False),
+        ("DOB", "1960-01-01", "1948-05-05", False),
+        ("year", "2024", "2025", False),
+        ("batch", "7", "8", True),
+    ],
+)
+def test_an_unread_column_is_doubt(screen, tmp_path, heading, first, second, pairs_eyes):
+    rows = f"image,patient,eye,{heading}", f"a,1,L,{first}", f"b,1,R,{second}"
+    table(tmp_path, *rows)
+    assert bool(cleared(screen({"a.jpg": "well", "b.jpg": "well"}))) == pairs_eyes
+    table(tmp_path, *rows, f"c,1,R,{first}", f"d,1,L,{second}")
+    assert not cleared(screen({"c.jpg": "well", "d.jpg": "dark"}))
+
+
+def test_another_folder_is_doubt(screen, tmp_path):
+    files = {"A/a.jpg": "well", "A/b.jpg": "well", "B/a.jpg": "dark", "B/b.jpg": "dark"}
+    table(
+        tmp_path, "image,patient,eye", *(f"{x},1,{e}" for x, e in zip(files, "LRLR", strict=True))
+    )
+    assert screen(files)[0] == ["1 retake"]
+    assert "as the folder differs" in screen.table["reason"][0]
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "sound", "is_made_good"),
+    [
+        ("_1", "_2", True),
+        ("", " (2)", True),
+        ("", "_retake", True),
+        ("_f_1", "_f_2", True),
+        ("_IMG_0012", "_IMG_0013", True),
+        ("_disc", "_macula", True),
+        ("_2024", "_2025", False),
+        ("_010325", "_020325", False),
+        ("_0103", "_0203", False),
+        ("_1_3", "_2_3", False),
+        ("_March", "_April", False),
+        ("_visit_1", "_visit_2", False),
+        ("_1 Mar 2025", "", False),
+        ("_k7x", "_p2q", False),
+    ],
+)
+def test_only_a_retake_at_the_same_sitting_makes_good(screen, spoiled, sound, is_made_good):
+    files = {f"10_left{spoiled}.jpg": "dark", f"10_left{sound}.jpg": "well"}
+    assert bool(cleared(screen(files | {f"10_right{sound}.jpg": "well"}))) == is_made_good
+
+
+def test_ordinary_exports_are_cleared(screen, tmp_path):
+    times = {"OS_20250301_101500": "dark", "OS_20250301_101622": "well", "OD_20250301_1018": "well"}
+    files = {f"1_{name}.jpg": kind for name, kind in times.items()}
+    files |= {"macula/2_L.jpg": "well", "macula/2_R.jpg": "well", "disc/2_L.jpg": "disc"}
+    files |= {"IMG_0007_L.jpg": "dark", "IMG_0008_L.jpg": "well", "IMG_0009_R.jpg": "well"}
+    files |= pairs("Patient004") | {"4_report.pdf": "", "4_left.e2e": ""}
+    rows = ["1,IMG_0007_L,P3,blink,10:15", "2,IMG_0008_L,P3,,10:16", "3,IMG_0009_R,P3,,10:18"]
+    rows += ["4,Patient004_left,4,,", "5,Patient004_right,4,,"]
+    table(tmp_path, "No,image,patient,Notes,Time", *rows)
+    for eye, number in ("L", 1), ("L", 2), ("R", 3):
+        tags = {"PatientID": "5", "ImageLaterality": eye, "StudyInstanceUID": "2.25.1"}
+        files[f"series{number}/1.2.5.12.{number}.dcm"] = "dark" if number == 1 else "well", tags
+    found, notes = screen(files)
+    assert found == ["1 2025-03-01 clear", "2 clear", "4 clear", "5 clear", "P3 clear"]
+    assert "Warning" not in notes
+
+
+def test_the_cameras_own_date_is_heeded():
+    def outcome(*days):
+        names = "1_left_1.jpg", "1_left_2.jpg", "1_right.jpg"
+        screened = [
+            result_of(name, kind, patients.resolve(name, None))._replace(day=day)
+            for name, kind, day in zip(names, ("dark", "well", "well"), days, strict=True)
+        ]
+        return visits.visits(screened)[0].outcome
+
+    assert outcome("2025:03:01", "2025:03:01", "") == "clear"
+    assert outcome("2025:03:01", "2024:03:01", "2024:03:01") == "retake"
+
+
+@pytest.mark.parametrize(
+    ("files", "rows", "conflict"),
+    [
+        (["1_right.jpg", "1_right_2.jpg"], ["1,L,", "1,R,"], "left by the table, but right by the"),
+        (["1_left.jpg", "2_right.jpg"], ["1,L,", "1,R,"], "1 by the table, but 2 by the name"),
+        (["A1_left.jpg", "B1_right.jpg"], ["A1,L,", "A1,R,"], "but B1 by the name"),
+        (["a.jpg", "b.jpg", "b.jpg"], ["1,L,", "1,R,", "1,L,"], "its eye is right"),
+        (["a.jpg", "b.jpg", "b.jpg"], ["1,L,", "1,R,", "2,R,"], "its patient is 1"),
+        (["a.jpg", "b.jpg", "b.jpg"], ["1,L,2", "1,R,2", "1,R,3"], "its visit is 2"),
+        (["a.jpg", "b_20240301.jpg"], ["1,L,1 Mar 2025", "1,R,1 Mar 2025"], "but 2024-03-01"),
+        (["left/a.jpg", "left/b.jpg"], ["1,L,", "1,R,"], "but left by the folder"),
+    ],
+)
+def test_a_conflict_is_reported_and_clears_nobody(screen, tmp_path, files, rows, conflict):
+    table(tmp_path, "image,patient,eye,visit", *map(",".join, zip(files, rows, strict=True)))
+    found, notes = screen(dict.fromkeys(files, "well"))
+    assert not cleared([found]) and conflict in notes and conflict in screen.table["reason"][0]
+
+
+@pytest.mark.parametrize("tags", [{"PatientID": "2"}, {"Laterality": "L"}])
+def test_tags_can_contradict_a_table_and_each_other(screen, tmp_path, tags):
+    table(tmp_path, "image,patient", "L.dcm,1", "R.dcm,1")
+    found, notes = screen(both("", "well", "well", **tags))
+    assert found == ["1 retake"] and "by DICOM" in notes
+
+
+def test_a_sick_photograph_in_conflict_holds_both_patients(screen, tmp_path):
+    table(tmp_path, "image,patient", "1_left_2.jpg,2")
+    assert not cleared(screen(pairs(1) | {"1_left_2.jpg": "ill"}))
+
+
+@pytest.mark.parametrize(
+    ("listed", "present", "is_found"),
+    [
+        ("clinicA/a.jpg", "clinicB/a.jpg", False),
+        ("P1/a.jpg", "a.jpg", False),
+        ("a.jpg", "a.png", False),
+        ("A.JPG", "a.jpg", True),
+        ("a", "in/a.jpg", True),
+        ("7", "007.jpg", True),
+        ("C:\\export\\{top}\\a.jpg", "a.jpg", True),
+    ],
+)
+def test_a_row_goes_to_the_file_that_it_names(screen, tmp_path, listed, present, is_found):
+    table(tmp_path, "image,patient,eye,only eye", f"{listed.format(top=tmp_path.name)},P9,L,L")
+    assert ("P9 clear" if is_found else "P9 retake") in screen({present: "well"})[0]
+
+
+@pytest.mark.parametrize(
+    "filler", ["0", "000", "999-99-9999", "123456789", "1.23457E+11", "4,5E+15", "#VALUE!", "1-Mar"]
+)
+def test_a_filler_or_a_damaged_id_names_nobody(screen, tmp_path, filler):
+    table(tmp_path, "image;patient;eye", f"a.jpg;{filler};L", f"b.jpg;{filler};R")
+    found, notes = screen({"a.jpg": "well", "b.jpg": "well"})
+    assert found == ["retake", "retake"] and f"the id {filler} names nobody" in notes
+
+
+@pytest.mark.parametrize(
+    ("other", "warning"),
+    [
+        ({"PatientName": "Sample^Bob"}, "two people, who differ in the name"),
+        ({"PatientBirthDate": "19480505"}, "two people, who differ in the birth date"),
+        ({"StudyInstanceUID": "2.25.2"}, ""),
+    ],
+)
+def test_one_id_in_dicom_may_be_two_people_or_studies(screen, tmp_path, other, warning):
+    tags = {"PatientID": "7", "PatientName": "Example^Ann", "PatientBirthDate": "19600101"}
+    tags |= {"StudyDate": "20250301", "StudyInstanceUID": "2.25.1"}
+    files = both("a", "well", "well", **tags) | both("b", "dark", "dark", **tags | other)
+    found, notes = screen(files)
+    assert found == ["7 2025-03-01 retake"] and warning in notes
+    taken = intake.take([(tmp_path / name).read_bytes() for name in files]).photographs
+    screened = [
+        result_of(x.image, kind, x.who) for x, (kind, _) in zip(taken, files.values(), strict=True)
+    ]
+    assert [(x.patient, x.outcome) for x in visits.visits(screened)] == [("7", "retake")]
+    assert patients.Identity.from_json(json.loads(json.dumps(taken[0].who))) == taken[0].who
+
+
+def test_an_oct_volume_or_a_report_spoils_nothing(screen):
+    files = both("", "well", "well", PatientID="7")
+    for name, ending in ("oct", "77.1.5.4"), ("pdf", "104.1"), ("sr", "88.33"):
+        tags = {"PatientID": "7", "SOPClassUID": f"1.2.840.10008.5.1.4.1.1.{ending}"}
+        files[f"{name}.dcm"] = "damaged", tags
+    found, notes = screen(files)
+    assert found == ["7 clear"] and "Skipped: 3 OCT, PDF or report" in notes
+
+
+@pytest.mark.parametrize(
+    "stray",
+    [
+        *("extra/10_right.jpg", "10_right_again/2.jpg", "10_again_right.jpg", "010_right.jpg"),
+        *("Copy of 10_right.jpg", "10_XX_1.jpg", "10_20250301_right.jpg"),
+    ],
+)
+def test_a_sick_photograph_that_may_be_the_patients(screen, stray):
+    assert cleared(screen(pairs(1, 10) | {stray: "ill"})) == ["1 clear"]
+
+
+def test_a_sick_photograph_below_the_patients_folder(screen):
+    files = {f"{who}/{eye}/1.jpg": "well" for who in ("P1", "P2") for eye in ("left", "right")}
+    found = screen(files | {"P1/right/extra/2.jpg": "ill"}, "{patient}/{eye}/*")
+    assert cleared(found) == ["P2 clear"]
+
+
+def test_a_row_under_merged_cells(screen, tmp_path):
+    table(tmp_path, "image,patient,eye", "a,1,L", "b,1,R", "c,,R", "d,2,L", "e,2,R")
+    files = {f"{x}.jpg": "ill" if x == "c" else "well" for x in "abcde"}
+    assert cleared(screen(files)) == ["2 clear"]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        *(("OI_f_1", "OD_f_1"), ("ojo_izquierdo", "ojo_derecho"), ("OE", "OD"), ("esq", "dir")),
+        *(("œil gauche", "œil droit"), ("OG2", "OD2"), ("links", "rechts"), ("LA", "RA")),
+    ],
+)
+def test_eyes_in_five_languages(screen, left, right):
+    files = {f"1_{left}.jpg": "well", f"1_{right}.jpg": "well", f"2_{left}.jpg": "ill"}
+    assert screen(files)[0] == ["1 clear", "2 refer"]
+    assert screen.table["reason"][1].startswith("left eye")
+
+
+def test_the_users_own_words_and_several_patterns(screen, tmp_path):
+    files = {"1_venstre.jpg": "well", "1_højre.jpg": "well", "P2/G-a.jpg": "well"}
+    files |= {"P2/D-a.jpg": "well", "a.jpg": "well", "b.jpg": "well"}
+    table(tmp_path, "image,patient,eye", "a,3,0", "b,3,1")
+    found, notes = screen(files)
+    assert not cleared([found]) and "'venstre'" in notes and "'0'" in notes and "--eyes" in notes
+    patterns = ["{patient}_{eye}", "{patient}/{eye}-*"]
+    found, _ = screen(files, patterns, "left=venstre,right=Højre,left=0,right=1")
+    assert found == ["1 clear", "3 clear", "P2 clear"]
+
+
+def test_one_file_is_not_two_eyes_or_two_people(screen):
+    copies = {"1_left.jpg": "a", "1_right.jpg": "a", "4_left.jpg": "d", "4_left (2).jpg": "d"}
+    copies |= {f"{n}_{eye}.jpg": eye for n in (2, 3) for eye in ("left", "right")}
+    found, notes = screen(pairs(1, 2, 3, 4) | {"4_left (2).jpg": "well"}, digests=copies)
+    assert found == ["1 retake", "2 retake", "3 retake", "4 clear"]
+    assert "2_left.jpg is the same picture as 3_left.jpg" in notes
+
+
+def test_urgency_retakes_and_ungradable_eyes(screen):
+    files = {"1_left.jpg": "ill", "1_right.jpg": "dark", "2_left.jpg": "poor and ill"}
+    files |= {"3_left.jpg": "oedema", "3_right.jpg": "well", "4_left.jpg": "disc"}
+    files |= {f"{n}_left_{k}.jpg": "dark" for n in (5, 6) for k in (1, 2, 3)}
+    files |= {"4_right.jpg": "poor", "5_right.jpg": "well"} | pairs(6)
+    screen(files)
+    assert screen.table[["outcome", "urgency", "retake"]].to_numpy().tolist() == [
+        ["refer", "urgent", "right eye: raise the flash, or let the pupil widen"],
+        ["refer", "routine", "right eye: take a photograph"],
+        ["refer", "urgent", ""],
+        [
+            *("retake", ""),
+            "left eye: take a picture centred on the macula, with the disc in view; "
+            "right eye: clean the lens; if it stays so, the eye needs an examination",
+        ],
+        ["refer", "routine", ""],
+        ["clear", "", ""],
+    ]
+    assert screen.table["reason"][4].startswith("left eye: ungradable")
+    grades = screen.grades.groupby("outcome")["refer"].agg(lambda x: set(x.fillna(-1)))
+    assert grades.to_dict() == {"refer": {1}, "clear": {0}, "retake": {-1}}
+
+
+def test_every_small_visit_against_the_rule():
+    kinds = "well", "disc", "ill", "poor", "damaged"
+    for taken in itertools.combinations_with_replacement(itertools.product("lr", kinds), 3):
+        names = [f"1_{eye}{n}.jpg" for n, (eye, _) in enumerate(taken)]
+        screened = [
+            result_of(name, kind, patients.resolve(name, None))
+            for name, (_, kind) in zip(names, taken, strict=True)
+        ]
+        seen = {kind for _, kind in taken}
+        if "ill" in seen or (seen == {"poor"} and len(set(taken)) == 1):
+            expected = "refer"
+        elif {("l", "well"), ("r", "well")} <= set(taken) and "damaged" not in seen:
+            expected = "clear"
         else:
-            expected = "retake", -1
-        assert {(visit.outcome, flag) for flag in flags[visit.members]} == {expected}
-        assert bool(visit.reason) == (visit.outcome != "clear")
+            expected = "retake"
+        (visit,) = visits.visits(screened)
+        assert visit.outcome == expected and bool(visit.reason) == (expected != "clear")
+        assert bool(visit.retake) >= (expected == "retake")

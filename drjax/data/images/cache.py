@@ -192,7 +192,7 @@ def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit
                 detailed = photographs.decode(file, duplicates.MIN_SIDE).pixels
             if _stamp(source)[0] != before:
                 return _Visit(fault="changed while being read")
-            # A decoder that is installed later may read either.
+            # A later decoder may read either.
             if status in (dicom.NO_DECODER, photographs.DAMAGED) and dicom.is_dicom(file):
                 return _Visit(digest, fault=status)
     except OSError as error:
@@ -204,7 +204,7 @@ def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit
 def _key(digest: bytes, file: IO[bytes]) -> bytes:
     """Under the plain digest of a DICOM or 16-bit file, a cache may hold a misreading of it."""
     if photographs.is_dicom_or_deep(file):
-        return hashlib.sha256(b"by its used bits" + digest).digest()
+        return hashlib.sha256(b"by its used bits, planes and own colours" + digest).digest()
     return digest
 
 

@@ -6,11 +6,11 @@ A second photograph of one eye may repeat that pattern, but not its exposure, so
 also has the retina's tones.
 """
 
+import functools
+
 import cv2
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse import csgraph
 
 MIN_SIDE = 128  # Of the crop that a fingerprint is taken from
 _PATTERN_BYTES, _TONE_BYTES = 128, 4 * 4 * 3
@@ -19,6 +19,7 @@ NUM_BYTES = _PATTERN_BYTES + _TONE_BYTES
 _SAME_PATTERN, _CLOSE_PATTERN = 0.12, 0.3
 _CLOSE_TONES = 2.5  # A mean difference in levels
 _SIDE = 64
+_FLIPS = (), (0,), (1,), (0, 1)
 _NUM_ORDERS, _NUM_NEIGHBORS = 128, 4
 
 
@@ -36,10 +37,21 @@ def is_grey(fingerprint: bytes) -> bool:
     return bool((np.ptp(tones, axis=1) <= 1).all())
 
 
+def compare(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair of a few, bool [N, N]: whether they show one retina, and are one picture."""
+    views = np.stack([_mirrored(fingerprints, axes) for axes in _FLIPS])[:, :, None]
+    patterns, tones = np.split(fingerprints, [_PATTERN_BYTES], -1)
+    shares = np.bitwise_count(views[..., :_PATTERN_BYTES] ^ patterns).mean(-1) / 8
+    gaps = np.abs(views[..., _PATTERN_BYTES:].astype(np.int16) - tones).mean(-1)
+    is_close = (shares <= _CLOSE_PATTERN) & patterns.any(-1)
+    is_copy = is_close & ((gaps <= _CLOSE_TONES) | (shares <= _SAME_PATTERN))
+    return is_close.any(0), is_copy.any(0)
+
+
 def groups(fingerprints: np.ndarray, digests: np.ndarray) -> np.ndarray:
     """A number per photograph that its copies share, counted from 0, or -1 if it has none."""
     _, firsts, inverse = np.unique(digests, return_index=True, return_inverse=True)
-    views = [_mirrored(fingerprints[firsts], axes) for axes in ((), (0,), (1,), (0, 1))]
+    views = [_mirrored(fingerprints[firsts], axes) for axes in _FLIPS]
     by_view = _cluster(np.concatenate(views)).reshape(len(views), -1)
     pairs = np.stack(np.broadcast_arrays(by_view[0], by_view), -1).reshape(-1, 2)
     distinct = components(pairs, by_view.size)[by_view[0]]
@@ -52,8 +64,10 @@ def groups(fingerprints: np.ndarray, digests: np.ndarray) -> np.ndarray:
 
 def components(pairs: np.ndarray, count: int) -> np.ndarray:
     """Numbers `count` items so that the two of each pair, int [N, 2], have the same number."""
+    from scipy import sparse  # Screening needs none of SciPy, which is slow to import.
+
     graph = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
-    return csgraph.connected_components(graph, directed=False)[1]
+    return sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
 def _pattern(small: np.ndarray) -> np.ndarray:
@@ -71,6 +85,7 @@ def _pattern(small: np.ndarray) -> np.ndarray:
     return np.packbits(cv2.dct(contrast).ravel()[_middle_frequencies()] > 0)
 
 
+@functools.cache
 def _middle_frequencies() -> np.ndarray:
     frequency = np.hypot(*np.mgrid[:_SIDE, :_SIDE]).ravel()
     return np.argsort(frequency, kind="stable")[32 : 32 + 8 * _PATTERN_BYTES]

@@ -11,16 +11,18 @@ from pathlib import Path
 from typing import IO, NamedTuple, TypeVar
 
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, PngImagePlugin
+from PIL import ExifTags, Image, ImageOps, ImageSequence, PngImagePlugin
 
 from drjax import records
-from drjax.data.images import crop, depth, dicom
+from drjax.data.images import crop, depth, dicom, signatures
 
 # Naming the formats keeps Pillow from handing a file to an outside program, as it does EPS.
 _FORMATS = ("JPEG", "PNG", "TIFF", "PPM", "BMP", "WEBP")
-SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".ppm", ".bmp", ".webp", *dicom.SUFFIXES)
+_JPEG_SUFFIXES = ".jpg", ".jpeg", ".jfif", ".jpe"
+SUFFIXES = (*_JPEG_SUFFIXES, ".png", ".tif", ".tiff", ".ppm", ".bmp", ".webp", *dicom.SUFFIXES)
 MAX_PIXELS = 120_000_000
 NOT_FOUND, DAMAGED, BLANK = "file not found", "damaged file", "blank image"
+PAGES = "several pages in one file"
 # Larger pictures are decoded in turn, and by one thread, as each thread's heap keeps what it frees.
 _MAX_PIXELS_AT_ONCE = 25_000_000
 _IN_TURN = futures.ThreadPoolExecutor(1)
@@ -92,16 +94,17 @@ def is_dicom_or_deep(file: IO[bytes]) -> bool:
     return dicom.is_dicom(file) or _or_status(lambda: depth.is_deep(_open(file))) is True
 
 
-def num_pages(file: IO[bytes]) -> int:
-    """Of a file that `decode` has accepted. A preview or a level of a pyramid is no page."""
-    if dicom.is_dicom(file) or (image := _open(file)).format in ("JPEG", "MPO"):
-        return 1
-    if image.format != "TIFF":
-        return getattr(image, "n_frames", 1)
-    areas = _or_status(lambda: [x.width * x.height for x in ImageSequence.Iterator(image)])
-    if isinstance(areas, str):  # A later page is damaged.
-        return 2
-    return sum(area > 0.3 * areas[0] for area in areas)
+def day_taken(file: IO[bytes]) -> str:
+    """By the EXIF tags of a JPEG or TIFF file, as `2025:03:01`; or nothing."""
+
+    def tags() -> dict[int, object]:
+        image = _open(file)
+        if image.format not in ("JPEG", "MPO", "TIFF"):  # Others would be decoded for it.
+            return {}
+        return image.getexif().get_ifd(ExifTags.IFD.Exif)
+
+    found = _or_status(tags)
+    return "" if isinstance(found, str) else str(found.get(ExifTags.Base.DateTimeOriginal, ""))[:10]
 
 
 def original(source: Source) -> tuple[Image.Image, bool]:
@@ -152,8 +155,6 @@ def _or_status(function: Callable[[], _Out]) -> _Out | str:
         return function()
     except dicom.Refused as error:
         return str(error)
-    except Image.UnidentifiedImageError:
-        return "not an image"
     except Image.DecompressionBombError:
         return "too many pixels"
     except Exception as error:  # Decoders raise every kind of error on damaged bytes.
@@ -175,8 +176,10 @@ def _whole(file: IO[bytes], size: int) -> tuple[Image.Image, bool]:
     if dicom.is_dicom(file):
         return _to_rgb(dicom.decode(file, MAX_PIXELS)), False
     image = _open(file)
+    if _has_several_pages(image):
+        raise dicom.Refused(PAGES)
     if depth.is_deep(image):
-        return depth.decode(file), False
+        return depth.decode(file, image), False
     _draft(image, size)
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
@@ -185,10 +188,24 @@ def _whole(file: IO[bytes], size: int) -> tuple[Image.Image, bool]:
 
 def _open(file: IO[bytes]) -> Image.Image:
     file.seek(0)
-    image = Image.open(file, formats=_FORMATS)
+    try:
+        image = Image.open(file, formats=_FORMATS)
+    except Image.UnidentifiedImageError as error:
+        raise dicom.Refused(signatures.status(file)) from error
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     return image
+
+
+def _has_several_pages(image: Image.Image) -> bool:
+    """A preview, or a level of a pyramid, is no page."""
+    if image.format != "TIFF":
+        return image.format not in ("JPEG", "MPO") and getattr(image, "n_frames", 1) > 1
+    areas = _or_status(lambda: [x.width * x.height for x in ImageSequence.Iterator(image)])
+    if isinstance(areas, str):  # A later page is damaged.
+        return True
+    image.seek(0)
+    return sum(area > 0.3 * areas[0] for area in areas) > 1
 
 
 def _draft(image: Image.Image, size: int) -> None:

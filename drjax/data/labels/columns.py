@@ -18,7 +18,7 @@ _USUAL = {
         "image",
         "imagepath filepath path",
         "filename file imagename imagefile imagefilename img imgname photo photograph picture "
-        "photofile photoname photofilename",
+        "photofile photoname photofilename imagen imagem bild foto archivo arquivo fichier datei",
         "imageid idcode imgid photoid",
         "name id",
     ),
@@ -31,9 +31,10 @@ _USUAL = {
     ),
     "patient": (
         "patient patientid",
-        "patientno patientnumber subject subjectid participant participantid pid mrn",
+        "patientno patientnumber subject subjectid participant participantid pid mrn "
+        "paciente idpaciente idpatient patientenid patientennummer",
     ),
-    "eye": ("eye", "laterality eyeside side"),
+    "eye": ("eye", "laterality eyeside side ojo olho oeil œil auge"),
     "split": ("split", "subset partition set"),
     "gradable": ("gradable adjudicatedgradable",),
 }
@@ -43,10 +44,14 @@ _OF_VISITS = {
         "visit",
         "visitid visitno visitnumber encounter encounterid",
         "visitdate studydate examdate screeningdate dateofvisit",
-        "date",
+        "date fecha datum",
     ),
     "only_eye": ("onlyeye",),
 }
+OF_A_DAY = re.compile(
+    "(?<!up)(?<!vali)(?<!candi)date|fecha|datum|^data|day$|timestamp|^taken|captured"
+)
+OF_BIRTH = re.compile("birth|^dob$|born|nacim|nascim|naiss|geburt")
 # Of labels that are a sample, or that several people gave
 _OF_READINGS = {
     "weight": ("sampleweight samplingweight", "weight"),

@@ -1,13 +1,92 @@
-"""The dates of visits, as people and spreadsheets spell them."""
+"""The dates of visits, as people, cameras and spreadsheets spell them."""
 
-import contextlib
 import datetime
+import functools
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-_TIME = re.compile(r"[ T]\d\d?:\d\d.*")
-_PLAIN = "%Y-%m-%d", "%Y%m%d", "%d-%b-%Y", "%d-%B-%Y", "%d-%b-%y", "%b-%d-%Y", "%B-%d-%Y"
-_ORDERS = ("%d-%m-%Y", "%d-%m-%y"), ("%m-%d-%Y", "%m-%d-%y")
+from drjax.data.labels import words
+
+_MONTH_NAMES = (  # English, Spanish, Portuguese, French and German
+    "jan january ene enero janeiro janv janvier januar",
+    "feb february febrero fev fevereiro fevr fevrier februar",
+    "mar march marzo marco mars marz maerz mrz",
+    "apr april abr abril avr avril",
+    "may mayo mai maio",
+    "jun june junio junho juin juni",
+    "jul july julio julho juil juillet juli",
+    "aug august ago agosto aout",
+    "sep sept september septiembre set setembro septembre",
+    "oct october octubre out outubro octobre okt oktober",
+    "nov november noviembre novembro novembre",
+    "dec december dic diciembre dez dezembro decembre dezember",
+)
+MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_YEAR, _GAP = r"(?P<year>(?:19|20)\d\d)", r"[-_./ ]"
+_MONTH = rf"(?<![a-z])(?P<month>{'|'.join(MONTHS)})(?![a-z])"
+_LOOSE_GAP = r"(?:st|nd|rd|th|er)?[-_./, ]*(?:de[-_ ]|of[-_ ])?"
+_TIME = (
+    r"(?P<time>[-_t ,]*(?:at )?(?:\d\d?[:.h_-]\d\d(?:[:.m_-]\d\d)?|\d{6}|\d{4})(?:\.\d+)?"
+    r"(?: ?[ap]m)?(?:z|[+-]\d\d:\d\d)?)?"
+)
+_FORMS = [  # `first` and `second` are the day and the month, in an order that is not known.
+    re.compile(rf"(?<!\d){form}{_TIME}(?!\d)")
+    for form in (
+        rf"{_YEAR}(?P<gap>{_GAP})(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
+        rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
+        rf"(?P<first>\d\d?)(?P<gap>{_GAP})(?P<second>\d\d?)(?P=gap){_YEAR}",
+        rf"(?P<first>\d\d)(?P<second>\d\d){_YEAR}",
+        rf"{_YEAR}{_GAP}?{_MONTH}{_GAP}?(?P<day>\d\d?)",
+        rf"{_MONTH}{_LOOSE_GAP}(?P<day>\d\d?)(?!\d){_LOOSE_GAP}{_YEAR}",
+        rf"(?P<day>\d\d?){_LOOSE_GAP}{_MONTH}{_LOOSE_GAP}(?P<year>(?:19|20)?\d\d)",
+        r"(?P<first>\d\d?)(?P<gap>[-./])(?P<second>\d\d?)(?P=gap)(?P<year>\d\d)",
+    )
+]
+_SERIAL = re.compile(r"(4\d{4})[.,]\d+")  # A spreadsheet's day, with the time as a fraction
+
+
+class Date(NamedTuple):
+    day_first: str  # As `2025-03-01`, or empty if that order gives no date
+    month_first: str
+    written: str  # Without a time of day
+
+    @property
+    def readings(self) -> set[str]:
+        return {self.day_first, self.month_first} - {""}
+
+    @property
+    def text(self) -> str:
+        """`01/03/2025` stays, as it may be two days."""
+        return max(self.readings) if len(self.readings) == 1 else self.written
+
+
+def take(text: str) -> tuple[list[Date], str]:
+    """The dates in a text, and the plain text that is left without them and their times."""
+    found, rest = [], words.plain(text)
+    for form in _FORMS if re.search(r"\d\d", rest) else ():
+        start = 0
+        while match := form.search(rest, start):
+            start = match.start() + 1
+            if (date := _date(match)).readings:
+                found.append(date)
+                rest = f"{rest[: match.start()]} {rest[match.end() :]}"
+    return found, rest
+
+
+@functools.lru_cache(4096)
+def read(text: str) -> Date | None:
+    """The date that a text is, if it is nothing more."""
+    found, rest = take(text)
+    return found[0] if len(found) == 1 and not words.split(rest) else None
+
+
+def may_be_one(a: str, b: str) -> bool:
+    """Of two visits. One that is called `baseline` may have been on any date."""
+    ours, theirs = read(a), read(b)
+    if ours and theirs:
+        return bool(ours.readings & theirs.readings)
+    return bool(ours or theirs) or not (a and b) or words.pieces(a) == words.pieces(b)
 
 
 def normalize(cells: Sequence[str]) -> list[str]:
@@ -15,17 +94,35 @@ def normalize(cells: Sequence[str]) -> list[str]:
 
     So does `01/03/2025`, unless another cell shows whether the day or the month comes first.
     """
-    texts = [_TIME.sub("", cell) for cell in cells]
-    readings = [{x: _read(x, (*_PLAIN, *order)) for x in set(texts)} for order in _ORDERS]
-    most = max(sum(map(bool, reading.values())) for reading in readings)
-    best = [reading for reading in readings if sum(map(bool, reading.values())) == most]
-    return [(best[0][x] if best[0][x] == best[-1][x] else "") or x for x in texts]
+    by_cell = {cell: date for cell in set(cells) if (date := read(cell))}
+    is_day_first = any(not date.month_first for date in by_cell.values())
+    is_month_first = any(not date.day_first for date in by_cell.values())
+
+    def text(cell: str) -> str:
+        if cell not in by_cell:
+            return serial[1] if (serial := _SERIAL.fullmatch(cell)) else cell
+        if is_day_first == is_month_first:
+            return by_cell[cell].text
+        return by_cell[cell].day_first if is_day_first else by_cell[cell].month_first
+
+    return list(map(text, cells))
 
 
-def _read(text: str, forms: Sequence[str]) -> str:
-    if len(text) < 6 or (text.isdigit() and len(text) != 8):  # A visit's number
+def _date(match: re.Match[str]) -> Date:
+    parts = match.groupdict()
+    year = int(parts["year"]) + (2000 if len(parts["year"]) == 2 else 0)
+    if "first" in parts:
+        first, second = int(parts["first"]), int(parts["second"])
+        orders = (second, first), (first, second)
+    else:
+        order = MONTHS.get(parts["month"]) or int(parts["month"]), int(parts["day"])
+        orders = order, order
+    day_first, month_first = (_iso(year, *order) for order in orders)
+    return Date(day_first, month_first, match[0].removesuffix(parts["time"] or ""))
+
+
+def _iso(year: int, month: int, day: int) -> str:
+    try:
+        return datetime.date(year, month, day).isoformat()
+    except ValueError:
         return ""
-    for form in forms:
-        with contextlib.suppress(ValueError):
-            return datetime.datetime.strptime(re.sub(r"[\W_]+", "-", text), form).date().isoformat()
-    return ""

@@ -1,11 +1,14 @@
 """What a photograph's name says, and which other names stand for the same photograph."""
 
 import collections
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from drjax.data.images import photographs
+from drjax.data.labels import dates, eyes, words
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _SPLITS = {
@@ -13,45 +16,89 @@ _SPLITS = {
     **dict.fromkeys(["val", "valid", "validation", "crossval"], VALIDATION),
     **dict.fromkeys(["test", "testing"], TEST),
 }
-EYES = dict.fromkeys(["left", "l", "os", "le"], "left")
-EYES |= dict.fromkeys(["right", "r", "od", "re"], "right")
-_SURE_SIDES = "left|right|od|os"  # No other word in a name is spelt like these.
-_PATIENT_AND_EYE = (
-    re.compile(rf"(.*\d.*?)[ _-]({'|'.join(EYES)})[ _-]?\d?()", re.IGNORECASE),
-    re.compile(rf"(.*?\d.*?)[ _-]({_SURE_SIDES})[ _.-](.*)", re.IGNORECASE),
-)
-_COPY_MARK = re.compile(r"( ?\(\d+\)|[ _-]+copy( \d+)?)+$", re.IGNORECASE)
-_DATE = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_.]?(0\d|1[0-2])[-_.]?([0-3]\d)(?!\d)")
+_COPY_MARK = re.compile(r"( ?\(\d+\)|[ _-]+(copy|copia|cópia|copie|kopie)( \d+)?)+$", re.IGNORECASE)
+
+
+class Named(NamedTuple):
+    patient: str = ""
+    eye: str = ""
 
 
 def split(text: str) -> str:
     """The one split that words name, as in `a. Training Set` and `trainLabels`, or nothing."""
-    words = re.findall("[A-Z]?[a-z]+|[A-Z]+", text)
-    splits = {_SPLITS[word.lower()] for word in words if word.lower() in _SPLITS}
+    said = re.findall("[A-Z]?[a-z]+|[A-Z]+", text)
+    splits = {_SPLITS[word.lower()] for word in said if word.lower() in _SPLITS}
     return splits.pop() if len(splits) == 1 else ""
 
 
 def eye(text: str) -> str:
-    return EYES.get(text.lower().removesuffix(" eye"), "")
+    return eyes.USUAL.of_cell(text)
 
 
-def claims(image: str) -> tuple[str, str, str]:
-    """The patient, eye and date in a file's name.
+def stem(image: str) -> str:
+    """A file's name without its folder, its extension, and the mark of a copy."""
+    name = image.rpartition("/")[2]
+    bare = _without_suffix(name)
+    return _COPY_MARK.sub("", re.sub(r"\.[a-zA-Z]\w{1,3}$", "", name) if bare == name else bare)
+
+
+def claims(image: str, spellings: eyes.Spellings = eyes.USUAL) -> Named:
+    """The patient and eye in a file's name.
 
     It reads `10_left` (EyePACS), `10_l2` (DeepDRiD), `Patient010_L` (Rahim), `10_left (2)`,
-    `10_OS_20250301` and their like. `OD_macula`, or a folder `right`, gives the eye alone.
+    `10_OS_20250301` and their like. `OD_macula` gives the eye alone, as does `20250301_OD`: a date
+    is no patient.
     """
-    folder, _, name = image.rpartition("/")
-    stem = _without_suffix(name)
-    stem = _COPY_MARK.sub("", re.sub(r"\.[a-zA-Z]\w{1,3}$", "", name) if stem == name else stem)
-    sides = {eye(x) for x in re.split(r"[\W_\d]+", stem) if re.fullmatch(_SURE_SIDES, x.lower())}
-    if len(sides) > 1:
-        return "", "", ""
-    for pattern in _PATIENT_AND_EYE:
-        if match := pattern.fullmatch(stem):
-            date = _DATE.search(match[3])
-            return match[1], eye(match[2]), "-".join(date.groups()) if date else ""
-    return "", sides.pop() if sides else eye(stem) or eye(folder.rpartition("/")[2]), ""
+    name, (sure, at_end) = stem(image), _expressions(spellings)
+    found = list(sure.finditer(name))
+    if not found and (short := at_end.search(name)):
+        is_alone = short["eye"] == name
+        found = [short] if is_alone or re.search(r"\d", name[: short.start()]) else []
+    sides = {spellings.of_cell(match["eye"]) for match in found}
+    if len(sides) != 1:
+        return Named()
+    before = name[: found[0].start()]
+    date = dates.read(before)
+    is_date = date and words.split(date.written) == words.split(before)
+    is_id = re.fullmatch(r".*\d.*[ _-]", before, re.DOTALL) and not is_date
+    return Named(before[:-1] if is_id else "", sides.pop())
+
+
+def own_files(listed: Sequence[str], present: Sequence[str], top: str) -> list[Sequence[int]]:
+    """As `candidates`, for rows that say whose a file is, and so go to no file but their own.
+
+    The present names are paths from the folder `top`. A row may differ in letter case, leave out
+    the extension or the first folders, or begin with the folders that lead to `top`.
+    """
+    exact = {name: row for row, name in enumerate(present)}
+    by_ending: dict[str, list[int]] = collections.defaultdict(list)
+    whole: dict[str, list[int]] = collections.defaultdict(list)
+    for row, name in enumerate(present):
+        parts = _folded(name).split("/")
+        for start in range(len(parts)):
+            ending = "/".join(parts[start:])
+            for spelling in {ending, _without_suffix(ending)}:
+                (by_ending if start else whole)[spelling].append(row)
+        if (number := _without_suffix(parts[-1])).isdigit():
+            by_ending[f"/{number.lstrip('0')}"].append(row)
+
+    def fully(name: str) -> list[int]:
+        parts, above = _folded(name).split("/"), _folded(top).rpartition("/")[2]
+        starts = [0, *(place + 1 for place, part in enumerate(parts) if part == above)]
+        paths = ("/".join(parts[start:]) for start in starts)
+        return [exact[name]] if name in exact else next((whole[x] for x in paths if x in whole), [])
+
+    fits = list(map(fully, listed))
+    claimed = {row for rows in fits for row in rows}
+
+    def by_its_end(name: str) -> list[int]:
+        """Last, a bare `7` matches `007.jpg`, as spreadsheets drop the zeros."""
+        rows = by_ending.get(_folded(name), [])
+        if not rows and (digits := re.fullmatch(r"(\d+)(\.0)?", name)):
+            rows = by_ending.get(f"/{digits[1].lstrip('0')}", [])
+        return [row for row in rows if row not in claimed]
+
+    return [rows or by_its_end(name) for name, rows in zip(listed, fits, strict=True)]
 
 
 def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[int]]:
@@ -102,6 +149,18 @@ def renamings(pairs: Iterable[tuple[str, str]]) -> list[str]:
     return []
 
 
+@functools.cache
+def _expressions(spellings: eyes.Spellings) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    """For a sure word anywhere in a name, and for any word at its end."""
+    sure = rf"(?<![^\W\d_])(?P<eye>{spellings.expression(is_sure=True)})(?![^\W\d_])"
+    at_end = rf"(?:^|(?<=[ _-]))(?P<eye>{spellings.expression()})[ _-]?\d{{0,2}}$"
+    return re.compile(sure, re.IGNORECASE), re.compile(at_end, re.IGNORECASE)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
+
+
 def _by_longest_ending(
     wanted: Sequence[str], ending: Mapping[str, list[int]]
 ) -> list[Sequence[int]]:
@@ -116,7 +175,7 @@ def _by_longest_ending(
 
 def _endings(name: str) -> list[str]:
     """`A/b.JPG` gives `a/b` and `b`."""
-    parts = _without_suffix(unicodedata.normalize("NFC", name).lower()).lstrip("/").split("/")
+    parts = _without_suffix(_folded(name)).lstrip("/").split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 

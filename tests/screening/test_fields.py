@@ -1,0 +1,123 @@
+"""Fields, shadows, widefield pictures and copies, made from phantoms."""
+
+import io
+
+import cv2
+import numpy as np
+import pydicom
+import pytest
+from PIL import Image
+
+from drjax.data import patients, phantom
+from drjax.screening import examination, results, visits
+from drjax.screening.engine import Answer, Card
+from tests.screening.test_examination import as_dicom
+
+ROUND = phantom.CAMERAS["amber"]._replace(frame=(192, 192), vignette=0)
+Y, X = np.mgrid[-1:1:192j, -1:1:192j]
+
+
+def eye(seed=0, right=False):
+    return phantom.draw(np.random.default_rng(seed), 0, ROUND, right)
+
+
+def examine(levels, kind="PNG"):
+    Image.fromarray(np.uint8(np.clip(levels, 0, 255))).save(file := io.BytesIO(), kind)
+    return examination.examine(file.getvalue, 256, ["colour"])[0]
+
+
+def moved(levels, right, down, scale=1):
+    """As the camera sees it from elsewhere, with plain retina beyond what was drawn."""
+    plain = np.median(levels[48:144, 48:144], (0, 1))
+    whole = np.where((np.hypot(X, Y) < 0.97)[..., None], levels, plain)
+    shift = np.float32([[scale, 0, 96 * (1 - scale + right)], [0, scale, 96 * (1 - scale + down)]])
+    seen = cv2.warpAffine(whole, shift, (192, 192), borderValue=plain.tolist())
+    return seen * (np.hypot(X, Y) < 1)[..., None]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("right", "down", "field"),
+    [
+        (0, 0, "macula"),
+        (-0.25, 0.2, "macula"),
+        (0.5, 0, "disc"),
+        (0.4, 0.7, "other"),
+        (0, -0.6, "other"),
+    ],
+)
+def test_the_field_follows_the_disc(seed, right, down, field):
+    seen = moved(eye(seed), right, down)
+    assert examine(seen).field == examine(seen[:, ::-1]).field == field
+
+
+def test_a_disc_with_its_macula_beyond_the_edge_is_another_field():
+    nasal = np.float32(np.broadcast_to([190, 95, 35], (192, 192, 3))).copy()
+    cv2.circle(nasal, (40, 96), 13, (245, 180, 80), cv2.FILLED)
+    for angle in np.radians([-100, -65, -40, -20, 20, 40, 65, 100]):
+        end = round(40 + 200 * np.cos(angle)), round(96 + 200 * np.sin(angle))
+        cv2.line(nasal, (40, 96), end, (140, 45, 20), 2)
+    assert examine(nasal * (np.hypot(X, Y) < 1)[..., None]).field == "other"
+
+
+@pytest.mark.parametrize(
+    ("light", "status", "flaw"),
+    [
+        (0.8, "ok", ""),
+        (0.3, "ok", "the macula is in shadow"),
+        (0.03, *["the macula is in shadow"] * 2),
+    ],
+)
+def test_a_shadow_on_the_macula(light, status, flaw):
+    shade = cv2.GaussianBlur(np.where(np.hypot(X - 0.1, Y) < 0.3, light, 1), (0, 0), 4)
+    assert examine(eye() * shade[..., None])[:2] == (status, flaw)
+
+
+def test_widefield_by_its_colours_and_by_its_small_disc():
+    assert examine(eye() * [0.5, 0.95, 0.3]).status == "widefield picture"
+    wide = moved(eye(), 0, 0, scale=0.35)
+    assert examine(cv2.resize(wide, (512, 512))).status == "widefield picture"
+
+
+def code(value):
+    item = pydicom.Dataset()
+    item.CodeValue = value
+    return [item]
+
+
+@pytest.mark.parametrize(
+    ("tags", "expected"),
+    [
+        ({"SOPClassUID": "1.2.840.10008.5.1.4.1.1.77.1.5.5"}, ("widefield picture", "")),
+        ({"HorizontalFieldOfView": 133}, ("widefield picture", "")),
+        ({"AcquisitionDeviceTypeCodeSequence": code("392001008")}, ("widefield picture", "")),
+        ({"HorizontalFieldOfView": 45}, ("ok", "macula")),
+        ({"RelativeImagePositionCodeSequence": code("111901")}, ("ok", "disc")),
+    ],
+)
+def test_what_a_header_says(tmp_path, tags, expected):
+    examined, _ = examination.examine(as_dicom(tmp_path / "a.dcm", eye(), **tags), 64, None)
+    assert (examined.status, examined.field) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "outcome"),
+    [
+        ("1_right_20250301", lambda x: eye(1, right=True), "clear"),
+        ("1_right_20250301", lambda x: x, "retake"),
+        ("1_right_20250301", lambda x: cv2.resize(0.85 * x[:, ::-1], (300, 300)), "retake"),
+        ("1_left_20240301", lambda x: x, "retake"),
+        ("1_left_20250301_2", lambda x: x, "clear"),
+    ],
+)
+def test_a_copy_is_not_the_other_eye_or_another_visit(name, change, outcome):
+    pictures = {"1_left_20250301": examine(eye()), name: examine(change(eye()), "JPEG")}
+    pictures.setdefault("1_right_20250301", examine(eye(2, right=True)))
+    screened = [
+        results.decide(Card("", 0), examined, Answer(np.eye(5)[0]))._replace(
+            image=name, who=patients.resolve(name, None)
+        )
+        for name, examined in pictures.items()
+    ]
+    visit = visits.visits(screened)[0]
+    assert visit.outcome == outcome and ("same picture" in visit.reason) == (outcome == "retake")
