@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from drjax import errors
 from drjax.data import manifest
-from drjax.evaluation import bootstrap
+from drjax.evaluation import bootstrap, metrics
 from drjax.screening.decision import Decision
 from drjax.sites import assessment, fitting, samples
 
@@ -29,7 +29,7 @@ def draw(patients: np.ndarray, count: int, random: np.random.Generator) -> list[
 
 def scores(sample: fitting.Sample, grades: np.ndarray, refers: np.ndarray) -> pd.Series:
     truth = sample.truth
-    plain = bootstrap.weighted(truth, grades, None, np.ones((1, len(truth))))
+    plain = metrics.weighted(truth, grades, None, np.ones((1, len(truth))))
     rates = {"sensitivity": refers[truth > 1].mean(), "specificity": 1 - refers[truth < 2].mean()}
     return 100 * pd.Series({"qwk": plain["qwk"][0], "accuracy": plain["accuracy"][0], **rates})
 
@@ -54,9 +54,11 @@ def main() -> None:
     parser.add_argument("target", type=Path, help="that domain's folder")
     parser.add_argument("--draws", type=int, default=50)
     arguments = parser.parse_args()
-    labels = manifest.of_labels(arguments.target)
-    sample = samples.of_table(arguments.run / "predictions.csv", labels, {}).sample
-    present = Decision(**json.loads((arguments.run / "model/model.json").read_text())["decision"])
+    labels = samples.Labels(manifest.of_labels(arguments.target), {})
+    sample = samples.of_table(arguments.run / "predictions.csv", labels).sample
+    present = Decision.from_json(
+        json.loads((arguments.run / "model/model.json").read_text())["decision"]
+    )
     print("Before:", scores(sample, sample.grades, sample.refers).round(1).to_dict())
     rows = {}
     for count in 50, 100, 200:

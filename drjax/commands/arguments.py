@@ -7,6 +7,7 @@ from drjax.runtime import files
 
 _MODEL = "a run's folder, a model's, or an exported .onnx file (default: the built-in grader)"
 _COLUMNS = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage,scale=1-5"
+_UNWEIGHTED = "count each label once, even if the share labelled differs by outcome"
 
 
 def _add_code(parser: Parser) -> None:
@@ -30,6 +31,9 @@ def prepare() -> Parser:
     parser.add_argument("--image-size", type=int, default=224, help="the network's (default: 224)")
     parser.add_argument(
         "--tfds", metavar="DEST", help="also write TFDS data sets: a folder or gs://"
+    )
+    parser.add_argument(
+        "--labels", action=Once, type=files.local, help="one domain's labels, if not in its folder"
     )
     return parser
 
@@ -100,6 +104,7 @@ def calibrate() -> Parser:
         "--sensitivity", type=float, default=0.9, help="for referable eyes (default: 0.9)"
     )
     parser.add_argument("--names", action="append", metavar="PATTERN", help="as for drjax predict")
+    parser.add_argument("--unweighted", action="store_true", help=_UNWEIGHTED)
     parser.add_argument("--columns", default="", help=_COLUMNS)
     parser.add_argument(
         "--image-size", type=int, default=224, help="of a function's crops (default: 224)"
@@ -120,6 +125,17 @@ def evaluate() -> Parser:
     parser.add_argument("--columns", default="", help=_COLUMNS)
     parser.add_argument(
         "--out", required=True, type=files.local, help="a folder for metrics.json and report.html"
+    )
+    parser.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="COLUMN",
+        help="also score each value of this column of either table, or each month or year",
+    )
+    parser.add_argument("--unweighted", action="store_true", help=_UNWEIGHTED)
+    parser.add_argument(
+        "--grades-scale", default="", metavar="SCALE", help="of GRADES, if it is not 0-4: 1-5"
     )
     return parser
 
@@ -152,6 +168,13 @@ def importing() -> Parser:
         help="a new folder; or a .safetensors file, for the backbone alone",
     )
     parser.add_argument("--head", type=files.local, help="a second file, with the five-grade head")
+    parser.add_argument(
+        "--classes",
+        default="",
+        metavar="NAMES",
+        help="the head's outputs in their order, if the file does not name them: 0,1,2,3,4, or "
+        "Mild,Moderate,No_DR,Proliferate_DR,Severe",
+    )
     parser.add_argument("--part", default="", help="only the tensors under this name, as teacher")
     parser.add_argument("--image-size", type=int, help="at which it graded (default: 224)")
     parser.add_argument("--seen", default="", help="the domains it was trained on, between commas")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from drjax import errors
 from drjax.config import checks
-from drjax.data import manifest
+from drjax.data import manifest, provenance
 from drjax.data.labels import columns, tables
 from drjax.engines import calibrated, jax_engine, opening
-from drjax.evaluation import scoring
+from drjax.evaluation import scoring, truth
 from drjax.graders import model_folder, storage
 from drjax.report import site as site_report
 from drjax.runtime import console, files, run_folder, user_code
@@ -21,21 +21,20 @@ from drjax.sites import assessment, fitting, samples, saving
 
 def main(values: argparse.Namespace) -> None:
     _check(values)
-    labels, headings = manifest.of_labels(values.labels), columns.parse(values.columns)
-    columns.check_domains(headings, [labels.name])
-    scoring.check_columns(labels, headings)
+    domain, headings = manifest.of_labels(values.labels), columns.parse(values.columns)
+    columns.check_domains(headings, [domain.name])
+    truth.check_columns(domain, headings)
+    labels = samples.Labels(domain, headings, values.unweighted)
     engine = grader = None
     if _is_table(values.photos[0]):
-        site = samples.of_table(values.photos[0], labels, headings)
+        site = samples.of_table(values.photos[0], labels)
     else:
         engine = _open(values.model, values.image_size, values.code)
         grader = jax_engine.load(engine.card) if engine.card.folder else None
         photographs = intake.take(values.photos, values.names).photographs
         has_linear_head = bool(grader and grader.has_linear_head)
         with ledger.opened() as known:
-            site = samples.of_photographs(
-                photographs, labels, headings, engine, known, has_linear_head
-            )
+            site = samples.of_photographs(photographs, labels, engine, known, has_linear_head)
     present = engine.card.decision if engine else Decision()
     assessment.require_enough(site.sample, values.sensitivity)
     scores = assessment.assess(site.sample, present, values.sensitivity)
@@ -50,9 +49,15 @@ def main(values: argparse.Namespace) -> None:
     with files.atomic(values.out) as folder:
         if grader:
             storage.write_into(saving.into_model(grader, fit, site, scores), folder)
+            images = set(site.images)
+            labelled = provenance.of_files([x.source for x in photographs if x.image in images])
+            seen = provenance.of_model(
+                model_folder.locate(model_folder.named(values.model)), grader.origin
+            )
+            provenance.save(folder / provenance.OF_MODEL, provenance.joined(seen, labelled), {})
         else:
             _write_calibration(saving.as_calibration(fit, scores), engine, values.model, folder)
-        html = site_report.html(labels.name, scores, fit, notes)
+        html = site_report.html(domain.name, scores, fit, notes)
         files.write_text(folder / run_folder.REPORT, html)
         results = {"calibration": scores | {"way": fit.way}}
         files.write_json(folder / run_folder.METRICS, results, scoring.FORMAT_VERSION)

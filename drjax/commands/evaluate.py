@@ -8,31 +8,30 @@ from typing import Any
 from drjax import errors
 from drjax.data import manifest
 from drjax.data.labels import columns
-from drjax.evaluation import scoring
+from drjax.evaluation import grade_tables, scoring, truth
 from drjax.report import page, text, verdict
 from drjax.runtime import console, files, run_folder
 
 
 def main(values: argparse.Namespace) -> None:
+    grades, labels, out = values.grades, values.labels, values.out
     headings = columns.parse(values.columns)
-    run(values.grades, values.labels, values.unadapted, values.out, headings)
-
-
-def run(
-    grades: Path, labels: Path | None, unadapted: Path | None, out: Path, headings: columns.Headings
-) -> None:
     _check_out(out)
     errors.require(
         "grade" in headings or not (labels and labels.resolve() == grades.resolve()),
         f"{labels} is given as both grades and labels; name the labels' column with --columns",
     )
+    errors.require(labels or not values.by, "--by groups the scores, which need --labels")
     domain, scores, outcomes = manifest.of_labels(labels) if labels else None, {}, {}
+    name = domain.name if domain else ""
+    tables = grade_tables.read_pair(grades, values.unadapted, name, values.grades_scale)
     if domain:
-        columns.check_domains(headings, [domain.name])
-        scoring.check_columns(domain, headings)
-        scores[domain.name] = scoring.score(grades, domain, headings, unadapted)
-        outcomes[domain.name] = scoring.score_outcomes(grades, domain, headings)
-    changes = scoring.changes(grades, unadapted, domain.name if domain else "")
+        columns.check_domains(headings, [name])
+        truth.check_columns(domain, headings)
+        choices = scoring.Choices(values.by, values.unweighted)
+        scores[name], sample = scoring.evaluate(tables, domain, headings, choices)
+        outcomes[name] = scoring.details(scores[name], sample)
+    changes = scoring.changes_in(tables)
     errors.require(
         domain or changes, "there is nothing to compare with; add --labels or --unadapted"
     )
@@ -50,7 +49,7 @@ def run(
         console.say(scored["read"])
     console.say(verdict.summary(scores, changes) if changes else text.summary(scores))
     for scored in outcomes.values():
-        console.say(text.outcomes(scored))
+        console.say(text.wrong_eyes(scored))
     console.say(f"Report: {out / run_folder.REPORT}")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from drjax import errors, records
 from drjax.config import keys
-from drjax.graders import imported, storage
+from drjax.graders import class_order, imported, storage
 from drjax.models import families, imagenet, torch_files, weights
 from drjax.models.families import family
 from drjax.runtime import console, files, tensor_files
@@ -16,22 +16,29 @@ from drjax.runtime import console, files, tensor_files
 def main(values: argparse.Namespace) -> None:
     errors.require(not values.out.exists(), f"{values.out} exists; choose another --out")
     files.require_writable(values.out, "choose another --out")
-    tensors = _part(torch_files.read(values.checkpoint), values.part)
+    tensors, beside = torch_files.read(values.checkpoint)
+    tensors = _part(tensors, values.part)
     every_name = set(tensors)
     backbone = weights.take(tensors, str(values.checkpoint), values.checkpoint)
     # MAE's fine-tuning, and so RETFound's, normalizes the mean of the patches.
     pools_first = any(key.endswith("fc_norm.weight") for key in every_name - set(tensors))
     if values.head:
-        head = {f"{values.head.name}.{key}": x for key, x in torch_files.read(values.head).items()}
+        head, beside_head = (
+            {f"{values.head.name}.{key}": x for key, x in part.items()}
+            for part in torch_files.read(values.head)
+        )
         errors.require(imported.heads(head), f"{values.head} has no layer with five outputs")
-        tensors |= head
+        tensors, beside = tensors | head, beside | beside_head
     if imported.heads(tensors) and values.out.suffix != ".safetensors":
-        _write_model(backbone, tensors, pools_first, values)
+        beside |= weights.settings_beside(values.checkpoint)
+        order = class_order.find(beside, values.classes, values.checkpoint)
+        _write_model(backbone, tensors, pools_first, order, values)
     else:
         errors.require(
-            not (values.head or values.image_size or values.seen),
-            "--head, --image-size and --seen are for a model, which needs a five-grade head and a "
-            "folder as --out; for a backbone, set network.image_size and network.seen in the run",
+            not (values.head or values.image_size or values.seen or values.classes),
+            "--head, --classes, --image-size and --seen are for a model, which needs a five-grade "
+            "head and a folder as --out; for a backbone, set network.image_size and network.seen "
+            "in the run",
         )
         _write_backbone(backbone, values.out)
 
@@ -47,7 +54,11 @@ def _part(tensors: family.Tensors, name: str) -> family.Tensors:
 
 
 def _write_model(
-    backbone: weights.Backbone, rest: family.Tensors, pools_first: bool, values: argparse.Namespace
+    backbone: weights.Backbone,
+    rest: family.Tensors,
+    pools_first: bool,
+    order: list[int] | None,
+    values: argparse.Namespace,
 ) -> None:
     origin = {
         "method": "imported",
@@ -55,15 +66,18 @@ def _write_model(
         "checkpoint_sha256": files.digest(values.checkpoint),
         "domains": keys.between_commas(values.seen),
     }
-    grader = imported.grader(backbone, rest, pools_first, values.image_size, origin)
+    grader = imported.grader(backbone, rest, pools_first, order, values.image_size, origin)
     storage.save(grader, values.out)
     reads = "the class token" if grader.spec.pooling == "token" else "the mean over the image"
     console.say(
         f"Wrote a model into {values.out}; use it as --model. A checkpoint does not say how it is "
         f"called, so check that this holds: it takes {grader.spec.image_size} px with ImageNet's "
-        f"normalization, unless a config.json beside it has another; its head reads {reads}; and "
-        "its outputs are grades 0 to 4 in order."
+        f"normalization, unless a config.json beside it has another; and its head reads {reads}."
     )
+    if order:
+        names = ", ".join(records.GRADE_NAMES[grade] for grade in order)
+        source = "--classes" if values.classes else "the names with the checkpoint"
+        console.say(f"By {source}, its outputs were {names}. They are now grades 0 to 4.")
     console.say(records.DISCLAIMER)
 
 

@@ -22,20 +22,40 @@ _COLUMNS = ["domain", "image", "status", "grade", "patient", "eye", "published",
 
 
 def main(values: argparse.Namespace) -> None:
-    run(values.data, values.out, values.domains, values.columns, values.image_size, values.tfds)
+    run(
+        values.data,
+        values.out,
+        values.domains,
+        values.columns,
+        values.image_size,
+        values.tfds,
+        values.labels,
+    )
 
 
 def run(
-    data: str, out: Path | None, chosen: str, unusual: str, image_size: int, export: str | None
+    data: str,
+    out: Path | None,
+    chosen: str,
+    unusual: str,
+    image_size: int,
+    export: str | None,
+    labels: Path | None = None,
 ) -> None:
     """`chosen` and `unusual` are as `data.sources` and `data.columns` are in a config."""
     checks.IMAGE_SIZE.require(image_size, "--image-size")
     headings, root = columns.parse(unusual), roots.local_copy(data).resolve()
     present, strays = roots.one_or_many(root, headings)
     selected, _ = domains.choose(present, chosen, "")
+    if labels:
+        errors.require(len(selected) == 1, "--labels is one domain's; choose it with --domains")
+        selected = [selected[0]._replace(lists=[labels.resolve()])]
     out = out or Path("runs", re.sub(r"\W+", "-", f"prepare {root.name}"))
     _check_outputs(root, out, export, [domain.name for domain in selected])
-    listings = {domain.name: domains.read(domain, headings) for domain in selected}
+    read = domains.read_grades if export else domains.read
+    listings = {domain.name: read(domain, headings) for domain in selected}
+    for name in listings:
+        columns.require_five_grades(headings, name)
     columns.check_used(headings, (name for x in listings.values() for name in x.headings))
 
     table, pixels, num_decoded = inventory.take(listings, crop.side(image_size))

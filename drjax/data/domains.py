@@ -11,7 +11,15 @@ import pandas as pd
 from drjax import errors
 from drjax.data import folders, manifest, patients
 from drjax.data.images import photographs
-from drjax.data.labels import columns, grades, label_tables, names, tables
+from drjax.data.labels import (
+    columns,
+    grades,
+    label_tables,
+    names,
+    patient_tables,
+    reader_sheets,
+    tables,
+)
 from drjax.data.readers import grade_folders, label_files, layouts, tfds
 
 _LIST_NAME = re.compile(r"(.+)_(train|crossval)\.txt", re.IGNORECASE)
@@ -67,6 +75,7 @@ def is_one_domain(folder: Path, user_headings: columns.Headings) -> bool:
     tabular = (path for path in loose if path.suffix.lower() in tables.SUFFIXES[:3])
     for path in tabular:
         table = label_tables.read(path, columns.for_domain(user_headings, folder.name))
+        table = table or reader_sheets.read(path, columns.for_domain(user_headings, folder.name))
         if table and not label_tables.is_prediction(table):
             return True
     return False
@@ -103,9 +112,10 @@ def read(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.L
     if tfds.find(contents) and not contents.photographs:
         listing = tfds.read(folder, contents, user_headings)
     elif label_sets := label_files.find(domain, contents, user_headings):
+        label_tables.require_sure_scale(label_sets, user_headings)
+        label_sets = [x if "image" in x.rows else _by_eye(x, folder, contents) for x in label_sets]
         listing = label_files.read(folder, contents, label_sets)
-        warnings = layouts.warnings(label_sets, user_headings)
-        listing = listing._replace(notes=[*listing.notes, *warnings])
+        listing = listing._replace(wrong_scale=layouts.wrong_scale(label_sets, user_headings))
     else:
         _require_photographs(folder, contents)
         listing = grade_folders.read(folder, contents, columns.scale(user_headings))
@@ -115,10 +125,20 @@ def read(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.L
         _require_photographs(folder, contents)
     rows = describe(listing.rows)
     unread = [name for name, why in listing.others.items() if why == label_files.NO_LABELS]
-    notes = [*listing.notes, *grades.doubts(rows["grade"])]
+    notes = [*listing.notes, *grades.doubts(rows["grade"], columns.scale(user_headings))]
+    if listing.agreement:
+        notes.append(listing.agreement.sentence())
     if unread and (rows["status"] == manifest.UNLISTED).any():
         notes.append(label_tables.no_header(Path(unread[0])))
     return listing._replace(rows=rows, notes=notes)
+
+
+def read_grades(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.Listing:
+    """As `read`, for work that needs the five ICDR grades."""
+    listing = read(domain, user_headings)
+    errors.require(not listing.wrong_scale, f"{domain.name}: {listing.wrong_scale}")
+    columns.require_five_grades(user_headings, domain.name)
+    return listing
 
 
 def read_unlabelled(domain: manifest.Domain) -> manifest.Listing:
@@ -134,7 +154,7 @@ def read_unlabelled(domain: manifest.Domain) -> manifest.Listing:
 
 
 def describe(rows: pd.DataFrame) -> pd.DataFrame:
-    """Completes `patient`, `eye` and `published`, and adds `person`.
+    """Completes `patient`, `eye` and `published`, and adds `person` and `visit`.
 
     For splitting, a `patient` counts in all the domain's folders, which is the safe side. For
     scoring, a `person` known only by file names counts in one folder, as in `predict`.
@@ -145,12 +165,33 @@ def describe(rows: pd.DataFrame) -> pd.DataFrame:
     has_namesake = who.groupby("patient")["issuer"].transform("nunique") > 1
     is_qualified = has_namesake & (who["issuer"] != "")
     qualified = who["patient"].mask(is_qualified, who["issuer"] + "/" + who["patient"])
-    rows = rows.assign(patient=qualified, eye=who["eye"])
+    rows = rows.assign(patient=qualified, eye=who["eye"], visit=who["visit"])
     site = who["scope"].where(who["issuer"] == "", "").map(_site)
     is_in_two = (site.groupby(qualified).transform("nunique") > 1) & (qualified != "")
     rows["person"] = qualified.mask(is_in_two, site + "/" + qualified)
     by_folder = [names.split(posixpath.dirname(image)) for image in rows["image"]]
     return rows.assign(published=rows["published"].where(rows["published"] != "", by_folder))
+
+
+def _by_eye(
+    sheet: label_tables.Labels, folder: Path, contents: folders.Contents
+) -> label_tables.Labels:
+    """A reader's sheet as a table of photographs.
+
+    Whose they are is in a table beside them, or else in their DICOM tags or their names.
+    """
+    who = pd.DataFrame({"image": contents.photographs, "patient": "", "eye": "", "visit": ""})
+    for name, reason in contents.others.items():
+        is_table = "/" not in name and reason in (label_files.NO_LABELS, label_files.NO_GRADES)
+        if is_table and (stated := patient_tables.read(folder / name)) is not None:
+            fits = names.candidates(contents.photographs, list(stated["image"]))
+            rows = {row: places[0] for row, places in enumerate(fits) if len(places) == 1}
+            for column in "patient", "eye", "visit":
+                who.loc[list(rows), column] = stated[column].to_numpy()[list(rows.values())]
+            contents.others[name] = manifest.LABEL_FILE
+    found = describe(who.assign(source=[folder / x for x in who["image"]], published=""))
+    found["visit"] = who["visit"].where(who["visit"] != "", found["visit"])
+    return sheet._replace(rows=reader_sheets.per_photograph(sheet, found).assign(split=""))
 
 
 @functools.lru_cache

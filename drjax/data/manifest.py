@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from drjax.data.labels import grades
+from drjax.data.labels import grades, panels
 
 LABELS = "labels.csv"
 UNLISTED = "not in the labels"
@@ -17,7 +17,7 @@ _DEFAULTS = {"grade": grades.BLANK, "patient": "", "eye": "", "published": "", "
 class Domain(NamedTuple):
     name: str
     folder: Path
-    lists: Sequence[Path] = ()  # Label files outside the folder, where GDRBench keeps them
+    lists: Sequence[Path] = ()  # Label files outside the folder, as GDRBench has them
 
 
 class Listing(NamedTuple):
@@ -37,6 +37,9 @@ class Listing(NamedTuple):
     headings: frozenset[str] = frozenset()  # Of all its label tables
     is_labelled: bool = True
     side: int | None = None  # Of photographs that are stored as crops
+    cells: pd.DataFrame | None = None  # Of its label tables, by image
+    agreement: panels.Agreement | None = None  # Of a table's several readers
+    wrong_scale: str = ""  # Why its grades cannot be trained on or scored as they are
 
 
 def of_labels(labels: Path) -> Domain:

@@ -18,7 +18,7 @@ import safetensors
 
 from drjax import errors
 from drjax.data import overlap
-from drjax.data.images import duplicates
+from drjax.data.images import duplicates, photographs
 from drjax.runtime import files, tensor_files
 
 FORMAT_VERSION = 1
@@ -56,6 +56,15 @@ def of_fingerprints(fingerprints: np.ndarray) -> Seen:
     """For photographs that belong to no domain. A fingerprint's digest stands for its file's."""
     digests = b"".join(hashlib.sha256(x.tobytes()).digest() for x in fingerprints)
     return Seen(digests=np.frombuffer(digests, np.uint8).reshape(-1, 32), fingerprints=fingerprints)
+
+
+def of_files(sources: Sequence[photographs.Source]) -> Seen:
+    def fingerprint(source: photographs.Source) -> bytes:
+        crop = photographs.read(source, duplicates.MIN_SIDE).pixels
+        return b"" if crop is None else duplicates.fingerprint(crop).tobytes()
+
+    found = np.frombuffer(b"".join(photographs.in_parallel(fingerprint, sources)), np.uint8)
+    return of_fingerprints(found.reshape(-1, duplicates.NUM_BYTES))
 
 
 def of_model(folder: Path, origin: Mapping[str, Any]) -> Seen:

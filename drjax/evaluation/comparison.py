@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from drjax import records
-from drjax.evaluation import bootstrap
+from drjax.evaluation import bootstrap, rates
 
 HELPS, HURTS, UNKNOWN = "helps", "hurts", "too few labels to tell"
 TITLES = {"accuracy": "Accuracy", "qwk": "QWK", "mean": "Their mean"}
@@ -15,16 +15,30 @@ _RECENT = 200
 
 
 def paired(adapted: pd.DataFrame, unadapted: pd.DataFrame) -> dict[str, Any]:
-    """Adapted less unadapted scores, with 95% intervals from resampling whole patients.
+    """Adapted less unadapted scores, with 95% intervals over patients.
 
-    Both have the same photographs' `truth`, `patient`, `grade` and `refer`. A photograph whose
-    patient is empty counts as a patient. The verdict follows QWK's interval.
+    Both have the same photographs' `truth`, `patient`, `weight`, `grade` and `outcome`. A
+    photograph whose patient is empty counts as a patient. The verdict follows QWK's interval.
     """
     after, before = _resampled(adapted), _resampled(unadapted)
-    result = {name: bootstrap.interval(after[name] - before[name]) for name in TITLES | REFERRAL}
-    for name in REFERRAL:
-        for side, samples in ("adapted", after), ("unadapted", before):
-            result[name][side] = bootstrap.interval(samples[name])["value"]
+    result = {name: bootstrap.interval(after[name] - before[name]) for name in TITLES}
+    is_right = [(x["grade"] == x["truth"]).to_numpy() for x in (adapted, unadapted)]
+    result["accuracy"] = rates.Cases.of(adapted).difference(*is_right)
+    outcomes = adapted["outcome"].to_numpy(), unadapted["outcome"].to_numpy()
+    is_decided = (outcomes[0] != records.RETAKE) & (outcomes[1] != records.RETAKE)
+    is_sick = adapted["truth"].to_numpy() >= records.REFERABLE_GRADE
+    for name, among, right in (
+        ("sensitivity", is_sick, records.REFER),
+        ("specificity", ~is_sick, records.CLEAR),
+    ):
+        cases, (now, then) = (
+            rates.Cases.of(adapted, among & is_decided),
+            (x == right for x in outcomes),
+        )
+        result[name] = cases.difference(now, then) | {
+            "adapted": cases.share(now).value,
+            "unadapted": cases.share(then).value,
+        }
     patients = adapted["patient"].to_numpy()
     low, high = (result["qwk"][end] or 0 for end in ("low", "high"))
     verdict = HELPS if low > 0 else HURTS if high < 0 else UNKNOWN
@@ -33,8 +47,8 @@ def paired(adapted: pd.DataFrame, unadapted: pd.DataFrame) -> dict[str, Any]:
 
 def _resampled(rows: pd.DataFrame) -> dict[str, np.ndarray]:
     truth, grades = rows["truth"].to_numpy(int), rows["grade"].to_numpy(int)
-    graded = bootstrap.Graded(truth, rows["patient"].to_numpy(), grades)
-    return bootstrap.scores(graded) | bootstrap.referrals(graded, rows["refer"].to_numpy(bool))
+    patients, weights = rows["patient"].to_numpy(), rows["weight"].to_numpy(float)
+    return bootstrap.scores(bootstrap.Graded(truth, patients, grades, weights=weights))
 
 
 def changes(adapted: np.ndarray, unadapted: np.ndarray) -> dict[str, Any]:

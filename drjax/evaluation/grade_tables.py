@@ -3,6 +3,7 @@
 import collections
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,19 @@ FORM = "form"  # Among a table's `attrs`: which columns were read
 _FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
 
 
-def read(path: Path, domain: str) -> pd.DataFrame:
+class Pair(NamedTuple):
+    """A table of grades and any unadapted ones, row by row. What one lacks is not graded there."""
+
+    after: pd.DataFrame
+    before: pd.DataFrame | None
+    path: Path
+    before_path: Path
+    form: str
+
+
+def read(path: Path, domain: str, scale: str = "") -> pd.DataFrame:
+    """`scale` is that of its grades, as the user stated it."""
+
     def is_header(header: list[str]) -> bool:
         return all(columns.matches(header, role, {}) for role in ("image", "grade"))
 
@@ -27,7 +40,7 @@ def read(path: Path, domain: str) -> pd.DataFrame:
     by_role = columns.of_sheet(sheet, {}, path)
     unadapted = [
         tables.heading(UNADAPTED + name)
-        for name in ("grade", "refer", *records.PROBABILITY_COLUMNS)
+        for name in ("grade", "refer", "outcome", *records.PROBABILITY_COLUMNS)
     ]
     extra = [
         name
@@ -46,10 +59,12 @@ def read(path: Path, domain: str) -> pd.DataFrame:
     errors.require(sheet[extra].shape[1] == len(extra), f"{path} repeats a heading; remove one")
     table = sheet[extra].assign(
         image=label_tables.image_names(sheet[by_role["image"]], path),
-        grade=grades.parse_column(sheet[by_role["grade"]], path),
+        grade=_grades(sheet[by_role["grade"]], "p0" in sheet, scale, path),
     )
+    table = table.join(label_tables.cells(sheet))
     if "gradable" in by_role:
-        table["grade"] = label_tables.without_ungradable(table["grade"], sheet[by_role["gradable"]])
+        is_refused = label_tables.is_ungradable(sheet[by_role["gradable"]])
+        table["grade"] = table["grade"].mask(is_refused, grades.UNGRADABLE)
     table.attrs[FORM] = label_tables.form(by_role)
     errors.require(len(table), f"{path} has no rows; run drjax predict first")
     if "domain" in table and len(covered := sorted(set(table["domain"]))) > 1:
@@ -66,18 +81,17 @@ def read(path: Path, domain: str) -> pd.DataFrame:
     return table
 
 
-def read_pair(
-    predictions: Path, unadapted: Path | None, domain: str
-) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """The grades and any unadapted ones, row by row. What one table lacks is not graded there."""
-    table = read(predictions, domain)
+def read_pair(predictions: Path, unadapted: Path | None, domain: str, scale: str = "") -> Pair:
+    table = read(predictions, domain, scale)
+    pair = Pair(table, None, predictions, unadapted or predictions, table.attrs[FORM])
     if unadapted is None:
         prefix = tables.heading(UNADAPTED)
         beside = table.filter(regex=f"^{prefix}").rename(columns=lambda x: x.removeprefix(prefix))
         if "grade" not in beside:
-            return table, None
-        return table, beside.assign(grade=grades.parse_column(beside["grade"], predictions))
-    other = read(unadapted, domain)
+            return pair
+        grade = grades.parse_column(beside["grade"], predictions, grades.parse_scale(scale))
+        return pair._replace(before=beside.assign(grade=grade))
+    other = read(unadapted, domain, scale)
     partners = match(list(other["image"]), list(table["image"]))
     errors.require(
         partners,
@@ -87,14 +101,12 @@ def read_pair(
     absent = other[~np.isin(np.arange(len(other)), list(partners))]
     places = [*(table.index[row] for row in partners.values()), *(f"{x} " for x in absent.index)]
     before = pd.concat([other.iloc[list(partners)], absent]).set_axis(places)
-    read_as = table.attrs
     table = pd.concat([table, before[["image"]].iloc[len(partners) :]])
-    table.attrs = read_as
     after, before = (
         x.fillna({"grade": grades.BLANK}).fillna("").astype({"grade": int})
         for x in (table, before.reindex(table.index))
     )
-    return after, before
+    return pair._replace(after=after, before=before)
 
 
 def probabilities(table: pd.DataFrame, path: Path) -> np.ndarray | None:
@@ -110,15 +122,26 @@ def probabilities(table: pd.DataFrame, path: Path) -> np.ndarray | None:
     return values
 
 
-def doubts(table: pd.DataFrame, path: Path) -> list[str]:
-    """Signs that the grades are on another scale, or that the probabilities are not theirs."""
+def results(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The `grade`, `outcome` and probabilities of each row, as `scorecard` takes them."""
     given = table["grade"].to_numpy(int)
-    values = probabilities(table[given >= 0], path)
+    values = np.full((len(table), records.NUM_GRADES), np.nan)
+    if (found := probabilities(table[given >= 0], path)) is not None:
+        values[given >= 0] = found
+    rows = pd.DataFrame(values, columns=records.PROBABILITY_COLUMNS)
+    if (of_visit := table.get(f"{label_tables.CELL}patientrefer")) is not None:
+        rows["is_withheld"] = (of_visit == "").to_numpy()
+    return rows.assign(grade=given, outcome=outcomes(table, path))
+
+
+def doubts(table: pd.DataFrame, path: Path) -> list[str]:
+    """A sign that the probabilities are not those of the grades."""
+    graded = table[table["grade"] >= 0]
+    values, given = probabilities(graded, path), graded["grade"].to_numpy()
     if values is None:
-        warning = f"{grades.STARTS_AT_ONE}; if the scale is 1 to 5, subtract 1"
-        return [warning] if grades.may_start_at_one(list(given)) else []
+        return []
     expected = [Decision(rule).grades(values) for rule in ("likeliest", "median")]
-    count = np.sum((given[given >= 0] != expected).all(0))
+    count = np.sum((given != expected).all(0))
     if 2 * count > len(values):
         return [
             f"p0 to p4 contradict the grade in {count} of {len(values)} rows; check the columns"
@@ -126,27 +149,33 @@ def doubts(table: pd.DataFrame, path: Path) -> list[str]:
     return []
 
 
-def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:
-    """Without a `refer` column, a referable grade is a referral."""
-    given = table["grade"].to_numpy(int)
-    refer = given >= records.REFERABLE_GRADE
-    if "refer" in table:
-        cells = table["refer"][given >= 0].str.lower().str.replace(r"[.,]0*$", "", regex=True)
-        flags = cells.map(_FLAGS | {"": False} if "outcome" in table else _FLAGS)  # As for a retake
-        tables.refuse_rows(flags.isna(), path, "refer must be 1 or 0, or yes or no")
-        refer[given >= 0] = flags.to_numpy(bool)
-    return refer
-
-
 def outcomes(table: pd.DataFrame, path: Path) -> np.ndarray:
-    """Without an `outcome` column, a photograph that has no grade is a retake."""
-    if "outcome" in table:
-        given = table["outcome"].str.lower().replace("", records.RETAKE)
-        fault = "the outcome must be refer, retake or clear"
-        tables.refuse_rows(~given.isin(records.OUTCOMES), path, fault)
-        return given.to_numpy(object)
-    decided = np.where(referrals(table, path), records.REFER, records.CLEAR)
-    return np.where(table["grade"].to_numpy(int) < 0, records.RETAKE, decided).astype(object)
+    if "outcome" not in table:
+        return by_referral(table, path)
+    given = table["outcome"].str.lower().replace("", records.RETAKE)
+    fault = "the outcome must be refer, retake or clear"
+    tables.refuse_rows(~given.isin(records.OUTCOMES), path, fault)
+    return given.to_numpy(object)
+
+
+def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:
+    return by_referral(table, path) == records.REFER
+
+
+def by_referral(table: pd.DataFrame, path: Path) -> np.ndarray:
+    """The outcomes that `refer` gives, or without it the grade. No answer is a retake."""
+    given = table["grade"].to_numpy(int)
+    refers, has_answer = given >= records.REFERABLE_GRADE, given >= 0
+    if "refer" in table:
+        cells = table["refer"].str.lower().str.replace(r"[.,]0*$", "", regex=True)
+        flags = cells.map(_FLAGS)
+        # drjax leaves it blank for a retake, but others may do so for "no".
+        if "outcome" in table or "image" not in table:
+            has_answer &= (cells != "").to_numpy()
+        tables.refuse_rows(flags.isna() & has_answer, path, "refer must be 1 or 0, or yes or no")
+        refers = flags.eq(True).to_numpy()
+    decided = np.where(refers, records.REFER, records.CLEAR)
+    return np.where(has_answer, decided, records.RETAKE).astype(object)
 
 
 def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
@@ -167,3 +196,18 @@ def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
             count == 1, f"{predicted[row]} matches {count} images in the labels; {remedy}"
         )
     return partners
+
+
+def _grades(cells: pd.Series, has_probabilities: bool, scale: str, path: Path) -> pd.Series:
+    """A poor grader may give no 0, or nothing above 1. Its probabilities then show the scale."""
+    stated = grades.parse_scale(scale)
+    errors.require(stated is not grades.ENGLAND, f"{path}: a grader's grades must be ICDR's")
+    given = grades.parse_column(cells, path, stated or None)
+    if not has_probabilities or (given == grades.UNGRADABLE).any():
+        doubt = grades.scale_in_doubt(cells, stated)
+        errors.require(
+            not doubt,
+            f"{path}: {doubt}; state the scale to drjax evaluate as --grades-scale, such as 1-5, "
+            "0-4 or '0:0;1:2'",
+        )
+    return given

@@ -4,7 +4,6 @@ import itertools
 from typing import Any
 
 import numpy as np
-from sklearn import metrics
 
 from drjax import records
 from drjax.screening import decision
@@ -16,25 +15,41 @@ TITLES = {
     "qwk": "QWK",
     "referable_auc": "Referable AUC",
 }
-_GRADES = list(range(records.NUM_GRADES))
+MEANINGS = {
+    "accuracy": "The share of photographs whose grade is exactly the label.",
+    "auc": "How often the probabilities rank two photographs of different labels rightly, as a "
+    "mean over the pairs of grades. Chance gives 50.",
+    "f1": "The mean over the grades of how fully and how purely each is found, so a rare grade "
+    "counts as much as a common one.",
+    "qwk": "Quadratically weighted kappa: agreement beyond chance, where a grade that is off by "
+    "two counts four times. Chance gives 0.",
+    "referable_auc": "How often a referable photograph gets a higher risk than another, at any "
+    "threshold. Chance gives 50.",
+}
+_GRADES = np.arange(records.NUM_GRADES)
+_DISTANCES = (_GRADES[:, None] - _GRADES) ** 2
 
 
 def score(
-    truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None
+    truth: np.ndarray,
+    grades: np.ndarray,
+    probabilities: np.ndarray | None,
+    weights: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Scores predicted `grades` [N] and `probabilities` [N, 5] against the true grades [N].
 
     The result also holds the confusion matrix (rows are true grades), and the scores of
-    always answering with the commonest true grade.
+    always answering with the commonest true grade. `weights` [N] change no count.
     """
+    weights = np.ones(len(truth)) if weights is None else weights
     confusion = np.zeros((records.NUM_GRADES,) * 2, int)
     np.add.at(confusion, (truth, grades), 1)
-    majority = int(confusion.sum(1).argmax())
+    majority = int(np.bincount(truth, weights, records.NUM_GRADES).argmax())
     constant = np.full_like(truth, majority)
-    baseline = _scores(truth, constant, np.eye(records.NUM_GRADES)[constant])
+    baseline = _scores(truth, constant, np.eye(records.NUM_GRADES)[constant], weights)
     return {
         "count": len(truth),
-        **_scores(truth, grades, probabilities),
+        **_scores(truth, grades, probabilities, weights),
         "confusion": confusion.tolist(),
         "majority": {"grade": majority, **baseline},
         "notes": _notes(truth, grades, probabilities),
@@ -45,26 +60,57 @@ def percent(value: float | None) -> str:
     return "n/a" if value is None else f"{100 * value:.1f}"
 
 
+@np.errstate(divide="ignore", invalid="ignore")
+def weighted(
+    truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None, weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each score [R], with the photographs counted `weights` [R, N] times; NaN if undefined."""
+    cells = np.eye(records.NUM_GRADES**2)[truth * records.NUM_GRADES + grades]
+    confusion = (weights @ cells).reshape(-1, records.NUM_GRADES, records.NUM_GRADES)
+    labelled, answered, right = confusion.sum(2), confusion.sum(1), confusion.diagonal(0, 1, 2)
+    total, is_present = labelled.sum(1), labelled > 0
+    chance = labelled[:, :, None] * answered[:, None]
+    qwk = 1 - total * (_DISTANCES * confusion).sum((1, 2)) / (_DISTANCES * chance).sum((1, 2))
+    of_grades = {
+        "accuracy": right.sum(1) / total,
+        "f1": (2 * right / (labelled + answered)).sum(1, where=is_present) / is_present.sum(1),
+        "qwk": np.where(is_present.sum(1) > 1, qwk, np.nan),
+    }
+    of_grades["mean"] = (of_grades["accuracy"] + of_grades["qwk"]) / 2
+    if probabilities is None:
+        return of_grades | {
+            name: np.full(len(weights), np.nan) for name in ("auc", "referable_auc")
+        }
+    # Hand and Till's mean, over the pairs of grades that are present
+    pairs = itertools.permutations(_GRADES, 2)
+    areas = np.array(
+        [_area(probabilities[:, a], truth == a, truth == b, weights) for a, b in pairs]
+    )
+    risk = decision.risk(probabilities)
+    referable = truth >= records.REFERABLE_GRADE
+    return of_grades | {
+        "auc": np.nansum(areas, 0) / np.isfinite(areas).sum(0),
+        "referable_auc": _area(risk, referable, ~referable, weights),
+    }
+
+
+def _area(risk: np.ndarray, high: np.ndarray, low: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The share of pairs in which the `high` photograph has the greater risk; a tie is half."""
+    order = np.flatnonzero(low)[np.argsort(risk[low])]
+    below = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
+    first = np.searchsorted(risk[order], risk[high], "left")
+    last = np.searchsorted(risk[order], risk[high], "right")
+    high_weights = weights[:, high]
+    return (high_weights * (below[:, first] + below[:, last])).sum(1) / (
+        2 * high_weights.sum(1) * below[:, -1]
+    )
+
+
 def _scores(
-    truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None
+    truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None, weights: np.ndarray
 ) -> dict[str, float | None]:
-    scores: dict[str, float | None] = dict.fromkeys([*TITLES, "mean"])
-    present = np.unique(truth)
-    if len(present) > 0:
-        scores["accuracy"] = float(np.mean(truth == grades))
-        scores["f1"] = float(metrics.f1_score(truth, grades, labels=present, average="macro"))
-    if len(present) > 1:
-        qwk = metrics.cohen_kappa_score(truth, grades, labels=_GRADES, weights="quadratic")
-        scores |= {"qwk": qwk, "mean": (qwk + float(np.mean(truth == grades))) / 2}
-    if len(present) > 1 and probabilities is not None:
-        # Hand and Till's mean over pairs. scikit-learn's own needs every grade to be present.
-        pairs = [(a, (truth == a) | (truth == b)) for a, b in itertools.permutations(present, 2)]
-        areas = [metrics.roc_auc_score(truth[in_] == a, probabilities[in_, a]) for a, in_ in pairs]
-        scores["auc"] = float(np.mean(areas))
-    if _both_sides(truth) and probabilities is not None:
-        risk = decision.risk(probabilities)
-        scores["referable_auc"] = metrics.roc_auc_score(truth >= records.REFERABLE_GRADE, risk)
-    return scores
+    found = weighted(truth, grades, probabilities, weights[None])
+    return {x: float(found[x][0]) if np.isfinite(found[x][0]) else None for x in (*TITLES, "mean")}
 
 
 def _both_sides(truth: np.ndarray) -> bool:

@@ -1,4 +1,8 @@
-"""The scores of a screening programme, with intervals from a resampling of whole patients."""
+"""What a grader's outcomes come to in a screening programme.
+
+Rows here have `outcome`, `patient`, `truth` and `weight`, as `sampling` gives them. Each stands for
+a photograph, an eye or a visit.
+"""
 
 from typing import Any
 
@@ -6,61 +10,109 @@ import numpy as np
 import pandas as pd
 
 from drjax import records
-from drjax.data import patients
-from drjax.evaluation import bootstrap
+from drjax.data.labels import grades
+from drjax.evaluation import rates
 
 TITLES = {
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
-    "calibration_error": "Calibration error",
+    "positive_predictive_value": "Positive predictive value",
+    "negative_predictive_value": "Negative predictive value",
+    "retakes": "Retakes",
 }
-UNITS = {"by_eye": ["patient", "eye"], "by_patient": ["patient"]}
-_NUM_BINS = 10
+MEANINGS = {
+    "sensitivity": "Of the referable photographs with a result, the share that was referred.",
+    "specificity": "Of the other photographs with a result, the share that was cleared.",
+    "positive_predictive_value": "Of the referrals, the share that is referable. It falls where "
+    "disease is rarer.",
+    "negative_predictive_value": "Of the cleared photographs, the share that is not referable.",
+    "retakes": "Of all photographs, the share without a result. They are neither right nor wrong.",
+}
+RATES = *TITLES, "sensitivity_with_retakes", "specificity_with_retakes"
+EYE, VISIT = ["patient", "visit", "eye"], ["patient", "visit"]
+_MAX_PARTLY_LABELLED = 0.1  # Of the visits. With more, those that are left are no fair sample.
 
 
-def score(rows: pd.DataFrame) -> dict[str, Any]:
-    """Scores labelled photographs, and their eyes and patients where those are known.
-
-    `rows` has `truth`, `patient`, `eye`, `grade` (negative for none), `refer` and `confidence`
-    (the probability of that grade, or NaN).
-    """
-    scores = _score(rows)
-    del scores["count"]
-    for name, keys in UNITS.items():
-        identified = rows[(rows[keys] != "").all(axis=1)]
-        scores[name] = _score(_worst(identified, keys)) if len(identified) else None
-    return scores
-
-
-def _worst(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    truth = rows.groupby(keys)["truth"].max()
-    return patients.worst(rows, keys).assign(truth=truth, confidence=np.nan).reset_index()
-
-
-def _score(rows: pd.DataFrame) -> dict[str, Any]:
-    is_graded = rows["grade"].to_numpy(int) >= 0
-    is_referable = rows["truth"].to_numpy(int) >= records.REFERABLE_GRADE
-    refer, confidence = rows["refer"].to_numpy(bool), rows["confidence"].to_numpy(float)
-    sick, well = is_graded & is_referable, is_graded & ~is_referable
-    # Each photograph's error stands in the column of its bin of confidence.
-    bins = np.minimum(np.nan_to_num(confidence) * _NUM_BINS, _NUM_BINS - 1).astype(int)
-    error = np.where(is_graded, confidence - (rows["grade"] == rows["truth"]).to_numpy(), 0)
-    errors = np.eye(_NUM_BINS)[bins] * error[:, None]
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def weighted(weights: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            "sensitivity": weights @ (sick & refer) / (weights @ sick),
-            "specificity": weights @ (well & ~refer) / (weights @ well),
-            "calibration_error": np.abs(weights @ errors).sum(1) / (weights @ is_graded),
-        }
-
-    resampled = bootstrap.resample(rows["patient"].to_numpy(), weighted)
-    intervals = {name: bootstrap.interval(values) for name, values in resampled.items()}
+def score(rows: pd.DataFrame, is_blind: bool = False) -> dict[str, Any]:
+    """Each rate, with its `intervals` and its `counts` of labels. See `Sample.is_blind`."""
+    labelled = rows[rows["truth"] >= 0]
+    refer, retake, clear = ((labelled["outcome"] == x).to_numpy() for x in records.OUTCOMES)
+    sick = labelled["truth"].to_numpy() >= records.REFERABLE_GRADE
+    is_seen = np.full(len(labelled), not is_blind)
+    cases = rates.Cases.of(labelled)
+    definitions = {  # What counts, and among which
+        "sensitivity": (refer, sick & ~retake & is_seen),
+        "specificity": (clear, ~sick & ~retake & is_seen),
+        "sensitivity_with_retakes": (~clear, sick & is_seen),
+        "specificity_with_retakes": (clear, ~sick & is_seen),
+    }
+    shares = {x: cases._replace(among=b).share(a) for x, (a, b) in definitions.items()}
+    # Within one outcome, the weights of the others say nothing of what was not seen.
+    for name, among, is_right in ("positive", refer, sick), ("negative", clear, ~sick):
+        shares[f"{name}_predictive_value"] = rates.Cases.of(labelled[among]).share(is_right[among])
+    is_retake = (rows["outcome"] == records.RETAKE).to_numpy()
+    shares["retakes"] = rates.Cases.of(rows.assign(weight=1.0)).share(is_retake)
     return {
-        "count": int(is_graded.sum()),
-        **{name: ends.pop("value") for name, ends in intervals.items()},
-        "intervals": intervals,
-        "ungraded": int(np.sum(~is_graded)),
-        "ungraded_referable": int(np.sum(~is_graded & is_referable)),
+        "count": int(np.sum(~retake)),
+        **{name: x.value for name, x in shares.items()},
+        "intervals": {name: {"low": x.low, "high": x.high} for name, x in shares.items()},
+        "counts": {name: {"hits": x.hits, "total": x.total} for name, x in shares.items()},
+        "ungraded": int(np.sum(retake)),
+        "ungraded_referable": int(np.sum(retake & sick)),
+        "table": {x: _by_label(rows["truth"][rows["outcome"] == x]) for x in records.OUTCOMES},
+    }
+
+
+def by_eye(rows: pd.DataFrame) -> pd.DataFrame:
+    """One referral refers an eye, and else one clear photograph clears it.
+
+    A photograph of an unknown eye stands for itself.
+    """
+    alone = rows["image"].where((rows["patient"] == "") | (rows["eye"] == ""), "")
+    order = records.RETAKE, records.CLEAR, records.REFER
+    return _merged(rows.assign(alone=alone), [*EYE, "alone"], order).drop(columns="alone")
+
+
+def by_visit(rows: pd.DataFrame) -> pd.DataFrame | None:
+    """One referred eye refers a visit, and else one retake withholds its result.
+
+    A visit's label needs those of all its eyes. None if too few have them, or none has a patient.
+    """
+    eyes = by_eye(rows[rows["patient"] != ""])
+    is_read = eyes["truth"] != grades.BLANK
+    share_read = is_read.groupby([eyes[x] for x in VISIT]).transform("mean")
+    if not is_read.any() or (share_read[is_read] < 1).mean() > _MAX_PARTLY_LABELLED:
+        return None
+    if "is_withheld" in rows:  # The table's own rule for a visit knows more, such as a missing eye.
+        withheld = pd.MultiIndex.from_frame(rows[rows["is_withheld"]][VISIT])
+        is_withheld = pd.MultiIndex.from_frame(eyes[VISIT]).isin(withheld)
+        is_lost = is_withheld & (eyes["outcome"] == records.CLEAR)
+        eyes["outcome"] = eyes["outcome"].mask(is_lost, records.RETAKE)
+    eyes["truth"] = eyes["truth"].where(share_read == 1, grades.BLANK)
+    return _merged(eyes, VISIT, (records.CLEAR, records.RETAKE, records.REFER))
+
+
+def _merged(rows: pd.DataFrame, unit: list[str], order: tuple[str, ...]) -> pd.DataFrame:
+    """The last outcome in `order` wins, and so do the worst grade and the least weight."""
+    is_read = rows["truth"] != grades.BLANK
+    ranked = rows.assign(
+        outcome=rows["outcome"].map(order.index),
+        truth=rows["truth"].where(is_read),
+        weight=rows["weight"].where(is_read),
+        image=rows["image"] + "\n",
+    )
+    ways = {"outcome": "max", "truth": "max", "grade": "max", "weight": "min", "image": "sum"}
+    units = ranked.groupby(unit, sort=False).agg(ways).reset_index()
+    return units.assign(
+        outcome=[order[rank] for rank in units["outcome"]],
+        truth=units["truth"].fillna(grades.BLANK).astype(int),
+        weight=units["weight"].fillna(0.0),
+    )
+
+
+def _by_label(truth: pd.Series) -> dict[str, int]:
+    return {
+        "referable": int(np.sum(truth >= records.REFERABLE_GRADE)),
+        "not_referable": int(np.sum((truth >= 0) & (truth < records.REFERABLE_GRADE))),
+        "no_label": int(np.sum(truth < 0)),
     }

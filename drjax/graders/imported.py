@@ -7,7 +7,7 @@ import numpy as np
 
 from drjax import errors, records
 from drjax.data.images import crop
-from drjax.graders import model
+from drjax.graders import class_order, model
 from drjax.models import classifier, families, vit, weights
 from drjax.models.families import family
 
@@ -30,12 +30,20 @@ def grader(
     backbone: weights.Backbone,
     rest: family.Tensors,
     pools_first: bool,
+    order: list[int] | None,
     image_size: int | None,
     origin: dict[str, Any],
 ) -> model.Grader:
-    """`rest` is what the backbone left. All of it must find a place, or be known to be unused."""
+    """`rest` is what the backbone left. All of it must find a place, or be known to be unused.
+
+    `order` has the grade of each of the head's outputs, if that is known.
+    """
     architecture = backbone.architecture
     kernel, bias = _head(dict(rest))
+    if order:
+        kernel, bias = kernel[:, np.argsort(order)], bias[np.argsort(order)]
+    elif np.ptp(kernel, 1).any() or np.ptp(bias):  # Five equal outputs have no order.
+        raise class_order.unknown(origin["backbone"])
     member = families.of(architecture)
     pooling = "mean"
     if member.has_class_token and len(kernel) == architecture.width:
@@ -87,7 +95,7 @@ def _head(rest: family.Tensors) -> tuple[np.ndarray, np.ndarray]:
 
 def _is_unused(key: str, tensor: np.ndarray) -> bool:
     """Whether it is left over from pretraining, or a number that the script kept."""
-    is_last_layer = re.search(r"(^|\.)(head|head_dist|fc|classifier)\.(weight|bias)$", key)
+    is_last_layer = re.search(r"(^|\.)(head|head_dist|fc|classifier(\.1)?)\.(weight|bias)$", key)
     is_imagenet_head = is_last_layer and tensor.shape[:1] == (_IMAGENET_CLASSES,)
     return bool(is_imagenet_head) or key.endswith("mask_token") or tensor.ndim == 0
 

@@ -5,7 +5,7 @@ import pickle
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,18 +15,28 @@ from drjax.models.families import family
 _TRAINING_STATE = re.compile(r"optim|scheduler|scaler|rng|^opt$|num_batches_tracked$")
 
 
-def read(path: Path) -> family.Tensors:
-    """The weights at any depth, under their dictionaries' keys with dots between."""
+class Checkpoint(NamedTuple):
+    """What it holds at any depth, under its dictionaries' keys with dots between."""
+
+    tensors: family.Tensors
+    collections: dict[str, Any]  # Its lists and dictionaries, some of which may name the classes
+
+
+def read(path: Path) -> Checkpoint:
     errors.require(path.is_file(), f"there is no file {path}; check the path")
     try:
         import torch
     except ImportError:
         raise errors.DrjaxError('drjax import needs PyTorch; pip install "drjax[torch]"') from None
 
-    def flatten(content: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    def flatten(content: Any, name: str) -> Iterator[tuple[str, Any]]:
+        if isinstance(content, argparse.Namespace):
+            content = vars(content)
         if isinstance(content, torch.Tensor):
             yield name, content.detach().float().numpy()
-        elif isinstance(content, Mapping):
+        elif isinstance(content, list | tuple | Mapping):
+            yield name, content
+        if isinstance(content, Mapping):
             for key, value in content.items():
                 if not _TRAINING_STATE.search(str(key)):
                     yield from flatten(value, f"{name}.{key}".lstrip("."))
@@ -42,7 +52,9 @@ def read(path: Path) -> family.Tensors:
         raise errors.DrjaxError(
             f"{path} {fault}; give a file written by torch.save(model.state_dict(), ...)"
         ) from error
-    return dict(flatten(content, ""))
+    found = dict(flatten(content, ""))
+    tensors = {key: x for key, x in found.items() if isinstance(x, np.ndarray)}
+    return Checkpoint(tensors, {key: x for key, x in found.items() if key not in tensors})
 
 
 def _plain_data() -> list[Any]:

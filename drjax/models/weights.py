@@ -96,6 +96,12 @@ def take(
     return Backbone(architecture, variables, tuple(sorted(tensors)), path)
 
 
+def settings_beside(path: Path) -> dict[str, Any]:
+    """What the `config.json` of timm or transformers says, if there is one beside the file."""
+    beside = path.with_name("config.json")
+    return _json(beside) if beside.exists() else {}
+
+
 def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, str]:
     """The family of the file's one backbone, the mark of its layout, and its names' prefix."""
     matches = [

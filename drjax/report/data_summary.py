@@ -46,6 +46,11 @@ def make(
         ]
     headings = [*(f"grade {n}" for n in range(records.NUM_GRADES)), "unlabelled", "left out", "all"]
     warnings = [f"{name}: {note}" for name, listing in listings.items() for note in listing.notes]
+    warnings += [
+        f"{name}: {listing.wrong_scale}. Training and scoring stop until then"
+        for name, listing in listings.items()
+        if listing.wrong_scale
+    ]
     warnings += [f"not read: {line}" for line in inventory.left_out(others[others["domain"] == ""])]
     return Summary(
         pd.DataFrame.from_dict(counts, orient="index", columns=headings),

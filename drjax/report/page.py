@@ -9,8 +9,8 @@ import jinja2
 import pandas as pd
 
 from drjax import records
-from drjax.evaluation import metrics, outcome_scores, referral
-from drjax.report import figures, plots, text, verdict
+from drjax.evaluation import metrics, referral
+from drjax.report import text, verdict
 
 
 class Example(NamedTuple):
@@ -70,20 +70,16 @@ def render(
 ) -> str:
     return template("page.html").render(
         outcomes=outcomes or {},
-        outcome_titles=outcome_scores.TITLES,
         title=title,
         warning=warning,
         grade_names=records.GRADE_NAMES,
-        metric_titles=metrics.TITLES,
-        screening_titles=referral.TITLES,
+        metrics=metrics,
+        referral=referral,
         text=text,
         targets=targets,
         training=training,
         insights=training and training.insights,
-        grade_colours=figures.GRADE_COLOURS,
-        sources=training and _count(training.sources),
-        components=training and components(training.origin),
-        curves=training and plots.curves(training.history, training.origin["step"]),
+        **(_of_training(training) if training else {}),
     )
 
 
@@ -96,7 +92,6 @@ def render_adaptation(
 ) -> str:
     return template("adaptation.html").render(
         outcomes=outcomes or {},
-        outcome_titles=outcome_scores.TITLES,
         text=text,
         title=title,
         warning=warning,
@@ -123,6 +118,17 @@ def template(name: str) -> jinja2.Template:
     )
     environment.filters["percent"] = metrics.percent
     return environment.get_template(name, globals={"disclaimer": records.DISCLAIMER})
+
+
+def _of_training(training: Training) -> dict[str, Any]:
+    from drjax.report import figures, plots  # Matplotlib takes longer than `evaluate` does.
+
+    return {
+        "grade_colours": figures.GRADE_COLOURS,
+        "sources": _count(training.sources),
+        "components": components(training.origin),
+        "curves": plots.curves(training.history, training.origin["step"]),
+    }
 
 
 def _no_method(value: object) -> object:

@@ -17,9 +17,9 @@ _WAYS = {
     fitting.HEAD: "The head was adjusted from its present weights.",
 }
 _SAMPLE = (
-    "The labelled photographs should be drawn at random. In a sample chosen for its "
-    "disease, the sensitivity holds only if its referable eyes are no worse than usual; the grades "
-    "and probabilities come out too high for other patients, and the referral rate too."
+    "The labels should be drawn at random, or at random within each outcome. In a sample chosen "
+    "for its disease, the sensitivity holds only if its referable eyes are no worse than usual; "
+    "the grades and probabilities come out too high for other patients, and the referral rate too."
 )
 
 
@@ -43,13 +43,16 @@ def _caption(scores: Mapping[str, Any]) -> str:
     return (
         f"Percent, cross-validated by patient, with 95% intervals: {scores['count']} photographs "
         f"of {scores['patients']} patients, {scores['referable']} of them referable."
+        + (" The rates are weighted, and the counts are not." if scores["weighted"] else "")
     )
 
 
 def _table(scores: Mapping[str, Any]) -> pd.DataFrame:
     def cell(ends: Mapping[str, float | None], sign: str) -> str:
-        value, low, high = ("n/a" if x is None else f"{100 * x:{sign}.1f}" for x in ends.values())
-        return f"{value} ({low} to {high})"
+        numbers = ends["value"], ends["low"], ends["high"]
+        value, low, high = ("n/a" if x is None else f"{100 * x:{sign}.1f}" for x in numbers)
+        interval = "" if low == "n/a" else f" ({low} to {high})"
+        return value + interval + (f", {ends['hits']} of {ends['total']}" if "hits" in ends else "")
 
     signs = {"before": "", "after": "", "change": "+"}
     cells = {
@@ -67,10 +70,13 @@ def _findings(scores: Mapping[str, Any], fit: fitting.Fit) -> list[str]:
         verdict = "shows a gain" if low > 0 else "shows a loss" if high < 0 else "shows no gain"
         lines.append(f"The interval of the change in QWK {verdict}.")
     if fit.sets_threshold:
-        lines.append(f"The referral threshold was set for a sensitivity of {wanted:.0%}.")
+        lines.append(
+            f"The referral threshold was set for a sensitivity of {wanted:.0%}. A grade of 2 or "
+            "more is always referred, so it may be higher."
+        )
     else:
         lines.append(f"Referral already has a sensitivity near {wanted:.0%}, and stays as it was.")
-    needless = 1 - after["specificity"]["value"]
+    needless = 1 - (after["specificity"]["value"] or 0)
     lines.append(
         f"At a specificity of {metrics.percent(1 - needless)}, {1000 * needless:.0f} of every "
         "1,000 photographs without referable retinopathy are referred."
@@ -78,7 +84,10 @@ def _findings(scores: Mapping[str, Any], fit: fitting.Fit) -> list[str]:
     within = f"{100 * assessment.SETTLED_WITHIN:.0f} points"
     if scores["more_labels"]:
         more = scores["more_labels"]
-        lines.append(f"About {more} more labels would settle the sensitivity to within {within}.")
+        kind = " of cleared photographs" if scores["weighted"] else ""
+        lines.append(
+            f"About {more} more labels{kind} would settle the sensitivity to within {within}."
+        )
     else:
         lines.append(f"These labels are enough to settle the sensitivity to about {within}.")
     return [*lines, _SAMPLE]

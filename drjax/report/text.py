@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 
 from drjax import records
-from drjax.evaluation import metrics
-from drjax.evaluation import referral as programme
+from drjax.evaluation import metrics, referral
 
 
 def summary(targets: Mapping[str, Any]) -> str:
@@ -22,7 +21,9 @@ def summary(targets: Mapping[str, Any]) -> str:
         }
         cells = [[metrics.percent(row[key]) for key in metrics.TITLES] for row in rows.values()]
         table = pd.DataFrame(cells, list(rows), list(metrics.TITLES.values()))
-        lines += [table.to_string(), *_programme(scores), *scores["notes"]]
+        if scores["accuracy"] is not None:
+            lines.append(table.to_string())
+        lines += [*_headline(scores), *by_group(scores), *scores["notes"]]
     return "\n".join([*lines, records.DISCLAIMER])
 
 
@@ -31,14 +32,38 @@ def with_interval(scores: Mapping[str, Any], key: str) -> str:
     return metrics.percent(scores[key]) + ("" if low == "n/a" else f" ({low} to {high})")
 
 
-def outcomes(scores: Mapping[str, Any]) -> str:
-    rates = scores["photographs"]
-    retakes, sensitivity = (
-        metrics.percent(rates[x]) for x in ("retakes", "sensitivity_with_retakes")
-    )
+def counted(scores: Mapping[str, Any], key: str) -> str:
+    return "{hits} of {total}".format(**scores["counts"][key]) if scores[key] is not None else ""
+
+
+def larger_units(scores: Mapping[str, Any]) -> dict[str, Any]:
+    """The scores by eye and by visit, where those are fewer than the photographs."""
+    units, table = {}, scores["table"]
+    for name, own in ("eye", scores["by_eye"]), ("visit", scores["by_patient"]):
+        if own and own["table"] != table:
+            units[name], table = own, own["table"]
+    return units
+
+
+def by_group(scores: Mapping[str, Any]) -> list[str]:
+    tables = []
+    for column, groups in scores.get("by", {}).items():
+        rows = {
+            group: {
+                "Labels": own["count"],
+                **{referral.TITLES[x]: _rate(own, x) for x in ("sensitivity", "specificity")},
+                "QWK": metrics.percent(own["qwk"]),
+            }
+            for group, own in groups.items()
+        }
+        tables.append(pd.DataFrame.from_dict(rows, "index").rename_axis(columns=column).to_string())
+    return tables
+
+
+def wrong_eyes(details: Mapping[str, Any]) -> str:
     return (
-        f"Outcomes: retakes {retakes}; sensitivity with retakes as referrals {sensitivity}; "
-        f"{len(scores['missed'])} referable eyes cleared."
+        f"{len(details['missed'])} referable eyes were cleared. The report lists them first, among "
+        f"the {len(details['wrong'])} eyes that were graded wrongly."
     )
 
 
@@ -77,8 +102,21 @@ def findings(origin: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _programme(scores: Mapping[str, Any]) -> list[str]:
-    if "intervals" not in scores:  # A run that finished without these scores
+def _headline(scores: Mapping[str, Any]) -> list[str]:
+    if "counts" not in scores:  # A run that an earlier release finished
         return []
-    cells = [f"{title} {with_interval(scores, key)}" for key, title in programme.TITLES.items()]
-    return [f"{'; '.join(cells)}; {scores['ungraded']} not graded."]
+    labels = " labels" if scores["weighted"] else ""
+    lines = [
+        f"{referral.TITLES[key]} {_rate(scores, key)}{labels}"
+        for key in ("sensitivity", "specificity")
+    ]
+    if scores["ungraded"]:
+        lines.append(
+            f"{scores['ungraded']} labelled photographs have no result, and count in neither; "
+            f"{scores['ungraded_referable']} of them are referable."
+        )
+    return lines
+
+
+def _rate(scores: Mapping[str, Any], key: str) -> str:
+    return ", ".join(filter(None, [with_interval(scores, key), counted(scores, key)]))

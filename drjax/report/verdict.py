@@ -7,6 +7,7 @@ import pandas as pd
 
 from drjax import records
 from drjax.evaluation import bootstrap, comparison, metrics
+from drjax.report import text
 
 UNLABELLED = (
     "There are no labels, so nothing shows whether adaptation helps. Label a sample, and score the "
@@ -26,7 +27,7 @@ def summary(targets: Mapping[str, Any], changes: Mapping[str, Any] | None) -> st
         majority = f"Always {scores['majority']['grade']}"
         headings = ["Unadapted", "Adapted", "Difference", "95% interval", majority]
         table = pd.DataFrame.from_dict(rows(scores), "index", columns=headings)
-        lines += [table.to_string(), *scores["notes"]]
+        lines += [table.to_string(), *text.by_group(scores), *scores["notes"]]
         lines.append(f"Adaptation on {name}: {scores['difference']['verdict']}. {reason(scores)}")
     return "\n".join([*lines, *[UNLABELLED] * (not targets), records.DISCLAIMER])
 
@@ -41,6 +42,8 @@ def moved(changes: Mapping[str, Any]) -> str:
 def reason(scores: Mapping[str, Any]) -> str:
     difference = scores["difference"]
     count = difference["patients"]
+    if difference["qwk"]["low"] is None and count >= bootstrap.MIN_PATIENTS:
+        return f"On {count} patients, the change in QWK has no interval: too few grades differ."
     if difference["qwk"]["low"] is None:
         return (
             f"An interval needs {bootstrap.MIN_PATIENTS} labelled patients and two grades among "

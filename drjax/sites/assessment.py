@@ -1,15 +1,15 @@
 """Whether a site's labels will do, and what calibrating on them gives for patients held out."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
 
-from drjax import errors, records
-from drjax.evaluation import bootstrap
+from drjax import errors
+from drjax.evaluation import bootstrap, rates
 from drjax.screening.decision import Decision, expected_grade, risk
-from drjax.sites import fitting
+from drjax.sites import fitting, thresholds
 
 TITLES = {
     "qwk": "QWK",
@@ -31,7 +31,7 @@ def require_enough(sample: fitting.Sample, sensitivity: float) -> None:
         f"{count} photographs of {num_patients} patients have a label and a grade; calibration "
         f"needs {MIN_LABELS} of {bootstrap.MIN_PATIENTS} patients, and 100 are better",
     )
-    referable = int(np.sum(sample.truth >= records.REFERABLE_GRADE))
+    referable = int(sample.is_referable.sum())
     needed = max(MIN_OF_A_SIDE, math.ceil(round(sensitivity / (1 - sensitivity), 6)))
     errors.require(
         referable >= needed,
@@ -54,45 +54,80 @@ def require_enough(sample: fitting.Sample, sensitivity: float) -> None:
 
 def assess(sample: fitting.Sample, present: Decision, sensitivity: float) -> dict[str, Any]:
     """Scores the whole of `fitting.fit`, its choice included, on patients held out."""
-    is_referable = sample.truth >= records.REFERABLE_GRADE
     grades, refers = np.zeros_like(sample.truth), np.zeros(len(sample.truth), bool)
-    others = {wanted: sample.has_oedema.copy() for wanted in _OTHER_SENSITIVITIES}
+    others = {wanted: sample.has_findings.copy() for wanted in _OTHER_SENSITIVITIES}
     for trained, held in fitting.folds(sample):
-        fitted = fitting.fit(sample.take(trained), present, sensitivity)
-        grades[held], refers[held] = (
-            fitted.grades(sample.take(held)),
-            fitted.refers(sample.take(held)),
-        )
-        risks = risk(fitted.probabilities(sample))
+        known, new = sample.take(trained), sample.take(held)
+        fitted = fitting.fit(known, present, sensitivity)
+        grades[held], refers[held] = fitted.grades(new), fitted.refers(new)
+        risks = risk(fitted.probabilities(known))
         for wanted, flags in others.items():
-            flags[held] |= grades[held] >= records.REFERABLE_GRADE
-            level = fitting.threshold(risks[trained], is_referable[trained], wanted)
-            flags[held] |= risks[held] >= level
-    before, after = _scores(sample, sample.grades, sample.refers), _scores(sample, grades, refers)
-    needed = 1.96**2 * sensitivity * (1 - sensitivity) / SETTLED_WITHIN**2 / is_referable.mean()
+            level = thresholds.for_sensitivity(risks, known.is_referable, known.weights, wanted)
+            decision = fitted.decision._replace(threshold=level)
+            flags[held] = fitted._replace(decision=decision).refers(new)
     return {
         "count": len(grades),
         "patients": len(set(bootstrap.owners(sample.patients))),
-        "referable": int(is_referable.sum()),
+        "referable": int(sample.is_referable.sum()),
+        "weighted": bool(np.ptp(sample.weights)),
         "wanted_sensitivity": sensitivity,
-        "before": {name: bootstrap.interval(before[name]) for name in TITLES},
-        "after": {name: bootstrap.interval(after[name]) for name in TITLES},
-        "change": {name: bootstrap.interval(after[name] - before[name]) for name in TITLES},
+        **_before_and_after(sample, grades, refers),
         "other_sensitivities": [
-            {
-                "wanted": wanted,
-                "sensitivity": float(flags[is_referable].mean()),
-                "specificity": float(1 - flags[~is_referable].mean()),
-                "referred": float(flags.mean()),
-            }
+            {"wanted": wanted, **{x: y.share().value for x, y in _rates(sample, flags).items()}}
             for wanted, flags in others.items()
         ],
-        "more_labels": max(0, math.ceil((needed - len(grades)) / 10) * 10),
+        "more_labels": _more_labels(sample, sensitivity),
     }
 
 
-def _scores(
+class _Rate(NamedTuple):
+    cases: rates.Cases
+    is_hit: np.ndarray
+
+    def share(self) -> rates.Share:
+        return self.cases.share(self.is_hit)
+
+
+def _rates(sample: fitting.Sample, refers: np.ndarray) -> dict[str, _Rate]:
+    """As in `drjax evaluate`, a retake is neither right nor wrong."""
+    everyone, has_result = _everyone(sample), refers | ~sample.is_flawed
+    return {
+        "sensitivity": _Rate(everyone._replace(among=sample.is_referable & has_result), refers),
+        "specificity": _Rate(everyone._replace(among=~sample.is_referable & has_result), ~refers),
+        "referred": _Rate(everyone, refers),
+    }
+
+
+def _everyone(sample: fitting.Sample) -> rates.Cases:
+    owners = bootstrap.owners(sample.patients)
+    return rates.Cases(owners, sample.weights, np.ones(len(owners), bool))
+
+
+def _before_and_after(
     sample: fitting.Sample, grades: np.ndarray, refers: np.ndarray
-) -> dict[str, np.ndarray]:
-    graded = bootstrap.Graded(sample.truth, sample.patients, grades)
-    return bootstrap.scores(graded) | bootstrap.referrals(graded, refers)
+) -> dict[str, dict[str, Any]]:
+    """For each score, its `value` and its interval's ends. A share also has its counts."""
+    sides = {"before": (sample.grades, sample.refers), "after": (grades, refers)}
+    kappas, shares, scores = {}, {}, {}
+    for side, (given, referred) in sides.items():
+        graded = bootstrap.Graded(sample.truth, sample.patients, given, weights=sample.weights)
+        kappas[side] = bootstrap.scores(graded)["qwk"]
+        accuracy = _Rate(_everyone(sample), given == sample.truth)
+        shares[side] = {"accuracy": accuracy, **_rates(sample, referred)}
+        scores[side] = {"qwk": bootstrap.interval(kappas[side])}
+        scores[side] |= {name: x.share()._asdict() for name, x in shares[side].items()}
+    change = {"qwk": bootstrap.interval(kappas["after"] - kappas["before"])}
+    for name, after in shares["after"].items():
+        before = shares["before"][name]
+        both = after.cases._replace(among=after.cases.among & before.cases.among)
+        change[name] = both.difference(after.is_hit, before.is_hit)
+    return scores | {"change": change}
+
+
+def _more_labels(sample: fitting.Sample, sensitivity: float) -> int:
+    """Of the kind that is labelled most sparsely, as the missed eyes are among those."""
+    heaviest = sample.weights.max()
+    num_referable = sample.weights[sample.is_referable].sum() / heaviest
+    needed = 1.96**2 * sensitivity * (1 - sensitivity) / SETTLED_WITHIN**2
+    more = np.sum(sample.weights > heaviest / 2) * (needed / num_referable - 1)
+    return max(0, math.ceil(more / 10) * 10)

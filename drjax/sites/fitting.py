@@ -1,15 +1,16 @@
 """The ways to fit a grader to a site, and the choice among them by cross-validation."""
 
-import math
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import optimize, special
+from sklearn import model_selection
 
 from drjax import records
-from drjax.evaluation import bootstrap
+from drjax.evaluation import bootstrap, metrics
 from drjax.screening.decision import Decision, expected_grade, risk
+from drjax.sites import thresholds
 
 UNCHANGED, PROBABILITIES, CUTS, HEAD = "unchanged", "probabilities", "cuts", "head"
 MIN_FOR_HEAD = 400  # Labels. With 100, a new head loses sensitivity.
@@ -25,14 +26,25 @@ class Sample(NamedTuple):
 
     truth: np.ndarray
     patients: np.ndarray  # Text. A photograph with none counts as a patient.
+    weights: np.ndarray  # How many of the site's photographs each stands for
     logits: np.ndarray
     grades: np.ndarray
     refers: np.ndarray
-    has_oedema: np.ndarray  # By the grader, which then refers at any threshold
+    has_findings: np.ndarray  # Such as oedema, for which the grader refers at any threshold
+    is_flawed: np.ndarray  # It is then a retake, unless it is referred.
     embeddings: np.ndarray  # [N, E], what its head reads; E is 0 if the head cannot be changed.
 
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(*(values[rows] for values in self))
+
+    @property
+    def is_referable(self) -> np.ndarray:
+        return self.truth >= records.REFERABLE_GRADE
+
+    @property
+    def worth(self) -> float:
+        """The number of equally weighted labels that would tell as much (Kish)."""
+        return float(self.weights.sum() ** 2 / np.sum(self.weights**2))
 
 
 class Fit(NamedTuple):
@@ -55,110 +67,114 @@ class Fit(NamedTuple):
         return self.decision.grades(self.probabilities(sample))
 
     def refers(self, sample: Sample) -> np.ndarray:
-        return self.decision.refers(self.probabilities(sample)) | sample.has_oedema
+        return self.decision.refers(self.probabilities(sample)) | sample.has_findings
+
+
+Way = Callable[[Sample, Decision], Fit]  # From labels and the present decision
 
 
 def fit(sample: Sample, present: Decision, sensitivity: float) -> Fit:
     """Chooses a way by cross-validation, fits it to all labels, and sets the threshold."""
-    ways = [UNCHANGED, PROBABILITIES, CUTS]
-    if sample.embeddings.size and len(sample.truth) >= MIN_FOR_HEAD:
-        ways.append(HEAD)
-    grades = {way: np.zeros_like(sample.truth) for way in ways}
-    risks = {way: np.zeros(len(sample.truth)) for way in ways}
-    for trained, held in folds(sample):
-        for way, fitted in _fit_each(sample.take(trained), present, ways).items():
-            grades[way][held] = fitted.grades(sample.take(held))
-            risks[way][held] = risk(fitted.probabilities(sample.take(held)))
-    merits = {way: _merit(sample.truth, grades[way]) for way in ways}
+    ways, parts = _ways(sample), list(folds(sample))
+    merits, held_out_risks = {}, {}
+    for name, way in ways.items():
+        grades, risks = np.zeros_like(sample.truth), np.zeros(len(sample.truth))
+        for trained, held in parts:
+            fitted = way(sample.take(trained), present)
+            grades[held] = fitted.grades(sample.take(held))
+            risks[held] = risk(fitted.probabilities(sample.take(held)))
+        merits[name], held_out_risks[name] = _merit(sample, grades), risks
     merits[UNCHANGED] += _MIN_GAIN
-    way = max(ways, key=merits.__getitem__)
-    chosen = _fit_each(sample, present, [way])[way]
-    is_referable = sample.truth >= records.REFERABLE_GRADE
-    reached = chosen.decision.refers(chosen.probabilities(sample))[is_referable].mean()
-    if way == UNCHANGED and abs(reached - sensitivity) <= _CLOSE_SENSITIVITY:
+    best = max(merits, key=merits.__getitem__)
+    chosen = ways[best](sample, present)
+    if best == UNCHANGED and _is_close(sample, chosen, sensitivity):
         return chosen
     # A head fits its own labels too well to set a threshold by.
-    seen = risks[way] if way == HEAD else risk(chosen.probabilities(sample))
-    level = threshold(seen, is_referable, sensitivity)
+    risks = held_out_risks[HEAD] if best == HEAD else risk(chosen.probabilities(sample))
+    level = thresholds.for_sensitivity(risks, sample.is_referable, sample.weights, sensitivity)
     return chosen._replace(decision=chosen.decision._replace(threshold=level), sets_threshold=True)
 
 
-def threshold(risks: np.ndarray, is_referable: np.ndarray, sensitivity: float) -> float:
-    """Of n referable eyes' risks, the k-th highest is reached by k of n + 1 new ones.
-
-    The threshold then goes down to every further referable eye that costs no specificity.
-    """
-    referable, others = np.sort(risks[is_referable]), risks[~is_referable]
-    needed = min(math.ceil(round(sensitivity * (len(referable) + 1), 6)), len(referable))
-    next_other = others[others < referable[-needed]].max(initial=-1)
-    return float(referable[referable > next_other][0]) * (1 - 1e-5)  # So rounding loses no tie
-
-
 def folds(sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows to fit on and to hold out. Whole patients are dealt out in order of their grade."""
-    owner = bootstrap.owners(sample.patients)
-    worst = np.zeros(owner.max() + 1)
-    np.maximum.at(worst, owner, sample.truth)
-    order = np.argsort(worst + np.random.default_rng(0).random(len(worst)))
-    fold = (np.argsort(order) % _NUM_FOLDS)[owner]
-    for number in range(_NUM_FOLDS):
-        yield np.flatnonzero(fold != number), np.flatnonzero(fold == number)
+    """The rows to fit on and to hold out: whole patients, with the referable ones spread evenly."""
+    splitter = model_selection.StratifiedGroupKFold(_NUM_FOLDS, shuffle=True, random_state=0)
+    return splitter.split(sample.truth, sample.is_referable, bootstrap.owners(sample.patients))
 
 
-def _fit_each(sample: Sample, present: Decision, ways: list[str]) -> dict[str, Fit]:
-    fits = {UNCHANGED: Fit(UNCHANGED, present)}
-    median = present._replace(rule="median", cuts=())
-    fits[PROBABILITIES] = shifted = Fit(PROBABILITIES, median, *_logistic(sample, False))
-    cuts = _cuts(expected_grade(shifted.probabilities(sample)), sample.truth)
-    fits[CUTS] = shifted._replace(way=CUTS, decision=present._replace(rule="cuts", cuts=cuts))
-    if HEAD in ways:
-        fits[HEAD] = Fit(HEAD, median, *_logistic(sample, True))
-    return {way: fits[way] for way in ways}
+def _ways(sample: Sample) -> dict[str, Way]:
+    ways: dict[str, Way] = {UNCHANGED: _unchanged, PROBABILITIES: _probabilities, CUTS: _cuts}
+    if sample.embeddings.size and round(sample.worth) >= MIN_FOR_HEAD:
+        ways[HEAD] = _head
+    return ways
 
 
-def _logistic(sample: Sample, with_head: bool) -> tuple[float, np.ndarray, np.ndarray | None]:
-    """The scale, the biases and maybe the kernel that fit best, each shrunk towards no change."""
-    count, size = len(sample.truth), records.NUM_GRADES
-    embeddings = sample.embeddings[:, : None if with_head else 0].astype(float)
-    mean, deviation = embeddings.mean(0), embeddings.std(0) + 1e-3
-    inputs = np.column_stack([np.ones(count), (embeddings - mean) / deviation])
-    penalties = np.r_[_BIAS_PENALTY, np.full(len(mean), _HEAD_PENALTY)][:, None]
-    wanted = np.eye(size)[sample.truth]
-
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        log_scale, weights = values[0], values[1:].reshape(-1, size)
-        scaled = np.exp(log_scale) * sample.logits
-        logs = special.log_softmax(scaled + inputs @ weights, 1)
-        error = np.exp(logs) - wanted
-        penalty = _SCALE_PENALTY * log_scale**2 + np.sum(penalties * weights**2)
-        of_scale = np.sum(error * scaled) + _SCALE_PENALTY * log_scale
-        of_weights = inputs.T @ error + penalties * weights
-        return penalty / 2 - np.sum(wanted * logs), np.r_[of_scale, of_weights.ravel()]
-
-    values = _minimize(loss, 1 + inputs.shape[1] * size)
-    weights = values[1:].reshape(-1, size)
-    kernel = weights[1:] / deviation[:, None]
-    return float(np.exp(values[0])), weights[0] - mean @ kernel, kernel if with_head else None
+def _unchanged(sample: Sample, present: Decision) -> Fit:
+    return Fit(UNCHANGED, present)
 
 
-def _minimize(loss: Callable[[np.ndarray], tuple[float, np.ndarray]], size: int) -> np.ndarray:
-    options = {"maxiter": 60}
-    return optimize.minimize(loss, np.zeros(size), jac=True, method="L-BFGS-B", options=options).x
+def _probabilities(sample: Sample, present: Decision) -> Fit:
+    scale, biases, _ = _logistic(sample, np.zeros((len(sample.truth), 0)))
+    return Fit(PROBABILITIES, present._replace(rule="median", cuts=()), scale, biases)
 
 
-def _cuts(expected: np.ndarray, truth: np.ndarray) -> list[float]:
-    """Cut points that give each grade as often as the labels do.
+def _cuts(sample: Sample, present: Decision) -> Fit:
+    """Those probabilities, and cut points that give each grade as often as the labels do.
 
     Where too few labels lie on one side, the cut is halfway between the grades, so that a grade
     which the sample happens to lack can still be given.
     """
+    shifted = _probabilities(sample, present)
+    expected = expected_grade(shifted.probabilities(sample))
+    order = np.argsort(expected)
+    middles = sample.weights[order].cumsum() - sample.weights[order] / 2
     cuts = []
     for grade in range(1, records.NUM_GRADES):
-        below = int(np.sum(truth < grade))
-        is_known = min(below, len(truth) - below) >= _MIN_BEYOND_A_CUT
-        cuts.append(np.sort(expected)[below - 1 : below + 1].mean() if is_known else grade - 0.5)
-    return np.maximum.accumulate(cuts).tolist()
+        is_below = sample.truth < grade
+        if min(is_below.sum(), (~is_below).sum()) < _MIN_BEYOND_A_CUT:
+            cuts.append(grade - 0.5)
+        else:
+            cuts.append(np.interp(sample.weights[is_below].sum(), middles, expected[order]))
+    rising = np.maximum.accumulate(cuts).tolist()
+    return shifted._replace(way=CUTS, decision=present._replace(rule="cuts", cuts=rising))
 
 
-def _merit(truth: np.ndarray, grades: np.ndarray) -> float:
-    return float(bootstrap.weighted(truth, grades, None, np.ones((1, len(truth))))["mean"][0])
+def _head(sample: Sample, present: Decision) -> Fit:
+    median = present._replace(rule="median", cuts=())
+    return Fit(HEAD, median, *_logistic(sample, sample.embeddings.astype(float)))
+
+
+def _logistic(sample: Sample, features: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """The scale, the biases and the features' kernel that fit best, shrunk towards no change."""
+    count, size = len(sample.truth), records.NUM_GRADES
+    mean, deviation = features.mean(0), features.std(0) + 1e-3
+    inputs = np.column_stack([np.ones(count), (features - mean) / deviation])
+    penalties = np.r_[_BIAS_PENALTY, np.full(len(mean), _HEAD_PENALTY)][:, None]
+    wanted = np.eye(size)[sample.truth]
+    # Together the labels outweigh the penalties by what they are worth, whatever they stand for.
+    counts = (sample.weights * sample.worth / sample.weights.sum())[:, None]
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        log_scale, terms = values[0], values[1:].reshape(-1, size)
+        scaled = np.exp(log_scale) * sample.logits
+        logs = special.log_softmax(scaled + inputs @ terms, 1)
+        error = counts * (np.exp(logs) - wanted)
+        penalty = _SCALE_PENALTY * log_scale**2 + np.sum(penalties * terms**2)
+        of_scale = np.sum(error * scaled) + _SCALE_PENALTY * log_scale
+        of_terms = inputs.T @ error + penalties * terms
+        return penalty / 2 - np.sum(counts * wanted * logs), np.r_[of_scale, of_terms.ravel()]
+
+    start, options = np.zeros(1 + inputs.shape[1] * size), {"maxiter": 60}
+    values = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+    terms = values[1:].reshape(-1, size)
+    kernel = terms[1:] / deviation[:, None]
+    return float(np.exp(values[0])), terms[0] - mean @ kernel, kernel
+
+
+def _merit(sample: Sample, grades: np.ndarray) -> float:
+    return float(metrics.weighted(sample.truth, grades, None, sample.weights[None])["mean"][0])
+
+
+def _is_close(sample: Sample, unchanged: Fit, sensitivity: float) -> bool:
+    """Under weights one missed eye moves the sensitivity too far for this to be told."""
+    reached = unchanged.refers(sample)[sample.is_referable].mean()
+    return bool(np.ptp(sample.weights) == 0 and abs(reached - sensitivity) <= _CLOSE_SENSITIVITY)

@@ -25,16 +25,16 @@ def into_model(
         ),
         "bias": np.float32(fit.scale * head["bias"] + fit.biases),
     }
-    origin = {**grader.origin, **_origin(fit, scores)}
+    origin, sample = {**grader.origin, **_origin(fit, scores)}, site.sample
     if fit.way != fitting.UNCHANGED:  # The probabilities now assume the site's shares.
-        counts = np.bincount(site.sample.truth, minlength=records.NUM_GRADES) + 0.5
+        weights = sample.weights / sample.weights.mean()
+        counts = np.bincount(sample.truth, weights, records.NUM_GRADES) + 0.5
         origin["prevalence"] = (counts / counts.sum()).tolist()
-    assert site.sketches is not None and site.is_poor is not None
-    refers = fit.refers(site.sample)
-    total, retakes = len(refers) + site.num_ungraded, np.sum(site.is_poor & ~refers)
-    summary = drift.summarize(
-        site.sketches, refers.sum() / total, (retakes + site.num_ungraded) / total
-    )
+    assert site.sketches is not None
+    refers, share_graded = fit.refers(sample), 1 - site.share_ungraded
+    referred = share_graded * np.average(refers, weights=sample.weights)
+    flawed = share_graded * np.average(sample.is_flawed & ~refers, weights=sample.weights)
+    summary = drift.summarize(site.sketches, referred, flawed + site.share_ungraded)
     return dataclasses.replace(
         grader, variables=variables, origin=origin, decision=fit.decision, summaries=[summary]
     )

@@ -59,7 +59,7 @@ def survey(data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
     user_headings = columns.parse(data.columns)
     trained_on, held_out = domains.choose(find(data), data.sources, data.target)
     by_name = {domain.name: domain for domain in (*trained_on, *extra)}
-    sources = {name: domains.read(by_name[name], user_headings) for name in sorted(by_name)}
+    sources = {name: domains.read_grades(by_name[name], user_headings) for name in sorted(by_name)}
     targets = {domain.name: scoring.hold_out(domain, user_headings) for domain in held_out}
     columns.check_used(user_headings, (h for x in (sources | targets).values() for h in x.headings))
     for name, listing in sources.items():

@@ -74,15 +74,72 @@ def retfound(folder):
     return network, [save({"model": network.state_dict(), **extras}, folder / "best.pth")]
 
 
-@pytest.mark.parametrize("make", [dgadr, gues, retfound])
+def efficientnet(folder, name="efficientnet_b0"):
+    import torch
+    import torchvision
+
+    network = getattr(torchvision.models, name)(num_classes=5, stochastic_depth_prob=0)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1  # With the statistics of one batch, the signal reaches the head.
+    network(for_torch(eyes(8, 64)))
+    return stirred(network), [save(network.state_dict(), folder / "net.pth")]
+
+
+def wide_efficientnet(folder):
+    return efficientnet(folder, "efficientnet_b5")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [dgadr, gues, retfound, efficientnet, pytest.param(wide_efficientnet, marks=pytest.mark.full)],
+)
 def test_an_imported_grader_gives_pytorchs_probabilities(make, tmp_path):
     network, arguments = make(tmp_path)
-    flags = f"--out={tmp_path}/model", "--image-size=32", "--seen=aptos"
+    flags = f"--out={tmp_path}/model", "--image-size=32", "--seen=aptos", "--classes=0,1,2,3,4"
     assert main.main(["import", *map(str, arguments), *flags]) == 0
     images, grader = eyes(3, 32), storage.load(tmp_path / "model")
     expected = network(for_torch(images)).softmax(1).detach()
     np.testing.assert_allclose(grader(np.uint8(np.rint(255 * images))), expected, atol=1e-4)
     assert grader.origin["domains"] == ["aptos"]
+
+
+ALPHABETICAL = ["Mild", "Moderate", "No_DR", "Proliferate_DR", "Severe"]
+
+
+@pytest.mark.parametrize(
+    ("beside", "flags", "result"),
+    [
+        ({"class_names": ALPHABETICAL}, [], [2, 0, 1, 4, 3]),
+        (
+            {"class_to_idx": {x: ALPHABETICAL.index(x) for x in ALPHABETICAL[::-1]}},
+            [],
+            [2, 0, 1, 4, 3],
+        ),
+        ({"config": {"id2label": dict(enumerate("43210"))}}, [], [4, 3, 2, 1, 0]),
+        ({"args": argparse.Namespace(classes=ALPHABETICAL)}, [], [2, 0, 1, 4, 3]),
+        ({}, [f"--classes={','.join(ALPHABETICAL)}"], [2, 0, 1, 4, 3]),
+        ({}, [], "does not name its classes"),
+        ({}, ["--classes=Mild,Mild,No_DR,PDR,Severe"], "each grade once"),
+        ({"classes": list("12345")}, [], "are not the five grades"),
+        ({"classes": ALPHABETICAL, "labels": list("01234")}, [], "in two ways"),
+    ],
+)
+def test_the_classes_order_is_read_or_stated_and_never_guessed(
+    tmp_path, refusal, beside, flags, result
+):
+    import torch
+
+    state = transformer(num_classes=5).state_dict() | {"head.bias": torch.arange(5.0)}
+    path = save({"model": state, **beside}, tmp_path / "net.pth")
+    command = ["import", str(path), f"--out={tmp_path}/model", "--image-size=32", *flags]
+    if isinstance(result, str):
+        assert result in refusal(*command) and not (tmp_path / "model").exists()
+    else:
+        assert main.main(command) == 0
+        head = storage.load(tmp_path / "model").variables["params"]["head"]
+        assert list(head["bias"]) == result
+        np.testing.assert_array_equal(head["kernel"], state["head.weight"][result].T)
 
 
 def test_one_of_two_backbones_is_taken_out(tmp_path, refusal):

@@ -40,3 +40,23 @@ def test_the_interval_of_accuracy_is_the_binomial_one():
 def test_too_few_patients_give_no_interval():
     found = bootstrap.interval(bootstrap.scores(graded(0, 38))["qwk"])
     assert found["value"] > 0 and found["low"] is found["high"] is None
+
+
+def test_resamples_that_do_not_vary_give_no_interval():
+    truth = np.arange(50) % 5
+    found = bootstrap.interval(
+        bootstrap.scores(bootstrap.Graded(truth, np.full(50, ""), truth))["qwk"]
+    )
+    assert found == {"value": 1, "low": None, "high": None}
+
+
+@pytest.mark.parametrize("num_seeds", [2, 3])
+def test_an_interval_over_few_seeds_holds_the_truth_and_stays_possible(num_seeds):
+    random, held = np.random.default_rng(0), []
+    for _ in range(200):
+        by_seed = random.normal(0.017, 0.1, (num_seeds, 1))
+        resamples = by_seed + np.r_[0, random.normal(0, 0.02, 400)]
+        found = bootstrap.interval(bootstrap.over_seeds(resamples))
+        assert -1 < found["low"] < found["value"] < found["high"] < 1
+        held.append(found["low"] <= 0.017 <= found["high"])
+    assert np.mean(held) >= 0.92  # Two standard errors under 0.95

@@ -7,8 +7,12 @@ from drjax.evaluation import comparison
 
 
 def paired(truth, adapted, unadapted, patients):
-    rows = pd.DataFrame({"truth": truth, "patient": patients})
-    return comparison.paired(*(rows.assign(grade=x, refer=x >= 2) for x in (adapted, unadapted)))
+    rows = pd.DataFrame({"truth": truth, "patient": patients, "weight": 1.0})
+    sides = (
+        rows.assign(grade=x, outcome=np.where(x >= 2, "refer", "clear"))
+        for x in (adapted, unadapted)
+    )
+    return comparison.paired(*sides)
 
 
 def graders(count, first_error, second_error, seed=0):

@@ -2,14 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drjax.evaluation import referral
+from drjax.evaluation import sampling, scorecard
 from drjax.graders import calibration
 from drjax.screening import decision
 
 
-def rows(truth, grade, patient="", eye="", confidence=np.nan):
-    columns = {"truth": truth, "grade": grade, "patient": patient, "eye": eye}
-    return pd.DataFrame(columns).assign(refer=np.array(grade) >= 2, confidence=confidence)
+def rows(truth, grade, patient, eye, confidence):
+    table = pd.DataFrame({"truth": truth, "grade": grade, "patient": patient, "eye": eye})
+    outcome = np.select([table["grade"] >= 2, table["grade"] >= 0], ["refer", "clear"], "retake")
+    chances = np.where(np.eye(5, dtype=bool)[grade], np.c_[confidence], (1 - np.c_[confidence]) / 4)
+    table[["p0", "p1", "p2", "p3", "p4"]] = chances
+    return table.assign(outcome=outcome, visit="", image=table.index.astype(str))
 
 
 def test_scores_by_hand():
@@ -20,26 +23,13 @@ def test_scores_by_hand():
         eye=[*"llrlrlr", ""],
         confidence=[0.55, 0.55, 0.58, 0.95, 1.0, np.nan, 0.92, 0.3],
     )
-    found = referral.score(table)
+    found = scorecard.score(sampling.weigh(table))
     assert (found["sensitivity"], found["specificity"]) == (2 / 3, 3 / 4)
     assert found["calibration_error"] == pytest.approx((0.32 + 0.87 + 0.7) / 7)
     assert (found["ungraded"], found["ungraded_referable"]) == (1, 1)
     keys = "count", "sensitivity", "specificity", "ungraded"
     assert [found["by_eye"][key] for key in keys] == [5, 1, 3 / 4, 1]
     assert [found["by_patient"][key] for key in keys] == [2, 1, 0, 1]
-    assert found["intervals"]["sensitivity"] == {"low": None, "high": None}
-
-
-def test_the_interval_is_that_of_patients_however_many_photographs_they_have():
-    grade = np.where(np.arange(400) < 320, 3, 0)
-    once = referral.score(rows([3] * 400, grade))
-    assert once["by_patient"] is None and once["specificity"] is None
-    half = 1.96 * np.sqrt(0.8 * 0.2 / 400)
-    assert list(once["intervals"]["sensitivity"].values()) == pytest.approx(
-        [0.8 - half, 0.8 + half], abs=0.005
-    )
-    copies = referral.score(rows([3] * 2000, grade.repeat(5), np.arange(400).repeat(5).astype(str)))
-    assert copies["intervals"] == once["intervals"]
 
 
 def test_the_temperature_undoes_overconfidence():

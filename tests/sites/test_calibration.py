@@ -11,10 +11,12 @@ from sklearn import metrics
 
 import drjax
 from drjax import main
+from drjax.data import manifest, provenance
 from drjax.graders import storage
 from drjax.screening import drift
 from drjax.screening.decision import Decision
-from drjax.sites import assessment, fitting
+from drjax.sites import assessment, fitting, samples, thresholds
+from tests import programmes
 
 PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
 PRESENT = Decision("median", 0.5)
@@ -31,7 +33,10 @@ def simulate(count, seed, shift=0.8, num_features=0):
     embeddings = truth[:, None] + random.normal(0, 0.8, (count, num_features))
     patients = np.array([f"p{number // 2}" for number in range(count)], object)
     decided = PRESENT.grades(probabilities), PRESENT.refers(probabilities)
-    return fitting.Sample(truth, patients, logits, *decided, np.zeros(count, bool), embeddings)
+    nothing = np.zeros(count, bool)
+    return fitting.Sample(
+        truth, patients, np.ones(count), logits, *decided, nothing, nothing, embeddings
+    )
 
 
 def qwk(truth, grades):
@@ -52,9 +57,52 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
 
 def test_no_referable_eye_is_given_up_for_nothing():
     risks = np.arange(1, 41) / 50
-    assert fitting.threshold(risks, risks > 0.21, 0.8) == pytest.approx(0.22, rel=1e-4)
+    assert thresholds.for_sensitivity(risks, risks > 0.21, np.ones(40), 0.8) == pytest.approx(
+        0.22, rel=1e-4
+    )
     is_referable = (risks > 0.21) & (risks != 0.26)
-    assert fitting.threshold(risks, is_referable, 0.8) == pytest.approx(0.28, rel=1e-4)
+    assert thresholds.for_sensitivity(risks, is_referable, np.ones(40), 0.8) == pytest.approx(
+        0.28, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("wanted", [0.8, 0.9, 0.95])
+def test_the_threshold_reaches_the_sensitivity_on_average(wanted):
+    """Referable eyes' risks are uniform here, so a threshold's true sensitivity is 1 less it."""
+    random, is_referable = np.random.default_rng(0), np.arange(2039) < 39
+    draws = (random.random(2039) for _ in range(400))
+    levels = [thresholds.for_sensitivity(x, is_referable, np.ones(2039), wanted) for x in draws]
+    assert 1 - np.mean(levels) == pytest.approx(wanted, abs=0.01)  # Three standard errors
+
+
+def reviewed_site(folder, seed, **review):
+    rows = programmes.reviewed(programmes.year(seed), seed, **review)
+    rows.drop(columns="truth").to_csv(folder / "year.csv", index=False)
+    labels = rows[rows["truth"] >= 0][["image", "truth"]].rename(columns={"truth": "grade"})
+    labels.to_csv(folder / "review.csv", index=False)
+    domain = manifest.of_labels(folder / "review.csv")
+    return samples.of_table(folder / "year.csv", samples.Labels(domain, {}))
+
+
+@pytest.mark.parametrize(
+    ("count", "by_visit"),
+    [(8, False), *(pytest.param(200, x, marks=pytest.mark.full) for x in (False, True))],
+)
+def test_labels_of_every_referral_and_a_tenth_of_the_rest_give_the_sensitivity(
+    tmp_path, count, by_visit
+):
+    """The grader itself finds 87%, and these labels without weights would lower that."""
+    others = programmes.year(999, 40_000)
+    logits = np.log(np.maximum(others[PROBABILITIES].to_numpy(), 1e-4))
+    new = simulate(len(others), 0)._replace(logits=logits)
+    reached = []
+    for seed in range(count):
+        site = reviewed_site(tmp_path, seed, by_visit=by_visit)
+        assert "weighted by the inverse" in site.notes[0]
+        fit = fitting.fit(site.sample, Decision(), 0.95)
+        reached.append(programmes.true_rates(others, fit.refers(new))["sensitivity"])
+    standard_error = np.std(reached) / count**0.5
+    assert 0.95 - 2 * standard_error < np.mean(reached) < 0.995
 
 
 def test_a_grader_that_is_right_is_mostly_left_alone():
@@ -64,7 +112,7 @@ def test_a_grader_that_is_right_is_mostly_left_alone():
 
 def test_many_labels_adjust_the_head_and_few_do_not():
     few, many, others = (simulate(n, n, num_features=16) for n in (100, 1000, 2000))
-    assert fitting.fit(few, PRESENT, 0.9).kernel is None
+    assert fitting.fit(few, PRESENT, 0.9).way != fitting.HEAD
     fit = fitting.fit(many, PRESENT, 0.9)
     assert fit.way == fitting.HEAD and np.mean(fit.grades(others) == others.truth) > 0.78
 
@@ -182,13 +230,14 @@ def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path
         for x in (finished_run, tmp_path / "site")
     )
     assert "Drift" not in capsys.readouterr().out
-    logits, count = np.log(before[PROBABILITIES].to_numpy(float)), len(truth)
-    decided = before["grade"].to_numpy(int), before["refer"].to_numpy(bool), np.zeros(count, bool)
-    people = (before["image"].str.extract(r"(\w+/\w+)_")[0]).to_numpy()
-    sample = fitting.Sample(truth, people, logits, *decided, np.zeros((count, 0)))
-    fit = fitting.fit(sample, storage.load(finished_run).decision, 0.9)
-    assert fit.way != fitting.UNCHANGED
-    np.testing.assert_allclose(after[PROBABILITIES], fit.probabilities(sample), atol=1e-3)
+    assert qwk(truth, after["grade"]) > qwk(truth, before["grade"]) + 0.2
+    # A scale and five biases leave the old and the new log odds of any two grades on one line.
+    old, new = (np.log(x["p0"].to_numpy(float) / x["p3"].to_numpy(float)) for x in (before, after))
+    assert np.corrcoef(old, new)[0, 1] > 0.999
+    seen = [
+        len(provenance.of_model(x, {}).digests) for x in (finished_run / "model", tmp_path / "site")
+    ]
+    assert seen[1] > seen[0]
     assert 0.9 <= after["refer"][truth >= 2].mean() < 1
     assert storage.load(tmp_path / "site").origin["domains"] == ["amber", "dusk", "pale"]
     for number in range(35):

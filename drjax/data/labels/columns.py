@@ -95,6 +95,14 @@ def for_domain(user_headings: Headings, name: str) -> Headings:
     return {**user_headings, _SCALE: own} if own else user_headings
 
 
+def require_five_grades(user_headings: Headings, name: str) -> None:
+    errors.require(
+        scale(for_domain(user_headings, name)) is not grades.ENGLAND,
+        f"{name} has England's grades, which do not map onto ICDR's five; they can only score "
+        "referrals, with drjax evaluate",
+    )
+
+
 def check_domains(user_headings: Headings, names: Iterable[str]) -> None:
     """A scale for a mistyped domain would otherwise do nothing."""
     known = [name.lower() for name in names]

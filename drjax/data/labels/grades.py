@@ -1,6 +1,7 @@
 """Grades as people spell them, in cells and in folder names."""
 
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -20,21 +21,43 @@ _WORDS = {
     f"mild(orearly)?{_NPDR}": 1,
     f"moderate{_NPDR}": 2,
     f"(very)?severe{_NPDR}": 3,
-    "(advanced|highrisk)?(pdr|proliferat(iv)?e(dr)?)": 4,
+    "(advanced|highrisk)?(pdr|pro(life)?dr|proliferat(iv)?e(dr)?)": 4,
     "un(grade?able|readable)": UNGRADABLE,
 }
 _NUMBER = r"(?:grade|class|level)?[ _]?0?([0-5])(?:[.,]0*)?(?:e\+?0+)?"
-SCALE_REMEDY = "state the scale in --columns (or --config.data.columns), as in 'scale=R0:0;R1:1'"
-STARTS_AT_ONE = "no grade is 0, and a 5 is read as ungradable"
+SCALE_REMEDY = "state the scale in --columns (or --config.data.columns), as in 'scale=A:0;B:1'"
+_STATING = "in --columns (or --config.data.columns), where scale.DOMAIN is one domain's"
+MIN_FOR_DOUBT, _MIN_FOR_BINARY = 10, 20  # Fewer grades may lack some by chance.
 Scale = Mapping[str, int | None]  # The user's grade for each name; None for one that is refused
 _ONE_TO_FIVE: Scale = {"0": None, **{str(grade + 1): grade for grade in range(records.NUM_GRADES)}}
+_ZERO_TO_FOUR: Scale = {str(grade): grade for grade in range(records.NUM_GRADES)}
+# England's grades say only whether an eye is referred. R1 is not, though it spans ICDR 1 and 2.
+R0, R1, ENGLISH_REFERRAL = 0, 1, records.REFERABLE_GRADE
+ENGLAND: Scale = {
+    gap.join(filter(None, (f"{start}{r}", m, p))): min(
+        int(r[0]) + 2 * (m == "m1"), ENGLISH_REFERRAL
+    )
+    for start, r, m, p, gap in itertools.product(
+        ("r", ""),
+        ("0", "1", "2", "3", "3a", "3s"),
+        ("", "m0", "m1"),
+        ("", "p0", "p1"),
+        ("", *"/-,"),
+    )
+} | {"m1": ENGLISH_REFERRAL, "u": UNGRADABLE}
+_NAMED_SCALES = {"0-4": _ZERO_TO_FOUR, "1-5": _ONE_TO_FIVE, "england": ENGLAND}
 
 
 def from_words(text: str) -> int | None:
     """The grade that words give, as in `Moderate NPDR`. They win over a number before them."""
     words = re.sub(r"^\W*\d|[\W_]+", "", text.lower())
     words = re.sub("(diabetic)?retinopathy", "dr", words)
-    return next((grade for form, grade in _WORDS.items() if re.fullmatch(form, words)), None)
+    for form, grade in _WORDS.items():
+        # RETFound's folders, from `anodr` to `eproliferativedr`, start with a letter to sort by.
+        letter = "abcde"[grade] if grade >= 0 else ""
+        if re.fullmatch(f"({letter})?({form})", words):
+            return grade
+    return None
 
 
 def from_number(text: str) -> int | None:
@@ -54,15 +77,16 @@ def parse(text: str) -> int | None:
 
 
 def parse_scale(text: str) -> Scale:
-    """Reads `1-5`, or pairs such as `R0:0;R1:1;laser:-`, where `-` leaves a photograph out."""
-    if text.replace(" ", "") == "1-5":
-        return _ONE_TO_FIVE
+    """Reads a scale's name, or pairs such as `A:0;B:1;laser:-`, where `-` leaves one out."""
+    if _key(text) in _NAMED_SCALES:
+        return _NAMED_SCALES[_key(text)]
     scale: dict[str, int | None] = {}
     for pair in filter(str.strip, text.split(";")):
         name, _, value = (part.strip() for part in pair.rpartition(":"))
         errors.require(
             name and value in ("-", *map(str, range(records.NUM_GRADES))),
-            f"{pair!r} is no part of a scale; write scale=1-5, or NAME:GRADE between semicolons",
+            f"{pair!r} is no part of a scale; write {', '.join(_NAMED_SCALES)}, or NAME:GRADE "
+            "between semicolons",
         )
         errors.require(_key(name) not in scale, f"the scale has {name!r} twice; keep one")
         scale[_key(name)] = UNGRADABLE if value == "-" else int(value)
@@ -84,27 +108,48 @@ def parse_column(cells: pd.Series, source: object, scale: Scale | None = None) -
         if by_cell[cell] is None:
             remedy = "add it to the scale" if scale else "use 0 to 4, or leave it blank"
             more = f", or {SCALE_REMEDY}" if scale == {} else ""
+            if not scale and _key(cell) in ENGLAND:
+                remedy, more = f"if it is England's, add scale=england {_STATING}", ""
             raise errors.DrjaxError(f"{source}, {place}: {cell!r} is not a grade; {remedy}{more}")
     return pd.Series([by_cell[cell] for cell in cells], cells.index, int)
 
 
-def doubts(column: Iterable[int]) -> list[str]:
-    """Signs that a column of labels holds something other than grades from 0 to 4."""
-    values = list(column)
-    given = [grade for grade in values if grade >= 0]
+def doubts(column: Iterable[int], scale: Scale) -> list[str]:
+    """Signs that a column of labels does not say what it is taken for."""
+    given = [grade for grade in column if grade >= 0]
     if len(given) > 1 and len(set(given)) == 1:
         return [f"every photograph has grade {given[0]}, so these may not be labels"]
-    if len(given) >= 20 and set(given) == {0, 1}:
-        return ["the only grades are 0 and 1; if they mean no and yes, they are not ICDR grades"]
-    if may_start_at_one(values):
-        return [f"{STARTS_AT_ONE}; if the scale is 1 to 5, add scale=1-5 to the columns"]
+    if scale is not ENGLAND and {"r1", "r2"} <= set(scale):
+        return ["if R1 and R2 are England's grades, each spans two of ICDR's; use scale=england"]
     return []
 
 
-def may_start_at_one(values: list[int]) -> bool:
-    given = [grade for grade in values if grade >= 0]
-    is_enough = len(given) >= 20 or (UNGRADABLE in values and len(set(given)) > 2)
-    return is_enough and 0 not in given and len(set(given)) > 1
+def scale_in_doubt(cells: Iterable[str], scale: Scale) -> str:
+    """Why bare numbers may not be grades from 0 to 4. Words, and a stated scale, leave no doubt."""
+    numbers = []
+    for cell in cells:
+        grade = on_scale(cell, scale)
+        if _key(cell) not in scale and from_number(cell) is not None:
+            numbers.append(records.NUM_GRADES if grade == UNGRADABLE else grade)
+        elif grade is not None and grade >= 0:
+            return ""
+    present = set(numbers)
+    has_five = records.NUM_GRADES in present
+    if present == {0, 1} and len(numbers) >= _MIN_FOR_BINARY:
+        return "the only grades are 0 and 1, which may mean no and yes"
+    if len(numbers) >= MIN_FOR_DOUBT:
+        could_start_at_one = len(present) > 1 and (has_five or 1 in present)
+    else:
+        could_start_at_one = len(present) > 2 and has_five
+    if could_start_at_one and 0 not in present:
+        return "no grade is 0, so the scale may be 1 to 5"
+    return ""
+
+
+def require_sure_scale(cells: Iterable[str], scale: Scale, source: object) -> None:
+    doubt = scale_in_doubt(cells, scale)
+    other = "'scale=0:0;1:2'" if "0 and 1" in doubt else "scale=1-5"
+    errors.require(not doubt, f"{source}: {doubt}; state {other} or scale=0-4 {_STATING}")
 
 
 def _key(name: str) -> str:

@@ -2,45 +2,60 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data.labels import columns, grades, tables
+from drjax.data.labels import columns, grades, panels, tables
 
 # DeepDRiD fills one of these in each row, and not always that of the eye in the file's name.
 EYE_GRADES = ("lefteyedrlevel", "righteyedrlevel")
+CELL = "_"  # Before a heading, this names a column with the cells as they were typed.
 _LIST_LINE = re.compile(r'"?([^,;\t|"]*[^,;|"\s])"?[\s,;|]+"?(-?\d+(?:\.\d*)?)"?[\s,;|]*')
 
 
 class Labels(NamedTuple):
     path: Path
-    rows: pd.DataFrame  # image, grade, patient, eye, split; `place` names the line for messages
+    rows: pd.DataFrame  # image, grade, patient, eye, split and the `cells`; `place` names the line
     headings: frozenset[str]
     form: str  # Which columns were read, for the user to check
+    spellings: Sequence[str]  # Of its grades, as they were typed
     grade_heading: str = "grade"
+    agreement: panels.Agreement | None = None
 
 
 def read(path: Path, user_headings: columns.Headings) -> Labels | None:
     """The file's rows, or None if it has no images with grades."""
 
     def is_header(header: list[str]) -> bool:
-        has_grades = columns.matches(header, "grade", user_headings) or set(EYE_GRADES) <= set(
-            header
-        )
+        has_grades = panels.has_grades(header, user_headings) or set(EYE_GRADES) <= set(header)
         return bool(has_grades and columns.matches(header, "image", user_headings))
 
     sheets = tables.read(path, is_header) or _read_list(path, columns.scale(user_headings))
     if not sheets:
         return None
-    parts, roles = zip(*(_standard(sheet, user_headings, path) for sheet in sheets), strict=True)
-    rows = pd.concat(parts).rename_axis("place").reset_index()
+    standard = (_standard(sheet, user_headings, path) for sheet in sheets)
+    parts, readings, roles = zip(*standard, strict=True)
+    rows, all_readings = pd.concat(parts), pd.concat(readings)
     errors.require(len(rows), f"{path} lists no photographs; add a row for each")
     headings = frozenset(name for sheet in sheets for name in sheet)
-    return Labels(path, rows, headings, form(roles[0]), roles[0]["grade"])
+    rows["grade"], agreement = panels.settle(all_readings, user_headings, path)
+    rows = rows.rename_axis("place").reset_index()
+    spellings = list(all_readings["cell"])
+    return Labels(path, rows, headings, form(roles[0]), spellings, roles[0]["grade"], agreement)
+
+
+def require_sure_scale(label_sets: Sequence[Labels], user_headings: columns.Headings) -> None:
+    """For a domain's tables together, and for each that is long enough to tell alone."""
+    scale = columns.scale(user_headings)
+    spellings = [cell for table in label_sets for cell in table.spellings]
+    grades.require_sure_scale(spellings, scale, label_sets[0].path)
+    for table in label_sets:
+        if len(label_sets) > 1 and len(table.spellings) >= grades.MIN_FOR_DOUBT:
+            grades.require_sure_scale(table.spellings, scale, table.path)
 
 
 def require(path: Path, user_headings: columns.Headings) -> Labels:
@@ -77,9 +92,14 @@ def form(by_role: Mapping[str, str]) -> str:
     return ", ".join(role if role == name else f"{role}={name}" for role, name in by_role.items())
 
 
-def without_ungradable(given: pd.Series, gradable: pd.Series) -> pd.Series:
+def is_ungradable(gradable: pd.Series) -> pd.Series:
     refused = gradable.str.fullmatch(r"0([.,]0*)?|no|n|false|un(grade?able|readable)", case=False)
-    return given.mask(refused.astype(bool), grades.UNGRADABLE)
+    return refused.astype(bool)
+
+
+def cells(sheet: pd.DataFrame) -> pd.DataFrame:
+    """The sheet's own columns, for weights and groups."""
+    return sheet.loc[:, ~sheet.columns.duplicated()].add_prefix(CELL)
 
 
 def merge(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -120,8 +140,10 @@ def image_names(cells: pd.Series, source: object) -> list[str]:
 
 def _standard(
     sheet: pd.DataFrame, user_headings: columns.Headings, path: Path
-) -> tuple[pd.DataFrame, dict[str, str]]:
-    by_role = columns.of_sheet(sheet, user_headings, path)
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
+    """The photographs, their readings, and the heading of each role."""
+    readers = panels.reader_columns(list(sheet), user_headings)
+    by_role = columns.of_sheet(sheet.drop(columns=readers), user_headings, path)
     if set(EYE_GRADES) <= set(sheet) and by_role.get("grade") != user_headings.get(
         "grade", "grade"
     ):
@@ -132,16 +154,18 @@ def _standard(
         sheet = sheet.assign(**{by_role["grade"]: left.where(left != "", right)})
         if "imageid" in sheet and "image" not in user_headings:
             by_role["image"] = "imageid"  # DeepDRiD's paths leave out a folder.
+    heading = by_role.get("grade", "")
+    needed = [by_role["image"], *([heading] if heading else readers)]
+    sheet = sheet[(sheet[needed] != "").any(axis=1)]  # The other rows are remarks.
     rows = pd.DataFrame({role: sheet[name] for role, name in by_role.items()})
-    rows = rows[(rows["image"] != "") | (rows["grade"] != "")]  # The others are remarks.
-    rows = rows.assign(
-        image=image_names(rows["image"], path),
-        grade=grades.parse_column(rows["grade"], path, columns.scale(user_headings)),
-    )
-    if "gradable" in rows:
-        rows["grade"] = without_ungradable(rows["grade"], rows["gradable"])
-    standard = ["image", "grade", "patient", "eye", "split"]
-    return rows.reindex(columns=standard, fill_value=""), by_role
+    rows = rows.reindex(columns=["image", "patient", "eye", "split"], fill_value="")
+    rows["image"] = image_names(rows["image"], path)
+    readings = panels.readings(sheet, heading, rows["image"], user_headings, path)
+    if "gradable" in by_role:
+        is_refused = is_ungradable(sheet[by_role["gradable"]])[readings.index]
+        readings["cell"] = readings["cell"].mask(is_refused.to_numpy(), "ungradable")
+    by_role.setdefault("grade", " and ".join(readers))
+    return rows.join(cells(sheet)), readings, by_role
 
 
 def _read_list(path: Path, scale: grades.Scale) -> list[pd.DataFrame]:

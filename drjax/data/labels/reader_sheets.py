@@ -5,50 +5,87 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data.labels import columns, grades, names, patient_tables, tables
+from drjax.data.labels import columns, grades, label_tables, names, panels, patient_tables, tables
 
 _KEY = ["patient", "eye", "visit"]
 
 
-def read(path: Path, user_headings: columns.Headings) -> pd.DataFrame | None:
+def read(path: Path, user_headings: columns.Headings) -> label_tables.Labels | None:
     """The `patient`, `eye`, `visit` and `grade` of each eye, or None for another kind of table."""
 
     def is_header(header: list[str]) -> bool:
-        has = {role: columns.matches(header, role, user_headings) for role in ("grade", *_KEY)}
-        return bool(has["patient"] and has["eye"] and has["grade"])
+        has_eyes = all(columns.matches(header, role, user_headings) for role in _KEY[:2])
+        return has_eyes and panels.has_grades(header, user_headings)
 
     sheets = tables.read(path, is_header)
     # Beside a patient's id, a column `name` or `id` is no file's.
     images = [x for sheet in sheets for x in columns.matches(list(sheet), "image", user_headings)]
     if not sheets or set(images) - ({"name", "id"} - set(user_headings.values())):
         return None
-    parts = [patient_tables.select(x, (*_KEY, "grade"), path, user_headings) for x in sheets]
-    rows = pd.concat(parts).query("patient != '' or grade != ''")
-    rows = rows.assign(eye=rows["eye"].map(names.eye))
-    tables.refuse_rows(rows["patient"] == "", path, "the patient is blank; fill it in")
-    tables.refuse_rows(rows["eye"] == "", path, "the eye must be left or right")
-    rows = rows.assign(grade=grades.parse_column(rows["grade"], path, columns.scale(user_headings)))
-    rows = rows.assign(patient=rows["patient"].str.casefold()).drop_duplicates()
+    parts, readings = zip(*(_standard(x, user_headings, path) for x in sheets), strict=True)
+    rows, all_readings = pd.concat(parts), pd.concat(readings)
+    errors.require(len(rows), f"{path} lists no eyes; add a row for each")
+    rows["grade"], agreement = panels.settle(all_readings, user_headings, path)
+    # A blank gives way to a grade.
+    rows = rows[(rows["grade"] != grades.BLANK) | ~rows.duplicated(_KEY, keep=False)]
+    rows = rows.drop_duplicates([*_KEY, "grade"])
     tables.refuse_rows(rows.duplicated(_KEY), path, "this eye has two grades; keep one")
-    return rows
+    headings = frozenset(name for sheet in sheets for name in sheet)
+    rows = rows.rename_axis("place").reset_index()
+    form, spellings = "patient, eye, grade", list(all_readings["cell"])
+    return label_tables.Labels(path, rows, headings, form, spellings, agreement=agreement)
 
 
-def per_photograph(sheet: pd.DataFrame, graded: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """Gives each `image` in a table of grades its eye's label. An eye without one keeps a row."""
-    who = graded.reindex(columns=["image", *_KEY], fill_value="")
+def per_photograph(sheet: label_tables.Labels, photographs: pd.DataFrame) -> pd.DataFrame:
+    """Gives each `image` its eye's row. An eye without a photograph keeps one, under its own name.
+
+    `photographs` has their `patient`, `eye` and any `visit`, and `person` where an id may be two
+    people's.
+    """
+    eyes, path = sheet.rows, sheet.path
+    who = photographs.reindex(columns=["image", "person", *_KEY], fill_value="")
     who = who.assign(patient=who["patient"].str.casefold(), eye=who["eye"].map(names.eye))
-    has_visits = any(sheet["visit"]) and any(who["visit"])
-    key = _KEY if has_visits else _KEY[:2]
-    for table, source in (sheet, path), (who[who["patient"] != ""], "the table of grades"):
+    key = _KEY if any(eyes["visit"]) and any(who["visit"]) else _KEY[:2]
+    listed = who[who["patient"].isin(eyes["patient"])]
+    for table, source in (eyes, path), (listed, "the photographs"):
         is_repeated = table.groupby(key)["visit"].nunique() > 1
         if is_repeated.any():
             raise errors.DrjaxError(
-                f"{source} has two visits of patient {is_repeated.idxmax()[0]}, and the other "
-                "table names none; give both a visit column"
+                f"there are two visits of patient {is_repeated.idxmax()[0]} in {source}, which "
+                "cannot be told apart; give both the sheet and the photographs their visit"
             )
-    rows = sheet[[*key, "grade"]].merge(who[["image", *key]], "left", key)
+    is_shared = listed.groupby(key)["person"].nunique() > 1
+    if is_shared.any():
+        raise errors.DrjaxError(
+            f"two folders have a patient {is_shared.idxmax()[0]}, and {path} does not say which it "
+            "means; add a column with each photograph's path"
+        )
+    rows = eyes.merge(who[["image", *key]], "left", key)
     errors.require(
         rows["image"].notna().any(),
-        f"no patient and eye in {path} is in the table of grades; give drjax predict the ids",
+        f"no patient and eye in {path} is among the photographs; name them as in 17_left.jpg, or "
+        "put a table with image, patient and eye beside them",
     )
     return rows.assign(image=rows["image"].fillna(rows[key].agg(" ".join, axis=1)))
+
+
+def _standard(
+    sheet: pd.DataFrame, user_headings: columns.Headings, path: Path
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The eyes, and their readings."""
+    readers = panels.reader_columns(list(sheet), user_headings)
+    by_role = columns.of_sheet(sheet.drop(columns=readers), user_headings, path)
+    heading = by_role.get("grade", "")
+    rows = patient_tables.select(sheet, tuple(_KEY), path, user_headings)
+    has_grade = (sheet[[heading] if heading else readers] != "").any(axis=1)
+    is_kept = (rows["patient"] != "") | has_grade  # The others are remarks.
+    rows, sheet = rows[is_kept], sheet[is_kept]
+    rows = rows.assign(patient=rows["patient"].str.casefold(), eye=rows["eye"].map(names.eye))
+    tables.refuse_rows(rows["patient"] == "", path, "the patient is blank; fill it in")
+    tables.refuse_rows(rows["eye"] == "", path, "the eye must be left or right")
+    units = rows["patient"] + "\n" + rows["eye"] + "\n" + rows["visit"]
+    readings = panels.readings(sheet, heading, units, user_headings, path)
+    if "gradable" in by_role:
+        is_refused = label_tables.is_ungradable(sheet[by_role["gradable"]])[readings.index]
+        readings["cell"] = readings["cell"].mask(is_refused.to_numpy(), "ungradable")
+    return rows.join(label_tables.cells(sheet)), readings

@@ -3,6 +3,7 @@
 import collections
 import posixpath
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ from drjax.data.labels import grades, names
 
 # Rahim's ten classes cross the grades with maculopathy, and end with advanced eye disease.
 _RAHIM = dict(enumerate([0, 1, 1, 2, 2, 3, 3, 4, 4, 4], 1))
+_LIKE_GRADES = range(4, 8)  # So many sibling folders may be a scale's.
 # The numbered folders in one of these are no grades.
 _OF_SOMETHING_ELSE = re.compile(
     r"(.*[\W_])?(patient|subject|visit|fold|batch|quality|o?edema|dme|glaucoma)s?", re.IGNORECASE
@@ -27,31 +29,43 @@ def read(folder: Path, contents: folders.Contents, scale: grades.Scale) -> manif
             levels[depth].add(part)
     by_number = _rahim(set().union(*levels.values()))
     by_depth = {depth: by_number or _grades(level, scale) for depth, level in levels.items()}
-    graded, homes = {}, {}
+    graded, homes, spellings = {}, {}, []
     for name, parts in paths.items():
         for depth, part in enumerate(parts):  # The outermost folder wins.
             above = [folder.name, *parts][depth]
             is_other = part.isdigit() and not scale and _OF_SOMETHING_ELSE.fullmatch(above)
             if part in by_depth[depth] and not is_other:
                 graded[name], homes[name] = by_depth[depth][part], tuple(parts[:depth])
+                spellings.append(part)
                 break
     _require_all_siblings(
         folder, [x for name, x in paths.items() if name not in graded], set(homes.values())
     )
     rows = pd.DataFrame({"image": list(paths), "source": [folder / name for name in paths]})
     if not graded:
-        has_numbers = any(all(map(str.isdigit, level)) for level in levels.values())
-        note = f"its numbered folders are not read as grades; if they are, {grades.SCALE_REMEDY}"
         return manifest.Listing(
             "photographs without labels",
             manifest.rows(rows),
             contents.others,
-            [note] if has_numbers else [],
+            _maybe_grades(levels.values()),
             is_labelled=False,
         )
+    grades.require_sure_scale(spellings, scale, folder)
     rows["grade"] = [graded.get(name, grades.BLANK) for name in paths]
     layout = "Rahim" if by_number else "folders named for grades"
     return manifest.Listing(layout, manifest.rows(rows), contents.others)
+
+
+def _maybe_grades(levels: Iterable[set[str]]) -> list[str]:
+    """A note on folders that may stand for grades: numbered ones, or about five side by side."""
+    for level in levels:
+        is_numbered = all(map(str.isdigit, level))
+        if is_numbered or (len(level) in _LIKE_GRADES and not any(map(names.split, level))):
+            shown = ", ".join(sorted(level)[:8])
+            return [
+                f"its folders {shown} are not read as grades; if they are, {grades.SCALE_REMEDY}"
+            ]
+    return []
 
 
 def _require_all_siblings(

@@ -10,10 +10,11 @@ import pandas as pd
 from drjax import errors
 from drjax.data import folders, manifest
 from drjax.data.images import photographs
-from drjax.data.labels import columns, label_tables, names, tables
+from drjax.data.labels import columns, label_tables, names, reader_sheets, tables
 from drjax.data.readers import layouts
 
 NO_LABELS = "table without images and grades"
+NO_GRADES = "text without grades"
 _AMBIGUOUS = "name fits several files"
 _MAX_NAMESAKES = 100  # Weighing more for every row would take quadratic time.
 
@@ -23,10 +24,14 @@ def find(
 ) -> list[label_tables.Labels]:
     """Reads the domain's label files, and records in `contents` what each table turned out to be.
 
-    A table named `labels` at the top of the folder is the only one read.
+    A table named `labels` at the top of the folder is the only one read. The rows of a reader's
+    sheet have no `image`.
     """
     if domain.lists:
-        return [label_tables.require(path, user_headings) for path in domain.lists]
+        return [
+            _of_any_kind(path, contents, user_headings) or label_tables.require(path, user_headings)
+            for path in domain.lists
+        ]
     candidates = [
         name
         for name, reason in contents.others.items()
@@ -41,7 +46,7 @@ def find(
         if reasons:
             contents.others[name] = reasons[0]
             continue
-        table, contents.others[name] = _read(domain.folder / name, user_headings)
+        table, contents.others[name] = _read(domain.folder / name, contents, user_headings)
         label_sets += [table] if table else []
     return label_sets
 
@@ -67,13 +72,29 @@ def read(
         {name: reason for name, reason in contents.others.items() if name not in listed},
         [*notes, *renamed],
         frozenset(name for table in label_sets for name in table.headings),
+        cells=rows.set_index("image").filter(regex=f"^{label_tables.CELL}"),
+        agreement=next((table.agreement for table in label_sets if table.agreement), None),
     )
 
 
-def _read(path: Path, user_headings: columns.Headings) -> tuple[label_tables.Labels | None, str]:
+def _of_any_kind(
+    path: Path, contents: folders.Contents, user_headings: columns.Headings
+) -> label_tables.Labels | None:
+    """A reader's sheet may have a column `id` or `name`, which then names no photograph."""
+    table = label_tables.read(path, user_headings)
+    if table and table.headings.isdisjoint({"id", "name"}):
+        return table
+    if table and any(names.candidates(list(table.rows["image"]), contents.photographs)):
+        return table
+    return reader_sheets.read(path, user_headings) or table
+
+
+def _read(
+    path: Path, contents: folders.Contents, user_headings: columns.Headings
+) -> tuple[label_tables.Labels | None, str]:
     is_text = path.suffix.lower() == ".txt"
     try:
-        table = label_tables.read(path, user_headings)
+        table = _of_any_kind(path, contents, user_headings)
     except errors.DrjaxError as error:
         if is_text and isinstance(error.__cause__, UnicodeDecodeError):
             return None, "text that is not UTF-8"  # Most often a publisher's read-me file
@@ -85,7 +106,7 @@ def _read(path: Path, user_headings: columns.Headings) -> tuple[label_tables.Lab
             else (table, manifest.LABEL_FILE)
         )
     if is_text or label_tables.lists_images_only(path):
-        return None, "text without grades"
+        return None, NO_GRADES
     return None, NO_LABELS
 
 

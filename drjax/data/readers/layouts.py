@@ -15,7 +15,7 @@ class Layout(NamedTuple):
     file: str = ""
     image: str = ""
     reuses_names: bool = False  # So a row stands only for a photograph in its own split's folder
-    warning: str = ""  # Unless the user states a scale
+    wrong_scale: str = ""  # Unless the user states a scale
 
 
 _MESSIDOR = (
@@ -23,8 +23,8 @@ _MESSIDOR = (
     "Messidor-2's grades, or state a scale in the columns, such as scale=3:3"
 )
 LAYOUTS = (
-    Layout("Messidor", ["ophthalmologicdepartment", "retinopathygrade"], warning=_MESSIDOR),
-    Layout("Messidor", ["imagename", "retinopathygrade"], image=r"_PP\b", warning=_MESSIDOR),
+    Layout("Messidor", ["ophthalmologicdepartment", "retinopathygrade"], wrong_scale=_MESSIDOR),
+    Layout("Messidor", ["imagename", "retinopathygrade"], image=r"_PP\b", wrong_scale=_MESSIDOR),
     Layout("IDRiD", ["imagename", "retinopathygrade"], reuses_names=True),
     Layout("DeepDRiD", label_tables.EYE_GRADES),
     Layout("Messidor-2", ["adjudicateddrgrade"]),
@@ -44,9 +44,8 @@ NOT_LABELS = {
 }
 
 
-def warnings(tables: Sequence[label_tables.Labels], user_headings: columns.Headings) -> list[str]:
-    warning = recognize(tables).warning
-    return [warning] if warning and not columns.scale(user_headings) else []
+def wrong_scale(tables: Sequence[label_tables.Labels], user_headings: columns.Headings) -> str:
+    return "" if columns.scale(user_headings) else recognize(tables).wrong_scale
 
 
 def recognize(tables: Sequence[label_tables.Labels]) -> Layout:

@@ -51,6 +51,8 @@ def read(
         cause = str(error).strip().partition("\n")[0]
         raise errors.DrjaxError(f"{home} is not a whole TFDS data set: {cause}") from error
     errors.require(len(rows), f"{home} has no examples")
+    if side is None:  # drjax's own data sets are on its scale.
+        grades.require_sure_scale(rows["cell"], columns.scale(user_headings), home)
     if rows["name"].duplicated().any() or (rows["name"] == "").any():
         rows["name"] = (rows["place"] + "/" + rows["name"]).str.rstrip("/")
     rows = rows.assign(image=rows["name"]).sort_values("image")  # Records are stored shuffled.
@@ -184,6 +186,7 @@ def _examples(
                 "place": f"{split}/{number:06}",
                 "source": functools.partial(picture, record),
                 "grade": grade,
+                "cell": cells.get("grade", ""),
                 "published": names.split(split),
             }
 

@@ -26,7 +26,8 @@ LACKING = {
     "a DenseNet": r"denseblock1\.",
     "an Inception network": r"[Mm]ixed_5b\.",
     "a RegNet": r"s1\.b1\.conv1\.",
-    "a ConvNeXt, EfficientNet or MobileNet in torchvision's layout": r"features\.0\.0\.weight",
+    "a ConvNeXt in torchvision's layout": r"features\.1\.0\.layer_scale",
+    "a MobileNet": r"features\.1\.(block|conv)\.",
     "a ConvNeXt in transformers' layout": r"layers\.0\.pwconv1\.",
     "a VGG": r"features\.0\.weight",
 }

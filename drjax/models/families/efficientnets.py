@@ -1,6 +1,7 @@
-"""EfficientNet (Tan and Le 2019) of any size, with the tensors of timm and no stochastic depth."""
+"""EfficientNet (Tan and Le 2019) of any size, from timm or torchvision; no stochastic depth."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,10 +14,22 @@ from drjax.models import kernels, resnet, stages
 from drjax.models.families import convolutional, family
 from drjax.records import Tree
 
-_REMEDY = "use one of timm's efficientnet_b0 to efficientnet_b5"
+_REMEDY = "use efficientnet_b0 to efficientnet_b5 of timm, or one of torchvision's"
 # Of the seven groups of blocks. The first has no expansion.
 _STRIDES = 1, 2, 2, 2, 1, 2, 1
 _STAGES = 1, 1, 2, 3, 3, 4, 4
+_TIMM_MARK, _TORCHVISION_MARK = (
+    "blocks.0.0.se.conv_reduce.weight",
+    "features.1.0.block.1.fc1.weight",
+)
+# timm's names for torchvision's layers: outside the blocks, in the first group, and in the others
+_OUTER = {"0.0": "conv_stem", "0.1": "bn1", "8.0": "conv_head", "8.1": "bn2"}
+_PLAIN = {"0.0": "conv_dw", "0.1": "bn1", "1.fc1": "se.conv_reduce", "1.fc2": "se.conv_expand"}
+_PLAIN |= {"2.0": "conv_pw", "2.1": "bn2"}
+_EXPANDED = {"0.0": "conv_pw", "0.1": "bn1", "1.0": "conv_dw", "1.1": "bn2", "3.0": "conv_pwl"}
+_EXPANDED |= {"2.fc1": "se.conv_reduce", "2.fc2": "se.conv_expand", "3.1": "bn3"}
+# From B5 on, torchvision's BatchNorm adds 1e-3 to the variance, where ours adds 1e-5.
+_BLOCKS_OF_B5, _MORE_EPSILON = 39, 1e-3 - 1e-5
 
 
 class Sizes(NamedTuple):
@@ -127,10 +140,27 @@ def _layout(architecture: Architecture) -> convolutional.Layout:
     return convolutional.Layout("EfficientNet", _REMEDY, names, r"(conv_stem|blocks|bn\d)\.")
 
 
+def _rename_torchvisions(file: family.File) -> None:
+    pattern = re.escape(file.prefix) + r"features\.(?:(\d)\.(\d+)\.block\.)?(\d\.\w+)\.(\w+)"
+    matches = [match for key in file.tensors if (match := re.fullmatch(pattern, key))]
+    num_blocks = len({match.group(1, 2) for match in matches if match[1]})
+    for match in matches:
+        group, index, layer, leaf = match.groups()
+        names = _OUTER if not group else _PLAIN if group == "1" else _EXPANDED
+        errors.require(layer in names, f"{file.name} has the tensor {match[0]}; {_REMEDY}")
+        block = f"blocks.{int(group) - 1}.{index}." if group else ""
+        tensor = file.tensors.pop(match[0])
+        if leaf == "running_var" and num_blocks >= _BLOCKS_OF_B5:
+            tensor = tensor + _MORE_EPSILON
+        file.tensors[f"{file.prefix}{block}{names[layer]}.{leaf}"] = tensor
+
+
 def _take(file: family.File) -> tuple[Architecture, Tree]:
     def shape(key: str) -> tuple[int, ...]:
         return convolutional.shape(file, f"{key}.weight", _REMEDY)
 
+    if file.prefix + _TORCHVISION_MARK in file.tensors:
+        _rename_torchvisions(file)
     # TensorFlow's ports have the same tensors, and another padding and epsilon.
     stated = file.settings.get("architecture", "efficientnet_b")
     errors.require(stated.startswith("efficientnet_b"), f"{file.name} is {stated}; {_REMEDY}")
@@ -158,7 +188,7 @@ FAMILY = family.Family(
     name="efficientnet",
     architecture_type=Architecture,
     untrained={"tiny_efficientnet": _TINY},
-    marks={"blocks.0.0.se.conv_reduce.weight": ("config.json",)},
+    marks={_TIMM_MARK: ("config.json",), _TORCHVISION_MARK: ()},
     take=_take,
     to_tensors=lambda variables, x: convolutional.to_tensors(variables, _layout(x)),
     to_json=Architecture._asdict,

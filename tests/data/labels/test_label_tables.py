@@ -151,14 +151,25 @@ def test_spellings_of_grades(grade, spellings):
     assert [grades.parse(text) for text in spellings] == [grade] * len(spellings)
 
 
+def test_labels_that_are_all_the_same_get_a_warning():
+    assert "may not be labels" in grades.doubts([0, 0, 0, grades.BLANK], {})[0]
+    assert not grades.doubts([0, 0, 2], {})
+
+
 @pytest.mark.parametrize(
-    ("column", "doubt"),
+    ("cells", "doubt"),
     [
-        ([0, 0, 0, grades.BLANK], "may not be labels"),
-        ([0, 1] * 10, "only grades are 0 and 1"),
-        ([1, 2, 3, 4, grades.UNGRADABLE], "scale is 1 to 5"),
+        ("01" * 10, "only grades are 0 and 1"),
+        ("12345", "may be 1 to 5"),
+        ("1234" * 3, "may be 1 to 5"),
     ],
 )
-def test_suspicious_columns_get_a_warning(column, doubt):
-    assert doubt in grades.doubts(column)[0]
-    assert not grades.doubts([*column, 0, 2])
+def test_bare_numbers_on_a_doubtful_scale_are_told(cells, doubt):
+    assert doubt in grades.scale_in_doubt(cells, {})
+    assert not grades.scale_in_doubt(f"{cells}02", {})
+    assert not grades.scale_in_doubt(cells, grades.parse_scale("0-4"))
+
+
+def test_words_and_referable_grades_leave_no_doubt():
+    assert not grades.scale_in_doubt(["Mild", "Severe", "ungradable"] * 10, {})
+    assert not grades.scale_in_doubt("234" * 10, {})

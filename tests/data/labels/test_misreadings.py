@@ -1,6 +1,7 @@
 """Tables and folders that could be read as something they are not."""
 
 import json
+import shutil
 import time
 
 import numpy as np
@@ -77,10 +78,12 @@ def test_what_a_vendor_calls_ungradable_is_not_graded(evaluate):
     assert scores["left_out"] == {"not graded": 2} and scores["accuracy"] == 1
 
 
-def test_a_scale_from_one_is_doubted_and_can_be_stated(evaluate, command, refusal):
+def test_a_scale_from_one_stops_the_work_until_it_is_stated(evaluate, command, refusal):
     ours, theirs = (table(list("abcde"), np.array([0, 3, 2, 4, 1]) + shift) for shift in (0, 1))
-    assert "scale is 1 to 5" in evaluate(theirs, ours)["said"]
-    assert "scale=1-5" in evaluate(ours, theirs)["said"]
+    assert "scale may be 1 to 5" in refusal(*command(theirs, ours))
+    assert evaluate(theirs, ours, "--grades-scale=1-5")["accuracy"] == 1
+    assert "scale=1-5" in refusal(*command(ours, theirs))
+    assert evaluate(ours, theirs, "--columns=scale=0-4")["left_out"] == {"without a label": 1}
     stated = evaluate(ours, theirs, "--columns=scale=1-5")
     assert (stated["count"], stated["accuracy"]) == (5, 1)
     assert "'0' is not a grade" in refusal(*command(ours, ours, "--columns=scale=1-5"))
@@ -153,7 +156,9 @@ def read(folder, images, unusual="", **texts):
 
 def test_messidors_scale_is_not_ours(tmp_path):
     text = "Image name,Ophthalmologic department,Retinopathy grade\na.tif,A,0\nb.tif,A,3\n"
-    assert "not ICDR's" in read(tmp_path, ["a.tif", "b.tif"], Annotation=text)[1]
+    read(tmp_path, ["a.tif", "b.tif"], Annotation=text)
+    with pytest.raises(drjax.DrjaxError, match="not ICDR's"):
+        domains.read_grades(manifest.Domain("site", tmp_path), {})
     assert read(tmp_path, [], "scale.Site=3:4") == ({"a.tif": 0, "b.tif": 4}, "")
 
 
@@ -166,6 +171,34 @@ def test_all_sibling_folders_are_understood_or_the_rest_are_named(tmp_path):
         read(tmp_path, ["Gesund/a.jpg", "Laser/a.jpg"])
     found, _ = read(tmp_path, [], "scale=gesund:0;laser:-")
     assert found["Gesund/a.jpg"] == 0 and found["Laser/a.jpg"] < 0
+
+
+def test_retfounds_folders_are_grades_and_five_unknown_ones_are_named(tmp_path):
+    folders = "anodr", "bmilddr", "cmoderatedr", "dseveredr", "eproliferativedr"
+    images = [f"{split}/{name}/a.jpg" for split in ("test", "val") for name in folders]
+    assert list(read(tmp_path / "a", images)[0].values()) == [0, 1, 2, 3, 4] * 2
+    found, notes = read(tmp_path / "b", [f"train/{name}/a.jpg" for name in "vwxyz"])
+    assert set(found.values()) == {-1} and "folders v, w, x, y, z are not read as grades" in notes
+
+
+def test_training_stops_on_labels_from_one_to_five(tmp_path, data_root, flags, refusal):
+    shutil.copytree(data_root, tmp_path / "data")
+    labels = pd.read_csv(tmp_path / "data/amber/labels.csv")
+    labels.assign(grade=labels["grade"] + 1).to_csv(tmp_path / "data/amber/labels.csv", index=False)
+    said = refusal(*flags(tmp_path / "run", {"data.root": tmp_path / "data"}))
+    assert "scale may be 1 to 5" in said and not (tmp_path / "run").exists()
+
+
+def test_englands_grades_score_referrals_alone(evaluate, command, refusal):
+    images = list("abcdef")
+    given = table(images, [0, 2, 2, 3, 0, 2])
+    labels = table(images, ["R0M0", "R1M0", "R1 M1", "R2", "R3A", "U"])
+    assert "scale=england" in refusal(*command(given, labels))
+    scores = evaluate(given, labels, "--columns=scale=england")
+    assert (scores["sensitivity"], scores["specificity"]) == (2 / 3, 1)
+    assert scores["accuracy"] is scores["qwk"] is None and "1 of 1 such" in scores["said"]
+    apart = "image,grade,maculopathy\na,R0,M0\nb,R1,M0\nc,R1,M1\nd,R2,\ne,R3,M0\n"
+    assert evaluate(given, apart, "--columns=scale=england")["counts"] == scores["counts"]
 
 
 def test_numbered_folders_are_not_read_against_the_one_above(tmp_path):

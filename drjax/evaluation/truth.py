@@ -1,0 +1,168 @@
+"""Sets a domain's labels beside a table's photographs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from drjax import errors
+from drjax.data import domains, manifest
+from drjax.data.labels import columns, grades, label_tables, names, panels, reader_sheets
+from drjax.data.readers import layouts
+from drjax.evaluation import grade_tables
+
+_KILOGRAMS = 25, 300
+
+
+class Labels(NamedTuple):
+    rows: pd.DataFrame  # `image`, `grade`, `patient`, `eye`, and the `label_tables.cells`
+    warnings: Sequence[str]
+    form: str  # What was read
+    agreement: panels.Agreement | None
+
+
+class Attached(NamedTuple):
+    """Both tables have a row for each of the photographs, in their order."""
+
+    rows: pd.DataFrame  # `image`, `patient`, `eye`, `visit`, `truth`, and any `weight`
+    cells: pd.DataFrame  # Of the labels; NaN without one
+    notes: list[str]
+    form: str
+    num_absent: int  # Labels without a photograph
+    agreement: panels.Agreement | None
+
+
+def check_columns(domain: manifest.Domain, user_headings: columns.Headings) -> None:
+    """Refuses a heading that the user named and the labels lack."""
+    user_headings = columns.for_domain(user_headings, domain.name)
+    if user_headings and domain.folder.is_dir():
+        columns.check_used(user_headings, domains.read(domain, user_headings).headings)
+    elif user_headings:
+        table = reader_sheets.read(domain.folder, user_headings)
+        table = table or label_tables.require(domain.folder, user_headings)
+        columns.check_used(user_headings, table.headings)
+
+
+def attach(
+    table: pd.DataFrame,
+    domain: manifest.Domain,
+    user_headings: columns.Headings,
+    source: object,
+    takes_weights: bool = True,
+) -> Attached:
+    """`table` has each photograph's `image`, and maybe its `patient`, `eye` and `visit`."""
+    table = table.reset_index(drop=True)
+    labels = read(domain, user_headings, table)
+    ours, theirs = list(labels.rows["image"]), list(table["image"])
+    partners = grade_tables.match(ours, theirs)
+    errors.require(
+        partners,
+        f"no image in {source} is listed in {domain.folder} (compare {theirs[0]} with {ours[0]}); "
+        "give the labels of the same photographs",
+    )
+    matched = labels.rows.iloc[list(partners)].set_axis(list(partners.values()))
+    matched = matched.reindex(table.index)
+    truth = matched["grade"].fillna(grades.BLANK).astype(int)
+    rows = _identities(table, matched).assign(truth=truth)
+    cells = matched.filter(regex=f"^{label_tables.CELL}")
+    for sheet, place in ((cells, domain.folder), (table, source)) if takes_weights else ():
+        if (
+            weights := _weights(sheet, truth >= 0, rows["image"], user_headings, place)
+        ) is not None:
+            rows["weight"] = weights
+            break
+    renamed = names.renamings((ours[a], theirs[b]) for a, b in partners.items())
+    notes = [f"Labels: {warning}." for warning in (*labels.warnings, *renamed)]
+    num_absent = int(np.sum(labels.rows["grade"] >= 0) - np.sum(truth >= 0))
+    return Attached(rows, cells, notes, labels.form, num_absent, labels.agreement)
+
+
+def read(
+    domain: manifest.Domain, user_headings: columns.Headings, graded: pd.DataFrame | None = None
+) -> Labels:
+    """A reader's sheet names no photographs, so those of the `graded` table stand in."""
+    path, user_headings = domain.folder, columns.for_domain(user_headings, domain.name)
+    if path.is_dir():
+        listing = domains.read(domain, user_headings)
+        errors.require(listing.is_labelled, f"{path} has no labels; name a label file")
+        errors.require(not listing.wrong_scale, f"{path}: {listing.wrong_scale}")
+        rows = listing.rows.assign(patient=listing.rows["person"])
+        if listing.cells is not None:
+            rows = rows.join(listing.cells, "image")
+        return Labels(rows, listing.notes, listing.layout, listing.agreement)
+    table = reader_sheets.read(path, user_headings)
+    if table and graded is not None:
+        rows = reader_sheets.per_photograph(table, _described(graded))
+        notes = ["each photograph has its eye's grade"]
+        form = f"a reader's sheet ({path.name}: {table.form})"
+    else:
+        table = label_tables.require(path, user_headings)
+        errors.require(
+            not label_tables.is_prediction(table),
+            f"{path} is a grader's output, and no labels; give a person's grades, or name their "
+            "column with --columns grade=HEADING",
+        )
+        wrong_scale = layouts.wrong_scale([table], user_headings)
+        errors.require(not wrong_scale, f"{path}: {wrong_scale}")
+        rows, notes = label_tables.merge(table.rows)
+        rows = domains.describe(rows.assign(source=None, published=""))
+        rows, form = rows.assign(patient=rows["person"]), f"{path.name}: {table.form}"
+    label_tables.require_sure_scale([table], user_headings)
+    notes += grades.doubts(rows["grade"], columns.scale(user_headings))
+    if table.agreement:
+        notes.append(table.agreement.sentence())
+    return Labels(rows, notes, form, table.agreement)
+
+
+def _described(table: pd.DataFrame) -> pd.DataFrame:
+    """Whose the photographs are, by the table or else by their names.
+
+    A patient who is just the number in the name counts within that folder, as in `predict`.
+    """
+    stated = table.reindex(columns=["image", "patient", "eye", "visit"], fill_value="")
+    in_name = stated["image"].map(lambda image: names.claims(image)[0])
+    patient = stated["patient"].mask(stated["patient"] == in_name, "")
+    found = domains.describe(stated.assign(patient=patient, source=None, published=""))
+    return found.assign(visit=stated["visit"].where(stated["visit"] != "", found["visit"]))
+
+
+def _identities(table: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:
+    """Where the labels know no patient or eye, the table's own stand in."""
+    own = _described(table)
+    listed = matched[["patient", "eye"]].replace("", np.nan)
+    # The labels may know the patient by another id, which then holds for the unlabelled rows too.
+    other_ids = listed["patient"].groupby(own["person"].replace("", np.nan)).first()
+    patient = listed["patient"].fillna(own["person"].map(other_ids)).fillna(own["person"])
+    return own[["image", "visit"]].assign(patient=patient, eye=listed["eye"].fillna(own["eye"]))
+
+
+def _weights(
+    cells: pd.DataFrame,
+    is_needed: pd.Series,
+    images: pd.Series,
+    user_headings: columns.Headings,
+    source: object,
+) -> pd.Series | None:
+    header = [x.removeprefix(label_tables.CELL) for x in cells if x.startswith(label_tables.CELL)]
+    headings = columns.matches(header, "weight", user_headings)
+    if not headings:
+        return None
+    texts = cells[label_tables.CELL + headings[0]].fillna("")
+    if (texts == "").all():
+        return None
+    weights = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
+    is_faulty = is_needed & ~(np.isfinite(weights) & (weights > 0))
+    if is_faulty.any():
+        row = is_faulty.idxmax()
+        raise errors.DrjaxError(
+            f"{source}: the weight of {images[row]} is {texts[row]!r}; give each label the number "
+            "of photographs that it stands for, which is above 0"
+        )
+    could_be_kilograms = weights[is_needed].between(*_KILOGRAMS).all() and weights.nunique() > 5
+    errors.require(
+        not could_be_kilograms or headings[0] != "weight" or "weight" in user_headings,
+        f"{source}: the column weight may hold patients' weights; rename it if so, or add "
+        "--columns weight=weight if each label stands for so many photographs",
+    )
+    return weights.fillna(0.0)
