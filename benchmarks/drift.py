@@ -19,10 +19,10 @@ _DRAWS = 100
 
 
 def summary(site: samples.Site, fit: fitting.Fit, rows: np.ndarray) -> drift.Summary:
-    assert site.sketches is not None and site.is_poor is not None
+    assert site.sketches is not None
     refers = fit.refers(site.sample.take(rows))
     return drift.summarize(
-        site.sketches[rows], refers.mean(), np.mean(site.is_poor[rows] & ~refers)
+        site.sketches[rows], refers.mean(), float(np.mean(site.sample.is_flawed[rows] & ~refers))
     )
 
 
@@ -60,7 +60,8 @@ def main() -> None:
         count = min(arguments.most, len(taken))
         rows, _ = calibration.draw(patients, count, np.random.default_rng(0))
         chosen = [taken[row] for row in rows]
-        sites[folder.name] = samples.of_photographs(chosen, manifest.of_labels(folder), {}, engine)
+        labels = samples.Labels(manifest.of_labels(folder), {}, is_unweighted=True)
+        sites[folder.name] = samples.of_photographs(chosen, labels, engine)
     unchanged = fitting.Fit(fitting.UNCHANGED, engine.card.decision)
     print(measure(sites, unchanged, list(engine.card.summaries)))
 

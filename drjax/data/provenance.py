@@ -164,7 +164,7 @@ def read(path: Path) -> tuple[Seen, dict[str, Any]] | None:
             record = json.loads(file.metadata()[tensor_files.RECORD])
             files.check_version(path, record["format_version"], FORMAT_VERSION)
             tensors = file.get_tensor(_DIGESTS), file.get_tensor(_FINGERPRINTS)
-            unrecorded = record.get("unrecorded", ())
+            unrecorded = tuple(record.get("unrecorded", ()))
             seen = Seen(record["domains"], record["held_out"], *tensors, unrecorded)
             return seen, record["details"]
     except (safetensors.SafetensorError, KeyError, ValueError) as error:

@@ -289,7 +289,7 @@ def test_every_file_of_any_folder_is_accounted_for_once(tmp_path, seed):
     table = "\n".join(["image,grade", *(f"{name},{random.integers(6)}" for name in listed)])
     texts = {"train.csv": table} if seed % 4 else {}
     make(tmp_path, names, texts)
-    listing = read(tmp_path)
+    listing = domains.read(manifest.Domain("a", tmp_path), {"scale": "0-4"})
     on_disk = listing.rows[
         ~listing.rows["status"].isin(["file not found", "name fits several files"])
     ]

@@ -37,7 +37,7 @@ def gather(
 def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
     """Adds the `grade` of the label, the `answer` and its `confidence`; -1 without a label."""
     by_image: dict[tuple[str, str], tuple[int, int, float]] = {}
-    for name, (images, (truth, _, answers, probabilities)) in joined.items():
+    for name, (images, (truth, _, answers, probabilities, _)) in joined.items():
         assert probabilities is not None
         rows = zip(truth, answers, probabilities[np.arange(len(answers)), answers], strict=True)
         by_image |= {(name, image): row for image, row in zip(images, rows, strict=True)}
