@@ -148,9 +148,10 @@ def save(
         "format_version": FORMAT_VERSION,
         "domains": seen.domains,
         "held_out": seen.held_out,
-        "unrecorded": seen.unrecorded,
         "details": details,
     }
+    if seen.unrecorded:
+        record["unrecorded"] = seen.unrecorded
     tensors = {**(tensors or {}), _DIGESTS: seen.digests, _FINGERPRINTS: seen.fingerprints}
     tensor_files.write(path, tensors, {tensor_files.RECORD: json.dumps(record)})
 

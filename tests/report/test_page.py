@@ -1,9 +1,8 @@
 import re
 
-import numpy as np
 import pandas as pd
 
-from drjax.evaluation import metrics, referral
+from drjax.evaluation import sampling, scorecard
 from drjax.report import page
 
 
@@ -13,10 +12,11 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else():
     sources = pd.DataFrame({"domain": name, "grade": [0, 3], "status": "ok", "split": "train"})
     settings = {"data.root": name, "train.selection": "last"}
     training = page.Training(origin, settings, sources, [{"step": 2, "train/loss": 1.0}])
-    scores = metrics.score(np.array([0, 0, 1]), np.array([0, 1, 1]), None)
     rows = pd.DataFrame({"truth": [0, 0, 1], "grade": [0, 1, 1], "patient": name, "eye": "left"})
-    scores |= referral.score(rows.assign(refer=False, confidence=np.nan))
+    sample = sampling.weigh(rows.assign(outcome="clear", image=name, visit=""))
+    groups = {name: scorecard.by_group(sample, rows["patient"])}
+    scores = scorecard.score(sample) | {"read": name, "by": groups}
     html = page.render(name, {name: scores}, training)
-    assert "<script" not in html and html.count("&lt;script") == 6
+    assert "<script" not in html and html.count("&lt;script") == 9
     assert [url[:11] for url in re.findall(r'(?:src|href)="([^"]*)', html)] == ["data:image/"]
     assert re.findall("<td><b>(.*?)</b>", html) == ["66.7", "n/a", "66.7", "40.0", "n/a"]
