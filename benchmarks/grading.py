@@ -1,103 +1,185 @@
-"""The built-in grader from JPEG files to a table: drjax, tuned PyTorch and ONNX Runtime.
+"""What `drjax predict` costs on a CPU, beside PyTorch, ONNX Runtime and the previous release.
 
-Each is a whole process. The two rivals use drjax's crop on all cores, and look for no flaws.
+    python benchmarks/grading.py PHOTOS [--model RUN] [--previous CHECKOUT]
+
+Every figure is of a whole process, from JPEG files to a table. A further photograph's cost is the
+time for many less the time for one. The rivals run the same network at the same size, on all of
+its patches. On two cores and 596 photographs, this takes about five minutes.
 """
 
 import argparse
+import json
 import os
+import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from concurrent import futures
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
-from PIL import Image
+REPOSITORY = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(REPOSITORY))
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+from drjax.graders import model_folder  # noqa: E402
 
-from drjax.data.images import crop
-
-_SIZE, _DEPTH, _BATCH_SIZE = 336, 10, 2
-Grade = Callable[[np.ndarray], np.ndarray]
-
-
-def with_onnx(model: Path) -> Grade:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(model)
-    return lambda crops: session.run(None, {"crops": crops})[0]
+_RIVALS = REPOSITORY / "benchmarks/grading_rivals.py"
+_NUM_FOR_RIVALS, _NUM_FOR_SLOW_RIVALS = 40, 4
+_SLOW = 2.0  # Seconds for a further photograph, as bfloat16 takes on a processor without it
+_NUM_COPIES, _NUM_UNKNOWN = 10, 40
+_MEMORY_LIMIT = 700
 
 
-def with_torch(model: Path) -> Grade:
-    """The same backbone, as if its low-rank factors were merged, without the small heads."""
-    import torch
-    import transformers
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
 
-    network = transformers.Dinov2Model.from_pretrained(
-        "facebook/dinov2-small", num_hidden_layers=_DEPTH, local_files_only=True
-    ).eval()
 
-    @torch.inference_mode()
-    def grade(crops: np.ndarray) -> np.ndarray:
-        images = torch.from_numpy(crops).permute(0, 3, 1, 2) / 255
-        images = torch.nn.functional.interpolate(images, _SIZE, mode="bilinear", antialias=True)
-        return network(images).pooler_output[:, :5].softmax(1).numpy()
+class Speed(NamedTuple):
+    one: float  # Seconds for one photograph, with warm caches
+    further: float
+    size: int  # Of the larger set
+    megabytes: float  # For that many
+
+
+Grade = Callable[[Sequence[Path]], Cost]
+
+
+def cost(*arguments: object, checkout: Path = REPOSITORY) -> Cost:
+    command, started = [sys.executable, *map(str, arguments)], time.monotonic()
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, cwd=checkout, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.monotonic() - started, status
+        if status:
+            log.seek(0)
+            sys.exit(f"{' '.join(command[:6])} failed:\n{log.read()}")
+    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+
+
+def drjax(*arguments: object, checkout: Path = REPOSITORY) -> Cost:
+    return cost("-m", "drjax.main", *arguments, checkout=checkout)
+
+
+def speed(grade: Grade, paths: list[Path], repeats: int, may_be_slow: bool = False) -> Speed:
+    grade(paths[:1])  # To warm every cache
+    one = statistics.median(grade(paths[:1]).seconds for _ in range(repeats))
+    for count in [_NUM_FOR_SLOW_RIVALS, len(paths)] if may_be_slow else [len(paths)]:
+        many = grade(paths[:count])
+        further = (many.seconds - one) / (count - 1)
+        if further > _SLOW:
+            break
+    return Speed(one, further, count, many.megabytes)
+
+
+def predicting(scratch: Path, *flags: object, checkout: Path = REPOSITORY) -> Grade:
+    """Each call grades anew, as it first deletes the ledger."""
+
+    def grade(paths: Sequence[Path]) -> Cost:
+        for ledger in *scratch.glob("*.sqlite"), *scratch.glob("cache/ledger*"):
+            ledger.unlink()
+        (out := scratch / "grades.csv").unlink(missing_ok=True)
+        return drjax("predict", *paths, *flags, "--out", out, checkout=checkout)
 
     return grade
 
 
-RIVALS = {"PyTorch": with_torch, "ONNX Runtime": with_onnx}
+def rivals(model: Path, scratch: Path) -> dict[str, Grade]:
+    def rival(file: Path, *flags: str) -> Grade:
+        return lambda paths: cost(_RIVALS, file, *paths, *flags, "--out", scratch / "rival.csv")
+
+    description = shutil.copytree(model, scratch / "whole") / model_folder.DESCRIPTION
+    content = json.loads(description.read_text())
+    content["architecture"]["corners"] = True
+    description.write_text(json.dumps(content))
+    drjax("export", description.parent, "--float32", "--out", scratch / "whole.onnx")
+    return {
+        "PyTorch float32": rival(description),
+        "PyTorch bfloat16": rival(description, "--precision=bfloat16"),
+        "ONNX Runtime float32": rival(scratch / "whole.onnx"),
+    }
 
 
-def batches(paths: list[Path]) -> Iterator[np.ndarray]:
-    def read(start: int) -> np.ndarray:
-        opened = (Image.open(x).convert("RGB") for x in paths[start : start + _BATCH_SIZE])
-        return np.stack([np.asarray(crop.square(x, crop.side(_SIZE))) for x in opened])
+def tenfold(paths: list[Path], scratch: Path, model: Path, are_all_new: bool) -> tuple[Cost, int]:
+    """The cost of ten copies of each photograph, and how many of them are not in the ledger."""
+    (folder := scratch / "tenfold").mkdir()
+    count = _NUM_COPIES * len(paths)
+    num_new = count if are_all_new else min(count, _NUM_UNKNOWN)
+    for number in range(count):
+        copy, path = folder / f"{number}.jpg", paths[number % len(paths)]
+        if number < num_new:  # Decoders ignore what follows a picture's end.
+            copy.write_bytes(path.read_bytes() + str(number).encode())
+        else:
+            copy.symlink_to(path)
+    return drjax("predict", folder, "--model", model, "--out", scratch / "tenfold.csv"), num_new
 
-    with futures.ThreadPoolExecutor() as pool:
-        yield from pool.map(read, range(0, len(paths), _BATCH_SIZE))
+
+def show(name: str, found: Speed) -> Speed:
+    print(
+        f"{name}: one photograph {found.one:.2f} s; each further of {found.size} "
+        f"{1000 * found.further:.0f} ms; {found.megabytes:.0f} MB",
+        flush=True,
+    )
+    return found
 
 
-def seconds(*arguments: object) -> float:
-    started = time.monotonic()
-    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
-    return time.monotonic() - started
+def judge(what: str, value: float, limit: float) -> None:
+    print(f"{what}: {value:.3g}, {'within' if value <= limit else 'BEYOND'} {limit:g}")
 
 
-def compare(paths: list[Path], folder: Path) -> None:
-    model, drjax = folder / "model.onnx", ("-m", "drjax.main")
-    seconds(*drjax, "export", "--out", model)
-    for name in "drjax", *RIVALS:
-        command = (
-            (*drjax, "predict") if name == "drjax" else (__file__, "--rival", name, "--onnx", model)
+def compare(values: argparse.Namespace, scratch: Path) -> None:
+    paths = sorted(values.photographs.resolve().rglob("*.jpg"))[: values.most]
+    model = model_folder.locate(model_folder.named(values.model)).resolve()
+    content = model_folder.description(model)
+    print(
+        f"{content['image_size']} px; corners {content['architecture'].get('corners', True)}; "
+        f"8 bits {content['eight_bits']}; {len(os.sched_getaffinity(0))} cores"
+    )
+    predict = predicting(scratch, "--model", model)
+    print(f"drjax, first use: {predict(paths[:1]).seconds:.0f} s", flush=True)
+    ours = show("drjax", speed(predict, paths, repeats=3))
+    large, num_new = tenfold(paths, scratch, model, values.all_new)
+    print(f"drjax, {_NUM_COPIES * len(paths)} files, {num_new} new: {large.megabytes:.0f} MB")
+    commands = ["--help"], ["predict", "--help"]
+    helping = max(statistics.median(drjax(*x).seconds for _ in range(3)) for x in commands)
+    print(f"drjax, help: {helping:.2f} s", flush=True)
+    few = paths[:_NUM_FOR_RIVALS]
+    others = [
+        show(name, speed(grade, few, repeats=1, may_be_slow="bfloat16" in name))
+        for name, grade in rivals(model, scratch).items()
+    ]
+    earlier = None
+    if values.previous:
+        predict = predicting(scratch, checkout=values.previous)
+        earlier = show("The previous release's built-in grader", speed(predict, few, repeats=2))
+    print()
+    fastest = min(other.further for other in others)
+    judge("A further photograph, over the fastest rival's", ours.further / fastest, 0.5)
+    judge("Megabytes", max(ours.megabytes, large.megabytes), _MEMORY_LIMIT)
+    if earlier:
+        judge("One photograph, over the previous release's", ours.one / earlier.one, 0.25)
+        judge("Help, over the previous release's one photograph", helping / earlier.one, 0.1)
+        judge(
+            "A further photograph, over the previous release's", ours.further / earlier.further, 1.5
         )
-        seconds(*command, paths[0], "--out", folder / f"{name}-warming.csv")
-        one, many = (
-            seconds(*command, *paths[:count], "--out", folder / f"{name}-{count}.csv")
-            for count in (1, len(paths))
-        )
-        rate = (len(paths) - 1) / (many - one)
-        print(f"{name}: one {one:.1f} s; {len(paths)} {many:.1f} s; then {rate:.1f} a second")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("photographs", nargs="+", type=Path, help="JPEG files, 50 or more")
-    parser.add_argument("--rival", choices=RIVALS, help="only grade, with this one")
-    parser.add_argument("--onnx", type=Path, help="with --rival: the exported model")
-    parser.add_argument("--out", type=Path, help="with --rival: the table")
-    arguments = parser.parse_args()
-    if arguments.rival:
-        grade = RIVALS[arguments.rival](arguments.onnx)
-        rows = np.concatenate([grade(crops) for crops in batches(arguments.photographs)])
-        np.savetxt(arguments.out, rows, delimiter=",")
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            compare(arguments.photographs, Path(folder))
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("photographs", type=Path, help="a folder with 50 or more .jpg files")
+    parser.add_argument("--model", help="a transformer's folder (default: the built-in grader)")
+    parser.add_argument("--previous", type=Path, help="a checkout of the previous release")
+    parser.add_argument("--most", type=int, help="use no more photographs than this")
+    parser.add_argument(
+        "--all-new", action="store_true", help="grade every file of the tenfold folder anew"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(DRJAX_CACHE=f"{folder}/cache", JAX_PLATFORMS="cpu")
+        compare(parser.parse_args(), Path(folder))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
 
 @pytest.fixture
 def top(tmp_path, monkeypatch):
-    """The archive that `make.py` wrote, as if its runs had been made here."""
+    """The archive that `make_f3913ca.py` wrote, as if its runs had been made here."""
     folder = tmp_path.resolve() / "released"
     shutil.unpack_archive(Path(__file__).with_name("f3913ca.tar.xz"), folder, filter="data")
     for path in [*folder.rglob("*.json"), *folder.rglob("*.csv")]:

@@ -1,7 +1,7 @@
 """Writes `f3913ca.tar.xz`: a small example of every format that this release stores.
 
     git worktree add ../released f3913ca
-    PYTHONPATH=../released python tests/released/make.py
+    PYTHONPATH=../released python tests/released/make_f3913ca.py
 
 It needs the export extra and the hub. The archive is never made again by later code, as its
 purpose is to stay as users have it. A later release adds an archive of its own.
