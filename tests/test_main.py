@@ -3,16 +3,25 @@ import sys
 
 import pytest
 
+import drjax
+from drjax import main
+from drjax.commands import arguments
 from drjax.training import loop
 
 
-def test_help_loads_no_heavy_library(repository):
-    command = [sys.executable, "-X", "importtime", "-m", "drjax.main", "--help"]
-    result = subprocess.run(command, cwd=repository, capture_output=True, text=True, check=True)
-    assert "drjax predict" in result.stdout
+@pytest.mark.parametrize("command", ["", *arguments.COMMANDS])
+def test_help_loads_no_heavy_library(repository, command):
+    words = [sys.executable, "-X", "importtime", "-m", "drjax.main", *command.split(), "--help"]
+    result = subprocess.run(words, cwd=repository, capture_output=True, text=True, check=True)
+    assert f"usage: drjax {command}" in result.stdout
     imported = {line.split()[-1] for line in result.stderr.splitlines()}
-    assert "drjax.errors" in imported
-    assert not imported & {"diffusers", "tensorflow_datasets", "matplotlib", "jax"}
+    assert "drjax.errors" in imported and not imported & {"numpy", "pandas", "jax"}
+
+
+def test_the_version_is_the_changelogs(repository, capsys):
+    assert main.main(["--version"]) == 0
+    assert capsys.readouterr().out == f"drjax {drjax.__version__}\n"
+    assert f"## {drjax.__version__}\n" in (repository / "CHANGELOG.md").read_text()
 
 
 @pytest.mark.parametrize(

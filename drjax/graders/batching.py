@@ -42,13 +42,23 @@ def each(
     def finish(values: Tree, length: int) -> Tree:
         return jax.tree.map(lambda x: x[:length].copy(), mesh.get(values))
 
-    for batch in batches.of(items, count):
+    for number, batch in enumerate(batches.of(items, count)):
+        if number == 0 and mesh.memory():  # One visit should not cost an accelerator a whole batch.
+            count = min(count, _fitting(len(batch), mesh.split(local).num_devices))
         padded = mesh.read_split(count, functools.partial(_stack, batch), local)
         running.append((function(padded), len(batch)))
         if len(running) > 1:  # Keeps one batch in flight, and no more.
             yield finish(*running.pop(0))
     for last in running:
         yield finish(*last)
+
+
+def _fitting(length: int, num_devices: int) -> int:
+    """The least of a few sizes that holds so many, as each size is compiled."""
+    count = num_devices
+    while count < length:
+        count *= 4
+    return count
 
 
 def _stack(batch: list[np.ndarray], places: np.ndarray) -> np.ndarray:

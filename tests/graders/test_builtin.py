@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 import drjax
 from drjax import main
 from drjax.graders import model_folder
+from drjax.runtime import tensor_files
 
 SAMPLES = resources.files("skimage") / "data"
 EVERYDAY = (
@@ -51,7 +52,10 @@ def statuses(pictures, folder):
     return drjax.load().predict(folder)
 
 
-def test_it_is_small_and_has_seen_only_the_two_open_domains():
+def test_it_holds_no_third_partys_weights_and_has_seen_only_the_two_open_domains():
+    stored = tensor_files.read(model_folder.BUILT_IN / model_folder.WEIGHTS)
+    assert not any(name.startswith("params/backbone/") for name in stored)
+    # The backbone takes 70 MB, so no part worth the name hides under another key.
     assert sum(path.stat().st_size for path in model_folder.BUILT_IN.iterdir()) < 1e7
     text = (model_folder.BUILT_IN / "model.json").read_text()
     assert json.loads(text)["origin"]["domains"] == ["deepdrid", "idrid"] and '"/' not in text
@@ -66,8 +70,7 @@ def test_pictures_that_are_no_fundus_get_no_grade(tmp_path):
         Image.fromarray(random.integers(x, size=(300, 300, 3), dtype="B")) for x in (8, 30, 90, 256)
     ]
     table = statuses(pictures, tmp_path)
-    print(table["status"].value_counts(), table["image"][table["status"] == "ok"])
-    assert len(table) == 50 and table["grade"].notna().sum() <= 2
+    assert len(table) == 50 and table["grade"].isna().all()
 
 
 def altered(eye):

@@ -21,9 +21,13 @@ PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
 
 @pytest.fixture
 def top(tmp_path, monkeypatch):
-    """The archive that `make_f3913ca.py` wrote, as if its runs had been made here."""
+    return unpack("f3913ca", tmp_path, monkeypatch)
+
+
+def unpack(release, tmp_path, monkeypatch):
+    """The archive that a release's `make_` script wrote, as if its runs had been made here."""
     folder = tmp_path.resolve() / "released"
-    shutil.unpack_archive(Path(__file__).with_name("f3913ca.tar.xz"), folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name(f"{release}.tar.xz"), folder, filter="data")
     for path in [*folder.rglob("*.json"), *folder.rglob("*.csv")]:
         path.write_text(path.read_text().replace(PLACE, str(folder)))
     monkeypatch.setenv("DRJAX_CACHE", str(folder / "cache"))

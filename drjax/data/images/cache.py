@@ -24,12 +24,13 @@ import filelock
 import numpy as np
 
 from drjax import records
-from drjax.data.images import dicom, duplicates, photographs
+from drjax.data.images import duplicates, photographs
 from drjax.runtime import console, files
 
 FORMAT_VERSION = 1  # Raise it whenever a file would give other pixels or another fingerprint.
 _ENTRY = np.dtype([("key", "V32"), ("status", "S32"), ("fingerprint", "u1", duplicates.NUM_BYTES)])
 _STAMP = np.dtype([("stamp", "V32"), ("digest", "V32")])
+_LASTING = records.OK, photographs.BLANK  # A newer decoder may read what has any other status.
 _ROWS_PER_WRITE = 64
 _PART_SIZE, _NUM_PART_LOCKS = 256, 64
 
@@ -66,7 +67,8 @@ class _Contents:
     def refresh(self) -> None:
         entries = _load(self.folder / "index", _ENTRY, self.num_rows)
         stamps = _load(self.folder / "stamps", _STAMP, self.num_stamps)
-        self.keys.update(entries["key"].tolist())
+        is_lasting = np.isin(entries["status"], [status.encode() for status in _LASTING])
+        self.keys.update(entries["key"][is_lasting].tolist())
         self.stamps.update(stamps.tolist())
         self.num_rows += len(entries)
         self.num_stamps += len(stamps)
@@ -192,9 +194,8 @@ def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit
                 detailed = photographs.decode(file, duplicates.MIN_SIDE).pixels
             if _stamp(source)[0] != before:
                 return _Visit(fault="changed while being read")
-            # A later decoder may read either.
-            if status in (dicom.NO_DECODER, photographs.DAMAGED) and dicom.is_dicom(file):
-                return _Visit(digest, fault=status)
+            if status not in _LASTING:
+                return visit._replace(fault=status)
     except OSError as error:
         return _Visit(fault=photographs.explain(error))
     fingerprint = 0 if detailed is None else duplicates.fingerprint(detailed)

@@ -26,7 +26,7 @@ def assert_right(prepared, paths, size=16):
 
 def test_only_new_content_is_decoded(paths):
     paths[5].write_bytes(b"not a photograph")
-    assert cache.prepare(paths, 16).num_decoded == 30
+    assert cache.prepare(paths, 16).num_decoded == 29
     paths[0] = paths[0].rename(paths[0].with_name("renamed.jpg"))
     paths[1].write_bytes(paths[2].read_bytes() + b"changed")
     prepared = cache.prepare(paths, 16)
@@ -35,6 +35,16 @@ def test_only_new_content_is_decoded(paths):
     del paths[5]
     for size in (16, 24):
         assert_right(cache.prepare(paths, size), paths, size)
+
+
+def test_a_refusal_does_not_outlive_the_decoder(paths, monkeypatch):
+    with monkeypatch.context() as earlier:  # It also stored its refusals.
+        earlier.setattr(cache, "_LASTING", [photographs.DAMAGED])
+        earlier.setattr(
+            photographs, "decode", lambda *_: photographs.Photograph(photographs.DAMAGED)
+        )
+        assert cache.prepare(paths[:2], 16).statuses == [photographs.DAMAGED] * 2
+    assert_right(cache.prepare(paths[:2], 16), paths[:2])
 
 
 def test_a_second_run_reads_no_file_unless_it_changed(paths, monkeypatch):

@@ -1,0 +1,88 @@
+"""What is graded once is not graded again, unless its result could have changed."""
+
+import logging
+import shutil
+
+import numpy as np
+import pytest
+
+import drjax
+from drjax.engines import function, opening
+from drjax.runtime import files, versions
+from drjax.screening import core, intake, ledger
+from drjax.screening.engine import Card
+
+
+class Counting(function.FunctionEngine):
+    def __init__(self, digest="first"):
+        super().__init__("counting", self.grade, Card(digest, 32))
+        self.count = 0
+
+    def grade(self, crops):
+        self.count += len(crops)
+        return np.random.default_rng(self.count).dirichlet(np.ones(5), len(crops))
+
+
+@pytest.fixture
+def photos(data_root, tmp_path, monkeypatch):
+    monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
+    (tmp_path / "photos").mkdir()
+    for path in sorted(data_root.glob("rose/images/*"))[:3]:
+        shutil.copy(path, tmp_path / "photos")
+    yield tmp_path / "photos"
+    ledger.edition.cache_clear()
+
+
+def screen(engine, photos):
+    with ledger.opened() as known:
+        return core.screen(engine, intake.take(photos).photographs, known)
+
+
+def test_a_known_photograph_gets_the_very_same_answer(photos):
+    engine = Counting()
+    first, again = screen(engine, photos), screen(engine, photos)
+    assert engine.count == 3 and not any(result.is_new for result in again)
+    for a, b in zip(first, again, strict=True):
+        np.testing.assert_array_equal(a.answer.probabilities, b.answer.probabilities, strict=True)
+        assert (a.outcome, a.reason) == (b.outcome, b.reason)
+
+
+@pytest.mark.parametrize("change", ["model", "runtime", "code", "decoder"])
+def test_whatever_could_change_a_result_has_it_graded_again(photos, monkeypatch, change):
+    screen(Counting(), photos)
+    engine = Counting("second" if change == "model" else "first")
+    if change == "runtime":
+        engine.runtime += " 2"
+    if change == "code":
+        monkeypatch.setattr(versions, "of_code", lambda: "edited")
+    if change == "decoder":
+        installed = versions.of_package
+        monkeypatch.setattr(
+            versions, "of_package", lambda x: "99" if x == "pillow" else installed(x)
+        )
+    ledger.edition.cache_clear()
+    screen(engine, photos)
+    assert engine.count == 3
+
+
+def test_nothing_is_left_of_a_file_that_is_gone(photos):
+    gone, *_ = screen(Counting(), photos)
+    (stored,) = files.cache_folder().glob("ledger*")
+    assert gone.digest.encode() in stored.read_bytes()
+    min(photos.iterdir()).unlink()
+    screen(Counting(), photos)
+    assert gone.digest.encode() not in stored.read_bytes()
+    assert gone.image.encode() not in stored.read_bytes()
+
+
+def test_visits_after_predict_grade_nothing_and_the_library_only_logs(
+    photos, monkeypatch, capsys, caplog
+):
+    engine = Counting()
+    monkeypatch.setattr(opening, "open_models", lambda *_: engine)
+    monkeypatch.setattr(logging.getLogger("drjax"), "handlers", [caplog.handler])
+    (photos / "notes.bak").touch()
+    items, grader = [photos, max(photos.glob("*.jpg")).read_bytes() + b"new"], drjax.load()
+    grader.predict(items)
+    assert len(grader.visits(items)) == 3 and engine.count == 4
+    assert "Skipped" in caplog.text and capsys.readouterr().out == ""
