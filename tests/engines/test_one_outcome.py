@@ -127,6 +127,24 @@ def test_eight_bits_are_recorded_and_move_the_answers_a_little(run, photos, monk
     assert 1e-4 < np.linalg.norm(rounded - exact) / np.linalg.norm(exact) < 0.05
 
 
+def test_an_exported_file_is_calibrated_from_what_predict_has_graded(
+    exported, data_root, tmp_path, monkeypatch
+):
+    photos, grades, site = data_root, tmp_path / "grades.csv", tmp_path / "site"
+    assert main.main(["predict", str(photos), f"--model={exported}", f"--out={grades}"]) == 0
+    before = pd.read_csv(grades).dropna(subset="grade")
+    ranks = pd.Series(before[PROBABILITIES].to_numpy() @ np.arange(5)).rank(method="first")
+    labels = before[["image"]].assign(grade=pd.qcut(ranks, 5, labels=False).to_numpy())
+    labels.to_csv(tmp_path / "labels.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr(onnx_files, "run", lambda *_: pytest.fail("graded again"))
+        flags = f"--labels={tmp_path}/labels.csv", f"--model={exported}", f"--out={site}"
+        assert main.main(["calibrate", str(photos), *flags]) == 0
+    after = drjax.load(site).predict(photos).dropna(subset="grade")
+    assert set(before["grade"]) == {0} and after["grade"].nunique() > 1
+    np.testing.assert_allclose(after["oedema"], before["oedema"], rtol=1e-6)
+
+
 def test_no_answer_depends_on_the_batch(exported, photos):
     session = onnx_files.session(exported)
     crops = np.stack([photographs.read(x, 55).pixels for x in sorted(photos.glob("*.png"))])
