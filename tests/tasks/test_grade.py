@@ -25,7 +25,9 @@ def assert_same_run(a, b):
 def test_a_run_writes_what_the_manual_promises(finished_run, data_root):
     predictions = pd.read_csv(finished_run / "predictions.csv")
     labels = pd.read_csv(data_root / "rose/labels.csv")
-    assert ",".join(predictions) == "image,status,grade,p0,p1,p2,p3,p4,refer,domain"
+    assert ",".join(predictions).startswith(
+        "image,status,grade,p0,p1,p2,p3,p4,refer,domain,outcome"
+    )
     assert list(predictions["image"]) == list(labels["image"])
     assert (predictions.loc[:, "p0":"p4"].to_numpy().argmax(1) == predictions["grade"]).all()
     scores = json.loads((finished_run / "metrics.json").read_text())["targets"]["rose"]
