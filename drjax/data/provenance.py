@@ -67,9 +67,9 @@ def of_files(sources: Sequence[photographs.Source]) -> Seen:
     return of_fingerprints(found.reshape(-1, duplicates.NUM_BYTES))
 
 
-def of_model(folder: Path, origin: Mapping[str, Any]) -> Seen:
-    """An imported model, or one of format 3 or less, has only the names in its `origin`."""
-    record = read(folder / OF_MODEL) if (folder / OF_MODEL).exists() else None
+def of_model(folder: Path | None, origin: Mapping[str, Any]) -> Seen:
+    """An imported or exported model, or one of format 3 or less, has only its `origin`'s names."""
+    record = read(folder / OF_MODEL) if folder and (folder / OF_MODEL).exists() else None
     return record[0] if record else of_names(domains_in(origin))
 
 

@@ -31,15 +31,25 @@ class MeanEngine:
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         copies = itertools.tee(photographs, len(self._members))
         of_each = [member.answer(x) for member, x in zip(self._members, copies, strict=True)]
-        return map(combine, zip(*of_each, strict=True))
+        decisions = [member.card.decision for member in self._members]
+        return (combine(answers, decisions) for answers in zip(*of_each, strict=True))
 
 
-def combine(answers: Sequence[Answer]) -> Answer:
-    """From each grader's answer for one photograph. Their embeddings stand side by side."""
+def combine(answers: Sequence[Answer], decisions: Sequence[Decision]) -> Answer:
+    """From each grader's answer for one photograph. Their embeddings stand side by side.
+
+    No threshold has been validated for the mean. So it refers wherever a member with a threshold
+    does, and is at least as sensitive as each was found to be.
+    """
     scores = {}
     for name in {name for answer in answers for name in answer.scores}:
         values = [answer.scores[name] for answer in answers if name in answer.scores]
         scores[name] = float(np.mean(values) if name == engine.OEDEMA else np.max(values))
+    referrals = (
+        own.threshold is not None and own.refers(answer.probabilities[None])[0]
+        for answer, own in zip(answers, decisions, strict=True)
+    )
+    scores[engine.MEMBER_REFERS] = float(any(referrals))
     embeddings = [answer.embedding for answer in answers if answer.embedding is not None]
     return answers[0]._replace(
         probabilities=np.mean([answer.probabilities for answer in answers], 0),
@@ -49,10 +59,9 @@ def combine(answers: Sequence[Answer]) -> Answer:
 
 
 def decision(decisions: Sequence[Decision]) -> Decision:
-    """Their rule if they share one, and the means of their cuts and referral thresholds."""
+    """Their rule if they share one, with the mean of their cuts. See `combine` for referral."""
     first = decisions[0]
-    thresholds = [x.threshold for x in decisions if x.threshold is not None]
-    mean = first._replace(threshold=float(np.mean(thresholds)) if thresholds else None)
+    mean = first._replace(threshold=None)
     if any(x.rule != first.rule for x in decisions):
         return mean._replace(rule=Decision().rule, cuts=())
     return mean._replace(cuts=np.mean([x.cuts for x in decisions], 0).tolist())

@@ -161,6 +161,7 @@ def _grade_and_findings(card: Card, answer: Answer) -> tuple[int, str]:
     grade, findings = int(card.decision.grades(probabilities)[0]), other_findings(answer)
     if grade >= records.REFERABLE_GRADE:
         findings.insert(0, f"{records.GRADE_NAMES[grade].lower()} retinopathy")
-    if not findings and card.decision.refers(probabilities)[0]:
+    is_risky = card.decision.refers(probabilities)[0] or answer.scores.get(engine.MEMBER_REFERS)
+    if not findings and is_risky:
         return grade, "the risk of referable retinopathy is above the model's threshold"
     return grade, " with ".join(findings)

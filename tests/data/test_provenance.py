@@ -31,6 +31,14 @@ def test_a_warm_start_is_refused_a_renamed_copy_of_what_it_has_seen(
     assert "trained on copies of 4 photographs of the target north" in said
 
 
+@pytest.mark.slow
+def test_a_stream_of_renamed_copies_is_not_called_unseen(tmp_path, data_root, finished_run):
+    resaved(sorted(data_root.glob("amber/images/*"))[:4], tmp_path / "north")
+    overrides = {"model": finished_run, "data.root": tmp_path / "north", "adapter": "none"}
+    results = drjax.run("gues", workdir=tmp_path / "stream", overrides=overrides)
+    assert "trained on 4 photographs of north" in results["changes"]["warnings"][0]
+
+
 @pytest.mark.fundus
 @pytest.mark.parametrize(("source", "count"), [("idrid", 5), ("deepdrid", 5), ("rahim", 0)])
 def test_the_built_in_grader_knows_its_photographs(tmp_path, source, count):

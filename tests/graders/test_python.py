@@ -13,8 +13,10 @@ from drjax import main
 from drjax.config import loading
 from drjax.engines import mean
 from drjax.graders import storage
+from drjax.screening import results
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Answer
+from drjax.screening.engine import Answer, Card
+from drjax.screening.examination import Examined
 
 COLUMNS = [f"p{grade}" for grade in range(5)]
 
@@ -100,10 +102,20 @@ def test_one_members_doubt_is_the_ensembles():
     def answer(**scores):
         return Answer(np.eye(5)[0], scores)
 
-    both = mean.combine([answer(quality=-5, oedema=0.75), answer(quality=1, oedema=0.5, fundus=2)])
-    assert both.scores == {"quality": 1, "oedema": 0.625, "fundus": 2}
+    answers = [answer(quality=-5, oedema=0.75), answer(quality=1, oedema=0.5, fundus=2)]
+    both = mean.combine(answers, [Decision()] * 2)
+    assert both.scores == {"quality": 1, "oedema": 0.625, "fundus": 2, "member_refers": 0}
     mixed = mean.decision([Decision("median", 0.2), Decision("cuts", 0.4, cuts=[1, 2, 3, 4])])
-    assert (mixed.rule, mixed.threshold) == ("likeliest", pytest.approx(0.3))
+    assert (mixed.rule, mixed.threshold) == ("likeliest", None)
+
+
+@pytest.mark.parametrize(("risks", "outcome"), [((0.15, 0.05), "refer"), ((0.09, 0.45), "clear")])
+def test_an_ensemble_refers_by_each_members_own_threshold(risks, outcome):
+    """The mean of the thresholds, 0.3, would clear both."""
+    decisions = [Decision(threshold=0.1), Decision(threshold=0.5)]
+    both = mean.combine([Answer(np.array([1 - x, 0, x, 0, 0])) for x in risks], decisions)
+    card = Card("", 0, mean.decision(decisions))
+    assert results.decide(card, Examined("ok"), both).outcome == outcome
 
 
 def test_a_command_that_takes_one_model_refuses_two(refusal):

@@ -18,6 +18,7 @@ from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
 from drjax.report import page, perturbations
 from drjax.runtime import console, mesh, run_folder
+from drjax.screening.engine import Card
 from drjax.tasks import workdir, workload
 from drjax.tasks.adapt import assembly, journal, results, size, stream
 from drjax.tasks.grade import run as grade_task
@@ -106,7 +107,18 @@ def _adapt(
         if engine:
             predictions = results.predictions(done, table, engine.card, keeps_spoiled=is_held_out)
             tables.write(folder / run_folder.PREDICTIONS, predictions)
-    _report(experiment, domain, listing, grader, done, faults, folder)
+    doubt = _doubt_of_novelty(engine.card, domain.name, table) if engine else ""
+    _report(experiment, domain, listing, grader, done, faults, doubt, folder)
+
+
+def _doubt_of_novelty(card: Card, name: str, table: pd.DataFrame) -> str:
+    seen = provenance.of_model(card.folder, card.origin)
+    has_name = name.casefold() in map(str.casefold, seen.domains)
+    if has_name or any(provenance.is_named_for(name, other) for other in seen.unrecorded):
+        return f"The grader was trained on {name}: it is not unseen."
+    if count := len(provenance.copies_seen(seen, table[table["row"] >= 0].assign(domain=name))):
+        return f"The grader was trained on {count} photographs of {name}: it is not unseen."
+    return ""
 
 
 def _faults(table: pd.DataFrame) -> str:
@@ -130,6 +142,7 @@ def _report(
     grader: assembly.StreamGrader | None,
     done: journal.Journal,
     faults: str,
+    doubt: str,
     folder: Path,
 ) -> None:
     config, path = experiment.config, folder / run_folder.PREDICTIONS
@@ -140,11 +153,8 @@ def _report(
         console.say(f"{facts[-1]}.")
     if grader:
         metrics["changes"] = changes = scoring.changes(path, None, domain.name)
-        seen = {name.casefold() for name in provenance.domains_in(grader.engine.card.origin)}
-        if changes and domain.name.casefold() in seen:
-            changes["warnings"].append(
-                f"The grader was trained on {domain.name}: it is not unseen."
-            )
+        if changes and doubt:
+            changes["warnings"].append(doubt)
         if listing.is_labelled:
             scores = scoring.score(path, domain, columns.parse(config.data.columns))
             metrics["targets"][domain.name] = scores

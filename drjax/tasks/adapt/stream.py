@@ -26,7 +26,7 @@ Writer = Callable[[pd.DataFrame, np.ndarray], None]
 
 
 def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """The photographs with their `status`, `sha256` and `row`, and the cache's pixels."""
+    """The photographs with their `status`, `sha256`, `row` and `fingerprint`, and the cache's pixels."""
     table = listing.rows[["image", "source", "status"]].assign(sha256="", row=-1)
     # A clinic's labels lag behind its photographs, but what a download leaves unlisted is no eye.
     if listing.layout.startswith(layouts.OTHER.name):
@@ -36,6 +36,7 @@ def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray
     table.loc[wanted, "status"] = prepared.statuses
     table.loc[wanted, "sha256"] = prepared.digests
     table.loc[wanted, "row"] = prepared.rows
+    table["fingerprint"] = pd.Series(map(bytes, prepared.fingerprints), table.index[wanted], object)
     return table, prepared.pixels
 
 
