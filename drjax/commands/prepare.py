@@ -57,6 +57,9 @@ def run(
     for name in listings:
         columns.require_five_grades(headings, name)
     columns.check_used(headings, (name for x in listings.values() for name in x.headings))
+    files.require_writable(out / FILES, "choose another --out")
+    if export and not files.is_bucket(export):
+        files.require_writable(files.local(export) / tfds.INFO, "choose another --tfds")
 
     table, pixels, num_decoded = inventory.take(listings, crop.side(image_size))
     labelled = table["domain"].isin([name for name, x in listings.items() if x.is_labelled])
@@ -102,12 +105,9 @@ def _check_outputs(root: Path, out: Path, export: str | None, names: list[str]) 
             or not files.local(path).resolve().is_relative_to(root),
             f"{path} is inside {root}, which is never written to; choose another {flag}",
         )
-    files.require_writable(out / FILES, "choose another --out")
     if not export:
         return
     tfds.require_array_record()
-    if not files.is_bucket(export):
-        files.require_writable(files.local(export) / tfds.INFO, "choose another --tfds")
     for name in names:
         place = f"{export.rstrip('/')}/{name}"
         if files.is_bucket(place):
