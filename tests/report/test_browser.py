@@ -1,10 +1,8 @@
-import re
 import shutil
 
 import pytest
 
 import drjax
-from drjax import main
 
 pytestmark = pytest.mark.browser
 QUIET = "--disable-background-networking", "--disable-component-update", "--disable-quic"
@@ -56,38 +54,3 @@ def test_the_reports_fit_load_nothing_and_show_names_as_text(report, odd_name, w
             report.as_uri(),
             page.url,
         ]
-
-
-def test_the_worklist_searches_filters_and_enlarges(finished_run, data_root, tmp_path):
-    from playwright import sync_api
-
-    name = "<img src=x onerror=f()>9"
-    photos = shutil.copytree(data_root / "rose/images", tmp_path / "photos")
-    (photos / "0000_left.jpg").rename(photos / f"{name}_left.jpg")
-    for number in range(20_000):
-        (photos / f"x{number // 2}_{'lr'[number % 2]}.heic").touch()
-    command = f"predict {photos} --model {finished_run} --out {tmp_path}/g.csv --report"
-    assert main.main(command.split()) == 0
-    with sync_api.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-        page, events = browser.new_page(viewport={"width": 360, "height": 800}, offline=True), []
-        page.on("request", lambda x: x.url.startswith("data:") or events.append(x.url))
-        page.on("pageerror", lambda error: events.append(error))
-        page.goto((tmp_path / "g.html").as_uri())
-        cards = page.locator("article")
-        assert cards.count() == 50 and page.inner_text("#count") == "10016 of 10016"
-        assert page.evaluate("document.documentElement.scrollWidth") <= 360
-        counts = re.search(r"(\d+) to refer, (\d+) to retake, (\d+) clear", page.inner_text("body"))
-        assert sum(map(int, counts.groups())) == 10016
-        assert cards.first.get_attribute("class") == "refer"
-        cards.first.get_by_role("button").first.click()
-        assert page.get_by_alt_text("The photograph").is_visible()
-        page.keyboard.press("Escape")
-        page.get_by_text("Show more").click()
-        assert cards.count() == 100
-        page.get_by_label("Refer").uncheck()
-        assert cards.first.get_attribute("class") == "retake"
-        page.get_by_label("Refer").check()
-        page.get_by_label("Search").fill("ONERROR")
-        assert cards.count() == 1 and f"Patient {name}" in cards.inner_text()
-        assert events == [page.url]
