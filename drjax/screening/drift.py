@@ -36,23 +36,28 @@ def summarize(sketches: np.ndarray, referred: float, retakes: float) -> Summary:
 
 def warning(summaries: Sequence[Summary], batch: Summary) -> str:
     """One line on how the batch differs, or nothing."""
-    if not summaries:
-        return ""
-    nearest = min(summaries, key=lambda summary: _distance(summary, batch))
-    sampling = 1 / nearest.size + 1 / batch.size
-    signs = []
-    if _distance(nearest, batch) > _MIN_DISTANCE + _CHANCE * sampling:
-        signs.append("they look different to it")
-    if _differs(nearest.referred, batch.referred, sampling):
-        signs.append(f"{batch.referred:.0%} are referred, against {nearest.referred:.0%}")
-    if batch.retakes > nearest.retakes and _differs(nearest.retakes, batch.retakes, sampling):
-        signs.append(f"{batch.retakes:.0%} are retakes, against {nearest.retakes:.0%}")
-    if not signs:
+    if not (found := signs(summaries, batch)):
         return ""
     return (
         "Drift: these photographs are unlike those that the model was trained or calibrated on "
-        f"({'; '.join(signs)}). Label about 100 of them, and run drjax calibrate."
+        f"({'; '.join(found)}). Label about 100 of them, and run drjax calibrate."
     )
+
+
+def signs(summaries: Sequence[Summary], batch: Summary) -> list[str]:
+    """The ways in which the batch differs from the nearest summary."""
+    if not summaries:
+        return []
+    nearest = min(summaries, key=lambda summary: _distance(summary, batch))
+    sampling = 1 / nearest.size + 1 / batch.size
+    found = []
+    if _distance(nearest, batch) > _MIN_DISTANCE + _CHANCE * sampling:
+        found.append("they look different to it")
+    if _differs(nearest.referred, batch.referred, sampling):
+        found.append(f"{batch.referred:.0%} are referred, against {nearest.referred:.0%}")
+    if batch.retakes > nearest.retakes and _differs(nearest.retakes, batch.retakes, sampling):
+        found.append(f"{batch.retakes:.0%} are retakes, against {nearest.retakes:.0%}")
+    return found
 
 
 def _distance(summary: Summary, batch: Summary) -> float:

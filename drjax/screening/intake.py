@@ -13,7 +13,7 @@ from drjax.data.labels import eyes, names, words
 from drjax.screening import items, listings, patterns, results
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
-_UNREAD_PICTURES = re.compile(
+UNREAD_PICTURES = re.compile(
     r"\.(hei[cf]|avif|jxl|jp2|j2k|gif|pgm|psd|dng|cr[23]|nef|arw|raw)", re.I
 )
 
@@ -127,7 +127,7 @@ def _apply(forms: list[patterns.Pattern], found: dict[Path, _File]) -> list[str]
 
 def _may_be_picture(path: Path, who: patients.Identity) -> bool:
     is_a_patients = who.patient and path.suffix.lower() not in listings.NO_PICTURES
-    return bool(is_a_patients or _UNREAD_PICTURES.fullmatch(path.suffix))
+    return bool(is_a_patients or UNREAD_PICTURES.fullmatch(path.suffix))
 
 
 def _about_patients(taken: list[Photograph]) -> list[str]:

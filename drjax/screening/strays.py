@@ -28,6 +28,21 @@ def gaps(groups: Sequence[Sequence[Result]]) -> list[list[Gap]]:
     return found
 
 
+def ties(result: Result) -> tuple[set[object], set[object]]:
+    """What is known of whose it is, and what is guessed, as keys for a store of many visits.
+
+    It can be a stray only for visits that are known by one of these, or that share its folder.
+    """
+    who = result.who
+    known, guessed = [_study(result), _person(result)], list(map(_id, who.rivals))
+    if not who.patient:
+        path = f"{result.image.rpartition('/')[0]}/{names.stem(result.image)}"
+        return set(), set(filter(None, [*known, *guessed, *_ids_in(path)]))
+    if who.source == patients.NAME:
+        guessed += _shorter_ids(who.patient)
+    return {_id(who.patient), *filter(None, known)}, set(filter(None, guessed))
+
+
 class _Register:
     """The numbers of the visits that have a patient, by where a stray could belong."""
 
@@ -64,14 +79,10 @@ class _Register:
         return {x for x in found if dates.may_be_one(who.visit, self._firsts[x].who.visit)}
 
     def _of_shorter_ids(self, result: Result) -> set[int]:
-        """`10_again_left` and `Copy of 10_left` may be patient 10's."""
         if result.who.source != patients.NAME:
             return set()
-        said, nearby = words.split(result.who.patient), self._below[_folders_above(result)[0]]
-        undated = words.split(dates.take(result.who.patient)[1])
-        shorter = [said[:end] for end in range(1, len(said))]
-        shorter += [undated, [x for x in undated if not x.isalpha()]]
-        return {x for part in shorter if part != said for x in nearby.get(_id(" ".join(part)), ())}
+        nearby = self._below[_folders_above(result)[0]]
+        return {x for shorter in _shorter_ids(result.who.patient) for x in nearby.get(shorter, ())}
 
     def _of_neighbours(self, result: Result) -> set[int]:
         """In the nearest folder with patients: its only one, or those whose id is in the path."""
@@ -95,6 +106,14 @@ def _may_be_one(stray: Result, other: Result, is_whole: bool) -> bool:
         return False
     a, b = _folders_above(stray), _folders_above(other)
     return not is_whole or ours.source != theirs.source or a[0] in b or b[0] in a
+
+
+def _shorter_ids(patient: str) -> list[_Id]:
+    """`10_again_left` and `Copy of 10_left` may be patient 10's."""
+    said, undated = words.split(patient), words.split(dates.take(patient)[1])
+    shorter = [said[:end] for end in range(1, len(said))]
+    shorter += [undated, [x for x in undated if not x.isalpha()]]
+    return [_id(" ".join(part)) for part in shorter if part != said]
 
 
 def _ids_in(path: str) -> Iterator[_Id]:
