@@ -14,7 +14,7 @@ from drjax.runtime import files
 from drjax.screening.decision import Decision, softmax
 from drjax.screening.engine import Answer, Crops, Engine
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no anchoring.
 FILE = "calibration.json"
 EXPORTED = "model.onnx"  # Beside it, if it calibrates such a file
 _FLOOR = 1e-4  # Tables round small probabilities to 0.
@@ -64,7 +64,7 @@ def write_into(calibration: Calibration, folder: Path) -> None:
 
 
 def load(folder: Path) -> Calibration:
-    content = files.read_json(folder / FILE, FORMAT_VERSION)
+    content = files.read_json(folder / FILE, FORMAT_VERSION, earliest=1)
     try:
         return Calibration(decision=Decision.from_json(content.pop("decision")), **content)
     except (AttributeError, KeyError, TypeError, ValueError) as error:

@@ -26,6 +26,7 @@ _NAMES = {
     **{f"{name}_dgadr": f"{title} with DG-ADR" for name, title in _LOSSES.items()},
     **{f"row_{letter}": letter.upper() for letter in "abcdef"},
     **{f"synthetic_{count}": f"{count} synthetic" for count in (0, 250, 500, 1000)},
+    "anchor": "Anchoring",
     "gues": "GUES",
     "tent": "TENT",
     "shot_im": "SHOT-IM",

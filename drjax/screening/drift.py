@@ -40,7 +40,8 @@ def warning(summaries: Sequence[Summary], batch: Summary) -> str:
         return ""
     return (
         "Drift: these photographs are unlike those that the model was trained or calibrated on "
-        f"({'; '.join(found)}). Label about 100 of them, and run drjax calibrate."
+        f"({'; '.join(found)}). Anchor the model to them with drjax calibrate PHOTOS --out "
+        "site/, which needs no labels. About 100 labels let it do more."
     )
 
 

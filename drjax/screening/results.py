@@ -42,7 +42,7 @@ class Result(NamedTuple):
     flaw: str = ""  # A slight one, which leaves it its grade
     grade: int | None = None  # This and the next two are there if the status is OK.
     refers: bool | None = None  # By the model's answer alone
-    answer: Answer | None = None
+    answer: Answer | None = None  # With the probabilities as any anchoring has shifted them
     image: str = ""
     who: patients.Identity = patients.Identity()
     digest: str = ""  # The SHA-256 of the file, if it could be read
@@ -75,6 +75,7 @@ def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
     )
     if status != records.OK or answer is None:
         return result._replace(reason=advice(status))
+    answer = _anchored(card, answer)
     flaw = examined.flaw or (flaws.POOR_QUALITY if is_poor(answer) else "")
     grade, findings = _grade_and_findings(card, answer)
     result = result._replace(flaw=flaw, grade=grade, refers=bool(findings), answer=answer)
@@ -95,6 +96,7 @@ def decide_for_benchmark(card: Card, examined: Examined, answer: Answer | None) 
     result = decide(card, examined, answer)
     if answer is None or not _is_finite(answer):
         return result
+    answer = _anchored(card, answer)
     grade, findings = _grade_and_findings(card, answer)
     flaw = result.flaw if result.status == records.OK else result.status
     return result._replace(
@@ -153,6 +155,10 @@ def summarize(results: list[Result]) -> drift.Summary | None:
 
 def _is_finite(answer: Answer) -> bool:
     return bool(np.isfinite([*answer.probabilities, *answer.scores.values()]).all())
+
+
+def _anchored(card: Card, answer: Answer) -> Answer:
+    return answer._replace(probabilities=card.decision.anchored(answer.probabilities[None])[0])
 
 
 def _grade_and_findings(card: Card, answer: Answer) -> tuple[int, str]:

@@ -65,6 +65,9 @@ _KEYS = {
     "adapter": Key("gues", "Built-in ones or your own `file.py:function`, between plus signs"),
     "stream": _STREAM,
     "grader": _GRADER,
+    "anchor.memory": Key(
+        1000, "The shift is measured on so many of the latest photographs", checks.at_least(30)
+    ),
     "gues": _GUES,
     "prevalence": _PREVALENCE,
     "white_box.learning_rate": Key(

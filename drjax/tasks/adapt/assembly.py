@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from drjax import errors, records
-from drjax.adapters import blend, catalogue, custom, gues, mirror, prevalence, source
+from drjax.adapters import anchor, blend, catalogue, custom, gues, mirror, prevalence, source
 from drjax.config import keys
 from drjax.engines import calibrated, foreign_onnx, jax_engine, onnx_engine, opening
 from drjax.engines.function import FunctionEngine
@@ -72,9 +72,16 @@ def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
         adapter = source.make(lambda images, valid: None)
     else:
         if isinstance(grader.engine, FunctionEngine):
-            averages = choice.grading == "mirror" or choice.corrects_prevalence
+            averages = choice.grading == "mirror" or choice.anchors or choice.corrects_prevalence
             grader.engine.needs_probabilities = averages
         adapter = _grading(choice.grading, config, grader)
+    if grader and choice.anchors:
+        decision = grader.engine.card.decision
+        errors.require(
+            not decision.shift,
+            f"{config.model} is anchored already; name the model that it was made from",
+        )
+        adapter = anchor.make(adapter, decision, **config.anchor)
     if choice.corrects_prevalence:
         shares = _source_prevalence(config.prevalence.source, grader)
         adapter = prevalence.make(adapter, **{**config.prevalence, "source": shares})
@@ -104,7 +111,7 @@ def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Ada
     if not grader.white_box:
         raise errors.DrjaxError(
             f"{name} changes the grader itself, so model must be a drjax run; for a black box, "
-            "use gues, blend, mirror or prevalence"
+            "use anchor, gues, blend, mirror or prevalence"
         )
     return catalogue.WHITE_BOX[name].make(grader.white_box, config.white_box.learning_rate)
 
