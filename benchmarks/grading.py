@@ -34,12 +34,14 @@ _MEMORY_LIMIT = 700
 
 class Cost(NamedTuple):
     seconds: float
+    core_seconds: float  # A busy machine changes these much less.
     megabytes: float
 
 
 class Speed(NamedTuple):
     one: float  # Seconds for one photograph, with warm caches
     further: float
+    further_core_seconds: float
     size: int  # Of the larger set
     megabytes: float  # For that many
 
@@ -56,7 +58,7 @@ def cost(*arguments: object, checkout: Path = REPOSITORY) -> Cost:
         if status:
             log.seek(0)
             sys.exit(f"{' '.join(command[:6])} failed:\n{log.read()}")
-    return Cost(seconds, usage.ru_maxrss * 1024 / 1e6)
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 
 
 def drjax(*arguments: object, checkout: Path = REPOSITORY) -> Cost:
@@ -65,13 +67,14 @@ def drjax(*arguments: object, checkout: Path = REPOSITORY) -> Cost:
 
 def speed(grade: Grade, paths: list[Path], repeats: int, may_be_slow: bool = False) -> Speed:
     grade(paths[:1])  # To warm every cache
-    one = statistics.median(grade(paths[:1]).seconds for _ in range(repeats))
+    one = sorted(grade(paths[:1]) for _ in range(repeats))[(repeats - 1) // 2]
     for count in [_NUM_FOR_SLOW_RIVALS, len(paths)] if may_be_slow else [len(paths)]:
         many = grade(paths[:count])
-        further = (many.seconds - one) / (count - 1)
+        further = (many.seconds - one.seconds) / (count - 1)
         if further > _SLOW:
             break
-    return Speed(one, further, count, many.megabytes)
+    on_cores = (many.core_seconds - one.core_seconds) / (count - 1)
+    return Speed(one.seconds, further, on_cores, count, many.megabytes)
 
 
 def predicting(scratch: Path, *flags: object, checkout: Path = REPOSITORY) -> Grade:
@@ -119,7 +122,8 @@ def tenfold(paths: list[Path], scratch: Path, model: Path, are_all_new: bool) ->
 def show(name: str, found: Speed) -> Speed:
     print(
         f"{name}: one photograph {found.one:.2f} s; each further of {found.size} "
-        f"{1000 * found.further:.0f} ms; {found.megabytes:.0f} MB",
+        f"{1000 * found.further:.0f} ms, or {1000 * found.further_core_seconds:.0f} ms of one core; "
+        f"{found.megabytes:.0f} MB",
         flush=True,
     )
     return found
