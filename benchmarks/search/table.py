@@ -32,4 +32,7 @@ def _scores(run: dict[str, np.ndarray]) -> list[float]:
     truth, probabilities = run["grades"][unseen], special.softmax(run["logits"][unseen], 1)
     grades = np.sum(probabilities.cumsum(1) < 0.5, 1)
     scores = metrics.score(truth, grades, probabilities)
-    return [*(scores[x] for x in ("accuracy", "qwk", "auc", "referable_auc")), np.mean(grades[truth == 4] == 4)]
+    return [
+        *(scores[x] for x in ("accuracy", "qwk", "auc", "referable_auc")),
+        np.mean(grades[truth == 4] == 4),
+    ]

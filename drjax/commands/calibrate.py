@@ -1,6 +1,7 @@
 """`drjax calibrate`: fits a grader to a site from a few labelled photographs."""
 
 import argparse
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -33,7 +34,8 @@ def main(values: argparse.Namespace) -> None:
         grader = jax_engine.load(engine.card) if engine.card.folder else None
         photographs = intake.take(values.photos, values.names).photographs
         has_linear_head = bool(grader and grader.has_linear_head)
-        with ledger.opened() as known:
+        # A function's weights can change while its code stays, so it is always asked anew.
+        with contextlib.nullcontext() if _is_function(values.model) else ledger.opened() as known:
             site = samples.of_photographs(photographs, labels, engine, known, has_linear_head)
     present = engine.card.decision if engine else Decision()
     assessment.require_enough(site.sample, values.sensitivity)

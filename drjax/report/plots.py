@@ -3,10 +3,13 @@
 import base64
 import io
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import pandas as pd
-from matplotlib import figure, ticker
 from PIL import Image
+
+if TYPE_CHECKING:
+    from matplotlib import figure
 
 _PANELS = {
     "Training loss": {
@@ -33,6 +36,8 @@ def panels(
     kept_step: int | None = None,
 ) -> str:
     """`wanted` has, for each panel's title, the labels of its lines by column."""
+    from matplotlib import figure, ticker  # The worklist has no plot, and need not wait for it.
+
     table = pd.DataFrame(history).set_index("step")
     shown = {title: lines for title, lines in wanted.items() if set(lines) & set(table)}
     drawing = figure.Figure(figsize=(9, 3), layout="constrained")
@@ -51,7 +56,7 @@ def panels(
     return to_url(drawing)
 
 
-def to_url(drawing: figure.Figure) -> str:
+def to_url(drawing: "figure.Figure") -> str:
     buffer = io.BytesIO()
     drawing.savefig(buffer, format="svg", metadata={"Date": None})
     return "data:image/svg+xml;base64," + base64.b64encode(buffer.getvalue()).decode()
