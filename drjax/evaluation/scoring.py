@@ -117,7 +117,19 @@ class LabelledTarget(NamedTuple):
 def read_labels(domain: manifest.Domain, user_headings: columns.Headings) -> LabelledTarget:
     listed = truth.read(domain, user_headings).rows
     rows = listed[listed["grade"] >= 0][["image", "grade", "patient"]]
-    return LabelledTarget(domain.name, rows, files.digest_of(rows.to_numpy().tolist()))
+    further = listed.filter(regex=f"^{label_tables.CELL}").loc[rows.index]  # They may be weights.
+    content = pd.concat([rows, further], axis=1).to_numpy().tolist()
+    return LabelledTarget(domain.name, rows, files.digest_of(content))
+
+
+def as_scored(
+    predictions: Path, domain: manifest.Domain, user_headings: columns.Headings
+) -> sampling.Sample:
+    """Each photograph's `outcome` and `weight`, as `score` takes them."""
+    table = grade_tables.read(predictions, domain.name)
+    table = table.assign(outcome=grade_tables.by_referral(table, predictions))
+    labels = truth.attach(table, domain, user_headings, predictions)
+    return sampling.weigh(labels.rows.join(grade_tables.results(table, predictions)))
 
 
 def join(predictions: Path, labelled: LabelledTarget) -> tuple[np.ndarray, bootstrap.Graded]:

@@ -102,6 +102,22 @@ def test_the_main_table_has_display_names_the_best_in_bold_and_says_what_is_uneq
     assert [row[1] for row in rates[1:3]] == ["Sensitivity", "Specificity"]
 
 
+def test_a_cell_takes_the_labels_weights(data_root, tmp_path):
+    root, answers = shutil.copytree(data_root, tmp_path / "data"), np.arange(30) % 4
+    labels = pd.read_csv(root / "rose/labels.csv")
+    labels[["image"]].assign(grade=answers).to_csv(tmp_path / "theirs.csv", index=False)
+    values = IDLE | {"data.root": root, "data.target": "rose", "methods": "erm", "seeds": 0}
+    values["predictions"] = f"Theirs={tmp_path}/theirs.csv"
+    for weights in np.ones(30), 1 + 4 * (answers < 2):
+        labels.assign(weight=weights).to_csv(root / "rose/labels.csv", index=False)
+        rows = drjax.run("sweep", workdir=tmp_path / "sweep", overrides=values)["sweep"]["rows"]
+        truth, (found,) = labels["grade"], rows["Theirs"]
+        sensitivity = metrics.recall_score(truth >= 2, answers >= 2, sample_weight=weights)
+        accuracy = metrics.accuracy_score(truth, answers, sample_weight=weights)
+        assert found["sensitivity"]["mean"] == pytest.approx(sensitivity)
+        assert found["accuracy"]["mean"] == pytest.approx(accuracy)
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
 def test_the_tables_compile_and_fit_the_page(outside, tmp_path):

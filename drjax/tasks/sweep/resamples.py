@@ -13,7 +13,7 @@ import pandas as pd
 from drjax import errors, records
 from drjax.data import manifest
 from drjax.data.labels import columns
-from drjax.evaluation import bootstrap, grade_tables, metrics, scoring
+from drjax.evaluation import bootstrap, metrics, sampling, scoring
 from drjax.report import leaderboard
 from drjax.runtime import files, run_folder, tensor_files
 from drjax.tasks.sweep import grid, standings
@@ -26,6 +26,7 @@ class Scorer:
         self, domains: Mapping[str, manifest.Domain], user_headings: columns.Headings, folder: Path
     ) -> None:
         self._folder = folder / run_folder.RESAMPLES
+        self._domains, self._headings = domains, user_headings
         self._seeds = {name: number for number, name in enumerate(domains)}
         self._labels = functools.cache(
             lambda name: scoring.read_labels(domains[name], user_headings)
@@ -38,7 +39,8 @@ class Scorer:
         inputs = FORMAT_VERSION, files.digest(predictions), cell.target, labels.digest, seed
         path = self._folder / f"{files.digest_of(inputs)[:32]}.safetensors"
         if not path.exists():
-            tensor_files.write(path, _compute(predictions, labels, seed))
+            sample = scoring.as_scored(predictions, self._domains[cell.target], self._headings)
+            tensor_files.write(path, _compute(predictions, labels, sample, seed))
         stored = tensor_files.read(path)
         return standings.Score(
             cell,
@@ -48,38 +50,51 @@ class Scorer:
         )
 
 
-def _compute(predictions: Path, labels: scoring.LabelledTarget, seed: int) -> dict[str, np.ndarray]:
+def _compute(
+    predictions: Path, labels: scoring.LabelledTarget, sample: sampling.Sample, seed: int
+) -> dict[str, np.ndarray]:
     images, graded = scoring.join(predictions, labels)
-    is_graded = graded.grades >= 0
     errors.require(
-        is_graded.any(), f"{predictions} grades no photograph of {labels.domain}; check its names"
+        (graded.grades >= 0).any(),
+        f"{predictions} grades no photograph of {labels.domain}; check its grades",
     )
     if graded.probabilities is not None and np.isnan(graded.probabilities).any():
         graded = graded._replace(probabilities=None)  # The table has grades alone.
-    table = grade_tables.read(predictions, labels.domain)
-    referred = table["image"][grade_tables.referrals(table, predictions)]
-    refers = pd.Series(images).isin(referred).to_numpy()
-    observed = metrics.score(*graded.scored())
-    refers_all = float(observed["majority"]["grade"] >= records.REFERABLE_GRADE)
-    majority = observed["majority"] | {"sensitivity": refers_all, "specificity": 1 - refers_all}
+    rows = sample.rows.set_index("image").reindex(images)
+    graded = graded._replace(weights=rows["weight"].fillna(0).to_numpy())
+    outcomes = rows["outcome"].where(np.full(len(rows), not sample.is_blind))
     return {
         **bootstrap.scores(graded, seed),
-        **_rates(graded, refers, seed),
-        **{f"majority/{name}": np.array([majority[name]], float) for name in leaderboard.TITLES},
-        "count": np.array([observed["count"]]),
+        **_rates(graded, outcomes, seed),
+        **{f"majority/{name}": x for name, x in _of_the_commonest_grade(graded).items()},
+        "count": np.array([np.sum(graded.grades >= 0)]),
     }
 
 
-def _rates(graded: bootstrap.Graded, refers: np.ndarray, seed: int) -> dict[str, np.ndarray]:
-    """Among the photographs that have a grade, in the same resamples as the other scores."""
-    is_graded, is_referable = graded.grades >= 0, graded.truth >= records.REFERABLE_GRADE
-    sick, well = is_graded & is_referable, is_graded & ~is_referable
+def _of_the_commonest_grade(graded: bootstrap.Graded) -> dict[str, np.ndarray]:
+    weights = (graded.grades >= 0) * graded.weights
+    commonest = np.bincount(graded.truth, weights).argmax()
+    answers = np.full_like(graded.truth, commonest)
+    certain = np.eye(records.NUM_GRADES)[answers]
+    refers = np.array([commonest >= records.REFERABLE_GRADE], float)
+    scores = metrics.weighted(graded.truth, answers, certain, weights[None].astype(float))
+    return scores | {"sensitivity": refers, "specificity": 1 - refers}
+
+
+def _rates(graded: bootstrap.Graded, outcomes: pd.Series, seed: int) -> dict[str, np.ndarray]:
+    """Among the photographs that are referred or cleared, in the other scores' resamples."""
+    refer, clear = ((outcomes == x).to_numpy(bool) for x in (records.REFER, records.CLEAR))
+    weights, is_referable = (
+        (refer | clear) * graded.weights,
+        graded.truth >= records.REFERABLE_GRADE,
+    )
+    sick, well = weights * is_referable, weights * ~is_referable
 
     @np.errstate(divide="ignore", invalid="ignore")
     def rates(times: np.ndarray) -> dict[str, np.ndarray]:
         return {
-            "sensitivity": times @ (sick & refers) / (times @ sick),
-            "specificity": times @ (well & ~refers) / (times @ well),
+            "sensitivity": times @ (sick * refer) / (times @ sick),
+            "specificity": times @ (well * clear) / (times @ well),
         }
 
     return bootstrap.resample(graded.patients, rates, seed)
