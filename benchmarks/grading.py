@@ -122,7 +122,7 @@ def tenfold(paths: list[Path], scratch: Path, model: Path, are_all_new: bool) ->
 def show(name: str, found: Speed) -> Speed:
     print(
         f"{name}: one photograph {found.one:.2f} s; each further of {found.size} "
-        f"{1000 * found.further:.0f} ms, or {1000 * found.further_core_seconds:.0f} ms of one core; "
+        f"{1000 * found.further:.0f} ms, or {1000 * found.further_core_seconds:.0f} of one core; "
         f"{found.megabytes:.0f} MB",
         flush=True,
     )
