@@ -4,6 +4,7 @@ drjax does not try to understand all that a path or a table says. It removes wha
 harmless, such as the eye, the field and a counter. Whatever is left must agree.
 """
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -24,7 +25,7 @@ _NUMBERED_VISIT = re.compile(
     r"[ _-]?\d+"
 )
 _CAMERAS_COUNTER = re.compile(rf"(?<![a-z])({ids.CAMERA_WORDS})[ _-]?\d+")
-_COUNTER = re.compile(r"\d{1,3}|[a-e]")
+_COUNTER = re.compile(r"0*1?\d|[a-e]")  # A larger number may be a year.
 _SHORT_DATE = re.compile(
     r"(19|20)\d\d([01]\d)?|\d\d[01]\d[0-3]\d|[0-3]\d[01]\d\d\d|[01]\d[0-3]\d\d\d"
 )
@@ -86,6 +87,7 @@ def is_harmless(word: str) -> bool:
     return bool(_HARMLESS_WORDS.fullmatch(word))
 
 
+@functools.lru_cache(1024)
 def is_within_a_visit(folder: str, spellings: eyes.Spellings) -> bool:
     """As `left`, `OD_macula` and `field 2` are."""
     said = re.sub(r"(field|campo|champ|feld)[ _-]?\d", "field", words.plain(folder))
@@ -100,15 +102,16 @@ def of_path(image: str, patient: str, spellings: eyes.Spellings) -> Marks:
     A name that does not say whose it is may be anything, so there its words are mere details.
     """
     name = words.plain(names.stem(image))
-    name = re.sub(rf"(?<![^\W_]){re.escape(words.plain(patient))}(?![^\W_])", " ", name, count=1)
+    name = _without(name, words.plain(patient))
     found, name = dates.take(name)
-    name = re.sub(rf"(?<![a-z]){words.plain(spellings.expression())}(?![a-z])", " ", name)
+    sure, short = _eye_words(spellings)  # `Li` and `Le` are surnames too.
+    name = sure.sub(" ", name) if sure.search(name) else short.sub(" ", name, count=1)
     visits = [match[0] for match in _NUMBERED_VISIT.finditer(name)]
     name = _CAMERAS_COUNTER.sub(" ", _NUMBERED_VISIT.sub(" ", name))
     rest = [x for x in words.split(name) if not is_harmless(x)]
     when = [*(date.text for date in found), *visits]
     when += [x for x in rest if _is_part_of_a_date(x) and not found]
-    spoken = [x for x in rest if len(x) > 2 and x.isalpha()]
+    spoken = [x for x in rest if x.isalpha() and (len(x) > 1 or not x.isascii())]
     counters = [x for x in rest if _COUNTER.fullmatch(x)]
     is_own_number = not patient and len(rest) == 1 and not spoken
     if len(counters) == 1 or is_own_number:
@@ -146,6 +149,23 @@ def of_cells(cells: Mapping[str, str]) -> Marks:
         elif not _OF_A_PICTURE.search(heading):
             details[key] = value
     return Marks(person, sitting, details)
+
+
+@functools.cache
+def _eye_words(spellings: eyes.Spellings) -> list[re.Pattern[str]]:
+    forms = spellings.expression(is_sure=True), spellings.expression()
+    return [re.compile(rf"(?<![a-z]){words.plain(form)}(?![a-z])") for form in forms]
+
+
+def _without(name: str, patient: str) -> str:
+    """The id counts where it stands alone: `1` is not taken out of `2021`."""
+    start = name.find(patient) if patient else -1
+    while start >= 0:
+        before, after = name[:start], name[start + len(patient) :]
+        if not (before[-1:].isalnum() or after[:1].isalnum()):
+            return f"{before} {after}"
+        start = name.find(patient, start + 1)
+    return name
 
 
 def _is_part_of_a_date(word: str) -> bool:

@@ -11,7 +11,8 @@ from PIL import Image
 
 import drjax
 from drjax import main
-from drjax.graders import model
+from drjax.data.images import photographs
+from drjax.graders import model, storage
 from drjax.screening import examination
 
 
@@ -37,6 +38,14 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     assert "labels.csv: image, grade" in ours["rose"].pop("read") and theirs["rose"].pop("read")
     assert ours == theirs
     assert "on 30 photographs" in (tmp_path / "scores/report.html").read_text()
+
+
+def test_a_trained_grader_has_the_fundus_check(finished_run, data_root):
+    grader = storage.load(finished_run)
+    size, paths = grader.crop_size, sorted(data_root.glob("rose/images/*"))
+    noise = np.random.default_rng(0).integers(256, size=(size, size, 3), dtype=np.uint8)
+    scores = grader.outputs([noise, *(photographs.read(x, size).pixels for x in paths)])["fundus"]
+    assert scores[0] > 0 > scores[1:].max()  # The eyes are from a camera that it has not seen.
 
 
 def test_every_photograph_gets_a_row(finished_run, data_root, tmp_path, monkeypatch, capsys):

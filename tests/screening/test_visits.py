@@ -198,6 +198,8 @@ def test_another_folder_is_doubt(screen, tmp_path):
         ("_March", "_April", False),
         ("_visit_1", "_visit_2", False),
         ("_1 Mar 2025", "", False),
+        ("_24", "_25", False),
+        ("_Li", "_Le", False),
         ("_k7x", "_p2q", False),
     ],
 )

@@ -1,5 +1,6 @@
 """A low-rank transformer with outputs for oedema and lesions, from training to its uses."""
 
+import dataclasses
 import json
 import shutil
 
@@ -151,6 +152,28 @@ def test_a_warm_start_begins_with_the_models_answers_and_refuses_its_domains(
     pd.testing.assert_frame_equal(after, before, atol=1e-3)
     with pytest.raises(drjax.DrjaxError, match="trained on amber, which is a target"):
         drjax.run("best", workdir=top / "x", overrides=values | still | {"data.target": "amber"})
+
+
+def test_tuning_without_their_labels_keeps_oedema_and_quality(top, run, values):
+    first = storage.load(run / "model")
+    paths = sorted(top.glob("data/rose/images/*"))
+    crops = [photographs.read(path, first.crop_size).pixels for path in paths]
+    kernel = np.float32(
+        np.random.default_rng(0).normal(size=first.measure(crops).features.shape[1])
+    )
+    bias = -np.median(first.measure(crops).features @ kernel, keepdims=True)
+    checks = {"checks": {"quality": {"kernel": kernel, "bias": bias}}}
+    first = dataclasses.replace(first, variables=first.variables | checks)
+    storage.save(first, top / "first")
+    moved = {"network.start": top / "first", "network.store_backbone": True, "train.num_steps": 30}
+    moved |= {"findings.oedema": "", "findings.lesions": "", "report.photographs_per_domain": 0}
+    drjax.run("best", workdir=top / "tuned", overrides=values | moved)
+    tuned = storage.load(top / "tuned/model")
+    before, after = first.outputs(crops), tuned.outputs(crops)
+    assert np.abs(before["embedding"] - after["embedding"]).max() > 0.01
+    assert np.mean((before["oedema"] > 0.5) == (after["oedema"] > 0.5)) > 0.9
+    assert np.corrcoef(before["quality"], after["quality"])[0, 1] > 0.9
+    assert sorted(tuned.card.scores) == ["fundus", "oedema", "quality"]
 
 
 def test_a_method_that_mixes_pictures_is_refused(top, values):

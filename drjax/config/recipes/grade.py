@@ -156,11 +156,12 @@ _SCREENING = {
         "The referral threshold is the highest that reaches this on source validation",
         checks.SHARE_ABOVE_0,
     ),
+    "fundus_check": Key(True, "Whether a picture that is no fundus photograph is refused a grade"),
     "fundus_margin": Key(
         0.0,
         "A picture gets no grade if its features lie this many times as far from the training "
-        "photographs' mean as 99% of theirs do",
-        checks.Check(lambda x: x == 0 or x >= 1, "0 for no check, or else 1 or more"),
+        "photographs' mean as 99% of theirs do. With 0 it is 1.3, from the span of 4 directions",
+        checks.Check(lambda x: x == 0 or x >= 1, "0 for the usual check, or else 1 or more"),
     ),
     "fundus_directions": Key(
         0,

@@ -25,6 +25,8 @@ from drjax.tasks import inputs
 from drjax.tasks.grade import further_labels
 
 MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
+# The fundus check where none is stated. It lets other cameras pass, at the cost of a few strays.
+_USUAL_MARGIN, _USUAL_DIRECTIONS, _USUAL_PHOTOGRAPHS = 1.3, 4, 1000
 
 
 def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
@@ -54,7 +56,7 @@ def require_fit(settings: ConfigDict, spec: model.Spec) -> None:
 
 
 def has_checks(settings: ConfigDict) -> bool:
-    """The checks are fitted to the training photographs, which must then be graded too."""
+    """Stated checks are fitted to all training photographs, which must then be graded too."""
     return bool(settings.fundus_margin or settings.quality_labels)
 
 
@@ -70,7 +72,9 @@ def finish(
         grader = eight_bits.of(grader)
     kinds = examination.kinds_among(pixels, list(rows["row"]))
     if not has_checks(settings):
-        rows = rows[rows["split"] == names.VALIDATION]
+        trained = rows.index[rows["split"] == names.TRAIN].to_series()
+        count = _USUAL_PHOTOGRAPHS if settings.fundus_check else 0
+        rows = rows.drop(trained.sample(frac=1, random_state=0).iloc[count:])
     facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None, "kinds": kinds}
     variables, decision = mesh.get(grader.variables), Decision(settings.rule)
     summaries = []
@@ -86,15 +90,16 @@ def finish(
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
         decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
-        facts["validation"] = _scores(decision, logits, grades)
+        if held.any():
+            facts["validation"] = _scores(decision, logits, grades)
         if labels.oedema is not None:
             truth = labels.oedema[rows.index].to_numpy()
             facts["oedema"] = further_labels.score_oedema(oedema[held], truth[held])
         if lesions is not None:
             level = further_labels.lesion_level(lesions[held], grades)
             decision = decision._replace(lesion_level=level)
-        checks = {}
-        if settings.fundus_margin:
+        checks = dict(variables.get(model.CHECKS, {}))  # Any that a fine-tuned model has kept
+        if settings.fundus_check:
             checks[engine.FUNDUS] = _fundus(features[~held], settings)
         if settings.quality_labels:
             checks[engine.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
@@ -150,6 +155,8 @@ def _referral(
 
 def _fundus(features: np.ndarray, settings: ConfigDict) -> calibration.Check:
     margin, num_directions = settings.fundus_margin, settings.fundus_directions
+    if not margin:
+        margin, num_directions = _USUAL_MARGIN, num_directions or _USUAL_DIRECTIONS
     if num_directions:
         return calibration.fundus_subspace_check(features, margin, num_directions)
     return calibration.fundus_check(features, margin)

@@ -28,6 +28,7 @@ from drjax.tasks.grade import (
     finishing,
     further_labels,
     insights,
+    kept_outputs,
     size,
     unlabelled_photographs,
     warm_start,
@@ -123,9 +124,11 @@ def plan(
         with workdir.claim(folder, config, stored):
             if not (folder / run_folder.MODEL).exists():
                 grader = _train(job, untrained, prepared, folder)
-                grader = finishing.finish(
-                    grader, config.screening, sources, prepared.train.pixels, labels
-                )
+                pixels = prepared.train.pixels
+                if config.network.start:
+                    first = warm_start.first_model(config.network)
+                    grader = kept_outputs.restore(grader, first, sources, pixels)
+                grader = finishing.finish(grader, config.screening, sources, pixels, labels)
                 with files.atomic(folder / run_folder.MODEL) as partial:
                     storage.write_into(grader, partial)
                     provenance.save(partial / provenance.OF_MODEL, all_seen, {})

@@ -1,12 +1,13 @@
 """A trained model as the start of another run."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from ml_collections import ConfigDict
 
 from drjax import errors
 from drjax.data import provenance
-from drjax.graders import model_folder, storage
+from drjax.graders import model, model_folder, storage
 from drjax.models import classifier, low_rank, weights
 from drjax.runtime import console, mesh
 from drjax.tasks import networks
@@ -17,10 +18,13 @@ class Start(NamedTuple):
     seen: provenance.Seen
 
 
+def first_model(settings: ConfigDict) -> model.Grader:
+    return storage.load(_folder(settings), networks.named_code(settings))
+
+
 def load(config: ConfigDict) -> Start:
     settings = config.network
-    folder = model_folder.locate(model_folder.named(settings.start))
-    grader = storage.load(folder, networks.named_code(settings))
+    folder, grader = _folder(settings), first_model(settings)
     variables = mesh.get(low_rank.folded(grader.variables))
     params = variables["params"]
     errors.require(
@@ -36,18 +40,17 @@ def load(config: ConfigDict) -> Start:
         settings.head or not grader.spec.head_code,
         f"{settings.start} has a head of your own; name that as network.head",
     )
-    lost = [
-        name
-        for name, had in grader.spec.findings._asdict().items()
-        if had and not config.findings[name]
-    ]
-    if lost:
+    if grader.spec.findings.lesions and not config.findings.lesions:
         console.say(
-            f"Warning: the new model will have no output for {' or '.join(lost)}, as tuning would "
-            f"spoil one that has no labels; set findings.{lost[0]} to keep it."
+            "Warning: the new model will have no output for lesions, as tuning would spoil one "
+            "that has no labels; set findings.lesions to keep it."
         )
     pretrained = {"params": params.pop("backbone")}
     if statistics := variables.get("batch_stats"):
         pretrained["batch_stats"] = statistics["backbone"]
     backbone = weights.Backbone(grader.spec.architecture, pretrained, heads=params)
     return Start(backbone, provenance.of_model(folder, grader.origin))
+
+
+def _folder(settings: ConfigDict) -> Path:
+    return model_folder.locate(model_folder.named(settings.start))
