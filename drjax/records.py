@@ -40,6 +40,7 @@ class Batch(NamedTuple):
     maps: Any = None  # What the frozen stages give for the plain view, if that is computed once
     oedema: Any = None  # int32 [B]; 1 for macular oedema, 0 for none and -1 for no label
     masked: Any = None  # uint8 [M, H, W, 4]: other photographs, with a bit for each lesion's mask
+    masked_maps: Any = None  # As `maps`, for those
     unlabelled: Any = None  # Another batch, without grades, if the method asks for one
 
 

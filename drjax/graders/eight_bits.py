@@ -1,4 +1,4 @@
-"""A grader that is still being finished, measured on the 8-bit graph with which it will grade."""
+"""A grader that is still being made, on the 8-bit graph with which it will grade."""
 
 import dataclasses
 import functools
@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from drjax.data.images import photographs
-from drjax.graders import batching, model, onnx_files, onnx_graph
+from drjax.data.images import crop, photographs
+from drjax.graders import frozen_maps, model, onnx_files, onnx_graph
 from drjax.records import Tree
 from drjax.runtime import mesh
 
@@ -16,14 +16,11 @@ from drjax.runtime import mesh
 class EightBitGrader(model.Grader):
     """It runs on the CPU's cores, whatever the devices are."""
 
-    def measure(self, crops: Iterable[np.ndarray]) -> model.Measures:
-        return batching.join(self._measure_each(crops))
-
     def outputs_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[model.Outputs]:
-        for measures in self._measure_each(crops):
+        for measures in self.measure_by_batch(crops):
             yield mesh.get(model.outputs_from(self.variables, measures))
 
-    def _measure_each(self, crops: Iterable[np.ndarray]) -> Iterator[model.Measures]:
+    def measure_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[model.Measures]:
         session, absent = self._session, dict.fromkeys(model.Measures._fields)
         for found in photographs.in_parallel(lambda x: onnx_files.run(session, x[None]), crops):
             yield model.Measures(**absent | found)
@@ -34,7 +31,28 @@ class EightBitGrader(model.Grader):
         return onnx_files.session(graph.SerializeToString(), num_threads=1)
 
 
-def of(grader: model.Grader) -> EightBitGrader:
+class EightBitMaps(frozen_maps.FrozenMaps):
+    """Those of a backbone that is frozen whole, so that its heads learn from what they will get."""
+
+    arithmetic = ", with 8-bit products"
+
+    def computed(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        session = self._session
+        for found in photographs.in_parallel(lambda x: onnx_files.run(session, x[None]), crops):
+            yield found["maps"][0].astype(np.float16)
+
+    @functools.cached_property
+    def _session(self) -> Any:
+        size, through = self.image_size, functools.partial(self.of_views, mesh.get(self.frozen))
+        graph = onnx_graph.of_function(
+            lambda views: {"maps": through(views)}, crop.side(size), size, eight_bits=True
+        )
+        return onnx_files.session(graph.SerializeToString(), num_threads=1)
+
+
+def of(grader: model.Grader) -> model.Grader:
+    if isinstance(grader.frozen_maps, EightBitMaps):
+        return dataclasses.replace(grader, eight_bits=True)
     values = {field.name: getattr(grader, field.name) for field in dataclasses.fields(grader)}
     return dataclasses.replace(EightBitGrader(**values), eight_bits=True)
 

@@ -7,7 +7,7 @@ each crop, named for the crop's SHA-256, so runs with other targets or heads sha
 import functools
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import jax
@@ -25,30 +25,34 @@ FORMAT_VERSION = 1
 
 
 class FrozenMaps:
+    arithmetic = ""  # If it is not float32's. It is part of the folder's name.
+
     def __init__(
         self, network: classifier.Classifier, params: Tree, num_stages: int, image_size: int
     ) -> None:
         """`params` are the backbone's, and its first `num_stages` stages never change."""
-        self.num_stages = num_stages
+        self.num_stages, self.image_size = num_stages, image_size
         self._batch_size = batching.size(network.architecture, image_size, local=True)
         frozen = {name: x for name, x in params.items() if stages.of(name) < num_stages}
         reads_cells = network.pooling == "attention" or any(network.findings)
         is_pooled = num_stages == len(stages.ALL) and not reads_cells
         settings = network.architecture, num_stages, image_size, is_pooled
         # The folders of version 1 are named without the fields that were added, at their defaults.
-        key = repr(settings)
+        key = repr(settings) + self.arithmetic
         for added in ("antialias=False", "pools_first=False", "corners=True"):
             key = key.replace(f", {added}", "")
         digest = hashlib.sha256(key.encode())
         for weight in jax.tree.leaves(frozen):
             digest.update(np.ascontiguousarray(weight).data)
         self.folder = files.cache_folder() / f"maps-v{FORMAT_VERSION}" / digest.hexdigest()[:32]
-        on_devices = mesh.put(frozen, mesh.replicated(local=True))
-        self._compute = functools.partial(_maps, *settings, on_devices)
+        self.frozen = mesh.put(frozen, mesh.replicated(local=True))
+        self.of_views = functools.partial(_of_views, network.architecture, num_stages, is_pooled)
+        self._compute = functools.partial(_maps, *settings, self.frozen)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         paths = [self._path(crop) for crop in crops]
-        self._add({path: x for path, x in zip(paths, crops, strict=True) if not path.exists()})
+        new = {path: x for path, x in zip(paths, crops, strict=True) if not path.exists()}
+        self._add(new, new.values())
         return np.stack([self._load(*pair) for pair in zip(paths, crops, strict=True)])
 
     def each(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -69,26 +73,29 @@ class FrozenMaps:
         )
 
     def fill(self, crops: Sequence[np.ndarray]) -> None:
-        """Computes those that are missing, in whole batches."""
-        new = [(path, crop) for crop in crops if not (path := self._path(crop)).exists()]
-        groups = list(batches.of(new, self._batch_size))
-        for group in console.progress(groups, "Frozen stages", len(groups), "batch"):
-            self._add(dict(group))
+        """Computes those that are missing."""
+        new = {path: crop for crop in crops if not (path := self._path(crop)).exists()}
+        self._add(new, console.progress(new.values(), "Frozen stages", len(new), "photograph"))
+
+    def computed(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        # Each host has its own cache, and so its own gaps to fill.
+        for batch in batching.each(self._compute, crops, self._batch_size, local=True):
+            yield from batch
 
     def _load(self, path: Path, crop: np.ndarray) -> np.ndarray:
         try:
             return np.load(path)
         except (EOFError, ValueError):  # It has been cut short.
-            self._add({path: crop})
+            self._add([path], [crop])
             return np.load(path)
 
     def _path(self, crop: np.ndarray) -> Path:
         return self.folder / f"{hashlib.sha256(np.ascontiguousarray(crop).data).hexdigest()}.npy"
 
-    def _add(self, crops: dict[Path, np.ndarray]) -> None:
-        # Each host has its own cache, and so its own gaps to fill.
-        computed = batching.each(self._compute, crops.values(), self._batch_size, local=True)
-        for path, maps in zip(crops, (x for batch in computed for x in batch), strict=True):
+    def _add(self, paths: Collection[Path], crops: Iterable[np.ndarray]) -> None:
+        if not paths:
+            return
+        for path, maps in zip(paths, self.computed(crops), strict=True):
             with files.atomic(path) as partial, partial.open("wb") as file:
                 np.save(file, maps)
 
@@ -102,14 +109,23 @@ def _maps(
     frozen: Tree,
     images: jax.Array,
 ) -> jax.Array:
-    network = classifier.Classifier(architecture)
-    network = network.bind({"params": {"backbone": frozen}})
     view = imagenet.normalize(views.plain(images, image_size))
+    return _of_views(architecture, num_stages, is_pooled, frozen, view).astype(jnp.float16)
+
+
+def _of_views(
+    architecture: family.Architecture,
+    num_stages: int,
+    is_pooled: bool,
+    frozen: Tree,
+    view: jax.Array,
+) -> jax.Array:
+    network = classifier.Classifier(architecture).bind({"params": {"backbone": frozen}})
     maps = network.maps(view, stages.ALL[:num_stages])
     if is_pooled:  # All that is read of the patches is their mean, so one patch stands for them.
         cells = network.cells(maps)
         if not families.of(architecture).has_class_token:
-            return cells.mean((1, 2), keepdims=True).astype(jnp.float16)
+            return cells.mean((1, 2), keepdims=True)
         leading = maps[:, : -cells.shape[1] * cells.shape[2]]
         maps = jnp.concatenate([leading, cells.mean((1, 2))[:, None]], 1)
-    return maps.astype(jnp.float16)
+    return maps

@@ -11,7 +11,7 @@ import numpy as np
 
 from drjax import records
 from drjax.augment import views
-from drjax.graders import batching, model_folder
+from drjax.graders import batching, model_folder, unusual
 from drjax.graders.frozen_maps import FrozenMaps
 from drjax.models import classifier, imagenet, low_rank, own, stages
 from drjax.models.families import family
@@ -47,6 +47,7 @@ class Measures(NamedTuple):
     embedding: Any  # [N, E]; what the head reads, as a mean over the mirror images
     oedema: Any  # Logits [N], or None
     lesions: Any  # Logits [N, H, W, L], or None
+    cells: Any = None  # The backbone's, [N, H * W, C]. They are large, so `measure` drops them.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -82,7 +83,10 @@ class Grader:
         return np.concatenate([np.empty((0, records.NUM_GRADES), np.float32), *parts])
 
     def measure(self, crops: Iterable[np.ndarray]) -> Measures:
-        return batching.join(self._each(_measure, crops))
+        return batching.join(x._replace(cells=None) for x in self.measure_by_batch(crops))
+
+    def measure_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Measures]:
+        return self._each(_measure, crops)
 
     @property
     def card(self) -> engine.Card:
@@ -150,7 +154,7 @@ def outputs_from(variables: Tree, measures: Measures) -> Outputs:
     features = measures.features
     found = {engine.PROBABILITIES: jax.nn.softmax(measures.logits)}
     for name, check in sorted(variables.get(CHECKS, {}).items()):
-        found[name] = _score(check, features)
+        found[name] = _score(check, measures)
     if measures.oedema is not None:
         found[engine.OEDEMA] = jax.nn.sigmoid(measures.oedema)
     if measures.lesions is not None:
@@ -161,7 +165,10 @@ def outputs_from(variables: Tree, measures: Measures) -> Outputs:
     return found | {engine.SKETCH: jnp.matmul(features, folding, precision="highest")}
 
 
-def _score(check: Tree, features: jax.Array) -> jax.Array:
+def _score(check: Tree, measures: Measures) -> jax.Array:
+    features = measures.features
+    if "bank" in check:
+        return unusual.distance(check["bank"], measures.cells) + check["bias"]
     if "basis" in check:
         within = jnp.matmul(features, check["basis"], precision="highest")
         return check["bias"] - jnp.sum(within * within, 1)
@@ -202,7 +209,10 @@ def measure_views(
     logits, embedding = map(_mean, zip(*map(bound.read_out, maps), strict=True))
     oedemas, lesions = zip(*map(bound.find, maps), strict=True)
     oedema = _mean(oedemas) if spec.findings.oedema else None
-    return Measures(logits, features / jnp.maximum(length, 1e-12), embedding, oedema, lesions[0])
+    cells = bound.cells(maps[0]).astype(jnp.float32)
+    cells = cells.reshape(-1, cells.shape[1] * cells.shape[2], cells.shape[3])
+    unit = features / jnp.maximum(length, 1e-12)
+    return Measures(logits, unit, embedding, oedema, lesions[0], cells)
 
 
 def _mean(per_view: Sequence[jax.Array]) -> jax.Array:

@@ -9,7 +9,7 @@ from PIL import Image
 
 from drjax import errors, records
 from drjax.data import phantom
-from drjax.graders import model, onnx_files, onnx_graph, own_code
+from drjax.graders import batching, model, onnx_files, onnx_graph, own_code
 from drjax.models import own
 from drjax.runtime import files, mesh
 from drjax.screening import engine
@@ -24,7 +24,8 @@ def write(grader: model.Grader, path: Path) -> float:
     Returns by how much their outputs differ, before any rounding to 8 bits.
     """
     crops = _phantoms(grader.crop_size)
-    expected = mesh.get(model.outputs_from(grader.variables, grader.measure(crops)))
+    measures = batching.join(grader.measure_by_batch(crops))
+    expected = mesh.get(model.outputs_from(grader.variables, measures))
 
     def convert() -> tuple[onnx.ModelProto, model.Outputs]:
         graph = onnx_graph.convert(dataclasses.replace(grader, eight_bits=False))

@@ -25,32 +25,49 @@ Read = Callable[[Tree, model.Measures], model.Outputs]
 
 
 def convert(grader: model.Grader, read: Read = model.outputs_from) -> onnx.ModelProto:
-    """The graph gives what `read` makes of the variables and the measures, for any batch.
-
-    An 8-bit product scales its whole input at once, so such a graph takes the photographs of a
-    batch in turn. Otherwise each one's answer would depend on the others. A network of the user's
-    own is taken in turn too, as it may not trace for a batch of unknown size.
-    """
+    """The graph gives what `read` makes of the variables and the measures, for any batch."""
     errors.require(
         sum(x.nbytes for x in jax.tree.leaves(grader.variables)) < _MAX_BYTES,
         "the model is over 2 GB, which one ONNX file cannot hold",
     )
     variables, spec = mesh.get(low_rank.folded(grader.variables)), grader.spec
+    return of_function(
+        lambda views: read(variables, model.measure_views(spec, "float32", 0, variables, views)),
+        spec.crop_size,
+        spec.image_size,
+        eight_bits=grader.eight_bits,
+        has_own_code=bool(own_code.parts(spec)),
+    )
+
+
+def of_function(
+    function: Callable[[jax.Array], model.Outputs],
+    crop_size: int,
+    image_size: int,
+    *,
+    eight_bits: bool,
+    has_own_code: bool = False,
+) -> onnx.ModelProto:
+    """The graph from crops to what `function` gives for their resized and normalized views.
+
+    An 8-bit product scales its whole input at once, so such a graph takes the photographs of a
+    batch in turn. Otherwise each one's answer would depend on the others. A network of the user's
+    own is taken in turn too, as it may not trace for a batch of unknown size.
+    """
     names: list[str] = []
 
     def of_batch(crops: jax.Array) -> list[jax.Array]:
-        views = _views(crops, spec.image_size)
-        outputs = read(variables, model.measure_views(spec, "float32", 0, variables, views))
+        outputs = function(_views(crops, image_size))
         names[:] = outputs
         return list(outputs.values())
 
     def of_one(crop: jax.Array) -> list[jax.Array]:
         return [output[0] for output in of_batch(crop[None])]
 
-    one_by_one = grader.eight_bits or own_code.parts(spec)
+    one_by_one = eight_bits or has_own_code
     batch = () if one_by_one else jax.export.symbolic_shape("batch")
-    crops = jax.ShapeDtypeStruct((*batch, spec.crop_size, spec.crop_size, 3), jnp.uint8)
-    platform = platforms.ONNX_EIGHT_BITS if grader.eight_bits else platforms.ONNX
+    crops = jax.ShapeDtypeStruct((*batch, crop_size, crop_size, 3), jnp.uint8)
+    platform = platforms.ONNX_EIGHT_BITS if eight_bits else platforms.ONNX
     # The converter replaces Flax's layers while it traces, and not all of them faithfully. So it
     # gets primitives alone.
     with platforms.assume(platform), jax.disable_jit(), nn.intercept_methods(_with_own_operators):

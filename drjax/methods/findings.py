@@ -54,7 +54,7 @@ def add(
         if outputs.lesions:
             variables = network.variables(params, frozen, carry)
             mask_key = jax.random.fold_in(key, len(batch.valid))
-            scalars = {**scalars, _MASKS: _mask_loss(setup, variables, batch.masked, mask_key)}
+            scalars = {**scalars, _MASKS: _mask_loss(setup, variables, batch, mask_key)}
             total += lesion_weight * (scalars[_MASKS] + _FALSE_MARK_WEIGHT * scalars[_FALSE_MARKS])
         return total, (new_carry, scalars)
 
@@ -74,13 +74,18 @@ def in_cells(masks: jax.Array, side: int) -> jax.Array:
 
 
 def _mask_loss(
-    setup: network.NetworkSetup, variables: Tree, masked: jax.Array, key: jax.Array
+    setup: network.NetworkSetup, variables: Tree, batch: Batch, key: jax.Array
 ) -> jax.Array:
     size, policy = setup.image_size, dataclasses.replace(setup.policy, erase=0.0)
-    images = views.random(key, masked[..., :3], size, policy)
-    masks = views.masks(key, unpack(masked, len(setup.network.findings.lesions)), size, policy)
+    marked = unpack(batch.masked, len(setup.network.findings.lesions))
+    masks = views.masks(key, marked, size, policy)
     bound = setup.network.bind(variables)  # So few images must not set BatchNorm's statistics.
-    _, logits = bound.find(bound.maps(imagenet.normalize(images), stages.ALL))
+    if batch.masked_maps is None:
+        images = views.random(key, batch.masked[..., :3], size, policy)
+        maps = bound.maps(imagenet.normalize(images), stages.ALL)
+    else:
+        maps = bound.maps(batch.masked_maps, stages.ALL[setup.frozen_stages :])
+    _, logits = bound.find(maps)
     assert logits is not None
     losses = optax.sigmoid_binary_cross_entropy(logits, in_cells(masks, logits.shape[1]))
     return losses.sum(-1).mean()

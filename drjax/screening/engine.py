@@ -11,7 +11,7 @@ from drjax.screening.decision import Decision
 
 # The names of a grader's outputs. Any that is one number for a photograph is a score.
 PROBABILITIES, LESIONS, EMBEDDING, SKETCH = "probabilities", "lesions", "embedding", "sketch"
-FUNDUS, QUALITY = "fundus", "quality"  # Scores that fail above 0
+FUNDUS, QUALITY, UNUSUAL = "fundus", "quality", "unusual"  # Scores that fail above 0
 OEDEMA = "oedema"  # A score that is a probability
 MEMBER_REFERS = "member_refers"  # Of a mean of graders: 1 if one's own threshold refers
 

@@ -30,6 +30,7 @@ _REMEDIES = {
     photographs.DAMAGED: "copy or export the file again",
     UNREAD: signatures.EXPORT,
 }
+UNUSUAL = "a retina that looks unlike healthy ones"
 _UNFAMILIAR = flaws.GREY, flaws.FILTERED
 _OEDEMA_LEVEL = 0.5
 _URGENT_GRADE = 3  # A proliferative eye is often given 3.
@@ -75,8 +76,8 @@ def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
     )
     if status != records.OK or answer is None:
         return result._replace(reason=advice(status))
-    answer = _anchored(card, answer)
     flaw = examined.flaw or (flaws.POOR_QUALITY if is_poor(answer) else "")
+    answer = _as_read(card, answer, flaw)
     grade, findings = _grade_and_findings(card, answer)
     result = result._replace(flaw=flaw, grade=grade, refers=bool(findings), answer=answer)
     if findings and flaw not in _UNFAMILIAR:
@@ -96,9 +97,9 @@ def decide_for_benchmark(card: Card, examined: Examined, answer: Answer | None) 
     result = decide(card, examined, answer)
     if answer is None or not _is_finite(answer):
         return result
-    answer = _anchored(card, answer)
-    grade, findings = _grade_and_findings(card, answer)
     flaw = result.flaw if result.status == records.OK else result.status
+    answer = _as_read(card, answer, flaw)
+    grade, findings = _grade_and_findings(card, answer)
     return result._replace(
         status=records.OK, flaw=flaw, grade=grade, refers=bool(findings), answer=answer
     )
@@ -118,7 +119,11 @@ def is_poor(answer: Answer) -> bool:
 
 def other_findings(answer: Answer) -> list[str]:
     """What refers an eye, whatever its grade."""
-    return ["signs of macular oedema"] if has_oedema(answer) else []
+    return ["signs of macular oedema"] * has_oedema(answer) + [UNUSUAL] * is_unusual(answer)
+
+
+def is_unusual(answer: Answer) -> bool:
+    return bool(answer.scores.get(engine.UNUSUAL, 0) > 0)
 
 
 def has_oedema(answer: Answer) -> bool:
@@ -157,7 +162,10 @@ def _is_finite(answer: Answer) -> bool:
     return bool(np.isfinite([*answer.probabilities, *answer.scores.values()]).all())
 
 
-def _anchored(card: Card, answer: Answer) -> Answer:
+def _as_read(card: Card, answer: Answer, flaw: str) -> Answer:
+    """Anchored, and not unusual where a flaw explains its looks. It is then taken again."""
+    if flaw and is_unusual(answer):
+        answer = answer._replace(scores={**answer.scores, engine.UNUSUAL: 0.0})
     return answer._replace(probabilities=card.decision.anchored(answer.probabilities[None])[0])
 
 

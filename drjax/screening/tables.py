@@ -15,13 +15,13 @@ from drjax.screening.visits import Visit
 GRADE_COLUMNS = [  # All that there can be
     *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
     *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
-    *("oedema", "urgency", "field", "model"),
+    *("oedema", "urgency", "field", "model", "unusual"),
 ]
 VISIT_COLUMNS = [
     *("patient", "visit", "outcome", "grade", "reason", "left_grade", "right_grade", "scope"),
     *("urgency", "retake"),
 ]
-_WHOLE_NUMBERS = {"refer", "poor_quality", "patient_refer"}
+_WHOLE_NUMBERS = {"refer", "poor_quality", "patient_refer", "unusual"}
 _DIGEST_LENGTH = 12
 
 
@@ -62,6 +62,8 @@ def row(card: Card, result: Result) -> dict[str, Any]:
         values["poor_quality"] = int(results.is_poor(answer)) if answer else None
     if engine.OEDEMA in card.scores:
         values["oedema"] = answer.scores.get(engine.OEDEMA) if answer else None
+    if engine.UNUSUAL in card.scores:
+        values["unusual"] = int(results.is_unusual(answer)) if answer else None
     return values
 
 

@@ -12,9 +12,9 @@ from drjax.augment import views
 from drjax.data import loader
 from drjax.data.images import crop
 from drjax.evaluation import metrics
-from drjax.graders import frozen_maps, model
+from drjax.graders import eight_bits, frozen_maps, model
 from drjax.methods import findings, grading, network
-from drjax.models import classifier, families, weights
+from drjax.models import classifier, families, stages, weights
 from drjax.records import Tree
 from drjax.runtime import platforms
 from drjax.screening.decision import Decision
@@ -58,9 +58,10 @@ def stored_maps(
     )
     if not (config.network.precompute and is_fixed and setup.policy == views.Policy()):
         return None
-    return frozen_maps.FrozenMaps(
-        setup.network, setup.pretrained["params"], setup.frozen_stages, setup.image_size
-    )
+    is_whole = setup.frozen_stages == len(stages.ALL)
+    in_eight_bits = config.screening.eight_bits and is_whole
+    kind = eight_bits.EightBitMaps if in_eight_bits else frozen_maps.FrozenMaps
+    return kind(setup.network, setup.pretrained["params"], setup.frozen_stages, setup.image_size)
 
 
 def job(
@@ -116,7 +117,7 @@ def job(
     return loop.Job(
         method=method,
         optimizer=optim.make(length, **config.optimizer),
-        batches=further_labels.with_masks(batches, labels, plan.batch_size, config.seed),
+        batches=further_labels.with_masks(batches, labels, plan.batch_size, config.seed, maps),
         seed=config.seed,
         num_steps=length,
         log_every=plan.log_every_steps,

@@ -1,6 +1,6 @@
 """A run's labels of macular oedema and of lesions, and how its outputs for them do."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from drjax.config import keys
 from drjax.data import lesion_masks, loader, provenance
 from drjax.data.images import duplicates
 from drjax.data.labels import names, ratings
-from drjax.graders import model
+from drjax.graders import frozen_maps, model
 from drjax.methods import findings
 from drjax.models import classifier
 from drjax.runtime import console, files, mesh
@@ -25,7 +25,6 @@ IN_MASK_TEST = "copy of a photograph that tests the lesions"
 MIN_EXAMPLES = 10
 _GRADED_PER_MASKED = 8  # In a step
 _MARKED_HEALTHY_SHARE, _LOWEST_LEVEL = 0.05, 0.1
-_Batches = Callable[[int, int], Iterator[records.Batch]]
 
 
 class Labels(NamedTuple):
@@ -66,7 +65,13 @@ def with_oedema(labels: Labels, prepared: inputs.Inputs) -> loader.Examples:
     return train._replace(oedema=np.where(np.isnan(known), -1 * (train.grades > 0), known))
 
 
-def with_masks(batches: _Batches, labels: Labels, batch_size: int, seed: int) -> _Batches:
+def with_masks(
+    batches: loader.Batches,
+    labels: Labels,
+    batch_size: int,
+    seed: int,
+    maps: frozen_maps.FrozenMaps | None = None,
+) -> loader.Batches:
     """Adds a few photographs with masks to each batch."""
     if labels.train_masks is None:
         return batches
@@ -75,9 +80,10 @@ def with_masks(batches: _Batches, labels: Labels, batch_size: int, seed: int) ->
     examples = loader.Examples(labels.train_masks, rows, 0 * rows, 0 * rows)
 
     def joined(start: int, stop: int) -> Iterator[records.Batch]:
-        masked = loader.batches([examples], count, seed, start, stop)
+        of_crops = (lambda masked: maps(masked[..., :3])) if maps else None
+        masked = loader.batches([examples], count, seed, start, stop, of_crops)
         for batch, other in zip(batches(start, stop), masked, strict=True):
-            yield batch._replace(masked=other.image)
+            yield batch._replace(masked=other.image, masked_maps=other.maps)
 
     return joined
 

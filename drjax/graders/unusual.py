@@ -1,0 +1,59 @@
+"""How unlike a healthy retina a photograph is, for the diseases that a grader was never taught.
+
+The score is the distance from the photograph's strangest patches to the nearest in a bank of
+healthy ones. A head that is trained on other diseases learns their camera instead.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from drjax.models import kernels
+
+_PATCHES_PER_CAMERA = 256  # In the bank
+_CLUSTERED = 25_000  # The most patches of a camera from which those are found
+_STRANGEST_SHARE = 0.1
+
+
+def distance(bank: Any, cells: Any) -> jax.Array:
+    """The cosine distance [B], for a bank [C, K] and the backbone's cells [B, N, C]."""
+    nearest = kernels.linear(_directions(cells), bank).max(2)
+    count = max(1, round(_STRANGEST_SHARE * cells.shape[1]))
+    return jax.lax.top_k(1 - nearest, count)[0].mean(1)
+
+
+def fit(by_camera: Sequence[np.ndarray], share: float) -> dict[str, np.ndarray]:
+    """From the cells [B, N, C] of the healthy eyes of two cameras or more.
+
+    The limit is the one that `share` of these eyes pass when their own camera is left out of the
+    bank, as a new camera will be. Each camera counts the same.
+    """
+    banks, measure = [_bank(cells) for cells in by_camera], jax.jit(distance)
+    distances, weights = [], []
+    for number, cells in enumerate(by_camera):
+        others = np.concatenate(banks[:number] + banks[number + 1 :], 1)
+        distances += [float(measure(others, one[None])[0]) for one in cells]
+        weights += [1 / len(cells)] * len(cells)
+    limit = np.quantile(distances, 1 - share, weights=weights, method="inverted_cdf")
+    return {"bank": np.concatenate(banks, 1), "bias": np.array([-limit], np.float32)}
+
+
+def _directions(cells: Any) -> Any:
+    """Each photograph's mean patch is taken away, as it tells mostly of the camera."""
+    centred = cells - cells.mean(1, keepdims=True)
+    return centred / ((centred * centred).sum(2, keepdims=True) ** 0.5 + 1e-12)
+
+
+def _bank(cells: np.ndarray) -> np.ndarray:
+    """The centres of clusters, from which no photograph can be recovered."""
+    from sklearn import cluster  # Grading needs only `distance`, and should not wait for this.
+
+    patches = _directions(cells).reshape(-1, cells.shape[2])
+    patches = np.random.default_rng(0).permutation(patches)[:_CLUSTERED]
+    count = min(_PATCHES_PER_CAMERA, len(patches) // 4)
+    means = cluster.KMeans(count, init="random", n_init=1, max_iter=10, random_state=0)
+    centres = means.fit(patches).cluster_centers_
+    unit = centres / (np.linalg.norm(centres, axis=1, keepdims=True) + 1e-12)
+    return np.ascontiguousarray(unit.T, np.float32)
