@@ -24,8 +24,9 @@ def level(probabilities: np.ndarray, decision: Decision) -> float | None:
     if len(mild) < MIN_PHOTOGRAPHS:
         return None
     expected = expected_grade(mild)
-    healthier = np.maximum(mild[expected <= np.median(expected)], _FLOOR)
-    return float(np.median(np.log(healthier[:, 1:].sum(1) / healthier[:, 0])))
+    healthier = mild[expected <= np.median(expected)]
+    odds = np.maximum(healthier[:, 1:].sum(1), _FLOOR) / np.maximum(healthier[:, 0], _FLOOR)
+    return float(np.median(np.log(odds)))
 
 
 def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
