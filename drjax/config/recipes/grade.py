@@ -169,6 +169,12 @@ _SCREENING = {
         "features, and of at most half, in place of their mean. A tuned backbone needs that",
         checks.between(0, 64),
     ),
+    "unusual_share": Key(
+        0.0,
+        "If not 0, a retina that is unlike the sources' healthy ones is referred. So is this share "
+        "of the healthy eyes at a new camera",
+        checks.between(0, 0.2),
+    ),
     "quality_labels": Key(
         "", "Tables that rate the sources' quality, between commas, to learn the flag from"
     ),

@@ -22,7 +22,7 @@ from drjax.runtime import console, mesh
 from drjax.screening import drift, engine, examination, results
 from drjax.screening.decision import Decision, risk
 from drjax.tasks import inputs
-from drjax.tasks.grade import further_labels
+from drjax.tasks.grade import further_labels, healthy_eyes
 
 MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
 # The fundus check where none is stated. It lets other cameras pass, at the cost of a few strays.
@@ -45,6 +45,8 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
         f"screening.quality_labels rate {good} training photographs good and {poor} poor; at least "
         f"{MIN_EXAMPLES} of each are needed",
     )
+    if settings.unusual_share:
+        healthy_eyes.cameras(rows)  # It refuses too few.
     return rows
 
 
@@ -71,6 +73,7 @@ def finish(
     if settings.eight_bits:
         grader = eight_bits.of(grader)
     kinds = examination.kinds_among(pixels, list(rows["row"]))
+    all_rows = rows
     if not has_checks(settings):
         trained = rows.index[rows["split"] == names.TRAIN].to_series()
         count = _USUAL_PHOTOGRAPHS if settings.fundus_check else 0
@@ -80,7 +83,7 @@ def finish(
     summaries = []
     if len(rows):
         crops = [pixels[row] for row in rows["row"]]
-        logits, features, _, oedema, lesions = grader.measure(
+        logits, features, _, oedema, lesions, _ = grader.measure(
             console.progress(crops, "Checking", len(crops), "photograph")
         )
         held = (rows["split"] == names.VALIDATION).to_numpy()
@@ -90,6 +93,9 @@ def finish(
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
         decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
+        domains = rows["domain"].to_numpy()[held]
+        anchor = healthy_eyes.anchor(special.softmax(logits, 1), domains, decision)
+        decision = decision._replace(anchor=anchor)
         if held.any():
             facts["validation"] = _scores(decision, logits, grades)
         if labels.oedema is not None:
@@ -108,7 +114,10 @@ def finish(
         measures = model.Measures(logits, features[held], None, found, None)
         outputs = mesh.get(model.outputs_from(variables, measures))
         card = dataclasses.replace(grader, variables=variables, decision=decision).card
-        summaries = _summaries(card, outputs, list(rows["domain"][held]))
+        summaries = _summaries(card, outputs, list(domains))
+    if settings.unusual_share:
+        bank = healthy_eyes.unusual_check(grader, all_rows, pixels, settings.unusual_share)
+        variables[model.CHECKS] = {**variables.get(model.CHECKS, {}), engine.UNUSUAL: bank}
     if labels.test_masks is not None:
         facts["lesions"] = further_labels.score_lesions(grader, labels.test_masks)
     origin = {**grader.origin, "screening": facts}

@@ -1,14 +1,12 @@
 """What a grader keeps of its sources' healthy eyes: its anchor, and the bank for `unusual`."""
 
-import dataclasses
-
 import numpy as np
 import pandas as pd
 
 from drjax import errors
-from drjax.graders import model, unusual
+from drjax.graders import calibration, model, unusual
 from drjax.runtime import console
-from drjax.screening import anchoring, engine
+from drjax.screening import anchoring
 from drjax.screening.decision import Decision
 
 _FEWEST, _MOST = 10, 100  # Photographs of a camera, for the bank
@@ -36,13 +34,12 @@ def cameras(rows: pd.DataFrame) -> list[pd.DataFrame]:
     return [x.sample(min(len(x), _MOST), random_state=0) for x in groups]
 
 
-def with_unusual(
+def unusual_check(
     grader: model.Grader, rows: pd.DataFrame, pixels: np.ndarray, share: float
-) -> model.Grader:
+) -> calibration.Check:
     by_camera = []
     for sample in cameras(rows):
         crops = [pixels[row] for row in sample["row"]]
         shown = console.progress(crops, "Healthy patches", len(crops), "photograph")
         by_camera.append(np.concatenate([x.cells for x in grader.measure_by_batch(shown)]))
-    checks = {**grader.variables.get(model.CHECKS, {}), engine.UNUSUAL: unusual.fit(by_camera, share)}
-    return dataclasses.replace(grader, variables={**grader.variables, model.CHECKS: checks})
+    return unusual.fit(by_camera, share)
