@@ -181,6 +181,64 @@ def importing() -> Parser:
     return parser
 
 
+def serve() -> Parser:
+    parser = Parser("serve", "Receive photographs, grade them, and have readers sign the results.")
+    _add_data(parser)
+    parser.add_argument(
+        "--model", action=Once, metavar="RUN", help=f"{_MODEL}; or file.py:function"
+    )
+    parser.add_argument(
+        "--image-size", type=int, default=224, help="of a function's crops (default: 224)"
+    )
+    parser.add_argument("--grader", metavar="FILE.py:NAME", help="as for drjax predict")
+    _add_code(parser)
+    parser.add_argument(
+        "--sample",
+        type=float,
+        default=0.1,
+        metavar="SHARE",
+        help="of the cleared visits that readers see too (default: 0.1)",
+    )
+    add = parser.add_argument_group("pages and API").add_argument
+    add("--host", default="127.0.0.1", help="beyond this machine it needs TLS (default: 127.0.0.1)")
+    add("--port", type=int, default=8420, help="(default: 8420)")
+    add("--certificate", type=files.local, metavar="PEM", help="for TLS")
+    add("--key", type=files.local, metavar="PEM", help="the certificate's")
+    add("--behind-proxy", action="store_true", help="a proxy in front of it provides TLS")
+    add = parser.add_argument_group("a watched folder").add_argument
+    add("--watch", action=Once, type=files.local, metavar="FOLDER", help="take what appears there")
+    add("--names", action="append", metavar="PATTERN", help="as for drjax predict")
+    add("--eyes", metavar="left=WORD,right=WORD", help="as for drjax predict")
+    add = parser.add_argument_group("DICOM").add_argument
+    add("--dicom-port", type=int, metavar="PORT", help="receive photographs on it")
+    add("--dicom-from", action="append", metavar="TITLE[@IP]", help="a sender; can be repeated")
+    add("--dicom-host", metavar="HOST", help="to listen on (default: that of --host)")
+    add("--dicom-without-tls", action="store_true", help="the cameras have a network of their own")
+    add("--send-to", action=Once, metavar="TITLE@HOST:PORT", help="the archive that gets reports")
+    return parser
+
+
+def token() -> Parser:
+    parser = Parser("token", "Print a new token for the API of drjax serve.")
+    _add_data(parser)
+    parser.add_argument(
+        "--role", action=Once, required=True, choices=["photographer", "reader", "administrator"]
+    )
+    parser.add_argument("--name", default="", help="by which the log knows it")
+    return parser
+
+
+def _add_data(parser: Parser) -> None:
+    parser.add_argument(
+        "--data",
+        action=Once,
+        required=True,
+        type=files.local,
+        metavar="DIR",
+        help="the service's own folder, which is made if it is not there",
+    )
+
+
 # By the name that users type. Each function is named for the module whose `main` takes its values.
 COMMANDS: dict[str, Callable[[], Parser]] = {
     "prepare": prepare,
@@ -189,4 +247,6 @@ COMMANDS: dict[str, Callable[[], Parser]] = {
     "evaluate": evaluate,
     "export": export,
     "import": importing,
+    "serve": serve,
+    "token": token,
 }

@@ -65,6 +65,11 @@ def of_folder(
     return jax_engine.JaxEngine(card, choice.precision(precision))
 
 
+def names_function(name: str | None) -> bool:
+    """Whether what was given for a model is a `file.py:function`."""
+    return bool(name and user_code.is_reference(name) and not Path(name).exists())
+
+
 def of_function(reference: str, image_size: int, flag: str) -> Engine:
     """A function that gives probabilities. `flag` is where the user named it."""
     loaded = user_code.load(reference, "grader", flag)

@@ -1,0 +1,1 @@
+"""`drjax serve`: from the camera to a signed result, and back into the grader."""

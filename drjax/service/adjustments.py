@@ -1,0 +1,104 @@
+"""How the grader is adjusted to each camera: by anchoring, and then by calibration.
+
+An adjustment belongs to one camera and one model, and changes only what is graded after it.
+"""
+
+import json
+import sqlite3
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drjax import records
+from drjax.engines import calibrated
+from drjax.screening import anchoring, results
+from drjax.screening.decision import Decision
+from drjax.screening.engine import Answer, Card
+from drjax.screening.examination import Examined
+from drjax.screening.results import Result
+from drjax.service import arrivals, log, photographs, refusals
+from drjax.service.store import Db
+
+PROPOSED, ACCEPTED, UNDONE = "proposed", "accepted", "undone"
+MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Photographs without a flaw
+
+
+class Adjustment(NamedTuple):
+    id: int | None  # None for the model as it is
+    decision: Decision
+    fit: tuple[float, Sequence[float]] | None = None  # A calibration's scale and biases
+    effect: dict[str, Any] | None = None
+    state: str = ACCEPTED
+    created: float = 0
+
+    def decide(self, card: Card, examined: Examined, answer: Answer | None) -> Result:
+        """From the model's own answer."""
+        if answer and self.fit:
+            calibration = calibrated.Calibration(*self.fit, self.decision, {})
+            answer = answer._replace(probabilities=calibration.apply(answer.probabilities))
+        return results.decide(card._replace(decision=self.decision), examined, answer)
+
+
+def of_camera(db: Db, card: Card, camera: str) -> list[Adjustment]:
+    """The latest first."""
+    query = "SELECT * FROM adjustments WHERE camera = ? AND model = ? ORDER BY id DESC"
+    return list(map(_adjustment, db.execute(query, [camera, card.digest])))
+
+
+def in_force(db: Db, card: Card, camera: str) -> Adjustment:
+    accepted = (x for x in of_camera(db, card, camera) if x.state == ACCEPTED)
+    return next(accepted, Adjustment(None, card.decision))
+
+
+def add(db: Db, card: Card, camera: str, new: Adjustment) -> int:
+    """It replaces any proposal that is still open."""
+    own = [camera, card.digest]
+    query = "DELETE FROM adjustments WHERE camera = ? AND model = ? AND state = ?"
+    db.execute(query, [*own, PROPOSED])
+    content = map(json.dumps, (new.decision._asdict(), new.fit, new.effect))
+    query = "INSERT INTO adjustments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+    number = db.execute(query, [*own, new.state, time.time(), *content]).lastrowid
+    assert number
+    return number
+
+
+def accept(db: Db, card: Card, actor: str, number: int) -> None:
+    _move(db, card, number, PROPOSED, ACCEPTED)
+    log.record(db, actor, f"accepted adjustment {number}")
+
+
+def undo(db: Db, card: Card, actor: str, number: int) -> None:
+    """The one before it then holds again."""
+    _move(db, card, number, ACCEPTED, UNDONE)
+    log.record(db, actor, f"undid adjustment {number}")
+
+
+def anchor_if_due(db: Db, card: Card, camera: str) -> None:
+    """Once for each camera. Photographs that name none may be of many, and are left alone."""
+    if camera == arrivals.UNNAMED or of_camera(db, card, camera):
+        return
+    query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ? AND NOT is_spoiled
+        ORDER BY id DESC LIMIT ?"""
+    rows = db.execute(query, [camera, card.digest, _MAX_FOR_ANCHORING]).fetchall()
+    if len(rows) < MIN_FOR_ANCHORING:
+        return
+    seen = [photographs.unadjusted_from_json(text) for (text,) in rows]
+    sound = [x for examined, x in seen if x and results.status_of(examined, x) == records.OK]
+    if decision := anchoring.anchor(np.array([x.probabilities for x in sound]), card.decision):
+        number = add(db, card, camera, Adjustment(None, decision))
+        log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
+
+
+def _move(db: Db, card: Card, number: int, before: str, after: str) -> None:
+    query = "UPDATE adjustments SET state = ? WHERE id = ? AND model = ? AND state = ?"
+    if not db.execute(query, [after, number, card.digest, before]).rowcount:
+        raise refusals.Conflict(f"this model has no {before} adjustment {number}; reload the page")
+
+
+def _adjustment(row: sqlite3.Row) -> Adjustment:
+    decision, fit, effect = (json.loads(row[name]) for name in ("decision", "fit", "effect"))
+    return Adjustment(
+        row["id"], Decision.from_json(decision), fit, effect, row["state"], row["created"]
+    )

@@ -1,0 +1,150 @@
+"""Each camera's figures for each month.
+
+They are stored, and computed anew when a visit of theirs has changed, so that the page takes no
+longer with many visits than with few.
+"""
+
+import itertools
+import json
+import math
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from drjax import records
+from drjax.evaluation import rates
+from drjax.screening import drift, results
+from drjax.screening.engine import Card
+from drjax.service import photographs, visits, weighting
+from drjax.service.clinic import Clinic
+from drjax.service.store import Db
+from drjax.service.visits import Visit
+
+MONTHS_SHOWN, LAST = 12, "9999-12"
+_FEW_VISITS, _PAGE_SECONDS = 200, 0.5  # What a page computes before it shows
+_MAX_FOR_DRIFT = 300  # Photographs
+
+
+def shown(clinic: Clinic, until: str = LAST) -> list[dict[str, Any]]:
+    """The latest months up to that one, with a row for each camera.
+
+    A busy camera's row may be some minutes old, as it is left to the background.
+    """
+    refresh(clinic, _FEW_VISITS, seconds=_PAGE_SECONDS)
+    query = """SELECT * FROM audits WHERE month IN
+        (SELECT DISTINCT month FROM audits WHERE month <= ? ORDER BY month DESC LIMIT ?)
+        AND figures IS NOT NULL ORDER BY month DESC, camera"""
+    with clinic.store.reading() as db:
+        rows = db.execute(query, [until, MONTHS_SHOWN]).fetchall()
+    return [
+        {"month": month, "camera": camera, "is_current": not changes, **json.loads(figures)}
+        for month, camera, changes, figures in rows
+    ]
+
+
+def cameras(db: Db) -> list[str]:
+    return [name for (name,) in db.execute("SELECT DISTINCT camera FROM audits ORDER BY camera")]
+
+
+def refresh(clinic: Clinic, max_visits: int = visits.LAST_ID, seconds: float = math.inf) -> None:
+    """Leaves out the months in which a camera has `max_visits`, and all after `seconds`."""
+    end = time.monotonic() + seconds
+    size = "SELECT count(*) FROM (SELECT 1 FROM visits WHERE month = ? AND camera = ? LIMIT ?)"
+    with clinic.store.reading() as db:
+        outdated = db.execute("SELECT month, camera FROM audits WHERE changes").fetchall()
+        due = [x for x in outdated if db.execute(size, [*x, max_visits]).fetchone()[0] < max_visits]
+    for month, camera in itertools.takewhile(lambda _: time.monotonic() < end, reversed(due)):
+        own = "month = ? AND camera = ?"
+        with clinic.store.reading() as db:
+            row = db.execute(f"SELECT changes FROM audits WHERE {own}", [month, camera]).fetchone()
+            figures = _figures(db, clinic.card, month, camera)
+        with clinic.store.writing() as db:
+            # If it has changed meanwhile, it stays outdated.
+            query = f"UPDATE audits SET figures = ?, changes = changes != ? WHERE {own}"
+            db.execute(query, [figures and json.dumps(figures), row["changes"], month, camera])
+
+
+def _figures(db: Db, card: Card, month: str, camera: str) -> dict[str, Any] | None:
+    own = visits.where(db, "month = ? AND camera = ?", [month, camera])
+    if not own:
+        return None
+    query = """SELECT folded, is_spoiled FROM visits
+        JOIN photographs ON visits.id = photographs.visit
+        WHERE month = ? AND visits.camera = ? AND graded"""
+    taken = [(patient, 1.0, spoiled) for patient, spoiled in db.execute(query, [month, camera])]
+    referred = [(x.folded, 1.0, x.by_grader.outcome == records.REFER) for x in own if not x.waiting]
+    return {
+        "computed": time.time(),
+        "visits": len(own),
+        "photographs": len(taken),
+        "retakes": _share(taken),
+        "referrals": _share(referred),
+        "signed": sum(x.is_signed for x in own),
+        "unread": sum(x.place is not None and x.place < visits.INCOMPLETE for x in own),
+        "waiting_hours": _waiting_hours(db, month, camera),
+        "drift": _drift(db, card, month, camera),
+        **_agreement(own),
+    }
+
+
+def _waiting_hours(db: Db, month: str, camera: str) -> dict[str, float] | None:
+    """From a visit's first photograph to its first signature."""
+    query = """SELECT min(json_extract(verdict, '$.signed')) - arrived FROM visits
+        JOIN readings ON readings.visit = visits.id
+        WHERE month = ? AND camera = ? GROUP BY visits.id"""
+    hours = [seconds / 3600 for (seconds,) in db.execute(query, [month, camera])]
+    return {"median": float(np.median(hours)), "longest": max(hours)} if hours else None
+
+
+def _agreement(own: list[Visit]) -> dict[str, Any]:
+    """As in `drjax evaluate`, a retake is neither right nor wrong."""
+    weights = weighting.of(own)
+    if weights.blind_spot:
+        own = []
+    read = [x for x in own if x.is_signed and x.by_grader.outcome != records.RETAKE]
+    rows = [(x.folded, weights.by_visit[x.id], x.by_grader.outcome == records.REFER) for x in read]
+    is_ill = np.array([x.standing.outcome == records.REFER for x in read], bool)
+    of_eyes = [
+        (x.folded, weights.by_visit[x.id], eye.grade == x.by_grader.eyes[side].grade)
+        for x in read
+        for side, eye in x.standing.eyes.items()
+        if not eye.lack and not x.by_grader.eyes[side].lack
+    ]
+    return {
+        "sensitivity": _share(rows, is_ill),
+        "specificity": _share([(a, b, not refers) for a, b, refers in rows], ~is_ill),
+        "same_grade": _share(of_eyes),
+        "blind_spot": weights.blind_spot,
+    }
+
+
+def _share(rows: list[tuple[str, float, bool]], among: np.ndarray | None = None) -> dict[str, Any]:
+    """Of rows that each have a patient, a weight, and whether they count."""
+    table = pd.DataFrame(rows, columns=["patient", "weight", "is_hit"])
+    return rates.Cases.of(table, among).share(table["is_hit"].to_numpy(bool))._asdict()
+
+
+def _drift(db: Db, card: Card, month: str, camera: str) -> dict[str, Any] | None:
+    """Against the camera's own first photographs, or until it has those, against the model's."""
+    batch = _summary(db, card, camera, "month = ? ORDER BY visits.id DESC", month)
+    first = _summary(db, card, camera, "month < ? ORDER BY month, visits.id", month)
+    if not batch or not (first or card.summaries):
+        return None
+    signs = drift.signs([first] if first else card.summaries, batch)
+    return {"signs": signs, "against": "its first photographs" if first else "the training data"}
+
+
+def _summary(db: Db, card: Card, camera: str, clauses: str, month: str) -> drift.Summary | None:
+    query = f"""SELECT result, sketch FROM visits
+        CROSS JOIN photographs ON visits.id = photographs.visit
+        WHERE visits.camera = ? AND model = ? AND {clauses} LIMIT ?"""
+    screened = []
+    for text, sketch in db.execute(query, [camera, card.digest, month, _MAX_FOR_DRIFT]):
+        result = photographs.result_from_json(text)
+        if result.answer and sketch:
+            answer = result.answer._replace(sketch=np.frombuffer(sketch, "<f4"))
+            result = result._replace(answer=answer)
+        screened.append(result)
+    return results.summarize(screened)

@@ -1,0 +1,104 @@
+"""A visit as a FHIR R4 Bundle: a DiagnosticReport, with its Observations and its Patient."""
+
+import uuid
+from typing import Any
+
+from drjax import records
+from drjax.service import codes, log, verdicts
+from drjax.service.codes import Code
+from drjax.service.verdicts import Eye
+from drjax.service.visits import Visit
+
+MEDIA_TYPE = "application/fhir+json"
+_ABSENT_REASONS = "http://terminology.hl7.org/CodeSystem/data-absent-reason"
+_WHY_ABSENT = {
+    verdicts.UNGRADABLE: "unknown",
+    verdicts.UNSETTLED: "temp-unknown",
+    verdicts.ABSENT: "not-applicable",
+}
+
+Resource = dict[str, Any]
+
+
+def bundle(visit: Visit, was_signed_before: bool) -> Resource:
+    """A resource keeps its id from one version of the visit to the next."""
+    verdict, patient = visit.standing, _resource(visit, "Patient", "patient", _patient(visit))
+    status = "preliminary" if not visit.is_signed else "amended" if was_signed_before else "final"
+    author = verdict.reader or f"drjax, model {' and '.join(verdict.models)}"
+    common = {
+        "status": status,
+        "subject": _reference(patient),
+        "effectiveDateTime": visit.day or log.instant(visit.arrived),
+        "issued": log.instant(visit.changed),
+        "performer": [{"display": author}],
+    }
+    observations = [
+        _resource(visit, "Observation", f"{side} {name}", common | _site(side) | content)
+        for side, eye in verdict.eyes.items()
+        for name, content in _findings(side, eye).items()
+    ]
+    outcome = codes.of_outcome(verdict)
+    sentences = outcome.meaning, verdict.reason, verdict.note, records.DISCLAIMER
+    content = {
+        "identifier": [{"system": "urn:ietf:rfc:3986", "value": uuid.UUID(visit.uid).urn}],
+        "code": _concept(codes.REPORT),
+        "result": list(map(_reference, observations)),
+        "conclusion": "\n".join(filter(None, sentences)),
+        "conclusionCode": [_concept(outcome)],
+    }
+    report = _resource(visit, "DiagnosticReport", "report", common | content)
+    entries = [{"fullUrl": _url(x), "resource": x} for x in (report, *observations, patient)]
+    return {
+        "resourceType": "Bundle",
+        "type": "collection",
+        "timestamp": log.instant(visit.changed),
+        "entry": entries,
+    }
+
+
+def _findings(side: str, eye: Eye) -> dict[str, Resource]:
+    severity: Resource = {"code": _concept(codes.SEVERITY[side])}
+    if eye.lack or eye.grade is None:
+        reason = {"system": _ABSENT_REASONS, "code": _WHY_ABSENT[eye.lack]}
+        severity["dataAbsentReason"] = {"coding": [reason], "text": eye.lack}
+    else:
+        severity["valueCodeableConcept"] = _concept(codes.GRADES[eye.grade])
+    found = {"severity": severity}
+    if eye.oedema is not None:
+        found["oedema"] = _coded(codes.OEDEMA[side], codes.SEEN[eye.oedema])
+    if eye.other_disease:
+        found["other"] = _coded(codes.OTHER_DISEASE, codes.SEEN[True])
+    return found
+
+
+def _patient(visit: Visit) -> Resource:
+    if not visit.patient:
+        return {}
+    assigner = {"assigner": {"display": visit.scope}} if visit.scope else {}
+    return {"identifier": [{"value": visit.patient, **assigner}]}
+
+
+def _resource(visit: Visit, kind: str, name: str, content: Resource) -> Resource:
+    return {"resourceType": kind, "id": str(uuid.uuid5(uuid.UUID(visit.uid), name)), **content}
+
+
+def _site(side: str) -> Resource:
+    return {"bodySite": _concept(codes.SIDES[side]) | {"text": f"{side} eye"}}
+
+
+def _coded(name: Code, value: Code) -> Resource:
+    return {"code": _concept(name), "valueCodeableConcept": _concept(value)}
+
+
+def _concept(code: Code) -> Resource:
+    """The meaning is no `display`, which would have to be the system's own wording."""
+    coding = {"system": codes.SYSTEMS[code.scheme], "code": code.value}
+    return {"coding": [coding], "text": code.meaning}
+
+
+def _reference(resource: Resource) -> Resource:
+    return {"reference": _url(resource)}
+
+
+def _url(resource: Resource) -> str:
+    return f"urn:uuid:{resource['id']}"

@@ -1,0 +1,118 @@
+"""Grades what waits, one photograph at a time on each thread."""
+
+import json
+import threading
+import time
+from concurrent import futures
+
+import numpy as np
+
+from drjax import records
+from drjax.screening import engine as engines
+from drjax.screening import examination, tables
+from drjax.screening.engine import Answer, Engine
+from drjax.screening.examination import Examined
+from drjax.service import adjustments, backlog, log, originals, photographs, settling
+from drjax.service.clinic import Clinic
+from drjax.service.photographs import Photograph
+from drjax.service.store import Db
+
+_PAUSE_SECONDS = 5  # After a result could not be stored
+
+
+class Grader:
+    def __init__(self, clinic: Clinic, engine: Engine) -> None:
+        self._clinic, self._engine = clinic, engine
+        self._lock = threading.Lock()
+        self._in_hand: set[int] = set()
+        self._awaited: dict[int, list[futures.Future[None]]] = {}
+
+    def prepare(self) -> None:
+        """Opens and tries the model, and gives what it failed on before another chance."""
+        size = self._engine.card.crop_size
+        self._engine.prepare()
+        self._answer(np.full((size, size, 3), 128, np.uint8))
+        with self._clinic.store.writing() as db:
+            query = "SELECT id FROM photographs WHERE result LIKE ?"
+            for (number,) in db.execute(query, [f'{{"status": "{photographs.FAILED}"%']).fetchall():
+                backlog.join(db, number, photographs.FAILED)
+
+    def work(self, stop: threading.Event) -> None:
+        while not stop.is_set():
+            try:
+                if not self.grade_next():
+                    self._clinic.arrivals.acquire(timeout=0.5)
+            except Exception as error:
+                log.failure("Storing a result", error)
+                stop.wait(_PAUSE_SECONDS)
+
+    def grade_next(self) -> bool:
+        """False if nothing waits."""
+        with self._lock, self._clinic.store.reading() as db:
+            if (number := backlog.first(db, but=self._in_hand)) is None:
+                return False
+            photograph = photographs.get(db, number)
+            self._in_hand.add(number)
+        try:
+            examined, answer = self._look_at(photograph)
+            with self._clinic.store.writing() as db:
+                if backlog.leave(db, number):
+                    self._store(db, photograph, examined, answer)
+        finally:
+            with self._lock:
+                self._in_hand.remove(number)
+                for future in self._awaited.pop(number, []):
+                    if future.set_running_or_notify_cancel():
+                        future.set_result(None)
+        return True
+
+    def when_graded(self, number: int) -> futures.Future[None]:
+        future: futures.Future[None] = futures.Future()
+        with self._lock, self._clinic.store.reading() as db:
+            if backlog.has(db, number):
+                self._awaited.setdefault(number, []).append(future)
+            else:
+                future.set_result(None)
+        return future
+
+    def _look_at(self, photograph: Photograph) -> tuple[Examined, Answer | None]:
+        card, path = self._engine.card, originals.path(self._clinic.store, photograph.file)
+        try:
+            examined, crop = examination.examine(path, card.crop_size, card.kinds)
+            return examined, None if crop is None else self._answer(crop)
+        except Exception as error:
+            log.failure(f"Grading photograph {photograph.id}", error)
+            return Examined(photographs.FAILED), None
+
+    def _answer(self, crop: np.ndarray) -> Answer:
+        (answer,) = engines.answer_crops(self._engine, [crop])
+        return answer
+
+    def _store(
+        self, db: Db, photograph: Photograph, examined: Examined, answer: Answer | None
+    ) -> None:
+        card, before = self._engine.card, photograph.result
+        adjustment = adjustments.in_force(db, card, photograph.camera)
+        result = adjustment.decide(card, examined, answer)
+        result = result._replace(image=before.image, who=before.who, digest=before.digest)
+        sketch = marks = None
+        if result.answer and result.answer.sketch is not None:
+            sketch = result.answer.sketch.astype("<f4").tobytes()
+        if result.answer and result.answer.marks is not None:
+            marks = json.dumps({"kinds": card.lesions, "patches": result.answer.marks.tolist()})
+        values = {
+            "result": photographs.result_to_json(result),
+            "graded": time.time(),
+            "is_spoiled": result.outcome == records.RETAKE and not result.is_sound,
+            "model": card.digest,
+            "adjustment": adjustment.id,
+            "row": json.dumps(tables.row(card, result)),
+            "unadjusted": photographs.unadjusted_to_json(examined, answer),
+            "sketch": sketch,
+            "marks": marks,
+        }
+        columns = ", ".join(f"{name} = ?" for name in values)
+        query = f"UPDATE photographs SET {columns} WHERE id = ?"
+        db.execute(query, [*values.values(), photograph.id])
+        settling.after_change(db, self._clinic, photograph)
+        adjustments.anchor_if_due(db, card, photograph.camera)

@@ -1,0 +1,105 @@
+"""The readers' signed grades as labels of photographs, with their weights."""
+
+import io
+import zipfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import pandas as pd
+
+from drjax import records
+from drjax.data import manifest
+from drjax.data.labels import grades, tables
+from drjax.screening import tables as screening_tables
+from drjax.service import originals, photographs, verdicts, visits, weighting
+from drjax.service.photographs import Photograph
+from drjax.service.store import Db, Store
+from drjax.service.visits import Visit
+
+_FOLDER, _GRADES = "signed", "grades.csv"
+_LABEL_COLUMNS = ["image", "grade", "patient", "eye", "visit", "camera", "sample_weight"]
+
+
+class Label(NamedTuple):
+    photograph: Photograph
+    visit: Visit
+    grade: int  # Its eye's, or `grades.UNGRADABLE`
+    weight: float
+
+    @property
+    def patient(self) -> str:
+        """Unlike the id alone, it is one person's."""
+        return "/".join(filter(None, [self.visit.scope, self.visit.patient]))
+
+    @property
+    def image(self) -> str:
+        return f"images/{self.photograph.file}"
+
+
+def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
+    """Of one camera or all; and why their weights do not hold, if they do not.
+
+    A photograph that was too spoiled for a grade, or whose records conflict, has no label.
+    """
+    own = visits.where(db, "1") if camera is None else visits.where(db, "camera = ?", [camera])
+    weights = weighting.of(own)
+    signed = {x.id: x for x in own if x.id in weights.by_visit and not x.by_grader.conflicts}
+    found = []
+    for photograph in photographs.of_visits(db, signed):
+        visit = signed[photograph.visit]
+        eye = visit.standing.eyes.get(photograph.result.who.eye)
+        is_own = camera in (None, photograph.camera)
+        if eye and is_own and photograph.result.status == records.OK:
+            grade = grades.UNGRADABLE if eye.grade is None else eye.grade
+            found.append(Label(photograph, visit, grade, weights.by_visit[visit.id]))
+    return found, weights.blind_spot
+
+
+def archive(store: Store, labels: list[Label], blind_spot: str) -> Iterator[bytes]:
+    """A zip file, piece by piece: a domain's folder, and beside it the grader's own table."""
+    pipe = _Pipe()
+    with zipfile.ZipFile(pipe, "w") as file:
+        file.writestr(f"{_FOLDER}/{manifest.LABELS}", tables.to_text(_labels(labels, blind_spot)))
+        file.writestr(_GRADES, tables.to_text(_grades(labels)))
+        for label in labels:
+            file.write(originals.path(store, label.photograph.file), f"{_FOLDER}/{label.image}")
+            yield pipe.drain()
+    yield pipe.drain()
+
+
+class _Pipe(io.RawIOBase):
+    def __init__(self) -> None:
+        self._pieces: list[bytes] = []
+
+    def write(self, content: bytes) -> int:  # type: ignore[override]
+        self._pieces.append(bytes(content))
+        return len(content)
+
+    def drain(self) -> bytes:
+        pieces, self._pieces = self._pieces, []
+        return b"".join(pieces)
+
+
+def _labels(labels: list[Label], blind_spot: str) -> pd.DataFrame:
+    """In place of weights that do not hold stands the reason, with which `evaluate` then stops."""
+    rows = [
+        (
+            *(x.image, verdicts.UNGRADABLE if x.grade == grades.UNGRADABLE else x.grade),
+            *(x.patient, x.photograph.result.who.eye, x.visit.visit, x.photograph.camera),
+            f"not known, as {blind_spot}" if blind_spot else round(x.weight, 6),
+        )
+        for x in labels
+    ]
+    return pd.DataFrame(rows, columns=_LABEL_COLUMNS, dtype=object)
+
+
+def _grades(labels: list[Label]) -> pd.DataFrame:
+    rows = [
+        x.photograph.row
+        | {"image": f"{_FOLDER}/{x.image}", "patient": x.patient, "visit": x.visit.visit}
+        | {"eye": x.photograph.result.who.eye}
+        for x in labels
+    ]
+    present = {name for row in rows for name in row}
+    columns = [name for name in screening_tables.GRADE_COLUMNS if name in present]
+    return pd.DataFrame(rows, columns=columns, dtype=object)

@@ -1,0 +1,84 @@
+"""The photographs' files. Each has a random name, so that nothing a sender says becomes a path."""
+
+import contextlib
+import os
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from drjax.service import refusals
+from drjax.service import store as storing
+from drjax.service.store import Db, Store
+
+RESERVE_BYTES = 200_000_000  # Left free, so that grading, signing and erasing go on
+
+
+def path(store: Store, file: str) -> Path:
+    return store.folder / storing.PHOTOGRAPHS / file
+
+
+@contextlib.contextmanager
+def adding(store: Store, content: bytes, suffix: str) -> Iterator[str]:
+    """Yields the name of a file that is safe on disk. It stays only if `keep` is committed."""
+    if store.free_bytes() < len(content) + RESERVE_BYTES:
+        raise refusals.NoRoom(storing.NO_ROOM)
+    name = uuid.uuid4().hex
+    file = f"{name[:2]}/{name}{suffix}"
+    with store.writing() as db:
+        condemn(db, [file])
+    try:
+        with storing.needing_room():
+            _write(path(store, file), content)
+        yield file
+    except BaseException:
+        path(store, file).unlink(missing_ok=True)
+        raise
+
+
+def keep(db: Db, file: str) -> None:
+    db.execute("DELETE FROM litter WHERE file = ?", [file])
+
+
+def condemn(db: Db, names: Iterable[str]) -> None:
+    """Once this is committed they will go, by `delete` or else at the next start."""
+    db.executemany("INSERT INTO litter VALUES (?)", [[file] for file in names])
+
+
+def delete(store: Store, condemned: list[str]) -> None:
+    for file in condemned:
+        if path(store, file).exists():
+            path(store, file).unlink()
+            _flush_folder(path(store, file).parent)
+    with store.writing() as db:
+        db.executemany("DELETE FROM litter WHERE file = ?", [[file] for file in condemned])
+
+
+def sweep(store: Store) -> None:
+    """Only while nothing arrives."""
+    with store.reading() as db:
+        condemned = [file for (file,) in db.execute("SELECT file FROM litter")]
+    delete(store, condemned)
+
+
+def _write(target: Path, content: bytes) -> None:
+    for folder in target.parents[1], target.parent:
+        if not folder.exists():
+            folder.mkdir(0o700, exist_ok=True)
+            _flush_folder(folder.parent)
+    target.touch(0o600)
+    with target.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    _flush_folder(target.parent)
+
+
+def _flush_folder(folder: Path) -> None:
+    if sys.platform == "win32":  # It cannot open a folder.
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

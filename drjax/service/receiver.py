@@ -1,0 +1,98 @@
+"""Receives photographs by DICOM C-STORE, from the named senders alone."""
+
+import socket
+import ssl
+import weakref
+from collections.abc import Sequence
+
+import pynetdicom
+from pydicom import uid
+from pynetdicom import evt, sop_class
+
+from drjax.service import arrivals, log, refusals
+from drjax.service.clinic import TITLE, Clinic, Peer
+
+# A widefield picture is taken, so that its photographer is told why it has no grade.
+CLASSES = (
+    uid.OphthalmicPhotography8BitImageStorage,
+    uid.OphthalmicPhotography16BitImageStorage,
+    uid.VLPhotographicImageStorage,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+    uid.WideFieldOphthalmicPhotographyStereographicProjectionImageStorage,
+    uid.WideFieldOphthalmicPhotography3DCoordinatesImageStorage,
+)
+# Of those that a sender offers, the first here is chosen: so none is asked to compress with loss.
+_SYNTAXES = (
+    *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian),
+    *(uid.RLELossless, uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless),
+    *(uid.JPEG2000Lossless, uid.JPEGLSNearLossless, uid.JPEG2000),
+    *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit),
+)
+STORED, OUT_OF_RESOURCES, NOT_UNDERSTOOD, FAILED = 0x0000, 0xA700, 0xC000, 0x0110
+_MAX_ASSOCIATIONS, _MAX_PDU_BYTES = 32, 2**20
+
+
+class Receiver:
+    def __init__(self, clinic: Clinic, senders: Sequence[Peer]) -> None:
+        self._clinic, self._senders = clinic, senders
+        # The bytes of the file that each association is sending
+        self._received = weakref.WeakKeyDictionary[pynetdicom.Association, int]()
+        self._entity = pynetdicom.AE(TITLE)
+        self._entity.maximum_associations = _MAX_ASSOCIATIONS
+        self._entity.maximum_pdu_size = _MAX_PDU_BYTES
+        self._entity.require_calling_aet = [sender.title for sender in senders]
+        self._entity.add_supported_context(sop_class.Verification)  # type: ignore[attr-defined]
+        for name in CLASSES:
+            self._entity.add_supported_context(name, list(_SYNTAXES))
+
+    def start(self, host: str, port: int, tls: ssl.SSLContext | None = None) -> int:
+        """Gives the port."""
+        handlers: list = [
+            (evt.EVT_CONN_OPEN, self._check_address),
+            (evt.EVT_REJECTED, self._rejected),
+            (evt.EVT_DATA_RECV, self._count),
+            (evt.EVT_C_STORE, self._store),
+        ]
+        server = self._entity.start_server((host, port), False, tls, handlers)
+        assert server
+        return server.server_address[1]
+
+    def stop(self) -> None:
+        self._entity.shutdown()
+
+    def _check_address(self, event: evt.Event) -> None:
+        """Before a byte is read."""
+        if not any(sender.host in ("", event.address[0]) for sender in self._senders):
+            log.warn(f"Refused DICOM from {event.address[0]}, which --dicom-from does not name.")
+            _hang_up(event.assoc)
+
+    def _rejected(self, event: evt.Event) -> None:
+        sender = event.assoc.requestor
+        log.warn(f"Refused DICOM from {sender.ae_title!r} at {sender.address}; see --dicom-from.")
+
+    def _count(self, event: evt.Event) -> None:
+        self._received[event.assoc] = self._received.get(event.assoc, 0) + len(event.data)
+        if self._received[event.assoc] > arrivals.MAX_BYTES + _MAX_PDU_BYTES:
+            log.warn(f"Broke off a DICOM transfer: {arrivals.TOO_LARGE}.")
+            _hang_up(event.assoc)
+
+    def _store(self, event: evt.Event) -> int:
+        self._received[event.assoc] = 0
+        title, address = event.assoc.requestor.ae_title, event.assoc.requestor.address
+        if not any(x.title == title and x.host in ("", address) for x in self._senders):
+            return NOT_UNDERSTOOD
+        try:
+            arrivals.take(self._clinic, arrivals.of_dicom(event.encoded_dataset(), title), title)
+        except refusals.Refusal as refusal:  # None of these names a patient.
+            log.warn(f"Refused a file from {title}: {refusal}.")
+            return OUT_OF_RESOURCES if isinstance(refusal, refusals.NoRoom) else NOT_UNDERSTOOD
+        except Exception as error:
+            log.failure(f"Storing a file from {title}", error)
+            return FAILED
+        return STORED
+
+
+def _hang_up(association: pynetdicom.Association) -> None:
+    if (wrapper := association.dul.socket) and wrapper.socket:
+        wrapper.socket.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,121 @@
+"""The readers' queue, and signing."""
+
+import threading
+import time
+from collections.abc import Mapping
+
+from drjax.service import log, photographs, refusals, verdicts, visits
+from drjax.service.clinic import Clinic
+from drjax.service.store import Db
+from drjax.service.verdicts import Eye
+from drjax.service.visits import Visit
+
+MAX_COUNTED = 1000
+_HOLD_SECONDS = 300
+
+
+class Desks:
+    """Who has which visit open, so that two readers are not led to the same one."""
+
+    def __init__(self) -> None:
+        self._open: dict[str, tuple[int, float]] = {}
+        self._lock = threading.Lock()
+
+    def take(self, reader: str, visit: int) -> None:
+        with self._lock:
+            self._open[reader] = visit, time.monotonic() + _HOLD_SECONDS
+
+    def of_others(self, reader: str) -> dict[int, str]:
+        with self._lock:
+            held = [(name, x) for name, (x, end) in self._open.items() if end > time.monotonic()]
+        return {visit: name for name, visit in held if name != reader}
+
+
+def queue(db: Db, count: int, skip: int = 0, *, incomplete: bool = False) -> list[Visit]:
+    """The most urgent first, and among equals the one that has waited longest."""
+    clauses = f"{_in_list(incomplete)} ORDER BY place, id LIMIT ? OFFSET ?"
+    return visits.where(db, clauses, [count, skip])
+
+
+def length(db: Db, *, incomplete: bool = False) -> int:
+    query = f"SELECT count(*) FROM (SELECT 1 FROM visits WHERE {_in_list(incomplete)} LIMIT ?)"
+    return db.execute(query, [MAX_COUNTED]).fetchone()[0]
+
+
+def next_for(db: Db, desks: Desks, reader: str) -> int | None:
+    taken = desks.of_others(reader)
+    query = f"SELECT id FROM visits WHERE {_in_list(False)} AND NOT waiting ORDER BY place, id"
+    for (number,) in db.execute(query):
+        if number not in taken and not needs_another(db, visits.get(db, number), reader):
+            desks.take(reader, number)
+            return number
+    return None
+
+
+def needs_another(db: Db, visit: Visit, reader: str) -> bool:
+    """Whether it waits for a second reading, and hers was the first."""
+    is_second = visit.state == visits.SECOND_READING
+    return is_second and visits.readings(db, visit.id)[-1].reader == reader
+
+
+def sign(
+    db: Db,
+    clinic: Clinic,
+    reader: str,
+    seen: tuple[int, int],
+    by_side: Mapping[str, Eye],
+    note: str = "",
+) -> None:
+    """`seen` is the visit's number and the version that the reader had before her.
+
+    A second reading that would change what happens to the patient leaves the visit disputed,
+    until someone who has seen both signs it.
+    """
+    visit = _unchanged(db, *seen)
+    if visit.waiting:
+        raise refusals.Conflict("a photograph of this visit is being graded; reload the page")
+    if needs_another(db, visit, reader):
+        raise refusals.Conflict("the second reading needs another reader")
+    _check_eyes(db, visit, by_side)
+    verdict = verdicts.of_reader(by_side, reader, time.time(), note)
+    earlier = visits.readings(db, visit.id)
+    is_disputed = visit.state == visits.SECOND_READING and verdict.gravity != earlier[-1].gravity
+    db.execute("INSERT INTO readings VALUES (NULL, ?, ?)", [visit.id, verdict.to_json()])
+    log.record(db, reader, f"signed reading {len(earlier) + 1}", visit.id)
+    state = visits.DISPUTED if is_disputed else visits.SIGNED
+    visits.change(db, clinic, visit._replace(state=state))
+
+
+def ask_for_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
+    visit = visits.get(db, number)
+    if not visit.is_signed:
+        raise refusals.Conflict("only a signed visit can have a second reading")
+    log.record(db, reader, "asked for a second reading", number)
+    visits.change(db, clinic, visit._replace(state=visits.SECOND_READING))
+
+
+def _in_list(incomplete: bool) -> str:
+    return f"place {'=' if incomplete else '<'} {visits.INCOMPLETE}"
+
+
+def _unchanged(db: Db, number: int, version: int) -> Visit:
+    visit = visits.get(db, number)
+    if visit.version != version:
+        last = log.of_visit(db, number)[-1]
+        raise refusals.Conflict(
+            f"this visit has changed since you opened it (last, {last['actor']} {last['action']}), "
+            "so your grades were not stored; reload it, and look again"
+        )
+    return visit
+
+
+def _check_eyes(db: Db, visit: Visit, by_side: Mapping[str, Eye]) -> None:
+    """A picture that names no eye may show either."""
+    shown = {x.result.who.eye for x in photographs.of_visits(db, [visit.id])}
+    for side, eye in by_side.items():
+        if eye.grade is not None and not shown & {side, ""}:
+            raise refusals.Refusal(f"the {side} eye has no photograph, so it can have no grade")
+        if eye.lack == verdicts.ABSENT and side in shown:
+            raise refusals.Refusal(f"the {side} eye has a photograph, so it cannot be absent")
+    if all(eye.lack == verdicts.ABSENT for eye in by_side.values()):
+        raise refusals.Refusal("both eyes are marked absent; grade one, or mark it ungradable")

@@ -1,0 +1,147 @@
+"""A visit's row in the database: its state, the verdict that stands, and its place in the queue."""
+
+import random
+import sqlite3
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from drjax import records
+from drjax.data import patients
+from drjax.data.labels import dates
+from drjax.service import refusals
+from drjax.service.clinic import Clinic
+from drjax.service.store import Db
+from drjax.service.verdicts import Verdict
+
+UNSIGNED, SIGNED = "unsigned", "signed"
+REOPENED, SECOND_READING, DISPUTED = "reopened", "second reading", "disputed"
+# The places in the queue. The last is a list apart, of visits that lack a sound picture.
+URGENT, ROUTINE, DOUBTFUL, SAMPLED, INCOMPLETE = range(5)
+LAST_ID = 2**63 - 1
+# Before an unsigned report is sent, so that the other eye or a retake can arrive first
+QUIET_SECONDS = {records.REFER: 10, records.CLEAR: 10, records.RETAKE: 600}
+
+
+class Visit(NamedTuple):
+    """As `schema.sql` describes it."""
+
+    id: int
+    uid: str
+    scope: str
+    patient: str
+    folded: str
+    visit: str
+    camera: str
+    month: str
+    arrived: float
+    chance: float
+    is_drawn: bool
+    version: int
+    changed: float
+    state: str
+    waiting: int
+    by_grader: Verdict
+    standing: Verdict
+    place: int | None
+    sent_version: int | None
+
+    @property
+    def is_signed(self) -> bool:
+        return self.state == SIGNED
+
+    @property
+    def day(self) -> str:
+        """As `2025-03-01`, if the visit is named for one day beyond doubt."""
+        date = dates.read(self.visit)
+        return min(date.readings) if date and len(date.readings) == 1 else ""
+
+
+def get(db: Db, number: int) -> Visit:
+    found = where(db, "id = ?", [number])
+    if not found:
+        raise refusals.NotFound("there is no such visit")
+    return found[0]
+
+
+def where(db: Db, clauses: str, values: Sequence[Any] = ()) -> list[Visit]:
+    return list(map(_visit, db.execute(f"SELECT * FROM visits WHERE {clauses}", values)))
+
+
+def latest(db: Db, count: int, before: int = LAST_ID, patient: str | None = None) -> list[Visit]:
+    if patient is None:
+        return where(db, "id < ? ORDER BY id DESC LIMIT ?", [before, count])
+    values = [patient.strip().casefold(), before, count]
+    return where(db, "folded = ? AND id < ? ORDER BY id DESC LIMIT ?", values)
+
+
+def readings(db: Db, number: int) -> list[Verdict]:
+    rows = db.execute("SELECT verdict FROM readings WHERE visit = ? ORDER BY id", [number])
+    return [Verdict.from_json(verdict) for (verdict,) in rows]
+
+
+def find_or_open(db: Db, who: patients.Identity, camera: str, sample_share: float) -> int:
+    """A photograph without a patient is a visit of its own.
+
+    Whether a visit will be read if it is cleared is drawn now, before anything is known of it.
+    """
+    key = [who.scope, who.patient.casefold(), who.visit]
+    query = "SELECT id FROM visits WHERE scope = ? AND folded = ? AND visit = ?"
+    if who.patient and (row := db.execute(query, key).fetchone()):
+        return row["id"]
+    now, is_drawn = time.time(), random.SystemRandom().random() < sample_share
+    query = """INSERT INTO visits (scope, folded, visit, uid, patient, camera, month, arrived,
+        changed, chance, is_drawn, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
+    values = [uuid.uuid4().hex, who.patient, camera, time.strftime("%Y-%m"), now, now]
+    number = db.execute(query, [*key, *values, sample_share, is_drawn, UNSIGNED]).lastrowid
+    assert number
+    return number
+
+
+def change(db: Db, clinic: Clinic, visit: Visit) -> None:
+    """Stores a visit's new `state`, `waiting` and `by_grader`, and all that follows from them."""
+    signed, now = readings(db, visit.id), time.time()
+    standing = signed[-1] if visit.is_signed else _gravest(visit.by_grader, signed)
+    verdicts = visit.by_grader.to_json(), standing.to_json()
+    db.execute(
+        """UPDATE visits SET version = version + 1, changed = ?, state = ?, waiting = ?,
+        by_grader = ?, standing = ?, place = ? WHERE id = ?""",
+        [now, visit.state, visit.waiting, *verdicts, _place(visit, standing), visit.id],
+    )
+    outdate_audit(db, visit)
+    if visit.waiting:
+        db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
+    elif clinic.archive and visit.patient:
+        due = now if visit.is_signed else now + QUIET_SECONDS[standing.outcome]
+        db.execute("REPLACE INTO outbox (visit, due) VALUES (?, ?)", [visit.id, due])
+
+
+def outdate_audit(db: Db, visit: Visit) -> None:
+    query = """INSERT INTO audits (month, camera) VALUES (?, ?)
+        ON CONFLICT DO UPDATE SET changes = changes + 1"""
+    db.execute(query, [visit.month, visit.camera])
+
+
+def _gravest(by_grader: Verdict, signed: list[Verdict]) -> Verdict:
+    """Until a visit is signed again, no reader's referral is hidden behind a milder verdict."""
+    referrals = [x for x in reversed(signed) if x.outcome == records.REFER]
+    return max([by_grader, *referrals], key=lambda verdict: verdict.gravity)
+
+
+def _place(visit: Visit, standing: Verdict) -> int | None:
+    if visit.is_signed:
+        return None
+    if standing.outcome == records.REFER:
+        return URGENT if standing.urgency == records.URGENT else ROUTINE
+    if visit.state != UNSIGNED or standing.conflicts:
+        return DOUBTFUL
+    if standing.outcome == records.CLEAR:
+        return SAMPLED if visit.is_drawn else None
+    return None if visit.waiting else INCOMPLETE
+
+
+def _visit(row: sqlite3.Row) -> Visit:
+    """Only a visit that is being opened has no verdicts."""
+    verdicts = {x: row[x] and Verdict.from_json(row[x]) for x in ("by_grader", "standing")}
+    return Visit(**dict(row) | verdicts)

@@ -1,0 +1,1 @@
+"""The service over HTTP: its API, and the pages that use it."""

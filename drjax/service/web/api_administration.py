@@ -1,0 +1,160 @@
+"""The calls for erasure, the audit, calibration, accounts and the log."""
+
+from typing import Annotated, Any, Literal
+
+import pydantic
+from fastapi import APIRouter, Query, Response, responses
+
+from drjax.service import (
+    accounts,
+    adjustments,
+    audit,
+    backlog,
+    calibration,
+    erasure,
+    labels,
+    log,
+    outbox,
+    refusals,
+    visits,
+)
+from drjax.service.web import guards, rows
+
+router = APIRouter(tags=["administration"])
+Until = Annotated[str, Query(pattern=r"^\d{4}-\d\d$", description="The last month to give")]
+_NUM_LISTED = 100
+
+
+class Proposal(pydantic.BaseModel, extra="forbid"):
+    camera: str
+    sensitivity: float = pydantic.Field(0.9, ge=0.5, lt=1)
+
+
+class Newcomer(pydantic.BaseModel, extra="forbid", str_strip_whitespace=True):
+    name: str
+    role: Literal["photographer", "reader", "administrator"]
+
+
+@router.delete("/api/patients/{patient:path}")
+def erase(
+    account: guards.Administrator,
+    clinic: guards.Clinic,
+    patient: str,
+    scope: Annotated[list[str] | None, Query(description="If two people have the id")] = None,
+) -> rows.Row:
+    """Erases a patient for good. `look_at` lists other visits that may hold a picture of hers."""
+    return erasure.erase(clinic, account.name, patient, scope or ())
+
+
+@router.get("/api/audit")
+def figures(_: guards.Reader, clinic: guards.Clinic, until: Until = audit.LAST) -> list[rows.Row]:
+    """Each camera's figures for twelve months. Shares come with their 95% intervals."""
+    return audit.shown(clinic, until)
+
+
+@router.get("/api/labels", response_class=Response)
+def export(
+    account: guards.Administrator, clinic: guards.Clinic, camera: str | None = None
+) -> Response:
+    """A zip file of the signed photographs, their labels, and the grader's own grades."""
+    with clinic.store.reading() as db:
+        found, blind_spot = labels.of_camera(db, camera)
+    if not found:
+        raise refusals.NotFound("no visit has been signed, so there are no labels")
+    with clinic.store.writing() as db:
+        log.record(db, account.name, f"exported {len(found)} photographs with their labels")
+    headers = {"Content-Disposition": 'attachment; filename="drjax-labels.zip"'}
+    content = labels.archive(clinic.store, found, blind_spot)
+    return responses.StreamingResponse(content, headers=headers, media_type="application/zip")
+
+
+@router.get("/api/cameras")
+def cameras(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
+    """Each with its adjustments of the present model, the latest first."""
+    with clinic.store.reading() as db:
+        return [
+            {
+                "camera": name,
+                "in_force": adjustments.in_force(db, clinic.card, name).id,
+                "adjustments": [
+                    x._asdict() | {"decision": x.decision._asdict()}
+                    for x in adjustments.of_camera(db, clinic.card, name)
+                ],
+            }
+            for name in audit.cameras(db)
+        ]
+
+
+@router.post("/api/adjustments")
+def propose(account: guards.Administrator, clinic: guards.Clinic, wish: Proposal) -> rows.Row:
+    """Fits a calibration to a camera's signed grades. It has no effect until it is accepted."""
+    proposal = calibration.propose(clinic, account.name, wish.camera, wish.sensitivity)
+    return {"id": proposal.id, "effect": proposal.effect}
+
+
+@router.post("/api/adjustments/{number}/accept", status_code=204)
+def accept(account: guards.Administrator, clinic: guards.Clinic, number: guards.Number) -> None:
+    with clinic.store.writing() as db:
+        adjustments.accept(db, clinic.card, account.name, number)
+
+
+@router.post("/api/adjustments/{number}/undo", status_code=204)
+def undo(account: guards.Administrator, clinic: guards.Clinic, number: guards.Number) -> None:
+    with clinic.store.writing() as db:
+        adjustments.undo(db, clinic.card, account.name, number)
+
+
+@router.get("/api/accounts")
+def everyone(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
+    with clinic.store.reading() as db:
+        return accounts.listed(db)
+
+
+@router.post("/api/invitations")
+def invite(account: guards.Administrator, clinic: guards.Clinic, new: Newcomer) -> dict[str, str]:
+    """Gives the path at which a person chooses a password. Any that she had ends at once."""
+    with clinic.store.writing() as db:
+        return {"path": f"/welcome/{accounts.invite(db, account.name, new.name, new.role)}"}
+
+
+@router.post("/api/tokens")
+def token(account: guards.Administrator, clinic: guards.Clinic, new: Newcomer) -> dict[str, str]:
+    """For a program. It is shown only now."""
+    with clinic.store.writing() as db:
+        return {"token": accounts.make_token(db, account.name, new.role, new.name)}
+
+
+@router.delete("/api/accounts/{number}", status_code=204)
+def revoke(account: guards.Administrator, clinic: guards.Clinic, number: guards.Number) -> None:
+    """Ends its password, sessions and token."""
+    with clinic.store.writing() as db:
+        accounts.revoke(db, account.name, number)
+
+
+@router.get("/api/log")
+def events(
+    _: guards.Administrator, clinic: guards.Clinic, before: guards.Before = visits.LAST_ID
+) -> list[rows.Row]:
+    """Who did what: the latest hundred events."""
+    with clinic.store.reading() as db:
+        return list(map(rows.of_event, log.latest(db, before, _NUM_LISTED)))
+
+
+@router.get("/api/status")
+def status(_: guards.Administrator, clinic: guards.Clinic) -> dict[str, Any]:
+    """What a monitor would ask: the work that waits, and the room that is left."""
+    with clinic.store.reading() as db:
+        return {
+            "model": clinic.card.digest[:12],
+            "ungraded": backlog.size(db),
+            "unsent": outbox.size(db),
+            "failing": [dict(row) for row in outbox.failing(db, _NUM_LISTED)],
+            "free_bytes": clinic.store.free_bytes(),
+        }
+
+
+@router.post("/api/outbox/retry", status_code=204)
+def retry(_: guards.Administrator, clinic: guards.Clinic) -> None:
+    """Tries the reports that the archive has not taken again now."""
+    with clinic.store.writing() as db:
+        outbox.retry_now(db)

@@ -1,0 +1,69 @@
+"""The only pages that need no account: signing in, and choosing a password by invitation."""
+
+import re
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response, responses
+
+from drjax.service import accounts, refusals
+from drjax.service.web import guards, rendering
+
+router = APIRouter(include_in_schema=False)
+_Field = Annotated[str, Form()]
+_Next = Annotated[str, Query(alias="next")]
+_OWN_PAGE = re.compile(r"(/[a-z0-9]+)+")
+
+
+@router.get("/sign-in")
+def form(request: Request) -> Response:
+    return rendering.page(request, "sign_in.html", message="", typed="")
+
+
+@router.post("/sign-in")
+def sign_in(
+    request: Request, clinic: guards.Clinic, name: _Field, password: _Field, wanted: _Next = "/"
+) -> Response:
+    try:
+        with request.app.state.throttle.attempt(
+            name, request.client.host if request.client else ""
+        ):
+            session = accounts.sign_in(clinic.store, name, password)
+    except refusals.Refusal as error:
+        return rendering.page(request, "sign_in.html", error.status, message=str(error), typed=name)
+    return _begin(request, session, wanted if _OWN_PAGE.fullmatch(wanted) else "/")
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, _: guards.Anyone, clinic: guards.Clinic) -> Response:
+    with clinic.store.writing() as db:
+        accounts.forget(db, request.session.pop(accounts.SESSION, ""))
+    return responses.RedirectResponse("/sign-in", 303)
+
+
+@router.get("/welcome/{invitation}")
+def welcome(request: Request, clinic: guards.Clinic, invitation: str) -> Response:
+    return _welcome(request, clinic, invitation)
+
+
+@router.post("/welcome/{invitation}")
+def accept(
+    request: Request, clinic: guards.Clinic, invitation: str, password: _Field, name: _Field = ""
+) -> Response:
+    try:
+        return _begin(request, accounts.accept(clinic.store, invitation, name, password), "/")
+    except refusals.Refusal as refusal:
+        return _welcome(request, clinic, invitation, refusal)
+
+
+def _welcome(
+    request: Request, clinic: guards.Clinic, secret: str, refusal: refusals.Refusal | None = None
+) -> Response:
+    with clinic.store.reading() as db:
+        invited = accounts.invited(db, secret)
+    status, message = (refusal.status, str(refusal)) if refusal else (200, "")
+    return rendering.page(request, "welcome.html", status, invited=invited, message=message)
+
+
+def _begin(request: Request, session: str, path: str) -> Response:
+    request.session[accounts.SESSION] = session
+    return responses.RedirectResponse(path, 303)

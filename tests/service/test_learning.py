@@ -1,0 +1,152 @@
+"""Back into the grader: weights, the audit, anchoring, calibration and the exported labels."""
+
+import io
+import json
+import types
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from drjax import main
+from drjax.service import adjustments, audit, weighting
+from tests.service import programme, stand_ins
+
+
+def draw(service, visit, chance, is_drawn):
+    with service.store.writing() as db:
+        query = "UPDATE visits SET chance = ?, is_drawn = ? WHERE id = ?"
+        db.execute(query, [chance, is_drawn, visit.id])
+
+
+def test_weights_undo_the_sampling_and_the_order_of_reading():
+    kinds = [  # How many, the grader's outcome, the chance, whether drawn, and whether signed
+        (4, "urgent", 0.1, False, True),
+        *((n, "routine", 0.1, False, is_signed) for n, is_signed in [(2, True), (4, False)]),
+        *((n, "clear", 0.1, is_read, is_read) for n, is_read in [(2, True), (18, False)]),
+        *((n, "clear", 0.5, is_read, is_read) for n, is_read in [(5, True), (5, False)]),
+        (1, "clear", 0.1, False, True),
+        (1, "retake", 0.1, False, True),
+    ]
+    rows = [row for count, *row in kinds for _ in range(count)]
+    found = [
+        types.SimpleNamespace(
+            id=number,
+            by_grader=types.SimpleNamespace(urgency="", outcome=kind),
+            **dict(zip(["chance", "is_drawn", "is_signed"], rest, strict=True)),
+        )
+        for number, (kind, *rest) in enumerate(rows)
+    ]
+    weights = weighting.of(found)
+    in_order = [weights.by_visit[number] for number in sorted(weights.by_visit)]
+    assert in_order == pytest.approx([1] * 4 + [3] * 2 + [10] * 2 + [2] * 5 + [1, 1])
+    unread = [x for x in found if not x.is_drawn]
+    assert not weights.blind_spot and "cleared visits" in weighting.of(unread).blind_spot
+
+
+def test_the_audit_and_the_export_count_a_missed_eye_for_all_that_it_stands_for(start, tmp_path):
+    service = start(works=False)
+    for number in range(6):
+        visit = programme.admit(service, f"R{number}", 2, seed=number)
+        programme.sign(service, visit, 2 if number else 0)
+    cleared = [programme.admit(service, f"C{n}", 0, seed=10 + n) for n in range(10)]
+    for number, visit in enumerate(cleared):
+        draw(service, visit, 0.2, number < 2)
+
+    def evaluate(name):
+        with zipfile.ZipFile(io.BytesIO(service.admin.get("/api/labels").content)) as file:
+            file.extractall(folder := tmp_path / name)
+        arguments = [folder / "grades.csv", "--labels", folder / "signed", "--out", folder / "out"]
+        return main.main(["evaluate", *map(str, arguments)]), folder
+
+    (row,) = service.reader.get("/api/audit").json()
+    assert row["sensitivity"]["value"] is None and "cleared visits" in row["blind_spot"]
+    assert evaluate("blind")[0] == 1
+    refused = service.admin.post("/api/adjustments", json={"camera": "one"})
+    assert refused.status_code == 409 and "cleared visits" in refused.json()["detail"]
+
+    programme.sign(service, cleared[0], 2)
+    programme.sign(service, cleared[1], 0)
+    (row,) = service.reader.get("/api/audit").json()
+    assert [row[x] for x in ("visits", "photographs", "signed")] == [16, 32, 8]
+    exact = stats.binomtest(6, 16).proportion_ci()
+    assert [row["referrals"][x] for x in ("low", "high")] == pytest.approx(list(exact))
+    # Five were found, and the one that was missed stands for five.
+    assert row["sensitivity"]["value"] == 0.5 and row["specificity"]["value"] == pytest.approx(
+        5 / 6
+    )
+    assert row["same_grade"]["value"] == 10 / 16 and "83.3" in service.reader.get("/audit").text
+
+    status, folder = evaluate("whole")
+    labels = pd.read_csv(folder / "signed/labels.csv")
+    assert status == 0 and (len(labels), labels["sample_weight"].sum()) == (16, 32)
+    (scores,) = json.loads((folder / "out/metrics.json").read_text())["targets"].values()
+    assert scores["accuracy"] == pytest.approx(10 / 16)
+    assert main.main(["prepare", str(folder / "signed"), "--out", str(folder / "prepared")]) == 0
+
+
+def test_a_camera_is_anchored_once_and_that_can_be_undone(start, monkeypatch):
+    monkeypatch.setattr(adjustments, "MIN_FOR_ANCHORING", 12)
+    service = start(works=False)
+
+    def grades(count, level, camera):
+        names = [f"P{len(service.files())}n{number}" for number in range(count)]
+        return [programme.admit(service, x, level, camera).standing.grade for x in names]
+
+    assert grades(8, 0.6, "pale") == [1] * 6 + [0] * 2
+    assert grades(1, 0.6, "other") == [1] and grades(1, 1.6, "pale") == [2]
+    assert service.get(1)["grade"] == 1 and "Anchored" in service.admin.get("/cameras").text
+    service.admin.post("/api/adjustments/1/undo").raise_for_status()
+    assert grades(2, 0.6, "pale") == [1, 1]
+
+
+def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start):
+    service, random = start(works=False), np.random.default_rng(0)
+    assert service.admin.post("/api/adjustments", json={"camera": "one"}).status_code == 409
+    for number in range(40):  # The model sees a whole grade too little.
+        truth = [0, 0, 1, 2, 3][number % 5]
+        level = max(truth - 1, 0.2 * truth) + random.normal(0, 0.03)
+        programme.sign(service, programme.admit(service, f"P{number}", level), truth)
+
+    def outcome(camera="one"):
+        patient = f"N{len(service.files())}"
+        return programme.admit(service, patient, 1.05, camera).standing.outcome
+
+    proposal = service.admin.post("/api/adjustments", json={"camera": "one"}).json()
+    before, after = (proposal["effect"][x]["sensitivity"]["value"] for x in ("before", "after"))
+    assert before == 0.5 and after > 0.85
+    assert "cross-validated" in service.admin.get("/cameras").text and outcome() == "clear"
+    signed, path = service.get(4), f"/api/adjustments/{proposal['id']}"
+    assert service.admin.post(f"{path}/undo").status_code == 409
+    service.admin.post(f"{path}/accept").raise_for_status()
+    assert (outcome(), outcome("two"), service.get(4)) == ("refer", "clear", signed)
+
+    service.stop()
+    service = start(works=False, engine=stand_ins.Engine("b" * 64))
+    assert outcome() == "clear"
+    service.stop()
+    service = start(works=False)
+    assert outcome() == "refer"
+    service.admin.post(f"{path}/undo").raise_for_status()
+    assert outcome() == "clear"
+
+
+def test_drift_is_told_against_a_cameras_own_first_month(start, monkeypatch):
+    service, random = start(works=False), np.random.default_rng(0)
+    plain = programme.answer
+    for month, mean in ("2026-01", 0), ("2026-02", 0), ("2026-03", 2):
+        with monkeypatch.context() as patch:
+            patch.setattr("time.strftime", lambda form, month=month: month)
+            patch.setattr(
+                programme,
+                "answer",
+                lambda x, m=mean: plain(x)._replace(sketch=random.normal(m, 1, 32)),
+            )
+            for number in range(16):
+                programme.admit(service, f"P{month[-1]}n{number}", 0)
+    audit.refresh(service.clinic)
+    found = [row["drift"] and row["drift"]["signs"] for row in audit.shown(service.clinic)]
+    assert found == [["they look different to it"], [], None]
+    assert [row["month"] for row in audit.shown(service.clinic, "2026-01")] == ["2026-01"]

@@ -1,0 +1,72 @@
+"""Photographs that come by DICOM C-STORE."""
+
+import contextlib
+
+import pynetdicom
+import pytest
+from pydicom import uid
+
+from drjax.service import arrivals, originals, receiver
+from drjax.service.clinic import Peer
+from tests.service import stand_ins
+
+ECHO = "1.2.840.10008.1.1"
+
+
+@pytest.fixture
+def camera(service):
+    # Nothing but this machine's first address connects, so ELSEWHERE never comes from its own.
+    senders = [Peer("CAMERA"), Peer("ELSEWHERE", "127.0.0.2")]
+    receiving = receiver.Receiver(service.clinic, senders)
+    port = receiving.start("127.0.0.1", 0)
+
+    @contextlib.contextmanager
+    def connect(title="CAMERA"):
+        entity = pynetdicom.AE(title)
+        entity.add_requested_context(ECHO)
+        for syntax in uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit:
+            entity.add_requested_context(uid.OphthalmicPhotography8BitImageStorage, syntax)
+        association = entity.associate("127.0.0.1", port)
+        yield association
+        association.release()
+
+    yield connect
+    receiving.stop()
+
+
+def test_a_visit_comes_once_however_often_and_by_whichever_door(service, camera, eventually):
+    files = stand_ins.dataset("P1", "left", 3), stand_ins.dataset("P1", "right", is_jpeg=True)
+    with camera() as association:
+        assert association.send_c_echo().Status == 0
+        assert [association.send_c_store(x).Status for x in 2 * files] == [0] * 4
+    assert service.send(stand_ins.as_file(files[0])).json()["id"] == 1
+    eventually(lambda: not service.get(1)["waiting"])
+    visit = service.get(1)
+    assert [visit[x] for x in ("patient", "camera", "left_grade")] == ["P1", "CAMERA", 3]
+    assert [x["status"] for x in visit["photographs"]] == ["ok", "ok"] and len(service.files()) == 2
+
+
+def test_a_photograph_without_a_patient_is_kept_and_holds_up_its_study(service, camera, eventually):
+    files = [stand_ins.dataset("P1", eye) for eye in ("left", "right")]
+    files.append(stand_ins.dataset("P1", "left", 3, seed=1, PatientID=""))
+    with camera() as association:
+        assert [association.send_c_store(x).Status for x in files] == [0] * 3
+    eventually(lambda: not service.admin.get("/api/status").json()["ungraded"])
+    assert service.queue() == [""] and "may be of this visit" in service.get(1)["reason"]
+
+
+def test_what_is_not_stored_is_not_acknowledged(service, camera, monkeypatch):
+    data = stand_ins.dataset("P1", "left")
+    with camera("STRANGER") as association:
+        assert association.is_rejected
+    with camera("ELSEWHERE") as association:
+        assert association.send_c_store(data).Status == receiver.NOT_UNDERSTOOD
+    with camera() as association:
+        scan = stand_ins.dataset("P1", "left", Modality="OPT")
+        assert association.send_c_store(scan).Status == receiver.NOT_UNDERSTOOD
+        monkeypatch.setattr(originals, "RESERVE_BYTES", 2**62)
+        assert association.send_c_store(data).Status == receiver.OUT_OF_RESOURCES
+        monkeypatch.setattr(arrivals, "MAX_BYTES", 10**6)
+        data.PixelData = bytes(5 * 10**6)
+        assert "Status" not in association.send_c_store(data)
+    assert service.files() == []
