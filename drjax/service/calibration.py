@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import threadpoolctl
 
 from drjax import errors, records
 from drjax.screening import results
@@ -24,8 +25,9 @@ def propose(clinic: Clinic, actor: str, camera: str, sensitivity: float) -> Adju
         assessment.require_enough(sample, sensitivity)
     except errors.DrjaxError as error:
         raise refusals.Conflict(str(error)) from error
-    scores = assessment.assess(sample, card.decision, sensitivity)
-    fit = fitting.fit(sample, card.decision, sensitivity)
+    with threadpoolctl.threadpool_limits(1, "blas"):  # More would spin, while graders need cores.
+        scores = assessment.assess(sample, card.decision, sensitivity)
+        fit = fitting.fit(sample, card.decision, sensitivity)
     effect = scores | {"way": fit.way, "sets_threshold": fit.sets_threshold}
     terms = fit.scale, fit.biases.tolist()
     proposal = Adjustment(None, fit.decision, terms, effect, adjustments.PROPOSED)

@@ -59,8 +59,8 @@ def archive(store: Store, labels: list[Label], blind_spot: str) -> Iterator[byte
     """A zip file, piece by piece: a domain's folder, and beside it the grader's own table."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as file:
-        file.writestr(f"{_FOLDER}/{manifest.LABELS}", tables.to_text(_labels(labels, blind_spot)))
-        file.writestr(_GRADES, tables.to_text(_grades(labels)))
+        file.writestr(f"{_FOLDER}/{manifest.LABELS}", _as_csv(_labels(labels, blind_spot)))
+        file.writestr(_GRADES, _as_csv(_grades(labels)))
         for label in labels:
             file.write(originals.path(store, label.photograph.file), f"{_FOLDER}/{label.image}")
             yield pipe.drain()
@@ -103,3 +103,7 @@ def _grades(labels: list[Label]) -> pd.DataFrame:
     present = {name for row in rows for name in row}
     columns = [name for name in screening_tables.GRADE_COLUMNS if name in present]
     return pd.DataFrame(rows, columns=columns, dtype=object)
+
+
+def _as_csv(table: pd.DataFrame) -> str:
+    return tables.to_text(table.where(table.notna(), "").map(str))

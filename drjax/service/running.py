@@ -68,6 +68,7 @@ def serve(
             access_log=False,  # Addresses hold patients' ids.
             log_level="warning",
             server_header=False,
+            lifespan="off",
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
         uvicorn.Server(config).run([listener])

@@ -93,6 +93,7 @@ def _subject(visit: Visit, images: list[Dataset]) -> Dataset:
             subject.IssuerOfPatientID = visit.scope
         for keyword in _REFERENCE:
             setattr(subject, keyword, _uid(visit, keyword))
+        subject.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
     for keyword in _MAY_BE_EMPTY:
         subject.setdefault(keyword, "")
     return subject

@@ -1,6 +1,7 @@
 """A service in this process, on a free port of loopback, and the people who use it."""
 
 import contextlib
+import itertools
 import socket
 import threading
 import time
@@ -22,6 +23,7 @@ class Service:
 
     def __init__(self, parts, folder, engine=None, sample=1.0, archive=None, works=True):
         self.folder, self.engine = folder, engine or stand_ins.Engine()
+        self._seeds = itertools.count(100 + len(self.files()))
         self.store = parts.enter_context(contextlib.closing(Store(folder)))
         erasure.recover(self.store)
         self.clinic = Clinic(self.store, self.engine.card, sample, archive)
@@ -48,7 +50,7 @@ class Service:
         )
 
     def photograph(self, patient, eye, grade=0, seed=None, dark=False, **fields):
-        seed = time.monotonic_ns() if seed is None else seed
+        seed = next(self._seeds) if seed is None else seed
         fields = {"patient": patient, "eye": eye, "visit": "2026-03-01", "camera": "one"} | fields
         reply = self.send(stand_ins.picture(eye, grade, seed, dark), **fields)
         assert reply.is_success, reply.text
@@ -76,7 +78,7 @@ class Service:
 
 @contextlib.contextmanager
 def _serving(application):
-    server = uvicorn.Server(uvicorn.Config(application, log_config=None, access_log=False))
+    server = uvicorn.Server(uvicorn.Config(application, log_config=None, lifespan="off"))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -12,20 +12,20 @@ from drjax.data import phantom
 from drjax.screening import drift
 from drjax.screening.engine import Answer, Card
 
-SIDE = 256
+SIDE, _NUM_RETINAS = 256, 8
 CAMERA = phantom.CAMERAS["amber"]._replace(frame=(192, 192), vignette=0)
 _STEP = 30  # Of the blue in a small patch at the centre, for each grade
 
 
 @functools.cache
-def _drawn(eye):
-    return phantom.draw(np.random.default_rng(eye == "right"), 0, CAMERA, eye == "right")
+def _drawn(eye, retina):
+    return phantom.draw(np.random.default_rng([eye == "right", retina]), 0, CAMERA, eye == "right")
 
 
 def pixels(eye, grade=0, seed=0, dark=False):
     """No two seeds give one picture."""
     random = np.random.default_rng([seed, eye == "right"])
-    levels = _drawn(eye) * (0.05 if dark else 1)
+    levels = _drawn(eye, seed % _NUM_RETINAS) * (0.05 if dark else 1)
     levels = (
         levels
         * np.asarray(Image.fromarray(random.normal(1, 0.04, (12, 12))).resize((192, 192)))[

@@ -4,6 +4,7 @@ import re
 import time
 
 import pytest
+from fastapi import routing
 
 from drjax.service import accounts, photographs
 from drjax.service.web import throttle
@@ -30,14 +31,6 @@ ALLOWED = {  # All other routes are an administrator's.
 }
 
 
-def routes(router):
-    for route in router.routes:
-        if inner := getattr(route, "original_router", None):
-            yield from routes(inner)
-        else:
-            yield from (f"{method} {route.path}" for method in route.methods)
-
-
 def first_link(service):
     with service.store.writing() as db:
         return f"/welcome/{accounts.invite_first(db)}"
@@ -51,7 +44,11 @@ def person(service, name, role):
 
 
 def test_each_route_refuses_a_stranger_and_the_wrong_role(service):
-    found = set(routes(service.app))
+    found = {
+        f"{x} {route.path}"
+        for route in routing.iter_route_contexts(service.app.routes)
+        for x in route.methods
+    }
     assert found > OPEN | ANYONES | ALLOWED["photographer"] | ALLOWED["reader"]
     forged = service.client()
     forged.headers["Authorization"] = f"Bearer {'0' * 64}"
