@@ -85,15 +85,13 @@ def _dicom(values: argparse.Namespace) -> running.Dicom | None:
         return None
     _check_port("--dicom-port", values.dicom_port)
     host, senders = values.dicom_host or values.host, list(map(_sender, values.dicom_from))
-    if _is_loopback(host):
-        return running.Dicom(host, values.dicom_port, senders)
     errors.require(
-        all(sender.host for sender in senders),
+        _is_loopback(host) or all(sender.host for sender in senders),
         "on a network anyone can claim an AE title; add each camera's address, as in "
         f"--dicom-from {senders[0].title}@192.0.2.7",
     )
     errors.require(
-        values.certificate or values.dicom_without_tls,
+        _is_loopback(host) or values.certificate or values.dicom_without_tls,
         f"DICOM on {host} is beyond this machine, and needs TLS; give --certificate and --key, "
         "or --dicom-without-tls if the cameras have a network of their own",
     )

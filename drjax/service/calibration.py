@@ -53,8 +53,8 @@ def _sample(db: Db, card: Card, camera: str) -> fitting.Sample:
         [(x.grade, x.weight, x.patient) for x in found], columns=["truth", "weight", "patient"]
     )
     # Without a folder, the logits are those that a `Calibration` works on.
-    unadjusted = [results.decide(card, *x) for x in seen]
-    sample = samples.of_results(card._replace(folder=None), unadjusted, table).sample
+    plain = card._replace(folder=None, decision=card.decision._replace(shift=0.0))
+    sample = samples.of_results(plain, [results.decide(plain, *x) for x in seen], table).sample
     present = adjustments.in_force(db, card, camera)
     now = [present.decide(card, *x) for x in seen]
     return sample._replace(

@@ -1,5 +1,6 @@
 """Receives photographs by DICOM C-STORE, from the named senders alone."""
 
+import functools
 import socket
 import ssl
 import weakref
@@ -54,6 +55,9 @@ class Receiver:
             (evt.EVT_DATA_RECV, self._count),
             (evt.EVT_C_STORE, self._store),
         ]
+        if tls:  # Else one caller that stays silent would hold up all who come after it.
+            lazily = functools.partial(tls.wrap_socket, do_handshake_on_connect=False)
+            tls.wrap_socket = lazily  # type: ignore[method-assign]
         server = self._entity.start_server((host, port), False, tls, handlers)
         assert server
         return server.server_address[1]

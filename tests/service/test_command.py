@@ -129,7 +129,9 @@ def test_with_a_certificate_it_speaks_tls_and_its_cookie_is_secure(tmp_path, spa
         assert link.startswith("https://127.0.0.1:") and "secure" in reply.headers["set-cookie"]
         camera = pynetdicom.AE("CAMERA")
         camera.add_requested_context("1.2.840.10008.1.1")
-        association = camera.associate("127.0.0.1", port, tls_args=(trust, "127.0.0.1"))
+        camera.connection_timeout = 20
+        with socket.create_connection(("127.0.0.1", port)):  # It never speaks.
+            association = camera.associate("127.0.0.1", port, tls_args=(trust, "127.0.0.1"))
         assert association.send_c_echo().Status == 0
         association.release()
     finally:

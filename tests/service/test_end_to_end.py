@@ -63,7 +63,8 @@ def sign_by_keyboard(server, folder):
 
     with browsing.opened(server.url) as page:
         page.goto(re.search(r"http\S+/welcome/\w+", server.console.read_text())[0])
-        page.keyboard.type("Rita\ta long enough password\n")
+        page.get_by_label("Your name").fill("Rita")
+        page.get_by_label("password").press_sequentially("a long enough password\n")
         page.get_by_role("link", name="Photograph").click()
         send_visit(folder)
         sync_api.expect(page.locator(".eye.done")).to_have_count(2)

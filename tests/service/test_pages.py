@@ -17,7 +17,7 @@ def page(service):
     invitation = {"name": "Ada", "role": "administrator"}
     with browsing.opened(service.url) as page:
         page.goto(service.admin.post("/api/invitations", json=invitation).json()["path"])
-        page.keyboard.type("a long enough password\n")
+        page.get_by_label("password").press_sequentially("a long enough password\n")
         page.wait_for_url("**/queue")
         yield page
 
