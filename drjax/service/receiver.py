@@ -67,8 +67,9 @@ class Receiver:
 
     def _check_address(self, event: evt.Event) -> None:
         """Before a byte is read."""
-        if not any(sender.host in ("", event.address[0]) for sender in self._senders):
-            log.warn(f"Refused DICOM from {event.address[0]}, which --dicom-from does not name.")
+        address = event.assoc.requestor.address
+        if not any(sender.host in ("", address) for sender in self._senders):
+            log.warn(f"Refused DICOM from {address}, which --dicom-from does not name.")
             _hang_up(event.assoc)
 
     def _rejected(self, event: evt.Event) -> None:

@@ -10,7 +10,7 @@ import uuid
 import highdicom
 import pydicom
 from highdicom import sr
-from pydicom import Dataset
+from pydicom import Dataset, valuerep
 
 import drjax
 from drjax import records
@@ -61,7 +61,7 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
         specific_character_set="ISO_IR 192",
     )
     changed = time.strftime("%Y%m%d%H%M%S", time.localtime(visit.changed))
-    report.ContentDate, report.ContentTime = changed[:8], changed[8:]
+    report.ContentDate, report.ContentTime = valuerep.DA(changed[:8]), valuerep.TM(changed[8:])
     for observer in report.get("VerifyingObserverSequence", ()):
         observer.VerificationDateTime = changed
     return report
@@ -72,7 +72,7 @@ def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
     own = photographs.of_visits(db, [visit.id])
     if not visit.patient or evidence.two_people([x.result for x in own]):
         raise refusals.Conflict("the visit is not known to be one person's, so it has no report")
-    found = []
+    found: list[tuple[str, Dataset]] = []
     for photograph in own:
         if photograph.file.endswith(".dcm") and photograph.result.status == records.OK:
             path = originals.path(store, photograph.file)

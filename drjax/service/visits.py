@@ -143,5 +143,7 @@ def _place(visit: Visit, standing: Verdict) -> int | None:
 
 def _visit(row: sqlite3.Row) -> Visit:
     """Only a visit that is being opened has no verdicts."""
-    verdicts = {x: row[x] and Verdict.from_json(row[x]) for x in ("by_grader", "standing")}
-    return Visit(**dict(row) | verdicts)
+    stored = dict(row)
+    for name in "by_grader", "standing":
+        stored[name] = row[name] and Verdict.from_json(row[name])
+    return Visit(**stored)

@@ -40,7 +40,8 @@ class Fields(pydantic.BaseModel):
 
 
 def _described_form() -> dict[str, Any]:
-    schema = Fields.model_json_schema() | {"required": ["file"]}
+    schema = Fields.model_json_schema()
+    schema["required"] = ["file"]
     schema["properties"]["file"] = {"type": "string", "format": "binary"}
     return {"requestBody": {"content": {"multipart/form-data": {"schema": schema}}}}
 
