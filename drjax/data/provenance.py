@@ -98,7 +98,7 @@ def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: b
     """
     statements = []
     for name, rows in targets[targets["row"] >= 0].groupby("domain"):
-        remedy = f"make it again with --config.data.target={name}"
+        remedy = f"hold out another domain, or make it again with --config.data.target={name}"
         errors.require(
             str(name).casefold() not in map(str.casefold, seen.domains),
             f"{what} was trained on {name}, which is a target here; {remedy}",
@@ -106,8 +106,8 @@ def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: b
         for other in seen.unrecorded:
             errors.require(
                 not is_named_for(str(name), other),
-                f"{what} was trained on {other}, which may be the target {name}; {remedy}, or "
-                "rename a target that has other photographs",
+                f"{what} was trained on {other}, which may be the target {name}; {remedy}. If "
+                "it has other photographs, rename it",
             )
         leaked = copies_seen(seen, rows, was_audited=name in seen.held_out)
         if leaked.empty:

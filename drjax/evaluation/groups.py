@@ -1,6 +1,7 @@
 """The group of each row, such as its clinic or month, for `drjax evaluate --by`."""
 
 import re
+import unicodedata
 
 import pandas as pd
 
@@ -48,10 +49,14 @@ def _is_of_dates(heading: str) -> bool:
     return "date" in heading and "birth" not in heading
 
 
+def _key(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
 def _tidy(cells: pd.Series, name: str) -> pd.Series:
     """`North` and `north ` are one group, which is spelt as at first."""
     texts = cells.dropna().map(lambda cell: re.sub(r"\s+", " ", cell) or NONE)
-    groups = texts.groupby(texts.map(str.casefold)).transform("first")
+    groups = texts.groupby(texts.map(_key)).transform("first")
     errors.require(
         groups.nunique() <= _MAX_GROUPS,
         f"--by {name} gives {groups.nunique()} groups; choose a column with {_MAX_GROUPS} or fewer",

@@ -151,6 +151,12 @@ def _weights(
     texts = cells[label_tables.CELL + headings[0]].fillna("")
     if (texts == "").all():
         return None
+    with_comma = texts[texts.str.contains(",")]
+    errors.require(
+        with_comma.empty or not with_comma.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all(),
+        f"{source}: a weight such as {with_comma.max()} can be read in two ways; write it without "
+        "a comma",
+    )
     weights = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
     is_faulty = is_needed & ~(np.isfinite(weights) & (weights > 0))
     if is_faulty.any():

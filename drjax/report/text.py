@@ -62,8 +62,8 @@ def by_group(scores: Mapping[str, Any]) -> list[str]:
 
 def wrong_eyes(details: Mapping[str, Any]) -> str:
     return (
-        f"{len(details['missed'])} referable eyes were cleared. The report lists them first, among "
-        f"the {len(details['wrong'])} eyes that were graded wrongly."
+        f"Labelled eyes that were graded wrongly: {len(details['wrong'])}. Referable ones that "
+        f"were cleared: {len(details['missed'])}."
     )
 
 

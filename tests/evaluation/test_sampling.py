@@ -103,10 +103,13 @@ def test_the_command_weights_by_outcome_or_by_a_column_and_says_so(evaluate, cap
     assert evaluate(rows, read, "--unweighted")["sensitivity"] == found / (found + missed) < 1
     stated = evaluate(rows.loc[read.index], read.assign(weight=1 + 19 * is_clear))
     assert stated["weighted"] and stated["sensitivity"] == found / (found + 20 * missed)
-    for cells, message in ("", "the weight of"), (50 + read.index % 40, "patients' weights"):
-        faulty = read.assign(weight=cells)
-        faulty.iloc[0, -1] = "70" if message == "the weight of" else 70
-        assert evaluate(rows, faulty) is None and message in capsys.readouterr().err
+    for cells, message in (
+        (np.where(is_clear, "", "1"), "the weight of"),
+        (np.where(is_clear, "1,250", "1"), "in two ways"),
+        (50 + read.index % 40, "patients' weights"),
+    ):
+        assert evaluate(rows, read.assign(weight=cells)) is None
+        assert message in capsys.readouterr().err
 
 
 def test_labels_of_referrals_alone_give_no_sensitivity(evaluate):

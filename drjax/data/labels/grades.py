@@ -108,6 +108,8 @@ def parse_column(cells: pd.Series, source: object, scale: Scale | None = None) -
         if by_cell[cell] is None:
             remedy = "add it to the scale" if scale else "use 0 to 4, or leave it blank"
             more = f", or {SCALE_REMEDY}" if scale == {} else ""
+            if scale is _ONE_TO_FIVE and _key(cell) == "0":
+                remedy = "if only one domain is on the scale 1-5, state that as scale.DOMAIN=1-5"
             if not scale and _key(cell) in ENGLAND:
                 remedy, more = f"if it is England's, add scale=england {_STATING}", ""
             raise errors.DrjaxError(f"{source}, {place}: {cell!r} is not a grade; {remedy}{more}")

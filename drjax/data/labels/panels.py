@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data.labels import columns, grades, tables
+from drjax.data.labels import columns, grades, tables, words
 
 _WHO = "(reader|grader|rater|doctor|ophthalmologist|specialist|expert|annotator|observer)"
 _WHICH = r"(\d+|[abc]|first|second|third|1st|2nd|3rd|primary|secondary)"
@@ -95,7 +95,7 @@ def readings(
         for name in set(sheet) & set(_MACULOPATHY):
             cells = cells.mask(sheet[name].str.fullmatch("m? ?1|yes", case=False), "M1")
     who = columns.matches(list(sheet), "reader", user_headings)
-    names = sheet[who].iloc[:, 0].map(tables.heading) if who else ""
+    names = sheet[who].iloc[:, 0].map(words.plain).map(tables.heading) if who else ""
     return pd.DataFrame({"unit": units, "reader": names, "cell": cells})
 
 

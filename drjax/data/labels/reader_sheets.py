@@ -61,6 +61,11 @@ def per_photograph(sheet: label_tables.Labels, photographs: pd.DataFrame) -> pd.
             "means; add a column with each photograph's path"
         )
     rows = eyes.merge(who[["image", *key]], "left", key)
+    if "visit" in key and len(listed) and rows["image"].isna().all():
+        raise errors.DrjaxError(
+            f"no visit in {path} is among the photographs (compare {eyes['visit'].iloc[0]} with "
+            f"{listed['visit'].iloc[0]}); write its dates as 2025-03-01"
+        )
     errors.require(
         rows["image"].notna().any(),
         f"no patient and eye in {path} is among the photographs; name them as in 17_left.jpg, or "

@@ -26,7 +26,7 @@ Writer = Callable[[pd.DataFrame, np.ndarray], None]
 
 
 def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """The photographs with their `status`, `sha256`, `row` and `fingerprint`, and the cache's pixels."""
+    """The photographs' `status`, `sha256`, `row` and `fingerprint`, and the cache's pixels."""
     table = listing.rows[["image", "source", "status"]].assign(sha256="", row=-1)
     # A clinic's labels lag behind its photographs, but what a download leaves unlisted is no eye.
     if listing.layout.startswith(layouts.OTHER.name):
