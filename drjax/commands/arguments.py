@@ -82,7 +82,7 @@ def predict() -> Parser:
 
 
 def calibrate() -> Parser:
-    parser = Parser("calibrate", "Fit a grader to a site, from about 100 labels.")
+    parser = Parser("calibrate", "Fit a grader to a site: by anchoring, or from about 100 labels.")
     parser.add_argument(
         "photos",
         nargs="+",
@@ -91,7 +91,10 @@ def calibrate() -> Parser:
         help="files or folders; or another grader's table, with p0 to p4",
     )
     parser.add_argument(
-        "--labels", action=Once, required=True, type=files.local, help="the site's grades"
+        "--labels",
+        action=Once,
+        type=files.local,
+        help="the site's grades; without them, it anchors",
     )
     parser.add_argument(
         "--model",
@@ -100,9 +103,7 @@ def calibrate() -> Parser:
         help=f"{_MODEL}; or file.py:function",
     )
     parser.add_argument("--out", required=True, type=files.local, help="the new model's folder")
-    parser.add_argument(
-        "--sensitivity", type=float, default=0.9, help="for referable eyes (default: 0.9)"
-    )
+    parser.add_argument("--sensitivity", type=float, help="for referable eyes (default: 0.9)")
     parser.add_argument("--names", action="append", metavar="PATTERN", help="as for drjax predict")
     parser.add_argument("--unweighted", action="store_true", help=_UNWEIGHTED)
     parser.add_argument("--columns", default="", help=_COLUMNS)

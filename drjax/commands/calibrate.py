@@ -1,9 +1,10 @@
-"""`drjax calibrate`: fits a grader to a site from a few labelled photographs."""
+"""`drjax calibrate`: fits a grader to a site, by anchoring or from a few labels."""
 
 import argparse
 import contextlib
 import shutil
 from pathlib import Path
+from typing import Any
 
 from drjax import errors
 from drjax.config import checks
@@ -17,18 +18,24 @@ from drjax.runtime import console, files, run_folder, user_code
 from drjax.screening import intake, ledger
 from drjax.screening.decision import Decision
 from drjax.screening.engine import Engine
-from drjax.sites import assessment, fitting, samples, saving
+from drjax.sites import assessment, fitting, regrading, samples, saving
+
+_SENSITIVITY = 0.9
+_NO_PATIENT = (
+    "Some photographs name no patient, and count as one each. If a patient has several, the scores "
+    "are too hopeful."
+)
 
 
 def main(values: argparse.Namespace) -> None:
     _check(values)
-    domain, headings = manifest.of_labels(values.labels), columns.parse(values.columns)
-    columns.check_domains(headings, [domain.name])
-    truth.check_columns(domain, headings)
-    labels = samples.Labels(domain, headings, values.unweighted)
-    engine = grader = None
+    labels = _labels(values) if values.labels else None
+    engine, grader, photographs = None, None, []
     if _is_table(values.photos[0]):
-        site = samples.of_table(values.photos[0], labels)
+        site, present = (
+            samples.of_table(values.photos[0], labels),
+            regrading.decision(values.photos[0]),
+        )
     else:
         engine = _open(values.model, values.image_size, values.code)
         grader = jax_engine.load(engine.card) if engine.card.folder else None
@@ -37,45 +44,61 @@ def main(values: argparse.Namespace) -> None:
         # A function's weights can change while its code stays, so it is always asked anew.
         with contextlib.nullcontext() if _is_function(values.model) else ledger.opened() as known:
             site = samples.of_photographs(photographs, labels, engine, known, has_linear_head)
-    present = engine.card.decision if engine else Decision()
-    assessment.require_enough(site.sample, values.sensitivity)
-    scores = assessment.assess(site.sample, present, values.sensitivity)
-    fit = fitting.fit(site.sample, present, values.sensitivity)
-    notes = site.notes
-    if not all(site.sample.patients):
-        notes.append(
-            "Some photographs name no patient, and count as one each. If a patient has several, "
-            "the scores are too hopeful."
-        )
+        present = engine.card.decision
+    if labels:
+        fit, scores = _fit(site.sample, present, values.sensitivity or _SENSITIVITY)
+        notes = site.notes if all(site.sample.patients) else [*site.notes, _NO_PATIENT]
+        summary = site_report.summary(scores, fit, notes)
+        html = site_report.html(labels.domain.name, scores, fit, notes)
+    else:
+        fit, scores = assessment.anchor(site.sample, present)
+        summary, html = site_report.of_anchoring(scores)
 
     with files.atomic(values.out) as folder:
-        if grader:
+        if engine and grader:
             storage.write_into(saving.into_model(grader, fit, site, scores), folder)
-            images = set(site.images)
-            labelled = provenance.of_files([x.source for x in photographs if x.image in images])
-            seen = provenance.of_model(
-                model_folder.locate(model_folder.named(values.model)), grader.origin
-            )
-            provenance.save(folder / provenance.OF_MODEL, provenance.joined(seen, labelled), {})
+            learned = set(site.images if fit.way in fitting.REFITS else ())
+            added = provenance.of_files([x.source for x in photographs if x.image in learned])
+            seen = provenance.joined(provenance.of_model(engine.card.folder, grader.origin), added)
+            provenance.save(folder / provenance.OF_MODEL, seen, {})
         else:
             _write_calibration(saving.as_calibration(fit, scores), engine, values.model, folder)
-        html = site_report.html(domain.name, scores, fit, notes)
         files.write_text(folder / run_folder.REPORT, html)
         results = {"calibration": scores | {"way": fit.way}}
         files.write_json(folder / run_folder.METRICS, results, scoring.FORMAT_VERSION)
-    console.say(site_report.summary(scores, fit, notes))
+    console.say(summary)
     given = "PHOTOS" if engine else "TABLE"
     function = f" --grader {values.model}" if _is_function(values.model) else ""
     console.say(f"Report: {values.out / run_folder.REPORT}")
     console.say(f"Next: drjax predict {given} --model {values.out}{function} --out grades.csv")
 
 
+def _labels(values: argparse.Namespace) -> samples.Labels:
+    domain, headings = manifest.of_labels(values.labels), columns.parse(values.columns)
+    columns.check_domains(headings, [domain.name])
+    truth.check_columns(domain, headings)
+    return samples.Labels(domain, headings, values.unweighted)
+
+
+def _fit(
+    sample: fitting.Sample, present: Decision, sensitivity: float
+) -> tuple[fitting.Fit, dict[str, Any]]:
+    assessment.require_enough(sample, sensitivity)
+    return fitting.fit(sample, present, sensitivity), assessment.assess(
+        sample, present, sensitivity
+    )
+
+
 def _check(values: argparse.Namespace) -> None:
-    for path in *values.photos, values.labels:
+    for path in filter(None, [*values.photos, values.labels]):
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")
     errors.require(
-        0.5 <= values.sensitivity < 1,
-        f"--sensitivity is {values.sensitivity:g}; use a share from 0.5 to below 1, such as 0.9",
+        values.labels or (values.sensitivity is None and not (values.columns or values.unweighted)),
+        "--sensitivity, --columns and --unweighted need --labels; anchoring takes none of them",
+    )
+    errors.require(
+        values.sensitivity is None or 0.5 <= values.sensitivity < 1,
+        f"--sensitivity is {values.sensitivity}; use a share from 0.5 to below 1, such as 0.9",
     )
     checks.IMAGE_SIZE.require(values.image_size, "--image-size")
     errors.require(

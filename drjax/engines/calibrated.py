@@ -29,6 +29,8 @@ class Calibration(NamedTuple):
     digest: str = ""  # Of a function's code, or of an ONNX file
 
     def apply(self, probabilities: np.ndarray) -> np.ndarray:
+        if self.scale == 1 and not any(self.biases):  # The floor alone could lose a referral.
+            return probabilities.astype(np.float32)
         return softmax(self.scale * logits(probabilities) + self.biases).astype(np.float32)
 
 

@@ -38,21 +38,19 @@ class MeanEngine:
 def combine(answers: Sequence[Answer], decisions: Sequence[Decision]) -> Answer:
     """From each grader's answer for one photograph. Their embeddings stand side by side.
 
-    No threshold has been validated for the mean. So it refers wherever a member with a threshold
-    does, and is at least as sensitive as each was found to be.
+    No threshold has been validated for the mean. So it refers wherever a member does, and is at
+    least as sensitive as each was found to be. A member that is anchored gives its shifted answer.
     """
     scores = {}
     for name in {name for answer in answers for name in answer.scores}:
         values = [answer.scores[name] for answer in answers if name in answer.scores]
         scores[name] = float(np.mean(values) if name == engine.OEDEMA else np.max(values))
-    referrals = (
-        own.threshold is not None and own.refers(answer.probabilities[None])[0]
-        for answer, own in zip(answers, decisions, strict=True)
-    )
+    shifted = [x.anchored(y.probabilities[None]) for x, y in zip(decisions, answers, strict=True)]
+    referrals = (x.refers(y)[0] for x, y in zip(decisions, shifted, strict=True))
     scores[engine.MEMBER_REFERS] = float(any(referrals))
     embeddings = [answer.embedding for answer in answers if answer.embedding is not None]
     return answers[0]._replace(
-        probabilities=np.mean([answer.probabilities for answer in answers], 0),
+        probabilities=np.concatenate(shifted).mean(0),
         scores=scores,
         embedding=np.concatenate(embeddings) if len(embeddings) == len(answers) else None,
     )
@@ -61,7 +59,7 @@ def combine(answers: Sequence[Answer], decisions: Sequence[Decision]) -> Answer:
 def decision(decisions: Sequence[Decision]) -> Decision:
     """Their rule if they share one, with the mean of their cuts. See `combine` for referral."""
     first = decisions[0]
-    mean = first._replace(threshold=None)
+    mean = first._replace(threshold=None, anchor=None, shift=0.0)
     if any(x.rule != first.rule for x in decisions):
         return mean._replace(rule=Decision().rule, cuts=())
     return mean._replace(cuts=np.mean([x.cuts for x in decisions], 0).tolist())

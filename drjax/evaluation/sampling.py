@@ -80,7 +80,7 @@ def _kinds(
             has_it = (rows["outcome"] == outcome) & (rows["patient"] != "")
             for unit in ["patient", "visit"], ["patient", "visit", "eye"]:
                 mark = has_it.groupby([rows[x] for x in unit]).transform("any")
-                marks.append(("the outcome of the visit or eye", mark))
+                marks.append(("that of the visit or eye", mark))
     marks += [("grade", rows["grade"] >= grade) for grade in range(1, records.NUM_GRADES)]
     marks += [(name, cells == x) for name, cells in further.items() for x in cells.unique()]
     kinds, reasons = np.zeros(len(rows), int), []

@@ -8,7 +8,7 @@ import pandas as pd
 
 from drjax import errors
 from drjax.data import domains, manifest
-from drjax.data.labels import columns, grades, label_tables, names, panels, reader_sheets
+from drjax.data.labels import columns, grades, ids, label_tables, names, panels, reader_sheets
 from drjax.data.readers import layouts
 from drjax.evaluation import grade_tables
 
@@ -53,7 +53,8 @@ def attach(
 ) -> Attached:
     """`table` has each photograph's `image`, and maybe its `patient`, `eye` and `visit`."""
     table = table.reset_index(drop=True)
-    labels = read(domain, user_headings, table)
+    own = _described(table)
+    labels = read(domain, user_headings, own)
     ours, theirs = list(labels.rows["image"]), list(table["image"])
     partners = grade_tables.match(ours, theirs)
     errors.require(
@@ -64,7 +65,7 @@ def attach(
     matched = labels.rows.iloc[list(partners)].set_axis(list(partners.values()))
     matched = matched.reindex(table.index)
     truth = matched["grade"].fillna(grades.BLANK).astype(int)
-    rows = _identities(table, matched).assign(truth=truth)
+    rows = _identities(own, matched).assign(truth=truth)
     cells = matched.filter(regex=f"^{label_tables.CELL}")
     for sheet, place in ((cells, domain.folder), (table, source)) if takes_weights else ():
         if (
@@ -93,7 +94,7 @@ def read(
         return Labels(rows, listing.notes, listing.layout, listing.agreement)
     table = reader_sheets.read(path, user_headings)
     if table and graded is not None:
-        rows = reader_sheets.per_photograph(table, _described(graded))
+        rows = reader_sheets.per_photograph(table, graded)
         notes = ["each photograph has its eye's grade"]
         form = f"a reader's sheet ({path.name}: {table.form})"
     else:
@@ -116,20 +117,29 @@ def read(
 
 
 def _described(table: pd.DataFrame) -> pd.DataFrame:
-    """Whose the photographs are, by the table or else by their names.
+    """Whose the photographs are, by the table or else by their names, with each one's `person`.
 
     A patient who is just the number in the name counts within that folder, as in `predict`.
     """
     stated = table.reindex(columns=["image", "patient", "eye", "visit"], fill_value="")
     in_name = stated["image"].map(lambda image: names.claims(image)[0])
     patient = stated["patient"].mask(stated["patient"] == in_name, "")
-    found = domains.describe(stated.assign(patient=patient, source=None, published=""))
-    return found.assign(visit=stated["visit"].where(stated["visit"] != "", found["visit"]))
+    eye = stated["eye"].map(names.eye)
+    known = stated.assign(
+        person=patient.groupby(patient.str.casefold()).transform("first"), eye=eye
+    )
+    # Reading a path takes long, so that is left out where the table says it all.
+    is_open = (eye == "") | patient.map(lambda x: ids.is_blank(x) or ids.names_nobody(x))
+    if is_open.any():
+        rest = stated[is_open].assign(patient=patient, source=None, published="")
+        found = domains.describe(rest)
+        found["visit"] = rest["visit"].where(rest["visit"] != "", found["visit"])
+        known.loc[is_open] = found[known.columns]
+    return known
 
 
-def _identities(table: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:
+def _identities(own: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:
     """Where the labels know no patient or eye, the table's own stand in."""
-    own = _described(table)
     listed = matched[["patient", "eye"]].replace("", np.nan)
     # The labels may know the patient by another id, which then holds for the unlabelled rows too.
     other_ids = listed["patient"].groupby(own["person"].replace("", np.nan)).first()

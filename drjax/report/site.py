@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from drjax import records
 from drjax.evaluation import metrics
-from drjax.report import page
+from drjax.report import page, verdict
 from drjax.sites import assessment, fitting
 
 _WAYS = {
     fitting.UNCHANGED: "No change to the grades did clearly better, so they stay as they were.",
+    fitting.ANCHOR: "Anchoring did best: the camera's shift of healthy eyes is taken away.",
     fitting.PROBABILITIES: "The probabilities were refitted, and the grade is their median.",
     fitting.CUTS: "The probabilities and the cut points between the grades were refitted.",
     fitting.HEAD: "The head was adjusted from its present weights.",
@@ -37,6 +39,22 @@ def html(name: str, scores: Mapping[str, Any], fit: fitting.Fit, notes: Sequence
         notes=notes,
         others=scores["other_sensitivities"],
     )
+
+
+def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
+    """The summary and the page, from `assessment.anchor`."""
+    changes = moves["changes"]
+    before, after = (", ".join(map(str, np.sum(changes["table"], axis))) for axis in (1, 0))
+    facts = [
+        f"Anchored on {moves['count']} sound photographs: the log-odds of any retinopathy move by "
+        f"{moves['shift']:+.2f}",
+        f"Grades 0 to 4 were given {before} times without anchoring, and are now {after}",
+        f"No referral was removed: all {moves['referred']} stay, and {moves['newly_referred']} are "
+        "added",
+    ]
+    html = page.render_adaptation("anchoring", {}, page.Adaptation(changes, facts, {}, {}))
+    lines = [*(f"{fact}." for fact in facts), *changes["warnings"], verdict.UNLABELLED]
+    return "\n".join([*lines, records.DISCLAIMER]), html
 
 
 def _caption(scores: Mapping[str, Any]) -> str:

@@ -69,6 +69,9 @@ def wrong_eyes(details: Mapping[str, Any]) -> str:
 
 def screening(origin: Mapping[str, Any]) -> list[str]:
     """What a model's referrals and probabilities rest on."""
+    if anchored := origin.get("anchored"):
+        earlier = screening({key: x for key, x in origin.items() if key != "anchored"})
+        return [*earlier, f"It was anchored to {anchored['count']} photographs of one site."]
     if site := origin.get("site"):
         return [
             f"The model was calibrated on {site['count']} labelled photographs of one site. "

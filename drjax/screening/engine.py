@@ -13,7 +13,7 @@ from drjax.screening.decision import Decision
 PROBABILITIES, LESIONS, EMBEDDING, SKETCH = "probabilities", "lesions", "embedding", "sketch"
 FUNDUS, QUALITY, UNUSUAL = "fundus", "quality", "unusual"  # Scores that fail above 0
 OEDEMA = "oedema"  # A score that is a probability
-MEMBER_REFERS = "member_refers"  # Of a mean of graders: 1 if one's own threshold refers
+MEMBER_REFERS = "member_refers"  # Of a mean of graders: 1 if any of them refers
 
 Crops = Mapping[int, np.ndarray]  # One photograph as uint8 [S, S, 3], for each of `crop_sizes`
 

@@ -33,7 +33,7 @@ _REMEDIES = {
 UNUSUAL = "a retina that looks unlike healthy ones"
 _UNFAMILIAR = flaws.GREY, flaws.FILTERED
 _OEDEMA_LEVEL = 0.5
-_URGENT_GRADE = 3  # A proliferative eye is often given 3.
+URGENT_GRADE = 3  # A proliferative eye is often given 3.
 
 
 class Result(NamedTuple):
@@ -81,7 +81,7 @@ def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
     grade, findings = _grade_and_findings(card, answer)
     result = result._replace(flaw=flaw, grade=grade, refers=bool(findings), answer=answer)
     if findings and flaw not in _UNFAMILIAR:
-        is_urgent = grade >= _URGENT_GRADE or has_oedema(answer)
+        is_urgent = grade >= URGENT_GRADE or has_oedema(answer)
         return result._replace(
             outcome=records.REFER,
             reason=f"{findings} ({flaw})" if flaw else findings,

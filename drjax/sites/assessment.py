@@ -7,8 +7,9 @@ import numpy as np
 from scipy import special, stats
 
 from drjax import errors
-from drjax.evaluation import bootstrap, rates
-from drjax.screening.decision import Decision, expected_grade, risk
+from drjax.evaluation import bootstrap, comparison, rates
+from drjax.screening import anchoring
+from drjax.screening.decision import Decision, expected_grade
 from drjax.sites import fitting, thresholds
 
 TITLES = {
@@ -19,6 +20,7 @@ TITLES = {
     "referred": "Referral rate",
 }
 MIN_LABELS, MIN_OF_A_SIDE = 30, 10
+MIN_TO_ANCHOR = 30  # Sound photographs
 SETTLED_WITHIN = 0.05  # Half the width of the sensitivity's 95% interval
 _CHANCE = 0.002  # That unrelated labels pass for related
 _OTHER_SENSITIVITIES = 0.8, 0.85, 0.9, 0.95
@@ -60,7 +62,7 @@ def assess(sample: fitting.Sample, present: Decision, sensitivity: float) -> dic
         known, new = sample.take(trained), sample.take(held)
         fitted = fitting.fit(known, present, sensitivity)
         grades[held], refers[held] = fitted.grades(new), fitted.refers(new)
-        risks = risk(fitted.probabilities(known))
+        risks = fitted.risks(known)
         for wanted, flags in others.items():
             level = thresholds.for_sensitivity(risks, known.is_referable, known.weights, wanted)
             decision = fitted.decision._replace(threshold=level)
@@ -77,6 +79,29 @@ def assess(sample: fitting.Sample, present: Decision, sensitivity: float) -> dic
             for wanted, flags in others.items()
         ],
         "more_labels": _more_labels(sample, sensitivity),
+    }
+
+
+def anchor(sample: fitting.Sample, present: Decision) -> tuple[fitting.Fit, dict[str, Any]]:
+    """The fit that needs no labels, and how it moves the grades of the grader without a shift."""
+    count, fit = int(np.sum(~sample.is_flawed)), fitting.anchored(sample, present)
+    errors.require(
+        count >= MIN_TO_ANCHOR,
+        f"{count} photographs are sound and graded, and anchoring needs {MIN_TO_ANCHOR}; add more",
+    )
+    if fit is None:
+        raise errors.DrjaxError(
+            f"fewer than {anchoring.MIN_PHOTOGRAPHS} sound photographs have grade 0 or 1, so the "
+            "camera's healthy eyes are not known; add more, or calibrate with --labels"
+        )
+    plain = fit._replace(decision=present._replace(shift=0.0))
+    was_referred, before = plain.refers(sample), plain.grades(sample)
+    return fit, {
+        "count": count,
+        "shift": fit.decision.shift,
+        "referred": int(was_referred.sum()),
+        "newly_referred": int(np.sum(fit.refers(sample) & ~was_referred)),
+        "changes": comparison.changes(np.where(was_referred, before, fit.grades(sample)), before),
     }
 
 

@@ -9,10 +9,12 @@ from sklearn import model_selection
 
 from drjax import records
 from drjax.evaluation import bootstrap, metrics
+from drjax.screening import anchoring
 from drjax.screening.decision import Decision, expected_grade, risk
 from drjax.sites import thresholds
 
-UNCHANGED, PROBABILITIES, CUTS, HEAD = "unchanged", "probabilities", "cuts", "head"
+UNCHANGED, ANCHOR = "unchanged", "anchor"
+REFITS = PROBABILITIES, CUTS, HEAD = "probabilities", "cuts", "head"  # The ways that change logits
 MIN_FOR_HEAD = 400  # Labels. With 100, a new head loses sensitivity.
 _NUM_FOLDS = 5
 _BIAS_PENALTY, _SCALE_PENALTY, _HEAD_PENALTY = 0.5, 4.0, 300.0  # Against the summed log loss
@@ -24,10 +26,10 @@ _CLOSE_SENSITIVITY = 0.02
 class Sample(NamedTuple):
     """A site's labelled photographs, and what the present grader makes of them."""
 
-    truth: np.ndarray
+    truth: np.ndarray  # Negative in a sample for anchoring, which needs no labels
     patients: np.ndarray  # Text. A photograph with none counts as a patient.
     weights: np.ndarray  # How many of the site's photographs each stands for
-    logits: np.ndarray
+    logits: np.ndarray  # Without any shift by anchoring
     grades: np.ndarray
     refers: np.ndarray
     has_findings: np.ndarray  # Such as oedema, for which the grader refers at any threshold
@@ -57,11 +59,20 @@ class Fit(NamedTuple):
     kernel: np.ndarray | None = None
     sets_threshold: bool = False
 
-    def probabilities(self, sample: Sample) -> np.ndarray:
+    def unshifted(self, sample: Sample) -> np.ndarray:
         logits = self.scale * sample.logits + self.biases
         if self.kernel is not None:
             logits += sample.embeddings @ self.kernel
         return special.softmax(logits, 1)
+
+    def probabilities(self, sample: Sample) -> np.ndarray:
+        return self.decision.anchored(self.unshifted(sample))
+
+    def risks(self, sample: Sample) -> np.ndarray:
+        """What a threshold meets. An eye is referred if it reaches it before or after the shift."""
+        unshifted = self.unshifted(sample)
+        shifted = self.decision._replace(threshold=None).anchored(unshifted)
+        return np.maximum(risk(unshifted), risk(shifted))
 
     def grades(self, sample: Sample) -> np.ndarray:
         return self.decision.grades(self.probabilities(sample))
@@ -82,17 +93,28 @@ def fit(sample: Sample, present: Decision, sensitivity: float) -> Fit:
         for trained, held in parts:
             fitted = way(sample.take(trained), present)
             grades[held] = fitted.grades(sample.take(held))
-            risks[held] = risk(fitted.probabilities(sample.take(held)))
+            risks[held] = fitted.risks(sample.take(held))
         merits[name], held_out_risks[name] = _merit(sample, grades), risks
     merits[UNCHANGED] += _MIN_GAIN
     best = max(merits, key=merits.__getitem__)
     chosen = ways[best](sample, present)
+    if best in REFITS:  # This site becomes the one that a later anchoring compares with.
+        level = anchoring.level(_as_at_the_site(sample, chosen), chosen.decision)
+        chosen = chosen._replace(decision=chosen.decision._replace(anchor=level))
     if best == UNCHANGED and _is_close(sample, chosen, sensitivity):
         return chosen
     # A head fits its own labels too well to set a threshold by.
-    risks = held_out_risks[HEAD] if best == HEAD else risk(chosen.probabilities(sample))
-    level = thresholds.for_sensitivity(risks, sample.is_referable, sample.weights, sensitivity)
-    return chosen._replace(decision=chosen.decision._replace(threshold=level), sets_threshold=True)
+    risks = held_out_risks[HEAD] if best == HEAD else chosen.risks(sample)
+    lowest = thresholds.for_sensitivity(risks, sample.is_referable, sample.weights, sensitivity)
+    return chosen._replace(decision=chosen.decision._replace(threshold=lowest), sets_threshold=True)
+
+
+def anchored(sample: Sample, present: Decision) -> Fit | None:
+    """The one way that reads no label. None if too few photographs look healthy."""
+    unchanged = Fit(UNCHANGED, present)
+    if anchoring.level(unchanged.unshifted(sample)[~sample.is_flawed], present) is None:
+        return None
+    return Fit(ANCHOR, anchoring.anchor(_as_at_the_site(sample, unchanged), present) or present)
 
 
 def folds(sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -102,7 +124,8 @@ def folds(sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def _ways(sample: Sample) -> dict[str, Way]:
-    ways: dict[str, Way] = {UNCHANGED: _unchanged, PROBABILITIES: _probabilities, CUTS: _cuts}
+    ways: dict[str, Way] = {UNCHANGED: _unchanged, ANCHOR: _anchor}
+    ways |= {PROBABILITIES: _probabilities, CUTS: _cuts}
     if sample.embeddings.size and round(sample.worth) >= MIN_FOR_HEAD:
         ways[HEAD] = _head
     return ways
@@ -112,9 +135,20 @@ def _unchanged(sample: Sample, present: Decision) -> Fit:
     return Fit(UNCHANGED, present)
 
 
+def _anchor(sample: Sample, present: Decision) -> Fit:
+    return anchored(sample, present) or Fit(UNCHANGED, present)
+
+
+def _as_at_the_site(sample: Sample, fitted: Fit) -> np.ndarray:
+    """The sound photographs' unshifted probabilities, each about as often as its weight says."""
+    shares = sample.weights / sample.weights.max()
+    times = np.ceil(shares / max(shares.min(), 0.01) - 0.5).astype(int)
+    return fitted.unshifted(sample).repeat(times * ~sample.is_flawed, 0)
+
+
 def _probabilities(sample: Sample, present: Decision) -> Fit:
     scale, biases, _ = _logistic(sample, np.zeros((len(sample.truth), 0)))
-    return Fit(PROBABILITIES, present._replace(rule="median", cuts=()), scale, biases)
+    return Fit(PROBABILITIES, present._replace(rule="median", cuts=(), shift=0.0), scale, biases)
 
 
 def _cuts(sample: Sample, present: Decision) -> Fit:
@@ -123,8 +157,8 @@ def _cuts(sample: Sample, present: Decision) -> Fit:
     Where too few labels lie on one side, the cut is halfway between the grades, so that a grade
     which the sample happens to lack can still be given.
     """
-    shifted = _probabilities(sample, present)
-    expected = expected_grade(shifted.probabilities(sample))
+    refitted = _probabilities(sample, present)
+    expected = expected_grade(refitted.probabilities(sample))
     order = np.argsort(expected)
     middles = sample.weights[order].cumsum() - sample.weights[order] / 2
     cuts = []
@@ -135,11 +169,13 @@ def _cuts(sample: Sample, present: Decision) -> Fit:
         else:
             cuts.append(np.interp(sample.weights[is_below].sum(), middles, expected[order]))
     rising = np.maximum.accumulate(cuts).tolist()
-    return shifted._replace(way=CUTS, decision=present._replace(rule="cuts", cuts=rising))
+    return refitted._replace(
+        way=CUTS, decision=refitted.decision._replace(rule="cuts", cuts=rising)
+    )
 
 
 def _head(sample: Sample, present: Decision) -> Fit:
-    median = present._replace(rule="median", cuts=())
+    median = present._replace(rule="median", cuts=(), shift=0.0)
     return Fit(HEAD, median, *_logistic(sample, sample.embeddings.astype(float)))
 
 

@@ -15,6 +15,7 @@ from drjax.engines import calibrated
 from drjax.evaluation import grade_tables, sampling, truth
 from drjax.runtime import console
 from drjax.screening import core, intake, ledger, results
+from drjax.screening.decision import Decision
 from drjax.screening.engine import Card, Engine
 from drjax.sites import fitting, regrading
 
@@ -35,13 +36,20 @@ class Site(NamedTuple):
     share_ungraded: float = 0.0
 
 
-def of_table(path: Path, labels: Labels) -> Site:
+class _Unshifted:
+    """An engine without its anchoring, as every fit starts from the grader's own answers."""
+
+    def __init__(self, inner: Engine) -> None:
+        self.card = inner.card._replace(decision=inner.card.decision._replace(shift=0.0))
+        self.runtime, self.prepare, self.answer = inner.runtime, inner.prepare, inner.answer
+
+
+def of_table(path: Path, labels: Labels | None) -> Site:
+    """Without labels, here and below, the sample has every graded photograph."""
     table, _ = regrading.read(path)
     rows, notes = _attach(table, labels, path)
     rows = rows.join(grade_tables.results(table, path))
-    weighed = _weigh(rows, labels.is_unweighted)
-    used = weighed.rows[(rows["truth"] >= 0) & (rows["grade"] >= 0)]
-    nothing = np.zeros(len(used), bool)
+    used, of_weights = _used(rows, labels is not None, bool(labels and labels.is_unweighted))
     sample = fitting.Sample(
         truth=used["truth"].to_numpy(int),
         patients=used["patient"].to_numpy(),
@@ -49,16 +57,17 @@ def of_table(path: Path, labels: Labels) -> Site:
         logits=calibrated.logits(used[records.PROBABILITY_COLUMNS].to_numpy()),
         grades=used["grade"].to_numpy(int),
         refers=(used["outcome"] == records.REFER).to_numpy(),
-        has_findings=nothing,
+        # Anchoring keeps the table's own referrals, and labels set them anew.
+        has_findings=(used["outcome"] == records.REFER).to_numpy() & (labels is None),
         is_flawed=(used["outcome"] == records.RETAKE).to_numpy(),
         embeddings=np.zeros((len(used), 0)),
     )
-    return Site(sample, [*filter(None, [weighed.note]), *notes], list(used["image"]))
+    return Site(sample, of_weights + notes, list(used["image"]))
 
 
 def of_photographs(
     photographs: list[intake.Photograph],
-    labels: Labels,
+    labels: Labels | None,
     engine: Engine,
     known: ledger.Ledger | None = None,
     has_linear_head: bool = False,
@@ -72,13 +81,14 @@ def of_photographs(
     rows, notes = _attach(_identities(readable), labels, "the photographs")
     is_labelled = rows["truth"].to_numpy() != grades.BLANK
     labelled = [readable[place] for place in np.flatnonzero(is_labelled)]
-    screened = core.screen(engine, labelled, known, keeps_embeddings=has_linear_head)
-    if labels.is_unweighted or "weight" in rows:
+    plain, is_unweighted = _Unshifted(engine), bool(labels and labels.is_unweighted)
+    screened = core.screen(plain, labelled, known, keeps_embeddings=has_linear_head)
+    if is_unweighted or "weight" in rows:
         rows = rows[is_labelled]
     else:
-        screened += core.screen(engine, [readable[x] for x in np.flatnonzero(~is_labelled)], known)
+        screened += core.screen(plain, [readable[x] for x in np.flatnonzero(~is_labelled)], known)
         rows = pd.concat([rows[is_labelled], rows[~is_labelled]])
-    site = of_results(engine.card, screened, rows, labels.is_unweighted)
+    site = of_results(engine.card, screened, rows, is_unweighted)
     return site._replace(notes=[*site.notes, *notes])
 
 
@@ -91,17 +101,15 @@ def of_results(
     """From all of a site's results in memory, and for each its `truth`, which is -1 for no label.
 
     `labels` may also have a `weight`, and a `patient` and `eye` in place of the results' own.
+    The results must be decided without the shift that the card may have.
     """
     rows = _identities(screened).assign(
         outcome=[x.outcome for x in screened],
         grade=[grades.BLANK if x.grade is None else x.grade for x in screened],
         **{name: column.to_numpy() for name, column in labels.items()},
     )
-    weighed = _weigh(rows, is_unweighted)
-    used = weighed.rows[(rows["truth"] >= 0) & (rows["grade"] >= 0)]
-    errors.require(
-        len(used), "no labelled photograph could be graded; drjax predict gives the reasons"
-    )
+    _add_shift(rows, screened, card.decision)
+    used, notes = _used(rows, (rows["truth"] != grades.BLANK).any(), is_unweighted)
     graded = [screened[place] for place in used.index]
     answers = [x.answer for x in graded if x.answer]
     probabilities = np.array([x.probabilities for x in answers], float)
@@ -123,11 +131,25 @@ def of_results(
     )
     lost = rows.index[(rows["truth"] >= 0) & (rows["grade"] < 0)]
     faults = collections.Counter(screened[place].status for place in lost)
-    notes = [weighed.note] * bool(weighed.note) + [f"Left out: {n} {x}." for x, n in faults.items()]
+    notes += [f"Left out: {n} {x}." for x, n in faults.items()]
     sketches = [x.answer.sketch for x in screened if x.answer and x.answer.sketch is not None]
     share_ungraded = float(np.mean(rows["grade"] < 0))
     images = list(used["image"])
     return Site(sample, notes, images, np.array(sketches) if sketches else None, share_ungraded)
+
+
+def _add_shift(rows: pd.DataFrame, screened: Sequence[results.Result], decision: Decision) -> None:
+    """Gives the rows the grades and referrals that the grader has with its present anchoring."""
+    if decision.shift and (rows["grade"] >= 0).any():
+        shifted = decision.anchored(
+            np.array([x.answer.probabilities for x in screened if x.answer])
+        )
+        places = rows.index[rows["grade"] >= 0]
+        is_new = decision.refers(shifted) & ~np.array(
+            [bool(x.refers) for x in screened if x.answer]
+        )
+        rows.loc[places, "grade"] = decision.grades(shifted)
+        rows.loc[places[is_new], "outcome"] = records.REFER
 
 
 def _identities(photographs: Sequence[intake.Photograph | results.Result]) -> pd.DataFrame:
@@ -135,16 +157,32 @@ def _identities(photographs: Sequence[intake.Photograph | results.Result]) -> pd
     return pd.DataFrame(rows, columns=["image", "patient", "eye", "visit"], dtype=object)
 
 
-def _attach(table: pd.DataFrame, labels: Labels, source: object) -> tuple[pd.DataFrame, list[str]]:
+def _attach(
+    table: pd.DataFrame, labels: Labels | None, source: object
+) -> tuple[pd.DataFrame, list[str]]:
+    if labels is None:
+        return table[["image"]].reset_index(drop=True).assign(patient="", truth=grades.BLANK), []
     domain, user_headings, is_unweighted = labels
     columns.require_five_grades(user_headings, domain.name)
     attached = truth.attach(table, domain, user_headings, source, takes_weights=not is_unweighted)
     console.say(f"Labels read as {attached.form}.")
     absent = [f"Left out: {attached.num_absent} labels without a photograph."]
+    errors.require(
+        (attached.rows["truth"] >= 0).any(), f"no photograph has a grade in {domain.folder}"
+    )
     return attached.rows, attached.notes + (absent if attached.num_absent else [])
 
 
-def _weigh(rows: pd.DataFrame, is_unweighted: bool) -> sampling.Sample:
-    weighed = sampling.as_they_are(rows) if is_unweighted else sampling.weigh(rows)
-    errors.require(not weighed.is_blind, weighed.note)
-    return weighed
+def _used(
+    rows: pd.DataFrame, has_labels: bool, is_unweighted: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """The rows to fit to, with their weights, and a note on those."""
+    used, notes = rows.assign(weight=1.0), []
+    if has_labels:
+        weighed = sampling.as_they_are(rows) if is_unweighted else sampling.weigh(rows)
+        errors.require(not weighed.is_blind, weighed.note)
+        used, notes = weighed.rows[rows["truth"] >= 0], [weighed.note] if weighed.note else []
+    used = used[used["grade"] >= 0]
+    kind = "labelled photograph" if has_labels else "photograph"
+    errors.require(len(used), f"no {kind} could be graded; drjax predict gives the reasons")
+    return used, notes

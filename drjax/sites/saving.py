@@ -10,7 +10,7 @@ from drjax.engines import calibrated
 from drjax.graders import model
 from drjax.runtime import mesh
 from drjax.screening import drift
-from drjax.sites import fitting, samples
+from drjax.sites import fitting, regrading, samples
 
 
 def into_model(
@@ -25,8 +25,9 @@ def into_model(
         ),
         "bias": np.float32(fit.scale * head["bias"] + fit.biases),
     }
-    origin, sample = {**grader.origin, **_origin(fit, scores)}, site.sample
-    if fit.way != fitting.UNCHANGED:  # The probabilities now assume the site's shares.
+    origin = {key: x for key, x in grader.origin.items() if key != regrading.ANCHORED}
+    origin, sample = origin | _origin(fit, scores), site.sample
+    if fit.way in fitting.REFITS:  # The probabilities now assume the site's shares.
         weights = sample.weights / sample.weights.mean()
         counts = np.bincount(sample.truth, weights, records.NUM_GRADES) + 0.5
         origin["prevalence"] = (counts / counts.sum()).tolist()
@@ -47,5 +48,8 @@ def as_calibration(fit: fitting.Fit, scores: dict[str, Any]) -> calibrated.Calib
 
 
 def _origin(fit: fitting.Fit, scores: dict[str, Any]) -> dict[str, Any]:
+    """`scores` are those of `assessment.assess`, or without labels of `assessment.anchor`."""
+    if "after" not in scores:
+        return {regrading.ANCHORED: {"count": scores["count"], "shift": scores["shift"]}}
     rates = {name: scores["after"][name]["value"] for name in ("sensitivity", "specificity")}
     return {"site": {"way": fit.way, "count": scores["count"], **rates}}

@@ -118,6 +118,13 @@ def test_an_ensemble_refers_by_each_members_own_threshold(risks, outcome):
     assert results.decide(card, Examined("ok"), both).outcome == outcome
 
 
+def test_an_ensemble_takes_each_members_shift_once():
+    decisions = [Decision(shift=float(np.log(0.25))), Decision()]
+    both = mean.combine([Answer(np.array([0.5, 0.5, 0, 0, 0]))] * 2, decisions)
+    assert both.probabilities[0] == pytest.approx((0.8 + 0.5) / 2)
+    assert mean.decision(decisions).shift == 0
+
+
 def test_a_command_that_takes_one_model_refuses_two(refusal):
     line = refusal("calibrate", "x", "--labels=l.csv", "--model=a", "--model=b", "--out=site")
     assert "--model is given twice" in line

@@ -243,7 +243,7 @@ def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path
     for number in range(35):
         shutil.copy(min(folder.glob("photos/pale/*")), tmp_path / f"{number}.jpg")
     drjax.load(tmp_path / "site").predict(tmp_path)
-    assert "run drjax calibrate" in capsys.readouterr().out
+    assert "drjax calibrate PHOTOS --out" in capsys.readouterr().out
 
 
 @pytest.mark.slow

@@ -41,7 +41,7 @@ class Agreement(NamedTuple):
     def sentence(self) -> str:
         qwk = "undefined" if self.qwk is None else f"{100 * self.qwk:.1f}"
         return (
-            f"Of the {self.num_shared} that two or more readers graded, they agree on the grade of "
+            f"of the {self.num_shared} that two or more readers graded, they agree on the grade of "
             f"{self.same_grade} and on the referral of {self.same_referral}; their QWK is {qwk}. "
             f"The label is {self.rule}"
         )

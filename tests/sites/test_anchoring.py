@@ -1,0 +1,120 @@
+"""`drjax calibrate` without labels."""
+
+import json
+import shutil
+
+import hypothesis
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import strategies
+
+import drjax
+from drjax import main, records
+from drjax.graders import model_folder
+from drjax.screening import anchoring, results
+from drjax.screening.decision import Decision
+from drjax.screening.engine import Answer, Card
+from drjax.screening.examination import Examined
+from drjax.sites import assessment, fitting
+from tests import programmes
+
+COLUMNS = records.PROBABILITY_COLUMNS
+
+
+def at_another_camera(rows, shift):
+    """Its healthy eyes look sicker by so many log-odds."""
+    moved = rows[COLUMNS].to_numpy() * np.exp(shift * (np.arange(5) > 0))
+    return moved / moved.sum(1, keepdims=True)
+
+
+def sample_of(rows, probabilities, decision):
+    nothing, logits = np.zeros(len(rows), bool), np.log(np.maximum(probabilities, 1e-30))
+    people = rows["truth"].to_numpy(), rows["patient"].to_numpy(), np.ones(len(rows))
+    decided = decision.grades(probabilities), decision.refers(probabilities)
+    return fitting.Sample(*people, logits, *decided, nothing, nothing, logits[:, :0])
+
+
+@hypothesis.settings(max_examples=25)
+@hypothesis.given(
+    shift=strategies.floats(-2, 2),
+    anchor=strategies.floats(-6, 2) | strategies.none(),
+    rule=strategies.sampled_from(["likeliest", "median", "cuts"]),
+    threshold=strategies.floats(0.05, 0.9) | strategies.none(),
+)
+def test_anchoring_never_removes_or_lowers_a_referral(shift, anchor, rule, threshold):
+    rows = programmes.year(0, 100)
+    home = Decision(rule, threshold, cuts=(0.6, 1.5, 2.5, 3.5), anchor=anchor)
+    probabilities = at_another_camera(rows, shift)
+    fit, moves = assessment.anchor(sample_of(rows, probabilities, home), home)
+    before, after = (
+        [results.decide(Card("", 0, x), Examined("ok"), Answer(p)) for p in probabilities]
+        for x in (home, fit.decision)
+    )
+    for old, new in zip(before, after, strict=True):
+        if old.outcome == "refer":
+            assert (new.outcome, new.grade, new.urgency) == ("refer", old.grade, old.urgency)
+    assert sum(x.outcome == "refer" for x in after) == moves["referred"] + moves["newly_referred"]
+
+
+def test_a_fit_to_labels_starts_without_the_shift_and_records_its_own_level():
+    rows = programmes.year(0, 600)
+    home = Decision("median", 0.5, anchor=-3.0, shift=-1.0)
+    sample = sample_of(rows, at_another_camera(rows, 1.5), home)
+    fit = fitting.fit(sample, home, 0.9)
+    assert fit.way in fitting.REFITS and fit.decision.shift == 0
+    refitted = sample._replace(logits=np.log(fit.unshifted(sample)))
+    assert fitting.anchored(refitted, fit.decision).decision.shift == pytest.approx(0, abs=1e-6)
+
+
+@pytest.mark.parametrize("shift", [-1.5, 1.5])
+def test_a_threshold_refers_the_same_eyes_as_its_risks_say(shift):
+    rows = programmes.year(0, 400)
+    fit = fitting.Fit(fitting.ANCHOR, Decision("median", 0.1, shift=shift))
+    sample = sample_of(rows, rows[COLUMNS].to_numpy(), Decision())
+    np.testing.assert_array_equal(fit.refers(sample), fit.risks(sample) >= 0.1)
+
+
+def test_a_table_is_anchored_and_keeps_its_own_referrals(tmp_path, capsys, refusal):
+    rows = programmes.year(0, 300)
+    rows[COLUMNS] = probabilities = at_another_camera(rows, 2)
+    rows["grade"], risk = probabilities.argmax(1), probabilities[:, 2:].sum(1)
+    table = rows[["image", "grade", *COLUMNS]].assign(
+        refer=((risk > 0.15) | (rows["grade"] > 1)) * 1
+    )
+    table.to_csv(tmp_path / "vendor.csv", index=False)
+    table[:29].to_csv(tmp_path / "few.csv", index=False)
+    site = f"{tmp_path}/site"
+    assert "needs 30" in refusal("calibrate", tmp_path / "few.csv", f"--out={site}")
+    command = ["calibrate", f"{tmp_path}/vendor.csv", f"--out={site}"]
+    assert "need --labels" in refusal(*command, "--sensitivity=0.9")
+    assert main.main(command) == 0
+    assert f"No referral was removed: all {table['refer'].sum()} stay" in capsys.readouterr().out
+    assert main.main(["predict", command[1], f"--model={site}", f"--out={tmp_path}/g.csv"]) == 0
+    after, was_referred = pd.read_csv(tmp_path / "g.csv"), table["refer"] == 1
+    assert list(after["refer"]) == list(table["refer"])
+    assert list(after["grade"][was_referred]) == list(table["grade"][was_referred])
+    assert np.mean(after["grade"] == rows["truth"]) > np.mean(table["grade"] == rows["truth"]) + 0.1
+
+
+@pytest.mark.slow
+def test_a_model_is_anchored_and_anchoring_it_again_changes_nothing(
+    tmp_path, data_root, finished_run
+):
+    for name in "amber", "pale":
+        shutil.copytree(data_root / name / "images", tmp_path / "photos" / name)
+    shutil.copytree(finished_run / "model", tmp_path / "home")
+    description = json.loads((tmp_path / "home/model.json").read_text())
+    # So few steps teach it little, and these cuts give every photograph grade 0 or 1.
+    description["decision"] |= {"rule": "cuts", "cuts": [1, 4, 4, 4], "threshold": None}
+    description["decision"]["anchor"] = -2.0
+    (tmp_path / "home/model.json").write_text(json.dumps(description))
+    for model, out in ("home", "site"), ("site", "again"):
+        flags = f"--model={tmp_path / model}", f"--out={tmp_path / out}"
+        assert main.main(["calibrate", f"{tmp_path}/photos", *flags]) == 0
+    site, again = (model_folder.card(tmp_path / x) for x in ("site", "again"))
+    assert again.decision.shift == pytest.approx(site.decision.shift, abs=1e-4)
+    table = drjax.load(tmp_path / "site").predict(tmp_path / "photos").query("outcome == 'clear'")
+    level = anchoring.level(table[COLUMNS].to_numpy(float), site.decision)
+    assert level == pytest.approx(-2, abs=0.05) and len(site.summaries) == 1
+    assert (tmp_path / "site/seen.safetensors").exists()
