@@ -32,10 +32,8 @@ def main(values: argparse.Namespace) -> None:
     labels = _labels(values) if values.labels else None
     engine, grader, photographs = None, None, []
     if _is_table(values.photos[0]):
-        site, present = (
-            samples.of_table(values.photos[0], labels),
-            regrading.decision(values.photos[0]),
-        )
+        site = samples.of_table(values.photos[0], labels)
+        present = regrading.decision(values.photos[0])
     else:
         engine = _open(values.model, values.image_size, values.code)
         grader = jax_engine.load(engine.card) if engine.card.folder else None
@@ -84,9 +82,8 @@ def _fit(
     sample: fitting.Sample, present: Decision, sensitivity: float
 ) -> tuple[fitting.Fit, dict[str, Any]]:
     assessment.require_enough(sample, sensitivity)
-    return fitting.fit(sample, present, sensitivity), assessment.assess(
-        sample, present, sensitivity
-    )
+    scores = assessment.assess(sample, present, sensitivity)
+    return fitting.fit(sample, present, sensitivity), scores
 
 
 def _check(values: argparse.Namespace) -> None:

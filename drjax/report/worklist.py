@@ -26,7 +26,7 @@ def render(
     if not has_patients:
         by_visit = [_as_its_photograph(x, screened[x.members[0]]) for x in by_visit]
     by_visit = sorted(by_visit, key=lambda visit: rank(visit, screened))
-    by_outcome = collections.defaultdict(list)
+    by_outcome: dict[str, list[Result]] = collections.defaultdict(list)
     for visit in by_visit:
         by_outcome[visit.outcome] += [screened[x] for x in visit.members if screened[x].digest]
     shown = [result for own in by_outcome.values() for result in own[:MAX_PICTURES]]

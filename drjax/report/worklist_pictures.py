@@ -24,7 +24,7 @@ def key(result: Result) -> str:
 
 def plain(shown: list[Result], known: ledger.Ledger) -> dict[str, str]:
     """Referred eyes are looked at closely, so theirs are larger."""
-    found = {}
+    found: dict[str, str] = {}
     for side, is_referred in (_SIDE, False), (_REFERRED_SIDE, True):
         own = [x for x in shown if (x.outcome == records.REFER) == is_referred]
         kind = f"picture {side}"

@@ -33,7 +33,7 @@ _REMEDIES = {
 UNUSUAL = "a retina that looks unlike healthy ones"
 _UNFAMILIAR = flaws.GREY, flaws.FILTERED
 _OEDEMA_LEVEL = 0.5
-URGENT_GRADE = 3  # A proliferative eye is often given 3.
+_URGENT_GRADE = 3  # A proliferative eye is often given 3.
 
 
 class Result(NamedTuple):
@@ -81,11 +81,10 @@ def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
     grade, findings = _grade_and_findings(card, answer)
     result = result._replace(flaw=flaw, grade=grade, refers=bool(findings), answer=answer)
     if findings and flaw not in _UNFAMILIAR:
-        is_urgent = grade >= URGENT_GRADE or has_oedema(answer)
         return result._replace(
             outcome=records.REFER,
             reason=f"{findings} ({flaw})" if flaw else findings,
-            urgency=records.URGENT if is_urgent else records.ROUTINE,
+            urgency=urgency(grade, answer),
         )
     if result.fault:
         return result._replace(reason=advice(result.fault))
@@ -122,12 +121,24 @@ def other_findings(answer: Answer) -> list[str]:
     return ["signs of macular oedema"] * has_oedema(answer) + [UNUSUAL] * is_unusual(answer)
 
 
+def anchored(card: Card, answer: Answer) -> Answer:
+    """An eye that is referred stays as it is, for whatever reason it is referred."""
+    if other_findings(answer):
+        return answer
+    return answer._replace(probabilities=card.decision.anchored(answer.probabilities[None])[0])
+
+
 def is_unusual(answer: Answer) -> bool:
     return bool(answer.scores.get(engine.UNUSUAL, 0) > 0)
 
 
 def has_oedema(answer: Answer) -> bool:
-    return answer.scores.get(engine.OEDEMA, 0) > _OEDEMA_LEVEL
+    return bool(answer.scores.get(engine.OEDEMA, 0) > _OEDEMA_LEVEL)
+
+
+def urgency(grade: int, answer: Answer) -> str:
+    """Of a referral."""
+    return records.URGENT if grade >= _URGENT_GRADE or has_oedema(answer) else records.ROUTINE
 
 
 def advice(fault: str) -> str:
@@ -166,7 +177,7 @@ def _as_read(card: Card, answer: Answer, flaw: str) -> Answer:
     """Anchored, and not unusual where a flaw explains its looks. It is then taken again."""
     if flaw and is_unusual(answer):
         answer = answer._replace(scores={**answer.scores, engine.UNUSUAL: 0.0})
-    return answer._replace(probabilities=card.decision.anchored(answer.probabilities[None])[0])
+    return anchored(card, answer)
 
 
 def _grade_and_findings(card: Card, answer: Answer) -> tuple[int, str]:

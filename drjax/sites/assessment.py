@@ -101,7 +101,7 @@ def anchor(sample: fitting.Sample, present: Decision) -> tuple[fitting.Fit, dict
         "shift": fit.decision.shift,
         "referred": int(was_referred.sum()),
         "newly_referred": int(np.sum(fit.refers(sample) & ~was_referred)),
-        "changes": comparison.changes(np.where(was_referred, before, fit.grades(sample)), before),
+        "changes": comparison.changes(fit.grades(sample), before),
     }
 
 

@@ -66,7 +66,8 @@ class Fit(NamedTuple):
         return special.softmax(logits, 1)
 
     def probabilities(self, sample: Sample) -> np.ndarray:
-        return self.decision.anchored(self.unshifted(sample))
+        unshifted = self.unshifted(sample)
+        return np.where(sample.has_findings[:, None], unshifted, self.decision.anchored(unshifted))
 
     def risks(self, sample: Sample) -> np.ndarray:
         """What a threshold meets. An eye is referred if it reaches it before or after the shift."""

@@ -15,7 +15,6 @@ from drjax.engines import calibrated
 from drjax.evaluation import grade_tables, sampling, truth
 from drjax.runtime import console
 from drjax.screening import core, intake, ledger, results
-from drjax.screening.decision import Decision
 from drjax.screening.engine import Card, Engine
 from drjax.sites import fitting, regrading
 
@@ -46,19 +45,21 @@ class _Unshifted:
 
 def of_table(path: Path, labels: Labels | None) -> Site:
     """Without labels, here and below, the sample has every graded photograph."""
-    table, _ = regrading.read(path)
+    table, answers = regrading.read(path)
     rows, notes = _attach(table, labels, path)
     rows = rows.join(grade_tables.results(table, path))
     used, of_weights = _used(rows, labels is not None, bool(labels and labels.is_unweighted))
+    is_referred = (used["outcome"] == records.REFER).to_numpy()
+    has_findings = np.array([bool(results.other_findings(answers[x])) for x in used.index])
     sample = fitting.Sample(
         truth=used["truth"].to_numpy(int),
         patients=used["patient"].to_numpy(),
         weights=used["weight"].to_numpy(float),
         logits=calibrated.logits(used[records.PROBABILITY_COLUMNS].to_numpy()),
         grades=used["grade"].to_numpy(int),
-        refers=(used["outcome"] == records.REFER).to_numpy(),
+        refers=is_referred,
         # Anchoring keeps the table's own referrals, and labels set them anew.
-        has_findings=(used["outcome"] == records.REFER).to_numpy() & (labels is None),
+        has_findings=has_findings if labels else has_findings | is_referred,
         is_flawed=(used["outcome"] == records.RETAKE).to_numpy(),
         embeddings=np.zeros((len(used), 0)),
     )
@@ -108,7 +109,7 @@ def of_results(
         grade=[grades.BLANK if x.grade is None else x.grade for x in screened],
         **{name: column.to_numpy() for name, column in labels.items()},
     )
-    _add_shift(rows, screened, card.decision)
+    _add_shift(rows, screened, card)
     used, notes = _used(rows, (rows["truth"] != grades.BLANK).any(), is_unweighted)
     graded = [screened[place] for place in used.index]
     answers = [x.answer for x in graded if x.answer]
@@ -138,18 +139,17 @@ def of_results(
     return Site(sample, notes, images, np.array(sketches) if sketches else None, share_ungraded)
 
 
-def _add_shift(rows: pd.DataFrame, screened: Sequence[results.Result], decision: Decision) -> None:
+def _add_shift(rows: pd.DataFrame, screened: Sequence[results.Result], card: Card) -> None:
     """Gives the rows the grades and referrals that the grader has with its present anchoring."""
-    if decision.shift and (rows["grade"] >= 0).any():
-        shifted = decision.anchored(
-            np.array([x.answer.probabilities for x in screened if x.answer])
+    answers = [results.anchored(card, x.answer) for x in screened if x.answer]
+    if card.decision.shift and answers:
+        places, shifted = (
+            rows.index[rows["grade"] >= 0],
+            np.array([x.probabilities for x in answers]),
         )
-        places = rows.index[rows["grade"] >= 0]
-        is_new = decision.refers(shifted) & ~np.array(
-            [bool(x.refers) for x in screened if x.answer]
-        )
-        rows.loc[places, "grade"] = decision.grades(shifted)
-        rows.loc[places[is_new], "outcome"] = records.REFER
+        was_referred = np.array([bool(x.refers) for x in screened if x.answer])
+        rows.loc[places, "grade"] = card.decision.grades(shifted)
+        rows.loc[places[card.decision.refers(shifted) & ~was_referred], "outcome"] = records.REFER
 
 
 def _identities(photographs: Sequence[intake.Photograph | results.Result]) -> pd.DataFrame:

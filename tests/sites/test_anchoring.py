@@ -46,9 +46,12 @@ def test_anchoring_never_removes_or_lowers_a_referral(shift, anchor, rule, thres
     rows = programmes.year(0, 100)
     home = Decision(rule, threshold, cuts=(0.6, 1.5, 2.5, 3.5), anchor=anchor)
     probabilities = at_another_camera(rows, shift)
-    fit, moves = assessment.anchor(sample_of(rows, probabilities, home), home)
+    has_oedema = np.arange(len(rows)) % 7 == 0
+    sample = sample_of(rows, probabilities, home)._replace(has_findings=has_oedema)
+    fit, moves = assessment.anchor(sample, home)
+    answers = [Answer(p, {"oedema": x}) for p, x in zip(probabilities, has_oedema, strict=True)]
     before, after = (
-        [results.decide(Card("", 0, x), Examined("ok"), Answer(p)) for p in probabilities]
+        [results.decide(Card("", 0, x), Examined("ok"), answer) for answer in answers]
         for x in (home, fit.decision)
     )
     for old, new in zip(before, after, strict=True):
@@ -95,6 +98,22 @@ def test_a_table_is_anchored_and_keeps_its_own_referrals(tmp_path, capsys, refus
     assert list(after["refer"]) == list(table["refer"])
     assert list(after["grade"][was_referred]) == list(table["grade"][was_referred])
     assert np.mean(after["grade"] == rows["truth"]) > np.mean(table["grade"] == rows["truth"]) + 0.1
+
+
+@pytest.mark.parametrize("has_labels", [False, True])
+def test_a_table_keeps_its_referrals_for_oedema_and_unusual_retinas(tmp_path, has_labels):
+    rows = programmes.year(0, 200)
+    healthiest = rows.nlargest(2, "p0").index
+    table = rows[["image", "grade", *COLUMNS]].assign(oedema=0.01, unusual=0)
+    table.loc[healthiest, ["oedema", "unusual"]] = [[0.9, 0], [0.01, 1]]
+    table.to_csv(given := tmp_path / "given.csv", index=False)
+    rows[["image"]].assign(grade=rows["truth"]).to_csv(tmp_path / "labels.csv", index=False)
+    labels = [f"--labels={tmp_path}/labels.csv"] * has_labels
+    assert main.main(["calibrate", str(given), *labels, f"--out={tmp_path}/site"]) == 0
+    flags = f"--model={tmp_path}/site", f"--out={tmp_path}/g.csv"
+    assert main.main(["predict", str(given), *flags]) == 0
+    after = pd.read_csv(tmp_path / "g.csv").loc[healthiest]
+    assert list(after["refer"]) == [1, 1] and list(after["urgency"]) == ["urgent", "routine"]
 
 
 @pytest.mark.slow
