@@ -64,6 +64,20 @@ def screen(
     return [found[place] for place in range(len(photographs))]
 
 
+def examine(source: reading.Source, card: Card) -> tuple[Examined, Crops]:
+    """There are no crops unless the status is OK."""
+    examined, pixels = examination.examine(source, card.crop_size, card.kinds)
+    if pixels is None:
+        return examined, {}
+    crops = {card.crop_size: pixels}
+    for size in card.crop_sizes[1:]:
+        status, pixels = reading.read(source, size)
+        if pixels is None:
+            return Examined(status), {}
+        crops[size] = pixels
+    return examined, crops
+
+
 def drift_warning(card: Card, screened: list[Result]) -> str:
     """Of the new photographs if they are enough, as a folder's old ones would hide a change."""
     batch = results.summarize([x for x in screened if x.is_new]) or results.summarize(screened)
@@ -76,7 +90,7 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
     ungraded: collections.deque[tuple[int, _Seen]] = collections.deque()
 
     def sound_ones() -> Iterator[Crops]:
-        each = reading.in_parallel(lambda x: _examine(x, engine.card), sources.values())
+        each = reading.in_parallel(lambda x: examine(x, engine.card), sources.values())
         shown = console.progress(each, "Grading", len(sources), "photograph")
         for place, (examined, crops) in zip(sources, shown, strict=True):
             if crops:
@@ -91,17 +105,3 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
         while ungraded:
             yield ungraded.popleft()
     yield from ungraded
-
-
-def _examine(source: reading.Source, card: Card) -> tuple[Examined, Crops]:
-    """There are no crops unless the status is OK."""
-    examined, pixels = examination.examine(source, card.crop_size, card.kinds)
-    if pixels is None:
-        return examined, {}
-    crops = {card.crop_size: pixels}
-    for size in card.crop_sizes[1:]:
-        status, pixels = reading.read(source, size)
-        if pixels is None:
-            return Examined(status), {}
-        crops[size] = pixels
-    return examined, crops

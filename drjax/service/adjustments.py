@@ -9,20 +9,16 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from drjax import records
 from drjax.engines import calibrated
-from drjax.screening import anchoring, results
+from drjax.screening import results
 from drjax.screening.decision import Decision
 from drjax.screening.engine import Answer, Card
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
-from drjax.service import arrivals, log, photographs, refusals
+from drjax.service import log, refusals
 from drjax.service.store import Db
 
 PROPOSED, ACCEPTED, UNDONE = "proposed", "accepted", "undone"
-MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Photographs without a flaw
 
 
 class Adjustment(NamedTuple):
@@ -73,22 +69,6 @@ def undo(db: Db, card: Card, actor: str, number: int) -> None:
     """The one before it then holds again."""
     _move(db, card, number, ACCEPTED, UNDONE)
     log.record(db, actor, f"undid adjustment {number}")
-
-
-def anchor_if_due(db: Db, card: Card, camera: str) -> None:
-    """Once for each camera. Photographs that name none may be of many, and are left alone."""
-    if camera == arrivals.UNNAMED or of_camera(db, card, camera):
-        return
-    query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ? AND NOT is_spoiled
-        ORDER BY id DESC LIMIT ?"""
-    rows = db.execute(query, [camera, card.digest, _MAX_FOR_ANCHORING]).fetchall()
-    if len(rows) < MIN_FOR_ANCHORING:
-        return
-    seen = [photographs.unadjusted_from_json(text) for (text,) in rows]
-    sound = [x for examined, x in seen if x and results.status_of(examined, x) == records.OK]
-    if decision := anchoring.anchor(np.array([x.probabilities for x in sound]), card.decision):
-        number = add(db, card, camera, Adjustment(None, decision))
-        log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
 
 
 def _move(db: Db, card: Card, number: int, before: str, after: str) -> None:

@@ -90,8 +90,17 @@ def of_file(
     return _arrival(content, name, who, "", folder)._replace(day=day)
 
 
-def take(clinic: Clinic, arrival: Arrival, sender: str, is_chairside: bool = False) -> int:
-    """Gives the photograph's number once it is safe on disk. One that is here already keeps its."""
+def take(
+    clinic: Clinic,
+    arrival: Arrival,
+    sender: str,
+    is_awaited: bool = False,
+    is_chairside: bool = False,
+) -> int:
+    """Gives the photograph's number once it is safe on disk. One that is here already keeps its.
+
+    Today's photographs, and those whose sender awaits the result, do not queue behind her others.
+    """
     who = arrival.who
     said = [who.scope, who.patient.casefold(), who.visit, who.eye, who.only_eye]
     sameness = files.digest_of([arrival.digest, *said, list(who.marks.person.values())])
@@ -106,7 +115,8 @@ def take(clinic: Clinic, arrival: Arrival, sender: str, is_chairside: bool = Fal
         number = known or _insert(db, clinic, arrival, sameness, file, sender)
         if not known:
             is_todays = (who.visit or arrival.day) == time.strftime("%Y-%m-%d")
-            backlog.join(db, number, f"{sender} {arrival.camera} {is_todays}", is_chairside)
+            lane = f"{sender} {arrival.camera} {is_todays} {is_awaited}"
+            backlog.join(db, number, lane, is_chairside)
     if known:
         originals.delete(clinic.store, [file])
     clinic.arrivals.release()

@@ -68,6 +68,7 @@ def refresh(clinic: Clinic, max_visits: int = visits.LAST_ID, seconds: float = m
 
 def _figures(db: Db, card: Card, month: str, camera: str) -> dict[str, Any] | None:
     own = visits.where(db, "month = ? AND camera = ?", [month, camera])
+    own = [visit for visit in own if not visit.is_withdrawn]
     if not own:
         return None
     query = """SELECT folded, is_spoiled FROM visits

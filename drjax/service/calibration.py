@@ -1,4 +1,4 @@
-"""Proposes a camera's calibration from the signed grades, as `drjax calibrate` would fit it."""
+"""Anchors a camera, and proposes its calibration, both as `drjax calibrate` would."""
 
 import json
 
@@ -7,13 +7,35 @@ import pandas as pd
 import threadpoolctl
 
 from drjax import errors, records
+from drjax.data.labels import grades
 from drjax.screening import results
-from drjax.screening.engine import Card
-from drjax.service import adjustments, labels, log, photographs, refusals
+from drjax.screening.engine import Answer, Card
+from drjax.screening.examination import Examined
+from drjax.service import adjustments, arrivals, labels, log, photographs, refusals
 from drjax.service.adjustments import Adjustment
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 from drjax.sites import assessment, fitting, samples
+
+MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Sound photographs
+
+
+def anchor_if_due(db: Db, card: Card, camera: str) -> None:
+    """Once for each camera. Photographs that name none may be of many, and are left alone."""
+    earlier = adjustments.of_camera(db, card, camera)
+    if camera == arrivals.UNNAMED or any(x.state != adjustments.PROPOSED for x in earlier):
+        return
+    query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ?
+        AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
+    rows = db.execute(query, [camera, card.digest, records.RETAKE, _MAX_FOR_ANCHORING]).fetchall()
+    if len(rows) < MIN_FOR_ANCHORING:
+        return
+    seen = [photographs.unadjusted_from_json(text) for (text,) in rows]
+    sample = _unadjusted(card, seen, pd.DataFrame({"truth": [grades.BLANK] * len(seen)}))
+    has_enough = np.sum(~sample.is_flawed) >= MIN_FOR_ANCHORING
+    if has_enough and (fit := fitting.anchored(sample, card.decision)):
+        number = adjustments.add(db, card, camera, Adjustment(None, fit.decision))
+        log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
 
 
 def propose(clinic: Clinic, actor: str, camera: str, sensitivity: float) -> Adjustment:
@@ -52,12 +74,17 @@ def _sample(db: Db, card: Card, camera: str) -> fitting.Sample:
     table = pd.DataFrame(
         [(x.grade, x.weight, x.patient) for x in found], columns=["truth", "weight", "patient"]
     )
-    # Without a folder, the logits are those that a `Calibration` works on.
-    plain = card._replace(folder=None, decision=card.decision._replace(shift=0.0))
-    sample = samples.of_results(plain, [results.decide(plain, *x) for x in seen], table).sample
     present = adjustments.in_force(db, card, camera)
     now = [present.decide(card, *x) for x in seen]
-    return sample._replace(
+    return _unadjusted(card, seen, table)._replace(
         grades=np.array([x.grade for x in now]),
         refers=np.array([x.outcome == records.REFER for x in now]),
     )
+
+
+def _unadjusted(
+    card: Card, seen: list[tuple[Examined, Answer | None]], labelled: pd.DataFrame
+) -> fitting.Sample:
+    # Without a folder, the logits are those that a `Calibration` works on.
+    plain = card._replace(folder=None, decision=card.decision._replace(shift=0.0))
+    return samples.of_results(plain, [results.decide(plain, *x) for x in seen], labelled).sample

@@ -36,7 +36,7 @@ def recent(db: Db, patient: str | None = None) -> list[Sitting]:
         numbers = dict.fromkeys(x for (x,) in db.execute(query, [10 * _NUM_SHOWN]))
         found = [visits.get(db, number) for number in list(numbers)[:_NUM_SHOWN]]
     sittings = [(x, photographs.of_visits(db, [x.id])) for x in found]
-    return [_sitting(visit, own) for visit, own in sittings if is_recent(own[-1])]
+    return [_sitting(visit, own) for visit, own in sittings if own and is_recent(own[-1])]
 
 
 def is_recent(photograph: Photograph) -> bool:

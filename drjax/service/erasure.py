@@ -3,10 +3,15 @@
 from collections.abc import Collection
 from typing import Any
 
-from drjax.service import log, originals, photographs, refusals, settling, visits
+from drjax.service import log, originals, photographs, refusals, settling, verdicts, visits
 from drjax.service.accounts import READER, Account
 from drjax.service.clinic import Clinic
-from drjax.service.store import Db, Store
+from drjax.service.store import Db
+
+_UNSCRUBBED = (
+    "the patient is erased, but traces stay in the database's file until it has been rewritten, "
+    "which is tried every minute; that needs twice its size free, and no other program reading it"
+)
 
 
 def erase(clinic: Clinic, actor: str, patient: str, scopes: Collection[str] = ()) -> dict[str, Any]:
@@ -16,7 +21,7 @@ def erase(clinic: Clinic, actor: str, patient: str, scopes: Collection[str] = ()
         numbers = {visit.id for visit in own}
         erased = photographs.of_visits(db, numbers)
         for visit in own:
-            _delete_visit(db, visit)
+            visits.delete(db, visit)
         others = settling.tied_to(db, erased)
         settling.settle(db, clinic, others)
         doubtful = [
@@ -31,7 +36,10 @@ def erase(clinic: Clinic, actor: str, patient: str, scopes: Collection[str] = ()
         which = ", ".join(map(str, sorted(numbers)))
         log.record(db, actor, f"erased a patient, with the visits numbered {which}")
     originals.delete(clinic.store, [x.file for x in erased])
-    _scrub(clinic.store)
+    try:
+        scrub(clinic)
+    except (refusals.NoRoom, refusals.Conflict) as error:
+        raise type(error)(_UNSCRUBBED) from error
     return {"visits": len(own), "photographs": len(erased), "look_at": sorted(set(doubtful))}
 
 
@@ -46,20 +54,23 @@ def withdraw(clinic: Clinic, account: Account, number: int) -> None:
             raise refusals.Forbidden("a reader must see this photograph, and can withdraw it")
         db.execute("DELETE FROM photographs WHERE id = ?", [number])
         if not photographs.of_visits(db, [photograph.visit]):
-            _delete_visit(db, visits.get(db, photograph.visit))
+            _close(db, clinic, visits.get(db, photograph.visit))
         settling.after_change(db, clinic, photograph)
         originals.condemn(db, [photograph.file])
         log.record(db, account.name, f"withdrew photograph {number}", photograph.visit)
     originals.delete(clinic.store, [photograph.file])
 
 
-def recover(store: Store) -> None:
+def recover(clinic: Clinic) -> None:
     """At the start, removes what a crash has left half stored or half erased."""
-    originals.sweep(store)
-    _scrub(store)
+    originals.sweep(clinic.store)
+    with log.surviving("Finishing an erasure"):
+        scrub(clinic)
 
 
-def _scrub(store: Store) -> None:
+def scrub(clinic: Clinic) -> None:
+    """Rewrites the database, if that has not been done since the last erasure."""
+    store = clinic.store
     with store.reading() as db:
         mark = db.execute("SELECT value FROM facts WHERE name = 'unscrubbed'").fetchone()
     if mark:
@@ -82,6 +93,9 @@ def _visits_of(db: Db, patient: str, scopes: Collection[str]) -> list[visits.Vis
     return found
 
 
-def _delete_visit(db: Db, visit: visits.Visit) -> None:
-    db.execute("DELETE FROM visits WHERE id = ?", [visit.id])
-    visits.outdate_audit(db, visit)
+def _close(db: Db, clinic: Clinic, visit: visits.Visit) -> None:
+    """The archive may have, or be getting, a result from someone else's photographs."""
+    if visit.sent or (clinic.archive and visit.patient):
+        visits.change(db, clinic, visit._replace(waiting=0, by_grader=verdicts.WITHDRAWN))
+    else:
+        visits.delete(db, visit)

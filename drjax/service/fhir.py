@@ -38,12 +38,12 @@ def bundle(visit: Visit, was_signed_before: bool) -> Resource:
         for name, content in _findings(side, eye).items()
     ]
     outcome = codes.of_outcome(verdict)
-    sentences = outcome.meaning, verdict.reason, verdict.note, records.DISCLAIMER
+    sentences = outcome.meaning, *visit.remarks, records.DISCLAIMER
     content = {
         "identifier": [{"system": "urn:ietf:rfc:3986", "value": uuid.UUID(visit.uid).urn}],
         "code": _concept(codes.REPORT),
         "result": list(map(_reference, observations)),
-        "conclusion": "\n".join(filter(None, sentences)),
+        "conclusion": "\n".join(sentences),
         "conclusionCode": [_concept(outcome)],
     }
     report = _resource(visit, "DiagnosticReport", "report", common | content)

@@ -8,11 +8,10 @@ from concurrent import futures
 import numpy as np
 
 from drjax import records
-from drjax.screening import engine as engines
-from drjax.screening import examination, tables
-from drjax.screening.engine import Answer, Engine
+from drjax.screening import core, tables
+from drjax.screening.engine import Answer, Crops, Engine
 from drjax.screening.examination import Examined
-from drjax.service import adjustments, backlog, log, originals, photographs, settling
+from drjax.service import adjustments, backlog, calibration, log, originals, photographs, settling
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
@@ -28,12 +27,15 @@ class Grader:
         self._awaited: dict[int, list[futures.Future[None]]] = {}
 
     def prepare(self) -> None:
-        """Opens and tries the model, and gives what it failed on before another chance."""
-        size = self._engine.card.crop_size
+        """Opens and tries the model, and gives what it failed on before another chance.
+
+        A visit that a reader has seen stays as it is, as a new result would reopen it.
+        """
         self._engine.prepare()
-        self._answer(np.full((size, size, 3), 128, np.uint8))
+        self._answer({x: np.full((x, x, 3), 128, np.uint8) for x in self._engine.card.crop_sizes})
         with self._clinic.store.writing() as db:
-            query = "SELECT id FROM photographs WHERE result LIKE ?"
+            query = """SELECT id FROM photographs
+                WHERE result LIKE ? AND visit NOT IN (SELECT visit FROM readings)"""
             for (number,) in db.execute(query, [f'{{"status": "{photographs.FAILED}"%']).fetchall():
                 backlog.join(db, number, photographs.FAILED)
 
@@ -76,16 +78,16 @@ class Grader:
         return future
 
     def _look_at(self, photograph: Photograph) -> tuple[Examined, Answer | None]:
-        card, path = self._engine.card, originals.path(self._clinic.store, photograph.file)
+        path = originals.path(self._clinic.store, photograph.file)
         try:
-            examined, crop = examination.examine(path, card.crop_size, card.kinds)
-            return examined, None if crop is None else self._answer(crop)
+            examined, crops = core.examine(path, self._engine.card)
+            return examined, self._answer(crops) if crops else None
         except Exception as error:
             log.failure(f"Grading photograph {photograph.id}", error)
             return Examined(photographs.FAILED), None
 
-    def _answer(self, crop: np.ndarray) -> Answer:
-        (answer,) = engines.answer_crops(self._engine, [crop])
+    def _answer(self, crops: Crops) -> Answer:
+        (answer,) = self._engine.answer([crops])
         return answer
 
     def _store(
@@ -115,4 +117,4 @@ class Grader:
         query = f"UPDATE photographs SET {columns} WHERE id = ?"
         db.execute(query, [*values.values(), photograph.id])
         settling.after_change(db, self._clinic, photograph)
-        adjustments.anchor_if_due(db, card, photograph.camera)
+        calibration.anchor_if_due(db, card, photograph.camera)

@@ -17,13 +17,14 @@ from drjax.service.store import Db, Store
 from drjax.service.visits import Visit
 
 _FOLDER, _GRADES = "signed", "grades.csv"
-_LABEL_COLUMNS = ["image", "grade", "patient", "eye", "visit", "camera", "sample_weight"]
+_LABEL_COLUMNS = ["image", "grade", "patient", "eye", "visit", "camera", "sample_weight", "oedema"]
 
 
 class Label(NamedTuple):
     photograph: Photograph
     visit: Visit
     grade: int  # Its eye's, or `grades.UNGRADABLE`
+    oedema: bool | None  # None if the eye is too poor to rule it out
     weight: float
 
     @property
@@ -51,7 +52,7 @@ def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
         is_own = camera in (None, photograph.camera)
         if eye and is_own and photograph.result.status == records.OK:
             grade = grades.UNGRADABLE if eye.grade is None else eye.grade
-            found.append(Label(photograph, visit, grade, weights.by_visit[visit.id]))
+            found.append(Label(photograph, visit, grade, eye.oedema, weights.by_visit[visit.id]))
     return found, weights.blind_spot
 
 
@@ -87,6 +88,7 @@ def _labels(labels: list[Label], blind_spot: str) -> pd.DataFrame:
             *(x.image, verdicts.UNGRADABLE if x.grade == grades.UNGRADABLE else x.grade),
             *(x.patient, x.photograph.result.who.eye, x.visit.visit, x.photograph.camera),
             f"not known, as {blind_spot}" if blind_spot else round(x.weight, 6),
+            None if x.oedema is None else int(x.oedema),
         )
         for x in labels
     ]

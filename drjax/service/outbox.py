@@ -14,17 +14,17 @@ from drjax.service.visits import Visit
 
 _FIRST_DELAY, _LONGEST_DELAY, _PATIENCE = 5, 900, 15  # Seconds
 _AT_ONCE = 50  # Reports in one association
-_UNREACHED = "the archive cannot be reached, or refuses drjax or its reports"
 
 
 def send_due(clinic: Clinic) -> None:
     archive = clinic.archive
     assert archive
-    query = "SELECT visit FROM outbox WHERE due <= ? ORDER BY due LIMIT ?"
+    longest_due = "id IN (SELECT visit FROM outbox WHERE due <= ? ORDER BY due LIMIT ?)"
     with clinic.store.reading() as db:
-        due = [number for (number,) in db.execute(query, [time.time(), _AT_ONCE])]
+        due = visits.where(db, longest_due, [time.time(), _AT_ONCE])
     if not due:
         return
+    _forget_withdrawn(clinic, due)
     sender = pynetdicom.AE(TITLE)
     sender.add_requested_context(pydicom.uid.ComprehensiveSRStorage)
     sender.connection_timeout = sender.acse_timeout = sender.dimse_timeout = _PATIENCE
@@ -33,8 +33,8 @@ def send_due(clinic: Clinic) -> None:
     except OSError:  # Its name does not resolve.
         association = None
     try:
-        for number in due:
-            _send(clinic, association, number)
+        for visit in due:
+            _send(clinic, association, visit)
     finally:
         if association:
             association.release()
@@ -52,48 +52,65 @@ def retry_now(db: Db) -> None:
     db.execute("UPDATE outbox SET due = 0 WHERE tries")
 
 
-def _send(clinic: Clinic, association: pynetdicom.Association | None, number: int) -> None:
+def _send(clinic: Clinic, association: pynetdicom.Association | None, visit: Visit) -> None:
     with clinic.store.reading() as db:
-        due = "id = (SELECT visit FROM outbox WHERE visit = ? AND due <= ?)"
-        found = visits.where(db, due, [number, time.time()])
-    if not found:  # It has been erased or changed since.
-        return
-    (visit,) = found
-    if association and association.is_established:
-        fault = _store(clinic, association, visit)
-    else:
-        fault = _UNREACHED
-    with clinic.store.writing() as db:
-        _note(db, visit, fault)
-
-
-def _store(clinic: Clinic, association: pynetdicom.Association, visit: Visit) -> str:
-    """What went wrong, if anything."""
+        if not _is_unchanged(db, visit):
+            return
     try:
-        with clinic.store.reading() as db:
-            report = structured_report.of(db, clinic.store, visit)
-        code = association.send_c_store(report).get("Status")
+        header = _store(clinic, association, visit)
     except refusals.Refusal as refusal:
-        return str(refusal)
+        _postpone(clinic, visit, str(refusal))
     except Exception as error:  # One odd visit must not hold up the others.
         log.failure(f"Sending visit {visit.id}", error)
-        return "the report could not be written"
+        _postpone(clinic, visit, "the report could not be written")
+    else:
+        _note(clinic, visit, header)
+
+
+def _store(clinic: Clinic, association: pynetdicom.Association | None, visit: Visit) -> str:
+    """Gives the header of the report that the archive has taken."""
+    if not (association and association.is_established):
+        raise refusals.Refusal("the archive cannot be reached, or refuses drjax or its reports")
+    with clinic.store.reading() as db:
+        report = structured_report.of(db, clinic.store, visit)
+    code = association.send_c_store(report).get("Status")
     if code is None:
-        return "the archive did not answer"
-    is_taken = status.code_to_category(code) in (status.STATUS_SUCCESS, status.STATUS_WARNING)
-    return "" if is_taken else f"the archive refused it, with the status {code:04X}"
+        raise refusals.Refusal("the archive did not answer")
+    if status.code_to_category(code) not in (status.STATUS_SUCCESS, status.STATUS_WARNING):
+        raise refusals.Refusal(f"the archive refused it, with the status {code:04X}")
+    return structured_report.header(report)
 
 
-def _note(db: Db, visit: Visit, fault: str) -> None:
-    """If the visit has changed meanwhile, its next version stays due."""
-    unchanged = "visit = (SELECT id FROM visits WHERE id = :id AND version = :version)"
-    values = {"id": visit.id, "version": visit.version, "fault": fault, "now": time.time()}
-    if fault:
-        delay = f"min({_LONGEST_DELAY}, {_FIRST_DELAY} << min(tries, 10))"
-        changes = f"tries = tries + 1, fault = :fault, due = :now + {delay}"
-        db.execute(f"UPDATE outbox SET {changes} WHERE {unchanged}", values)
-        return
-    db.execute(f"DELETE FROM outbox WHERE {unchanged}", values)
-    db.execute("UPDATE visits SET sent_version = :version WHERE id = :id", values)
-    kind = "signed" if visit.is_signed else "preliminary"
-    log.record(db, log.SERVICE, f"sent the {kind} report", visit.id)
+def _postpone(clinic: Clinic, visit: Visit, fault: str) -> None:
+    delay = f"min({_LONGEST_DELAY}, {_FIRST_DELAY} << min(tries, 10))"
+    query = f"UPDATE outbox SET tries = tries + 1, fault = ?, due = ? + {delay} WHERE visit = ?"
+    with clinic.store.writing() as db:
+        if _is_unchanged(db, visit):
+            db.execute(query, [fault, time.time(), visit.id])
+
+
+def _note(clinic: Clinic, visit: Visit, header: str) -> None:
+    with clinic.store.writing() as db:
+        db.execute("UPDATE visits SET sent = ? WHERE id = ?", [header, visit.id])
+        kind = "signed" if visit.is_signed else "preliminary"
+        log.record(db, log.SERVICE, f"sent the {kind} report", visit.id)
+        if not _is_unchanged(db, visit):  # What the archive has just taken is outdated.
+            db.execute("UPDATE outbox SET due = 0 WHERE visit = ?", [visit.id])
+        elif visit.is_withdrawn:
+            visits.delete(db, visit)
+        else:
+            db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
+
+
+def _forget_withdrawn(clinic: Clinic, due: list[Visit]) -> None:
+    """The archive need not hear of a visit of which it has no report."""
+    for visit in due:
+        if visit.is_withdrawn and not visit.sent:
+            with clinic.store.writing() as db:
+                if _is_unchanged(db, visit):
+                    visits.delete(db, visit)
+
+
+def _is_unchanged(db: Db, visit: Visit) -> bool:
+    """Nor has it been erased."""
+    return bool(visits.where(db, "id = ? AND version = ?", [visit.id, visit.version]))

@@ -17,7 +17,7 @@ from drjax.service.store import Db
 
 # No other picture makes good one with either status, so its visit cannot be clear.
 WAITING, FAILED = "waiting to be graded", "the grader failed on it"
-_COLUMNS = "id, visit, file, camera, arrived, result, row, marks IS NOT NULL"
+_COLUMNS = "id, visit, file, camera, arrived, result, row, adjustment, marks IS NOT NULL"
 
 
 class Photograph(NamedTuple):
@@ -28,6 +28,7 @@ class Photograph(NamedTuple):
     arrived: float
     result: Result
     row: dict[str, Any]  # Its own columns of grades.csv; empty while it waits
+    adjustment: int | None  # Its camera's, when it was graded
     has_marks: bool
 
 
@@ -73,9 +74,9 @@ def _where(db: Db, column: str, numbers: Iterable[int]) -> list[Photograph]:
 
 
 def _photograph(stored: sqlite3.Row) -> Photograph:
-    number, visit, file, camera, arrived, result, row, has_marks = stored
+    number, visit, file, camera, arrived, result, row, adjustment, has_marks = stored
     decoded = result_from_json(result), json.loads(row or "{}")
-    return Photograph(number, visit, file, camera, arrived, *decoded, bool(has_marks))
+    return Photograph(number, visit, file, camera, arrived, *decoded, adjustment, bool(has_marks))
 
 
 def _numbers(answer: Answer | None) -> dict[str, Any] | None:

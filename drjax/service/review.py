@@ -2,8 +2,12 @@
 
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from drjax import records
+from drjax.data.labels import eyes
+from drjax.screening import evidence
+from drjax.screening.results import Result
 from drjax.service import log, photographs, refusals, verdicts, visits
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
@@ -76,8 +80,16 @@ def sign(
         raise refusals.Conflict("a photograph of this visit is being graded; reload the page")
     if needs_another(db, visit, reader):
         raise refusals.Conflict("the second reading needs another reader")
-    _check_eyes(db, visit, by_side)
+    own = [x.result for x in photographs.of_visits(db, [visit.id])]
+    if not own:
+        raise refusals.Conflict("this visit has no photograph, so there is nothing to sign")
+    _check_eyes(own, by_side)
     verdict = verdicts.of_reader(by_side, reader, time.time(), note)
+    if verdict.outcome == records.CLEAR and (difference := evidence.two_people(own)):
+        raise refusals.Conflict(
+            f"these photographs are of two people, who differ in the {difference}; withdraw those "
+            "that are filed wrongly, and send them again under the right id"
+        )
     earlier = visits.readings(db, visit.id)
     is_disputed = visit.state == visits.SECOND_READING and verdict.gravity != earlier[-1].gravity
     db.execute("INSERT INTO readings VALUES (NULL, ?, ?)", [visit.id, verdict.to_json()])
@@ -92,6 +104,12 @@ def ask_for_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
         raise refusals.Conflict("only a signed visit can have a second reading")
     log.record(db, reader, "asked for a second reading", number)
     visits.change(db, clinic, visit._replace(state=visits.SECOND_READING))
+
+
+def gradable_sides(own: Iterable[Result]) -> set[str]:
+    """Those of which a reader can see a picture. One that names no eye may show either."""
+    shown = {x.who.eye for x in own if x.field or x.status == photographs.FAILED}
+    return set(eyes.BOTH) if "" in shown else shown
 
 
 def _in_list(incomplete: bool) -> str:
@@ -109,13 +127,11 @@ def _unchanged(db: Db, number: int, version: int) -> Visit:
     return visit
 
 
-def _check_eyes(db: Db, visit: Visit, by_side: Mapping[str, Eye]) -> None:
-    """A picture that names no eye may show either."""
-    shown = {x.result.who.eye for x in photographs.of_visits(db, [visit.id])}
+def _check_eyes(own: list[Result], by_side: Mapping[str, Eye]) -> None:
     for side, eye in by_side.items():
-        if eye.grade is not None and not shown & {side, ""}:
-            raise refusals.Refusal(f"the {side} eye has no photograph, so it can have no grade")
-        if eye.lack == verdicts.ABSENT and side in shown:
+        if eye.grade is not None and side not in gradable_sides(own):
+            raise refusals.Refusal(f"the {side} eye has no picture to see, so it can have no grade")
+        if eye.lack == verdicts.ABSENT and any(x.who.eye == side for x in own):
             raise refusals.Refusal(f"the {side} eye has a photograph, so it cannot be absent")
     if all(eye.lack == verdicts.ABSENT for eye in by_side.values()):
         raise refusals.Refusal("both eyes are marked absent; grade one, or mark it ungradable")

@@ -24,7 +24,7 @@ from drjax.service.grading import Grader
 from drjax.service.store import Store
 from drjax.service.web import app
 
-_OUTBOX_SECONDS, _AUDIT_SECONDS, _STOP_SECONDS = 1, 60, 10
+_OUTBOX_SECONDS, _AUDIT_SECONDS, _SCRUB_SECONDS, _STOP_SECONDS = 1, 60, 60, 10
 _MAX_BUSY_SHARE = 0.05  # Of the time, for the audit
 
 
@@ -53,11 +53,12 @@ def serve(
 ) -> None:
     """Until SIGINT or SIGTERM. Every port is taken before the model is opened, which is slower."""
     with _alone_in(clinic.store), _listening(web) as listener, contextlib.ExitStack() as parts:
-        erasure.recover(clinic.store)
+        erasure.recover(clinic)
         if dicom:
             parts.enter_context(_receiving(clinic, dicom))
         grader = Grader(clinic, engine)
         grader.prepare()
+        parts.enter_context(clinic.store.holding_temporary_files())
         parts.enter_context(background(clinic, grader, watched))
         _announce(clinic, web, listener.getsockname()[1])
         config = uvicorn.Config(
@@ -80,7 +81,9 @@ def background(clinic: Clinic, grader: Grader, watched: Watched | None = None) -
     stop = threading.Event()
     tasks: list[Callable[[threading.Event], None]] = [grader.work] * (photographs.num_cores() + 1)
     tasks.append(_repeated("The audit", audit.refresh, clinic, _AUDIT_SECONDS, _MAX_BUSY_SHARE))
-    if clinic.archive:
+    tasks.append(_repeated("Finishing an erasure", erasure.scrub, clinic, _SCRUB_SECONDS))
+    if archive := clinic.archive:
+        console.say(f"Sending reports to {archive.title} at {archive.host}, without encryption.")
         with clinic.store.writing() as db:
             outbox.retry_now(db)
         tasks.append(_repeated("Sending", outbox.send_due, clinic, _OUTBOX_SECONDS))

@@ -36,7 +36,7 @@ CREATE TABLE visits (
     by_grader TEXT,  -- Verdict
     standing TEXT,  -- Verdict: the one that is reported
     place INTEGER,  -- In the readers' queue
-    sent_version INTEGER  -- The last that the archive took
+    sent TEXT  -- The header of the last report that the archive took, as DICOM's JSON
 );
 CREATE INDEX visits_by_patient ON visits (folded);
 CREATE INDEX visits_by_camera ON visits (camera, month);

@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,7 +59,24 @@ class Store:
             self._writer.execute("VACUUM")
             is_busy, *_ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if is_busy:
-            raise refusals.Conflict("another program is reading the database; close it, and repeat")
+            raise refusals.Conflict("another program is reading the database")
+
+    @contextlib.contextmanager
+    def holding_temporary_files(self) -> Iterator[None]:
+        """For the whole process. Else large uploads, and the copy that `scrub` makes, would pass
+        through the system's temporary folder, whose disk may be small or not encrypted."""
+
+        def use(folder: str) -> None:
+            tempfile.tempdir, quoted = folder, folder.replace("'", "''")
+            with self._turn:
+                self._writer.execute(f"PRAGMA temp_store_directory = '{quoted}'")
+
+        usual = tempfile.gettempdir()
+        use(str(self.folder.resolve()))
+        try:
+            yield
+        finally:
+            use(usual)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free

@@ -32,21 +32,21 @@ _SERIES_NUMBER = 900
 
 def of(db: Db, store: Store, visit: Visit) -> Dataset:
     sources, verdict = _sources(db, store, visit), visit.standing
-    images = [header for _, header in sources]
+    images = [image for _, image in sources]
     groups = [
-        _group(visit, side, eye, [header for own, header in sources if own == side])
+        _group(visit, side, eye, [image for own, image in sources if own == side])
         for side, eye in verdict.eyes.items()
     ]
     content = sr.MeasurementReport(_context(verdict), _concept(codes.REPORT), groups)
-    content[0].ContentSequence.append(_conclusion(verdict))
-    subject = _subject(visit, images)
-    has_predecessor = visit.sent_version not in (None, visit.version)
+    content[0].ContentSequence.append(_conclusion(visit))
+    sent = [Dataset.from_json(visit.sent)] if visit.sent else []
+    subject, uid = _subject(visit, images or sent), _uid(visit, f"version {visit.version}")
     report = sr.ComprehensiveSR(
         evidence=[subject, *images],
         content=content,
         series_instance_uid=_uid(visit, f"series of {subject.StudyInstanceUID}"),
         series_number=_SERIES_NUMBER,
-        sop_instance_uid=_uid(visit, f"version {visit.version}"),
+        sop_instance_uid=uid,
         instance_number=visit.version,
         manufacturer="drjax",
         software_versions=drjax.__version__,
@@ -56,7 +56,7 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
         is_verified=visit.is_signed,
         verifying_observer_name=_person(verdict.reader),
         verifying_organization="drjax",
-        previous_versions=[_predecessor(visit, subject)] if has_predecessor else None,
+        previous_versions=[x for x in sent if uid != x.SOPInstanceUID] or None,
         record_evidence=bool(images),
         specific_character_set="ISO_IR 192",
     )
@@ -65,6 +65,12 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
     for observer in report.get("VerifyingObserverSequence", ()):
         observer.VerificationDateTime = changed
     return report
+
+
+def header(report: Dataset) -> str:
+    """As JSON, what a later report needs to join this one's study, and to name it as replaced."""
+    keywords = "PatientID", "IssuerOfPatientID", *_REFERENCE, *_MAY_BE_EMPTY
+    return Dataset({report[x].tag: report[x] for x in keywords if x in report}).to_json()
 
 
 def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
@@ -76,18 +82,18 @@ def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
     for photograph in own:
         if photograph.file.endswith(".dcm") and photograph.result.status == records.OK:
             path = originals.path(store, photograph.file)
-            header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-            header.decode()
-            is_own = str(header.get("PatientID", "")).strip().casefold() == visit.folded
-            if is_own and all(header.get(keyword) for keyword in _REFERENCE):
-                found.append((photograph.result.who.eye, header))
+            image = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+            image.decode()
+            is_own = str(image.get("PatientID", "")).strip().casefold() == visit.folded
+            if is_own and all(image.get(keyword) for keyword in _REFERENCE):
+                found.append((photograph.result.who.eye, image))
     return found
 
 
-def _subject(visit: Visit, images: list[Dataset]) -> Dataset:
-    """The patient and study of the first image. Without one, the visit is a study of its own."""
-    subject = copy.deepcopy(images[0]) if images else Dataset()
-    if not images:
+def _subject(visit: Visit, files: list[Dataset]) -> Dataset:
+    """The patient and study of the first file. Without one, the visit is a study of its own."""
+    subject = copy.deepcopy(files[0]) if files else Dataset()
+    if not files:
         subject.PatientID, subject.StudyDate = visit.patient, visit.day.replace("-", "")
         if visit.scope:
             subject.IssuerOfPatientID = visit.scope
@@ -135,10 +141,10 @@ def _group(
     )
 
 
-def _conclusion(verdict: Verdict) -> sr.ContainerContentItem:
+def _conclusion(visit: Visit) -> sr.ContainerContentItem:
     contains = sr.RelationshipTypeValues.CONTAINS
-    outcome = _concept(codes.of_outcome(verdict))
-    comments = filter(None, [verdict.reason, verdict.note, records.DISCLAIMER])
+    outcome = _concept(codes.of_outcome(visit.standing))
+    comments = *visit.remarks, records.DISCLAIMER
     heading = sr.CodedConcept("C0034375", "UMLS", "Qualitative Evaluations")
     container = sr.ContainerContentItem(heading, False, relationship_type=contains)
     container.ContentSequence = sr.ContentSequence(
@@ -148,15 +154,6 @@ def _conclusion(verdict: Verdict) -> sr.ContainerContentItem:
         ]
     )
     return container
-
-
-def _predecessor(visit: Visit, subject: Dataset) -> Dataset:
-    earlier = Dataset()
-    earlier.StudyInstanceUID = subject.StudyInstanceUID
-    earlier.SeriesInstanceUID = _uid(visit, f"series of {subject.StudyInstanceUID}")
-    earlier.SOPClassUID = pydicom.uid.ComprehensiveSRStorage
-    earlier.SOPInstanceUID = _uid(visit, f"version {visit.sent_version}")
-    return earlier
 
 
 def _person(name: str) -> str:

@@ -62,6 +62,12 @@ class Verdict(NamedTuple):
         return cls(**stored | {"eyes": {side: Eye(**x) for side, x in stored["eyes"].items()}})
 
 
+WITHDRAWN = Verdict(
+    *(records.RETAKE, "", None, "all photographs were withdrawn, so no earlier result holds"),
+    dict.fromkeys(eyes.BOTH, Eye(lack=UNSETTLED)),
+)
+
+
 def of_grader(visit: visits.Visit, own: Sequence[Result], models: Sequence[str]) -> Verdict:
     """`own` are the visit's photographs."""
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from drjax import records
 from drjax.data import patients
 from drjax.data.labels import dates
-from drjax.service import refusals
+from drjax.service import refusals, verdicts
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 from drjax.service.verdicts import Verdict
@@ -21,7 +21,8 @@ REOPENED, SECOND_READING, DISPUTED = "reopened", "second reading", "disputed"
 URGENT, ROUTINE, DOUBTFUL, SAMPLED, INCOMPLETE = range(5)
 LAST_ID = 2**63 - 1
 # Before an unsigned report is sent, so that the other eye or a retake can arrive first
-QUIET_SECONDS = {records.REFER: 10, records.CLEAR: 10, records.RETAKE: 600}
+QUIET_SECONDS, RETAKE_SECONDS = 10, 600
+_CONFLICT = "the records conflict on whose photographs these are, or of which eye or day"
 
 
 class Visit(NamedTuple):
@@ -45,11 +46,23 @@ class Visit(NamedTuple):
     by_grader: Verdict
     standing: Verdict
     place: int | None
-    sent_version: int | None
+    sent: str | None
 
     @property
     def is_signed(self) -> bool:
         return self.state == SIGNED
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """It then has no photograph, and stays only until the archive has been told."""
+        return self.by_grader.reason == verdicts.WITHDRAWN.reason
+
+    @property
+    def remarks(self) -> list[str]:
+        """What a report says beside the outcome. The grader's reason names its conflicts itself."""
+        verdict = self.standing
+        warning = _CONFLICT if verdict.reader and self.by_grader.conflicts else ""
+        return [text for text in (verdict.reason, warning, verdict.note) if text]
 
     @property
     def day(self) -> str:
@@ -103,24 +116,38 @@ def change(db: Db, clinic: Clinic, visit: Visit) -> None:
     """Stores a visit's new `state`, `waiting` and `by_grader`, and all that follows from them."""
     signed, now = readings(db, visit.id), time.time()
     standing = signed[-1] if visit.is_signed else _gravest(visit.by_grader, signed)
-    verdicts = visit.by_grader.to_json(), standing.to_json()
+    both = visit.by_grader.to_json(), standing.to_json()
     db.execute(
         """UPDATE visits SET version = version + 1, changed = ?, state = ?, waiting = ?,
         by_grader = ?, standing = ?, place = ? WHERE id = ?""",
-        [now, visit.state, visit.waiting, *verdicts, _place(visit, standing), visit.id],
+        [now, visit.state, visit.waiting, *both, _place(visit, standing), visit.id],
     )
     outdate_audit(db, visit)
     if visit.waiting:
         db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
     elif clinic.archive and visit.patient:
-        due = now if visit.is_signed else now + QUIET_SECONDS[standing.outcome]
+        due = now + _quiet_seconds(visit, standing)
         db.execute("REPLACE INTO outbox (visit, due) VALUES (?, ?)", [visit.id, due])
+
+
+def delete(db: Db, visit: Visit) -> None:
+    db.execute("DELETE FROM visits WHERE id = ?", [visit.id])
+    outdate_audit(db, visit)
 
 
 def outdate_audit(db: Db, visit: Visit) -> None:
     query = """INSERT INTO audits (month, camera) VALUES (?, ?)
         ON CONFLICT DO UPDATE SET changes = changes + 1"""
     db.execute(query, [visit.month, visit.camera])
+
+
+def _quiet_seconds(visit: Visit, standing: Verdict) -> int:
+    """A report that the archive has, and that no longer holds, waits for no retake."""
+    if visit.is_signed or visit.is_withdrawn:
+        return 0
+    return (
+        RETAKE_SECONDS if standing.outcome == records.RETAKE and not visit.sent else QUIET_SECONDS
+    )
 
 
 def _gravest(by_grader: Verdict, signed: list[Verdict]) -> Verdict:
@@ -130,7 +157,7 @@ def _gravest(by_grader: Verdict, signed: list[Verdict]) -> Verdict:
 
 
 def _place(visit: Visit, standing: Verdict) -> int | None:
-    if visit.is_signed:
+    if visit.is_signed or visit.is_withdrawn:
         return None
     if standing.outcome == records.REFER:
         return URGENT if standing.urgency == records.URGENT else ROUTINE

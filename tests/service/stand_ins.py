@@ -75,8 +75,9 @@ class Engine:
 
     runtime = "stand-in"
 
-    def __init__(self, digest="a" * 64, function=grade):
-        self.card, self.function = Card(digest, SIDE, lesions=["MA", "HE"]), function
+    def __init__(self, digest="a" * 64, function=grade, scores=None):
+        self.function, self.scores = function, scores or {}
+        self.card = Card(digest, SIDE, scores=list(self.scores), lesions=["MA", "HE"])
 
     def prepare(self):
         pass
@@ -86,4 +87,5 @@ class Engine:
             crop, marks = crops[SIDE], np.zeros((8, 8), np.uint8)
             marks[2, 5] = 1
             sketch = crop[SIDE // 3, 64 : 64 + 4 * drift.SKETCH_SIZE : 4, 0].astype(np.float32)
-            yield Answer(np.float32(self.function(crop[None])[0]), {}, sketch, None, marks)
+            probabilities = np.float32(self.function(crop[None])[0])
+            yield Answer(probabilities, self.scores, sketch, None, marks)

@@ -8,6 +8,7 @@ import pytest
 
 from drjax.screening import tables
 from drjax.service import arrivals, backlog, originals
+from drjax.service.web import api_photographs
 from tests.service import stand_ins
 
 FORM = {"patient": "P1", "visit": "2026-03-01", "eye": "left", "camera": "one"}
@@ -175,21 +176,25 @@ def test_a_photograph_that_the_grader_fails_on_is_tried_again_at_the_next_start(
     row = service.photograph("P1", "left", 3)
     assert (row["status"], row["outcome"]) == ("the grader failed on it", "retake")
     assert "KeyError" in capsys.readouterr().out
+    signed = service.sign(service.visit("P2"), 1).json()
     service.stop()
     again = start(works=False)
     assert again.grader.grade_next() and again.get(row["visit_id"])["outcome"] == "refer"
+    assert not again.grader.grade_next() and again.get(signed["id"])["state"] == "signed"
 
 
-def test_senders_take_turns_and_the_chair_goes_first(start):
+def test_senders_take_turns_and_the_chair_goes_first(start, monkeypatch):
     service = start(works=False)
     old = [service.photograph(f"A{n}", "left", wait=False, camera="old")["id"] for n in range(5)]
     new = service.photograph("B1", "left", wait=False, camera="new")["id"]
+    monkeypatch.setattr(api_photographs, "_WAIT_SECONDS", 0)
+    awaited = service.photograph("C1", "left", camera="old")["id"]
     service.photographer.get("/chair/sittings", params={"patient": "A3"})
     order = []
     with service.store.reading() as db:
         while number := backlog.first(db, but=order):
             order.append(number)
-    assert order == [old[3], old[0], new, old[1], old[2], old[4]]
+    assert order == [old[3], old[0], new, awaited, old[1], old[2], old[4]]
 
 
 def test_visits_come_in_pages(service):

@@ -1,8 +1,11 @@
 """After an erasure, nothing of the patient is anywhere in the folder."""
 
+import contextlib
+import tempfile
+
 import pytest
 
-from drjax.service import erasure, originals
+from drjax.service import erasure, originals, refusals, store
 from drjax.service.clinic import Peer
 from tests.service import stand_ins
 
@@ -53,6 +56,29 @@ def test_an_erasure_that_a_crash_cut_short_is_finished_at_the_next_start(start, 
     assert all(trace in everything_in(service.folder) for trace in traces[3:])
     service.stop()
     assert not [trace for trace in traces if trace in everything_in(start().folder)]
+
+
+def test_an_erasure_on_a_full_disk_says_what_is_left_and_is_finished_later(start, monkeypatch):
+    def refuse(_):
+        raise refusals.NoRoom(store.NO_ROOM)
+
+    service = start()
+    traces = admit(service)
+    with monkeypatch.context() as patch:
+        patch.setattr(store.Store, "scrub", refuse)
+        reply = service.admin.delete(f"/api/patients/{ID}")
+    assert reply.status_code == 507 and "the patient is erased, but" in reply.json()["detail"]
+    assert traces[0] in everything_in(service.folder)
+    erasure.scrub(service.clinic)
+    assert not [trace for trace in traces if trace in everything_in(service.folder)]
+
+
+def test_temporary_files_lie_in_the_folder(tmp_path):
+    with contextlib.closing(store.Store(tmp_path / "it's")) as opened:
+        with opened.holding_temporary_files(), opened.reading() as db:
+            (of_sqlite,) = db.execute("PRAGMA temp_store_directory").fetchone()
+            assert of_sqlite == tempfile.gettempdir() == str(opened.folder.resolve())
+        assert tempfile.gettempdir() != of_sqlite
 
 
 def test_an_id_that_two_issuers_use_is_erased_only_where_it_is_said(service):

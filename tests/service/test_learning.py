@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from drjax import main
-from drjax.service import adjustments, audit, weighting
+from drjax.service import audit, calibration, weighting
 from tests.service import programme, stand_ins
 
 
@@ -19,6 +19,12 @@ def draw(service, visit, chance, is_drawn):
     with service.store.writing() as db:
         query = "UPDATE visits SET chance = ?, is_drawn = ? WHERE id = ?"
         db.execute(query, [chance, is_drawn, visit.id])
+
+
+def exported(service, folder):
+    with zipfile.ZipFile(io.BytesIO(service.admin.get("/api/labels").content)) as file:
+        file.extractall(folder)
+    return folder
 
 
 def test_weights_undo_the_sampling_and_the_order_of_reading():
@@ -56,8 +62,7 @@ def test_the_audit_and_the_export_count_a_missed_eye_for_all_that_it_stands_for(
         draw(service, visit, 0.2, number < 2)
 
     def evaluate(name):
-        with zipfile.ZipFile(io.BytesIO(service.admin.get("/api/labels").content)) as file:
-            file.extractall(folder := tmp_path / name)
+        folder = exported(service, tmp_path / name)
         arguments = [folder / "grades.csv", "--labels", folder / "signed", "--out", folder / "out"]
         return main.main(["evaluate", *map(str, arguments)]), folder
 
@@ -82,13 +87,14 @@ def test_the_audit_and_the_export_count_a_missed_eye_for_all_that_it_stands_for(
     status, folder = evaluate("whole")
     labels = pd.read_csv(folder / "signed/labels.csv")
     assert status == 0 and (len(labels), labels["sample_weight"].sum()) == (16, 32)
+    assert list(labels["oedema"]) == [0] * 16
     (scores,) = json.loads((folder / "out/metrics.json").read_text())["targets"].values()
     assert scores["accuracy"] == pytest.approx(10 / 16)
     assert main.main(["prepare", str(folder / "signed"), "--out", str(folder / "prepared")]) == 0
 
 
 def test_a_camera_is_anchored_once_and_that_can_be_undone(start, monkeypatch):
-    monkeypatch.setattr(adjustments, "MIN_FOR_ANCHORING", 12)
+    monkeypatch.setattr(calibration, "MIN_FOR_ANCHORING", 12)
     service = start(works=False)
 
     def grades(count, level, camera):
@@ -98,11 +104,12 @@ def test_a_camera_is_anchored_once_and_that_can_be_undone(start, monkeypatch):
     assert grades(8, 0.6, "pale") == [1] * 6 + [0] * 2
     assert grades(1, 0.6, "other") == [1] and grades(1, 1.6, "pale") == [2]
     assert service.get(1)["grade"] == 1 and "Anchored" in service.admin.get("/cameras").text
+    assert [service.get(n)["photographs"][0]["adjustment"] for n in (1, 8, 9)] == [None, 1, None]
     service.admin.post("/api/adjustments/1/undo").raise_for_status()
     assert grades(2, 0.6, "pale") == [1, 1]
 
 
-def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start):
+def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, tmp_path):
     service, random = start(works=False), np.random.default_rng(0)
     assert service.admin.post("/api/adjustments", json={"camera": "one"}).status_code == 409
     for number in range(40):  # The model sees a whole grade too little.
@@ -117,6 +124,11 @@ def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start):
     proposal = service.admin.post("/api/adjustments", json={"camera": "one"}).json()
     before, after = (proposal["effect"][x]["sensitivity"]["value"] for x in ("before", "after"))
     assert before == 0.5 and after > 0.85
+    folder = exported(service, tmp_path / "export")
+    arguments = [folder / "grades.csv", "--labels", folder / "signed", "--out", folder / "site"]
+    assert main.main(["calibrate", *map(str, arguments)]) == 0
+    by_command = json.loads((folder / "site/metrics.json").read_text())["calibration"]
+    assert by_command["before"]["sensitivity"]["value"] == before
     assert "cross-validated" in service.admin.get("/cameras").text and outcome() == "clear"
     signed, path = service.get(4), f"/api/adjustments/{proposal['id']}"
     assert service.admin.post(f"{path}/undo").status_code == 409

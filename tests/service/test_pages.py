@@ -93,6 +93,23 @@ def test_the_reader_looks_grades_and_is_warned_of_a_colleague(service, page, exp
     )
 
 
+def test_the_reader_is_led_past_every_photograph_before_she_signs(service, page, expect):
+    service.visit("P1")
+    for _ in range(2):
+        service.photograph("P1", "left")
+    page.goto("/visits/1")
+    shown = page.locator(".strip [aria-pressed=true]")
+    page.keyboard.type("0\n0\n")
+    expect(shown).to_have_attribute("data-id", "3")
+    page.get_by_role("button", name="Sign Enter").click()
+    expect(page.get_by_role("alert")).to_contain_text("not seen this photograph")
+    expect(shown).to_have_attribute("data-id", "4")
+    assert service.get(1)["state"] == "unsigned"
+    page.keyboard.type("2\n")
+    page.wait_for_url("**/queue")
+    assert service.get(1)["left_grade"] == 2
+
+
 def test_the_administrator_invites_and_erases(service, page, expect):
     service.visit("12/3")
     page.goto("/administration")

@@ -9,11 +9,13 @@ import pynetdicom
 from fhir.resources.R4B import bundle as bundles
 
 from drjax import records
+from drjax.screening import results
 from drjax.service import outbox, visits
 from drjax.service.clinic import Peer
 from tests.service import stand_ins
 
 LEFT, RIGHT, LEFT_OEDEMA = "71490-7", "71491-5", "71488-1"
+FORMS = "fhir", "dicom"
 
 
 def fhir(service, number=1):
@@ -107,6 +109,20 @@ def test_two_people_under_one_id_get_no_dicom_report(service):
         service.send(stand_ins.as_file(stand_ins.dataset("P1", eye, PatientBirthDate=born)))
     assert service.reader.get("/api/visits/1/dicom").status_code == 409
     assert all("valueCodeableConcept" not in x for x in fhir(service)[1].values())
+    refused = service.sign(service.get(1))
+    assert refused.status_code == 409 and "two people" in refused.json()["detail"]
+    service.sign(service.get(1), 3).raise_for_status()
+    assert "the records conflict" in fhir(service)[0]["conclusion"]
+    assert "The records conflict" in service.reader.get("/visits/1/report").text
+
+
+def test_an_unusual_retina_is_referred_with_its_reason_everywhere(start):
+    service = start(engine=stand_ins.Engine(scores={"unusual": 1.0}))
+    visit = service.visit("P1")
+    assert (visit["outcome"], service.queue()) == ("refer", ["P1"])
+    assert [(x["grade"], x["unusual"]) for x in visit["photographs"]] == [(0, 1)] * 2
+    for path in "/queue", "/visits/1", "/visits/1/report", *(f"/api/visits/1/{x}" for x in FORMS):
+        assert results.UNUSUAL.encode() in service.reader.get(path).content, path
 
 
 @contextlib.contextmanager
@@ -129,7 +145,7 @@ def archive(statuses):
 
 
 def test_a_report_is_tried_again_after_a_restart(start, eventually, monkeypatch):
-    monkeypatch.setitem(visits.QUIET_SECONDS, records.REFER, 0)
+    monkeypatch.setattr(visits, "QUIET_SECONDS", 0)
     with archive([0xA700]) as (peer, taken, entity):
         service = start(archive=peer, works=False)
         service.photograph("P1", "left", 2, wait=False)
@@ -151,3 +167,30 @@ def test_a_report_is_tried_again_after_a_restart(start, eventually, monkeypatch)
     assert [x.VerificationFlag for x in taken] == ["UNVERIFIED", "VERIFIED"]
     (earlier,) = taken[1].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
     assert earlier.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == taken[0].SOPInstanceUID
+
+
+def test_the_archive_is_told_when_a_clear_visit_was_someone_elses(start, monkeypatch):
+    monkeypatch.setattr(visits, "QUIET_SECONDS", 0)
+    with archive([]) as (peer, taken, _):
+        service = start(archive=peer, works=False)
+        for eye in "left", "right":
+            image = stand_ins.dataset("P1", eye, PatientName="Müller^Jörg")
+            service.send(stand_ins.as_file(image), wait=False).raise_for_status()
+            service.grader.grade_next()
+        outbox.send_due(service.clinic)
+        service.photograph("Mistyped", "left", wait=False)
+        for number in 1, 3, 2:
+            service.reader.delete(f"/api/photographs/{number}").raise_for_status()
+            if number == 2:
+                for page in "/visits", "/visits/1", "/visits/1/report":
+                    assert "were withdrawn" in service.reader.get(page).text
+                assert service.sign(service.get(1), "ungradable", "absent").status_code == 409
+                assert service.photographer.get("/chair/sittings?patient=P1").is_success
+            outbox.send_due(service.clinic)
+    outcomes = [x.ContentSequence[-1].ContentSequence[0].ConceptCodeSequence[0] for x in taken]
+    assert [x.CodeValue for x in outcomes] == ["clear", "retake", "retake"]
+    for keyword in "PatientID", "PatientName", "StudyInstanceUID":
+        assert all(x.get(keyword) == image.get(keyword) for x in taken)
+    (earlier,) = taken[2].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
+    assert earlier.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == taken[1].SOPInstanceUID
+    assert service.reader.get("/api/visits").json() == []

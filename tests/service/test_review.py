@@ -102,6 +102,9 @@ def test_an_eye_that_was_not_seen_cannot_be_graded(service):
     visit = service.get(service.photograph("P1", "left")["visit_id"])
     for left, right in (0, 0), ("absent", "ungradable"), (5, "absent"), (True, "absent"):
         assert service.sign(visit, left, right).status_code == 422
+    service.send(b"damaged", patient="P1", eye="right", visit="2026-03-01").raise_for_status()
+    visit = service.get(visit["id"])
+    assert "no picture to see" in service.sign(visit, 0, 0).json()["detail"]
     assert service.sign(visit, 0, "ungradable").json()["outcome"] == "refer"
 
 

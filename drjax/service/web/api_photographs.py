@@ -60,7 +60,9 @@ async def upload(
     def take() -> int:
         arrival = arrivals.of_form(content, name, arrivals.Form(**fields.model_dump()))
         is_from_a_page = accounts.SESSION in request.session
-        return arrivals.take(clinic, arrival, account.name, is_chairside=is_from_a_page)
+        return arrivals.take(
+            clinic, arrival, account.name, is_awaited=wait, is_chairside=is_from_a_page
+        )
 
     number = await concurrency.run_in_threadpool(take)
     if wait:

@@ -12,6 +12,7 @@ from drjax.service import (
     arrivals,
     audit,
     backlog,
+    calibration,
     chairside,
     codes,
     log,
@@ -95,8 +96,10 @@ def reading(
         visit = visits.get(db, number)
         namesakes = visits.latest(db, _NUM_EARLIER + 1, patient=visit.patient)
         others = [x for x in namesakes if x.patient and x.id != number]
+        own = photographs.of_visits(db, [number])
         values = {
-            "photographs": photographs.of_visits(db, [number]),
+            "photographs": own,
+            "gradable": review.gradable_sides(x.result for x in own),
             "others": [(x, photographs.of_visits(db, [x.id])) for x in others],
             "readings": visits.readings(db, number),
             "history": log.of_visit(db, number),
@@ -133,6 +136,7 @@ def cameras(request: Request, _: guards.Administrator, clinic: guards.Clinic) ->
     with clinic.store.reading() as db:
         by_camera = {x: adjustments.of_camera(db, clinic.card, x) for x in audit.cameras(db)}
     values = {"titles": assessment.TITLES, "adjustments": adjustments, "unnamed": arrivals.UNNAMED}
+    values["min_for_anchoring"] = calibration.MIN_FOR_ANCHORING
     return rendering.page(request, "cameras.html", 200, by_camera=by_camera, **values)
 
 

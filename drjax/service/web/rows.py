@@ -31,6 +31,7 @@ def of_photograph(photograph: Photograph, visit: Visit) -> Row:
         "id": photograph.id,
         "visit_id": visit.id,
         "camera": photograph.camera,
+        "adjustment": photograph.adjustment,
     }
 
 

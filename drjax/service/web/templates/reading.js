@@ -1,5 +1,6 @@
 const form = document.querySelector("#reading");
 const fieldsets = [...form.querySelectorAll("fieldset")];
+const unseen = new Set(viewer.shots.filter(({ dataset }) => !dataset.day));
 let current = fieldsets[0];
 
 function choose(fieldset) {
@@ -8,8 +9,9 @@ function choose(fieldset) {
 }
 
 // The keys always grade the eye that is on the screen.
-document.addEventListener("shown", ({ detail }) => {
-  choose(fieldsets.find((fieldset) => fieldset.dataset.eye === detail.eye) ?? current);
+document.addEventListener("shown", ({ detail: shot }) => {
+  unseen.delete(shot);
+  choose(fieldsets.find((fieldset) => fieldset.dataset.eye === shot.dataset.eye) ?? current);
 });
 
 function turnTo(fieldset) {
@@ -21,11 +23,16 @@ function turnTo(fieldset) {
 function proceed(event) {
   if (form.hidden || event.repeat) return;
   const open = [current, ...fieldsets].find((fieldset) => !form[fieldset.dataset.eye].value);
-  if (open) turnTo(open);
+  if (unseen.size) viewer.show([...unseen][0]);
+  else if (open) turnTo(open);
   else form.querySelector("button").click();
 }
 
 onSubmit(form, async (fields) => {
+  if (unseen.size) {
+    viewer.show([...unseen][0]);
+    throw new Error("you have not seen this photograph yet; check its eye's grade, and sign again");
+  }
   const eye = (side) => ({
     grade: /^\d$/.test(fields[side]) ? Number(fields[side]) : fields[side],
     oedema: `${side}_oedema` in fields,

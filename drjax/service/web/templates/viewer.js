@@ -55,7 +55,7 @@ const viewer = (() => {
     byId("sheet").hidden = byId("no-picture").hidden = true;
     picture.src = `/api/photographs/${id}/picture`;
     dress();
-    document.dispatchEvent(new CustomEvent("shown", { detail: shot.dataset }));
+    document.dispatchEvent(new CustomEvent("shown", { detail: shot }));
   }
 
   picture.addEventListener("load", () => {
