@@ -13,7 +13,7 @@ import httpx
 import pynetdicom
 import pytest
 
-from benchmarks import served
+from benchmarks.service import served
 from drjax import main
 from drjax.service import store
 from tests.service import stand_ins

@@ -16,7 +16,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from benchmarks import served
+from benchmarks.service import served
 from tests.service import stand_ins
 
 ORTHANC_DICOM, ORTHANC_HTTP, DICOM_PORT = 4242, 8042, 11112

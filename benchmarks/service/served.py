@@ -11,10 +11,19 @@ from pathlib import Path
 from typing import Self
 
 import httpx
+import numpy as np
 
+from drjax import records
 from drjax.service import accounts, store
 
 _PATIENCE_SECONDS = 600  # The built-in grader's first start builds its graph.
+STAND_IN = "--model", f"{__file__}:stand_in", "--image-size", 256
+
+
+def stand_in(crops: np.ndarray) -> np.ndarray:
+    """A grader that takes no time, and refers one photograph in eight for no reason."""
+    is_referred = crops.sum((1, 2, 3)) % 8 == 0
+    return 0.02 + 0.9 * np.eye(records.NUM_GRADES)[records.REFERABLE_GRADE * is_referred]
 
 
 def free_port() -> int:
@@ -23,10 +32,12 @@ def free_port() -> int:
 
 
 class Server:
-    """What it prints goes into `console`, beside its folder."""
+    """What it prints goes into `console`, by default beside its folder."""
 
-    def __init__(self, folder: Path, flags: Sequence[object] = ()) -> None:
-        self.folder, self.console, port = folder, folder.with_suffix(".log"), free_port()
+    def __init__(
+        self, folder: Path, flags: Sequence[object] = (), console: Path | None = None
+    ) -> None:
+        self.folder, self.console, port = folder, console or folder.with_suffix(".log"), free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._command = [sys.executable, "-m", "drjax.main", "serve", "--data", str(folder)]
         self._command += map(str, ["--port", port, *flags])
