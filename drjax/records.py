@@ -20,6 +20,10 @@ OK = "ok"  # The status of a photograph that was read; any other status is the r
 OUTCOMES = REFER, RETAKE, CLEAR = "refer", "retake", "clear"  # The most urgent first
 URGENCIES = URGENT, ROUTINE = "urgent", "routine"  # Of a referral
 DISCLAIMER = "drjax is research software, not a medical device. Do not base care on its grades."
+NOT_CLEARED = (
+    "Clear does not mean a healthy eye. It leaves out glaucoma and other changes of the disc, "
+    "subtle disease of the macula, and anything outside the photographed field."
+)
 DEMO = (
     "Demo: no data.root was given, so this run uses generated phantom eyes and a small budget. "
     "Its results show that drjax works, not how well it grades."

@@ -68,6 +68,8 @@ def run(
             console.say(f"Report: {outputs.report}")
     # Before 0.2.0 the ledger lay here, with pictures of patients' eyes.
     outputs.grades.with_name(f".drjax-{outputs.grades.name}.sqlite").unlink(missing_ok=True)
+    if any(x.outcome == records.CLEAR for x in results):
+        console.say(records.NOT_CLEARED)
     console.say(records.DISCLAIMER)
 
 

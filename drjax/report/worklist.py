@@ -42,6 +42,7 @@ def render(
         num_urgent=sum(x.urgency == records.URGENT for x in by_visit),
         has_patients=has_patients,
         has_oedema=engines.OEDEMA in card.scores,
+        not_cleared=records.NOT_CLEARED,
         lesions=lesion_marks.legend(card.lesions),
         max_pictures=MAX_PICTURES if len(shown) < sum(map(len, by_outcome.values())) else 0,
         content={

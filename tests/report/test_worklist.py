@@ -71,6 +71,7 @@ def listed(page, count=3):
 
 def test_order_filters_and_search(page):
     assert listed(page) == ["Müller1", "2", "3"] and page.inner_text("#count") == "10005 of 10005"
+    assert page.get_by_text("It leaves out glaucoma").is_visible()
     page.get_by_text("Show more").click()
     assert page.locator("article").count() == 100
     page.get_by_label("Refer").uncheck()
