@@ -29,19 +29,26 @@ _COUNTER = re.compile(r"0*1?\d|[a-e]")  # A larger number may be a year.
 _SHORT_DATE = re.compile(
     r"(19|20)\d\d([01]\d)?|\d\d[01]\d[0-3]\d|[0-3]\d[01]\d\d\d|[01]\d[0-3]\d\d\d"
 )
-# Of headings
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_TIME_OF_DAY = re.compile(r"\d\d?[:.h]\d\d([:.,]\d+)*( ?[ap]m)?|0[.,]\d+|\d{6}")
+_SPREADSHEETS_DAY = re.compile(r"(4\d{4})([.,]\d+)?")
+# Of headings. One is harmless only if the whole of it is known: `time`, but not `timepoint`.
 _OF_A_PERSON = re.compile(
-    r"(patient|first|last|sur|fore|given|family|full|vor|nach)?name|(pre)?nom|nom(br)?e|apellidos?"
-    r"|sobrenome|sex[eo]?|gender|geschlecht"
+    r"(patients?|paciente|patienten|first|last|sur|fore|given|family|full|vor|nach|pre|sobre)*"
+    r"(name|nom|nom(br)?e|apellidos?|initials)((of|del?|d[oua])?(patient|paciente))?"
+    r"|sex[eo]?|gender|geschlecht"
+    r"|(nhs|national|insurance|socialsecurity)(id|no|number)|ssn|cpf|dni"
 )
 _OF_A_SITTING = re.compile(
-    r"[ck]lini|site|hospital|hopital|cent(re|er|ro)$|practice|praxis|location|issuer"
-    r"|year|month|visit|session|round|encounter"
+    r"[ck]lini|site|hospital|hopital|cent(re|er|ro)$|practice|praxis|location|issuer|accession"
+    r"|year|month|week|visit|session|round|encounter|timepoint|followup|appointment|^age"
 )
+_OF_A_TIME = re.compile("time|hora|heure|zeit")
+_OF_A_NOTE = re.compile(r"(note|comment|remark)s?( \d+)?")
 _OF_A_PICTURE = re.compile(
-    r"grade|level|retinopathy|icdr|edema|dme|diagnos|label|quality|gradab|note|comment|remark|field"
-    r"|view|file|path|time|width|height|size|split|retake|attempt|(image|photo|row)(id|no|number)"
-    r"|^(no|nr|n|id|row|index|unnamed0|)$"
+    r"((image|photo|picture)(id|no|number|type)?|dr|icdr|retinopathy|macular|o?edema|dme|riskof"
+    r"|final|overall|left|right|eye|grade|level|label|diagnosis|quality|gradable|gradability|score"
+    r"|field|view|file(name)?|path|width|height|size|split|retake|attempt)+( \d+)?"
 )
 
 
@@ -112,13 +119,14 @@ def of_path(image: str, patient: str, spellings: eyes.Spellings) -> Marks:
     when = [*(date.text for date in found), *visits]
     when += [x for x in rest if _is_part_of_a_date(x) and not found]
     spoken = [x for x in rest if x.isalpha() and (len(x) > 1 or not x.isascii())]
-    counters = [x for x in rest if _COUNTER.fullmatch(x)]
+    initials = [x for x in rest if spoken and x.isalpha() and x not in spoken]
+    counters = [x for x in rest if _COUNTER.fullmatch(x) and x not in initials]
     is_own_number = not patient and len(rest) == 1 and not spoken
     if len(counters) == 1 or is_own_number:
         rest.remove(counters[0] if counters else rest[0])
     sitting = {
         _FOLDER: home(image, spellings),
-        _FILE_NAME: " ".join(when + (spoken if patient else [])),
+        _FILE_NAME: " ".join(when + (spoken + initials if patient else [])),
     }
     return Marks(sitting=sitting, details={_FILE_NAME: " ".join(rest)})
 
@@ -129,6 +137,7 @@ def of_tags(tags: dicom.Tags) -> Marks:
     person = {NAME: "" if ids.names_nobody(name) else name, BIRTH_DATE: tags.birth_date}
     person["sex"] = tags.sex if tags.sex in ("F", "M") else ""
     sitting = {"issuer": tags.issuer, STUDY: "" if tags.date else tags.study}
+    sitting["day of the picture"] = tags.picture_date  # A camera may add to an old study.
     return Marks(*(_filled(x) for x in (person, sitting, {STUDY: tags.study})))
 
 
@@ -136,17 +145,23 @@ def of_cells(cells: Mapping[str, str]) -> Marks:
     """Of the columns of a row that have no role, by their headings."""
     person, sitting, details = {}, {}, {}
     for heading, cell in _filled(cells).items():
+        key, name, (found, rest) = f"column {heading}", words.plain(heading), dates.take(cell)
+        value = " ".join([*(date.text for date in found), *words.split(rest)])
         if cell.lower().endswith(photographs.SUFFIXES):
             continue
-        key, (found, rest) = f"column {heading}", dates.take(cell)
-        value = " ".join([*(date.text for date in found), *words.split(rest)])
-        if _OF_A_PERSON.fullmatch(words.plain(heading)) or columns.OF_BIRTH.search(heading):
+        if _OF_A_PERSON.fullmatch(name) or columns.OF_BIRTH.search(heading):
             person[key] = value
         elif found:
             sitting[key] = details[key] = " ".join(date.text for date in found)
-        elif _OF_A_SITTING.search(words.plain(heading)) or columns.OF_A_DAY.search(heading):
+        elif _OF_A_PICTURE.fullmatch(name):
+            continue
+        elif day := _SPREADSHEETS_DAY.fullmatch(cell):
+            sitting[key] = details[key] = day[1]
+        elif _OF_A_SITTING.search(name) or columns.OF_A_DAY.search(heading):
             sitting[key] = details[key] = value
-        elif not _OF_A_PICTURE.search(heading):
+        elif _OF_A_NOTE.fullmatch(name):
+            details |= _filled({key: " ".join(_YEAR.findall(cell))})
+        elif not (_OF_A_TIME.search(name) and _TIME_OF_DAY.fullmatch(rest)):
             details[key] = value
     return Marks(person, sitting, details)
 

@@ -162,7 +162,17 @@ DAYS = {"2024-03-01": "well", "1 March 2025": "dark"}
         ("Surname", "Jones", "Smith", False),
         ("DOB", "1960-01-01", "1948-05-05", False),
         ("year", "2024", "2025", False),
+        ("Name of patient", "Ana", "Luis", False),
+        ("NHS number", "111", "222", False),
+        ("Age", "54", "71", False),
+        ("Timepoint", "baseline", "12m", False),
+        ("Capture time", "45352.4", "45717.4", False),
         ("batch", "7", "8", True),
+        ("Time", "baseline", "follow-up", True),
+        ("Reviewed", "Jan 24", "Jan 25", True),
+        ("File No", "1001", "2002", True),
+        ("ID", "11", "12", True),
+        ("Comment", "seen in 2024", "seen in 2025", True),
     ],
 )
 def test_an_unread_column_is_doubt(screen, tmp_path, heading, first, second, pairs_eyes):
@@ -200,6 +210,8 @@ def test_another_folder_is_doubt(screen, tmp_path):
         ("_1 Mar 2025", "", False),
         ("_24", "_25", False),
         ("_Li", "_Le", False),
+        ("_Smith_A", "_Smith_B", False),
+        ("_Smith_A_1", "_Smith_A_2", True),
         ("_k7x", "_p2q", False),
     ],
 )
@@ -287,7 +299,19 @@ def test_a_row_goes_to_the_file_that_it_names(screen, tmp_path, listed, present,
 
 
 @pytest.mark.parametrize(
-    "filler", ["0", "000", "999-99-9999", "123456789", "1.23457E+11", "4,5E+15", "#VALUE!", "1-Mar"]
+    "filler",
+    [
+        "0",
+        "000",
+        "999-99-9999",
+        "123456789",
+        "1.23457E+11",
+        "4,5E+15",
+        "#VALUE!",
+        "1-Mar",
+        "New patient",
+        "John Doe",
+    ],
 )
 def test_a_filler_or_a_damaged_id_names_nobody(screen, tmp_path, filler):
     table(tmp_path, "image;patient;eye", f"a.jpg;{filler};L", f"b.jpg;{filler};R")
@@ -301,11 +325,12 @@ def test_a_filler_or_a_damaged_id_names_nobody(screen, tmp_path, filler):
         ({"PatientName": "Sample^Bob"}, "two people, who differ in the name"),
         ({"PatientBirthDate": "19480505"}, "two people, who differ in the birth date"),
         ({"StudyInstanceUID": "2.25.2"}, ""),
+        ({"ContentDate": "20260301"}, ""),
     ],
 )
 def test_one_id_in_dicom_may_be_two_people_or_studies(screen, tmp_path, other, warning):
     tags = {"PatientID": "7", "PatientName": "Example^Ann", "PatientBirthDate": "19600101"}
-    tags |= {"StudyDate": "20250301", "StudyInstanceUID": "2.25.1"}
+    tags |= {"StudyDate": "20250301", "StudyInstanceUID": "2.25.1", "ContentDate": "20250301"}
     files = both("a", "well", "well", **tags) | both("b", "dark", "dark", **tags | other)
     found, notes = screen(files)
     assert found == ["7 2025-03-01 retake"] and warning in notes

@@ -39,6 +39,7 @@ class Tags(NamedTuple):
     sex: str = ""
     study: str = ""
     date: str = ""
+    picture_date: str = ""
     eye: str = ""
     eye_of_series: str = ""
     is_disc_centred: bool = False
@@ -105,6 +106,7 @@ def tags(file: IO[bytes]) -> Tags:
             sex=text("PatientSex"),
             study=text("StudyInstanceUID"),
             date=text("StudyDate", "ContentDate", "AcquisitionDate", "AcquisitionDateTime")[:8],
+            picture_date=text("AcquisitionDate", "AcquisitionDateTime", "ContentDate")[:8],
             eye=text("ImageLaterality"),
             eye_of_series=text("Laterality"),
             is_disc_centred=_DISC_CENTRED in _codes(header, "RelativeImagePositionCodeSequence"),

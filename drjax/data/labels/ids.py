@@ -6,9 +6,9 @@ from drjax.data.labels import dates, grades, words
 
 CAMERA_WORDS = "img|image|imagen|imagem|im|dsc[nf]?|pxl|photo|foto|pic|bild|scan|capture|fundus"
 _FILLER = re.compile(
-    r"anon(ym(i[sz]ed|ous|e|o)?|imo)?|de-?identified|removed|none|no[ _-]?id|patient([ _]?id)?|id"
-    r"|test|demo|dummy|temp|new|default|missing|pending|tbd|unk|unbekannt|inconnu|desconocido"
-    r"|desconhecido|x+|\W+|-1"
+    r"((anon(ym(i[sz]ed|ous|e|o)?|imo)?|de-?identified|removed|none|no|patient|id|test|demo|dummy"
+    r"|temp|new|default|missing|pending|tbd|unk(nown)?|unbekannt|inconnu|desconocido|desconhecido"
+    r"|emergency|j(ohn|ane)[ _^-]?doe)[ _^-]?)+|x+|\W+|-1"
 )
 _FILLER_DIGITS = re.compile(r"9{5,}|(\d)\1{6,}|0?12345678(9|90)?")
 _DAMAGED = re.compile(  # By a spreadsheet

@@ -9,6 +9,7 @@ from drjax import errors, records
 from drjax.data.labels import columns, dates, eyes, label_tables, tables
 
 _ROLES = "image", "patient", "eye", "visit", "only_eye"
+_OF_A_COUNTER = "", "no", "nr", "n", "id", "row", "rowid", "rowno", "rownumber", "index", "unnamed0"
 _OF_ANOTHER_DAY = re.compile(
     "export|upload|modif|print|grad|report|diagnos|next|last|prev|due|onset"
 )
@@ -51,12 +52,21 @@ def select(
 
 def _with_other_cells(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
     headings = _headings(sheet, _ROLES, path, {})
-    places = [place for place, name in enumerate(sheet) if name not in headings.values()]
+    places = [
+        place
+        for place, name in enumerate(sheet)
+        if name not in headings.values() and not _counts_rows(name, sheet.iloc[:, place])
+    ]
     names = pd.Series(sheet.columns[places], dtype=object)
     repeats = names.groupby(names).cumcount()
     keys = [f"{name} {n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]
     others = [dict(zip(keys, row, strict=True)) for row in sheet.iloc[:, places].to_numpy()]
     return select(sheet, _ROLES, path, {}).assign(others=others, headings=[headings] * len(sheet))
+
+
+def _counts_rows(heading: object, cells: pd.Series) -> bool:
+    """Where a number is repeated, it may be a patient's or a visit's."""
+    return heading in _OF_A_COUNTER and cells[cells != ""].is_unique
 
 
 def _headings(
