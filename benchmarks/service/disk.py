@@ -9,13 +9,15 @@ from pathlib import Path
 from benchmarks.service import kills, sending, served
 from drjax.service import originals, store
 
-_ROOM_BYTES = 10_000_000  # Beyond the service's reserve
+_NUM_FITTING = 40  # About so many photographs fit, beside the service's reserve and SQLite's log
+_LOG_BYTES = 4_000_000
 _FULL = 507
 
 
 def run(folder: Path, photographs: sending.Photographs) -> None:
     folder.mkdir()
-    mounting = f'mount -t tmpfs -o size={originals.RESERVE_BYTES + _ROOM_BYTES} tmpfs "$0" && "$@"'
+    room = _LOG_BYTES + sum(len(photographs.content(x)) for x in range(_NUM_FITTING))
+    mounting = f'mount -t tmpfs -o size={originals.RESERVE_BYTES + room} tmpfs "$0" && "$@"'
     apart = "unshare", "--map-root-user", "--mount", "sh", "-c", mounting, folder
     own = sys.executable, "-m", __name__, folder, photographs.folder
     sending.require(not subprocess.run([*apart, *own]).returncode, "see above")

@@ -64,5 +64,7 @@ def _patient(result: Result) -> tuple[str, str]:
 
 def _gap(result: Result, other: Result) -> Gap:
     theirs = other.image if evidence.name(other) == evidence.name(result) else evidence.name(other)
+    if other.image == result.image:
+        theirs = "one that is filed under another patient, eye or day"
     reason = f"{evidence.name(result)} is the same picture as {theirs}"
     return Gap(reason, result.who.eye, "take a new photograph, as this one is a copy", True)

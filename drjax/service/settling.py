@@ -35,6 +35,17 @@ def tied_to(db: Db, these: Iterable[Photograph]) -> set[int]:
     return {x for key, is_guess in keys for (x,) in db.execute(query, [key, not is_guess])}
 
 
+def with_copies(db: Db, these: Collection[Photograph]) -> list[int]:
+    """The numbers of the other visits that hold one of these very pictures."""
+    digests, others = (
+        {x.result.digest for x in these},
+        tied_to(db, these) - {x.visit for x in these},
+    )
+    return sorted(
+        {x.visit for x in photographs.of_visits(db, others) if x.result.digest in digests}
+    )
+
+
 def after_change(db: Db, clinic: Clinic, changed: Photograph) -> None:
     """For a photograph that has arrived, been graded or been withdrawn."""
     settle(db, clinic, tied_to(db, [changed]) | {changed.visit}, changed.visit)

@@ -62,6 +62,10 @@ def test_one_picture_under_two_patients_clears_neither_until_it_is_withdrawn(ser
     for row in ours, theirs:
         visit = service.get(row["visit_id"])
         assert visit["outcome"] == "retake" and "is the same picture as" in visit["conflicts"][0]
+        assert "filed under another patient" in visit["conflicts"][0]
+        assert (
+            f'href="/visits/{3 - visit["id"]}"' in service.reader.get(f"/visits/{visit['id']}").text
+        )
     assert service.photographer.delete(f"/api/photographs/{theirs['id']}").status_code == 204
     assert service.get(ours["visit_id"])["outcome"] == "clear" and len(service.files()) == 3
 

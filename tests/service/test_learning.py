@@ -129,7 +129,11 @@ def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, 
     assert main.main(["calibrate", *map(str, arguments)]) == 0
     by_command = json.loads((folder / "site/metrics.json").read_text())["calibration"]
     assert by_command["before"]["sensitivity"]["value"] == before
-    assert "cross-validated" in service.admin.get("/cameras").text and outcome() == "clear"
+    page = service.admin.get("/cameras").text
+    assert "cross-validated" in page and "is lower" not in page and outcome() == "clear"
+    with service.store.writing() as db:
+        db.execute("UPDATE adjustments SET effect = json_set(effect, '$.change.qwk.high', -0.1)")
+    assert "QWK is lower" in service.admin.get("/cameras").text
     signed, path = service.get(4), f"/api/adjustments/{proposal['id']}"
     assert service.admin.post(f"{path}/undo").status_code == 409
     service.admin.post(f"{path}/accept").raise_for_status()

@@ -18,6 +18,7 @@ from drjax.service import (
     log,
     photographs,
     review,
+    settling,
     visits,
 )
 from drjax.service.web import api_administration, guards, rendering
@@ -99,6 +100,7 @@ def reading(
         own = photographs.of_visits(db, [number])
         values = {
             "photographs": own,
+            "copied": settling.with_copies(db, own),
             "gradable": review.gradable_sides(x.result for x in own),
             "others": [(x, photographs.of_visits(db, [x.id])) for x in others],
             "readings": visits.readings(db, number),
