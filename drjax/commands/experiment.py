@@ -15,7 +15,9 @@ from drjax.runtime import files
 _USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR] [--plan]
        drjax prepare DATA
        drjax predict PHOTOS... [--model RUN] --out grades.csv [--report]
-       drjax calibrate PHOTOS --labels labels.csv [--model RUN] --out DIR
+       drjax serve --data DIR [--model RUN] [--watch FOLDER]
+       drjax token --data DIR --role ROLE
+       drjax calibrate PHOTOS [--labels labels.csv] [--model RUN] --out DIR
        drjax evaluate grades.csv --labels labels.csv --out DIR
        drjax export [RUN] --out model.onnx
        drjax import CHECKPOINT.pth --out DIR"""

@@ -4,6 +4,7 @@ The system's notices only hasten the next look, as a network share sends none.
 """
 
 import contextlib
+import functools
 import threading
 import time
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ import watchfiles
 
 from drjax.data import folders
 from drjax.data.images import photographs, signatures
-from drjax.data.labels import eyes
+from drjax.data.labels import eyes, tables
 from drjax.runtime import files
 from drjax.screening import intake, patterns
 from drjax.service import arrivals, log, refusals
@@ -44,6 +45,7 @@ class Watcher:
         self._first_seen: dict[_Version, float] = {}
         self._cut_short: set[_Version] = set()
         self._fault = ""
+        self._warn_once = functools.cache(log.warn)
 
     def watch(self, stop: threading.Event) -> None:
         noticed = threading.Event()
@@ -88,6 +90,7 @@ class Watcher:
 
     def _new_files(self) -> list[_Version]:
         contents, found = folders.scan(self._folder, keeps_any_name=True), set()
+        self._warn_of(contents.others)
         # A picture of a type that is not read may hide disease, and so must count in its visit.
         unread = [
             name
@@ -104,6 +107,15 @@ class Watcher:
                 if db.execute(query, [_stamp(version)]).fetchone():
                     self._done.add(version)
         return list(found - self._done)
+
+    def _warn_of(self, others: dict[str, str]) -> None:
+        """`predict` would read the one and name the other. Their names may be patients'."""
+        if any("/" not in x and Path(x).suffix.lower() in tables.SUFFIXES for x in others):
+            self._warn_once(
+                "The watched folder's tables are not read; say with --names whose a file is."
+            )
+        if folders.FORBIDDEN in others.values():
+            self._warn_once("There is no permission to read the watched folder, or one within it.")
 
     def _take_if_whole(self, version: _Version, still_seconds: float) -> bool:
         if still_seconds < (PATIENCE_SECONDS if version in self._cut_short else STILL_SECONDS):

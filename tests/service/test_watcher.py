@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from drjax.data import folders
 from drjax.data.labels import eyes
 from drjax.screening import patterns
 from drjax.service import watcher
@@ -38,6 +39,15 @@ class Inbox:
 def inbox(start, tmp_path, monkeypatch):
     monkeypatch.setattr(watcher, "STILL_SECONDS", 1e-6)
     return Inbox(start(works=False), tmp_path / "inbox")
+
+
+def test_what_is_left_unread_is_told_once(inbox, monkeypatch, capsys):
+    contents = folders.Contents([], {"Roe.csv": folders.OTHER_TYPE, "Roe/": folders.FORBIDDEN})
+    monkeypatch.setattr(folders, "scan", lambda *_, **__: contents)
+    assert inbox.visits() == []
+    told = capsys.readouterr().out
+    assert told.count("tables are not read") == told.count("no permission") == 1
+    assert "Roe" not in told
 
 
 def test_a_file_is_taken_only_once_it_is_whole(inbox):
