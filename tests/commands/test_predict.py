@@ -192,8 +192,9 @@ def test_outputs_keep_their_mode_and_the_cache_is_private(clinic, tmp_path, monk
     assert modes == [0o640, 0o700, 0o600] and len(pd.read_csv("g.csv")) == 9
 
 
-def test_no_old_result_outlives_its_photograph(clinic, refusal):
+def test_no_old_result_outlives_its_photograph(clinic, refusal, capsys):
     run(*clinic)
+    assert "leaves out glaucoma" in capsys.readouterr().out
     for path in Path("photos").iterdir():
         Image.open(path).point(lambda level: level // 10).save(path)
     run(*clinic)
