@@ -37,7 +37,7 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     )
     assert "labels.csv: image, grade" in ours["rose"].pop("read") and theirs["rose"].pop("read")
     assert ours == theirs
-    assert "on 30 photographs" in (tmp_path / "scores/report.html").read_text()
+    assert "on the 30 photographs" in (tmp_path / "scores/report.html").read_text()
 
 
 def test_a_trained_grader_has_the_fundus_check(finished_run, data_root):
@@ -192,9 +192,8 @@ def test_outputs_keep_their_mode_and_the_cache_is_private(clinic, tmp_path, monk
     assert modes == [0o640, 0o700, 0o600] and len(pd.read_csv("g.csv")) == 9
 
 
-def test_no_old_result_outlives_its_photograph(clinic, refusal, capsys):
+def test_no_old_result_outlives_its_photograph(clinic, refusal):
     run(*clinic)
-    assert "leaves out glaucoma" in capsys.readouterr().out
     for path in Path("photos").iterdir():
         Image.open(path).point(lambda level: level // 10).save(path)
     run(*clinic)

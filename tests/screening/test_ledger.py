@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import drjax
+from drjax import main
 from drjax.engines import function, opening
 from drjax.runtime import files, versions
 from drjax.screening import core, intake, ledger
@@ -79,10 +80,18 @@ def test_visits_after_predict_grade_nothing_and_the_library_only_logs(
     photos, monkeypatch, capsys, caplog
 ):
     engine = Counting()
-    monkeypatch.setattr(opening, "open_models", lambda *_: engine)
+    monkeypatch.setattr(opening, "open_models", lambda *_, **__: engine)
     monkeypatch.setattr(logging.getLogger("drjax"), "handlers", [caplog.handler])
     (photos / "notes.bak").touch()
     items, grader = [photos, max(photos.glob("*.jpg")).read_bytes() + b"new"], drjax.load()
     grader.predict(items)
     assert len(grader.visits(items)) == 3 and engine.count == 4
     assert "Skipped" in caplog.text and capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize(("grade", "is_told"), [(0, True), (3, False)])
+def test_predict_says_what_clear_leaves_out(photos, monkeypatch, capsys, grade, is_told):
+    engine = function.FunctionEngine("", lambda x: np.eye(5)[[grade] * len(x)], Card("", 32))
+    monkeypatch.setattr(opening, "open_models", lambda *_: engine)
+    assert main.main(["predict", str(photos), f"--out={photos.parent}/grades.csv"]) == 0
+    assert ("leaves out glaucoma" in capsys.readouterr().out) == is_told
