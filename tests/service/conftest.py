@@ -78,15 +78,13 @@ class Service:
 
 @contextlib.contextmanager
 def _serving(application):
+    """The server closes its socket a fifth of a second after the end, for which no test waits."""
     server = uvicorn.Server(uvicorn.Config(application, log_config=None, lifespan="off"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        yield url
-        server.should_exit = server.force_exit = True
-        thread.join()
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    threading.Thread(target=server.run, args=([listener],), daemon=True).start()
+    yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server.should_exit = server.force_exit = True
 
 
 @pytest.fixture

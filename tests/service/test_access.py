@@ -3,6 +3,7 @@
 import re
 import time
 
+import argon2
 import pytest
 from fastapi import routing
 
@@ -29,6 +30,12 @@ ALLOWED = {  # All other routes are an administrator's.
         *(f"GET /visits{x}" for x in ("", "/{number}", "/{number}/report")),
     },
 }
+
+
+@pytest.fixture(autouse=True)
+def cheap_hashes(monkeypatch):
+    """The tests that start a server of its own, or a browser, have the real cost."""
+    monkeypatch.setattr(accounts, "_HASHER", argon2.PasswordHasher(1, 64, 1))
 
 
 def first_link(service):
