@@ -116,6 +116,21 @@ def test_a_table_keeps_its_referrals_for_oedema_and_unusual_retinas(tmp_path, ha
     assert list(after["refer"]) == [1, 1] and list(after["urgency"]) == ["urgent", "routine"]
 
 
+def test_a_function_is_anchored_on_its_probabilities(tmp_path, data_root):
+    (code := tmp_path / "vendor.py").write_text(
+        "import numpy as np\n"
+        "ANSWERS = np.array([[0.4, 0.5, 0.1, 0, 0], [0.3, 0.3, 0.4, 0, 0]])\n"
+        "def grade(crops):\n    return ANSWERS[(crops.sum((1, 2, 3)) % 3 == 0) * 1]\n"
+    )
+    photos, site = [f"{data_root}/amber", f"{data_root}/pale"], tmp_path / "site"
+    flags = f"--model={code}:grade", "--image-size=32", f"--out={site}"
+    assert main.main(["calibrate", *photos, *flags]) == 0
+    flags = f"--model={site}", f"--grader={code}:grade", f"--out={tmp_path}/g.csv"
+    assert main.main(["predict", *photos, *flags]) == 0
+    healthy = pd.read_csv(tmp_path / "g.csv").groupby("grade")["p0"].mean()
+    assert healthy.to_dict() == pytest.approx({0: 1 / (1 + np.exp(-1.4)), 2: 0.3}, abs=1e-3)
+
+
 @pytest.mark.slow
 def test_a_model_is_anchored_and_anchoring_it_again_changes_nothing(
     tmp_path, data_root, finished_run

@@ -68,8 +68,9 @@ def per_photograph(sheet: label_tables.Labels, photographs: pd.DataFrame) -> pd.
         )
     errors.require(
         rows["image"].notna().any(),
-        f"no patient and eye in {path} is among the photographs; name them as in 17_left.jpg, or "
-        "put a table with image, patient and eye beside them",
+        f"no patient and eye in {path}, such as {eyes['patient'].iloc[0]}, is among the "
+        "photographs; spell the ids alike, name the files as in 17_left.jpg, or put a table with "
+        "image, patient and eye beside them",
     )
     return rows.assign(image=rows["image"].fillna(rows[key].agg(" ".join, axis=1)))
 
