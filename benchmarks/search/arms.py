@@ -5,47 +5,47 @@ import dataclasses
 
 @dataclasses.dataclass(frozen=True)
 class Arm:
-    """The defaults are DINOv2-S without its corner patches, tuned at low rank and 448 px."""
+    """The defaults are an attention head on the frozen backbone at 448 px."""
 
     size: int = 448
-    depth: int = 10
-    rank: int = 16  # 0 freezes the backbone.
-    camera: bool = True  # Whether the views imitate other cameras
-    light: str = ""  # `colour` or `local` evens the light out before the network.
-    head: str = "whole"  # `depths` reads two stages; `attended` skips the class token and mean.
+    even_light: bool = False
+    depths: bool = False  # Whether the head also reads the stage before the last
+    rank: int = 0  # If not 0, the last stage is tuned at this rank.
+    centred: bool = False  # Whether each photograph's mean patch is taken from its patches
+    summary: bool = True  # Whether the head reads the class token and the mean patch
     loss: str = "cross_entropy"  # Or `ordinal`, or `dgadr`
-    pairs: str = ""  # `bag` pools an eye's two fields; `agree` asks two views for one answer.
+    bags: bool = False  # Whether an eye's two fields are pooled together in training
     balance: float = 0.0  # 0 draws photographs evenly, and 1 draws grades evenly.
-    pasted: float = 0.0  # The share of a batch that is healthy eyes with pasted lesions
-    others: float = 0.0  # The share that comes from further cameras
-    masks: float = 0.0  # The weight of the lesion output's loss
+    # The shares of a batch that come from the groups of these names
+    copies: float = 0.0
+    pasted: float = 0.0
+    further: float = 0.0
+    masks: float = 0.0  # The weight of the lesion masks, which teach the attention's hidden layer
     average: bool = False  # A moving average of the weights, at a constant rate
-    learning_rate: float = 1e-3
+    dropped: float = 0.0
+    standardize: bool = False
+    top: bool = False
+    decay: float = 0.05
+    learning_rate: float = 2e-3
     num_steps: int = 400
     batch_size: int = 24
 
 
-_FROZEN = Arm(rank=0, camera=False, learning_rate=2e-3)
 ARMS = {
-    "frozen": _FROZEN,
-    "frozen, 518 px": dataclasses.replace(_FROZEN, size=518),
-    "frozen, two depths": dataclasses.replace(_FROZEN, head="depths"),
-    "tuned": Arm(),
-    "336 px": Arm(size=336),
-    "518 px": Arm(size=518),
-    "12 blocks": Arm(depth=12),
-    "weight average": Arm(average=True),
-    "pasted lesions": Arm(pasted=0.2),
-    "two fields as a bag": Arm(pairs="bag"),
-    "further cameras": Arm(others=0.2),
+    "Frozen, 448 px": Arm(),
+    "Attention alone": Arm(summary=False),
+    "Attention alone, on centred patches": Arm(summary=False, centred=True),
+    "Two depths": Arm(depths=True),
+    "Weight average": Arm(average=True),
+    "Two fields as a bag": Arm(bags=True),
     "DG-ADR's loss": Arm(loss="dgadr"),
-    "ordinal loss": Arm(loss="ordinal"),
-    "balanced grades": Arm(balance=0.5),
-    "attention alone": Arm(head="attended"),
-    "even colour": Arm(light="colour"),
-    "even light": Arm(light="local"),
-    "lesion masks": Arm(masks=1.0),
-    "two views agree": Arm(pairs="agree"),
-    "a third of the rate": Arm(learning_rate=3e-4),
-    "no camera views": Arm(camera=False),
+    "Ordinal loss": Arm(loss="ordinal"),
+    "Rare grades drawn more often": Arm(balance=0.5),
+    "Lesion masks": Arm(masks=1.0),
+    "Further cameras": Arm(further=0.2),
+    "Pasted lesions": Arm(pasted=0.2),
+    "Imitated cameras": Arm(copies=0.5),
+    "Even light": Arm(even_light=True),
+    "518 px": Arm(size=518),
+    "Last two blocks tuned": Arm(rank=16, learning_rate=1e-3, num_steps=300, batch_size=8),
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from benchmarks.search import examples
+from benchmarks.search import groups
 from drjax.evaluation import metrics
 
 
@@ -18,7 +18,7 @@ def markdown(folder: Path, names: list[str]) -> str:
     lines = []
     for name in names:
         cells = []
-        for hospital in examples.HOSPITALS:
+        for hospital in groups.HOSPITALS:
             runs = [dict(np.load(x)) for x in folder.glob(path(folder, name, hospital, "*").name)]
             if runs:
                 means = 100 * np.mean([_scores(x) for x in runs], 0)
@@ -28,8 +28,7 @@ def markdown(folder: Path, names: list[str]) -> str:
 
 
 def _scores(run: dict[str, np.ndarray]) -> list[float]:
-    unseen = ~run["is_source"] & run["is_scored"]
-    truth, probabilities = run["grades"][unseen], special.softmax(run["logits"][unseen], 1)
+    truth, probabilities = run["grades"], special.softmax(run["logits"], 1)
     grades = np.sum(probabilities.cumsum(1) < 0.5, 1)
     scores = metrics.score(truth, grades, probabilities)
     return [

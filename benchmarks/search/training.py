@@ -1,4 +1,4 @@
-"""Trains one arm at one hospital. It compiles once for all its seeds and both hospitals."""
+"""Trains one arm at one hospital, on stored tokens. It compiles once for all its runs."""
 
 import functools
 from collections.abc import Iterator
@@ -10,154 +10,182 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from benchmarks.search import examples
+from benchmarks.search import backbone, groups
 from benchmarks.search.arms import Arm
 from drjax import losses, records
-from drjax.augment import color, views
+from drjax.data.images import crop
 from drjax.methods import findings
-from drjax.models import classifier, imagenet, low_rank, stages, vit, weights
+from drjax.models import kernels, low_rank, stages, vit
 from drjax.records import Tree
-from drjax.runtime import platforms
 from drjax.training import optim
 
-_BACKBONE = "facebook/dinov2-small"
 _NUM_MASKED = 3  # In a step
 _AVERAGE_DECAY = 0.99
 _GRADES = np.arange(records.NUM_GRADES)
+_WIDTH, _NUM_HEADS = 64, 4  # As in `classifier.Attention`
 
 
 class Batch(NamedTuple):
-    images: np.ndarray  # Where the arm has pairs, they are neighbours.
+    tokens: list[np.ndarray]  # For each depth that is read. Those of the masks come last.
     low: np.ndarray  # The lowest grade that each may have
     high: np.ndarray
-    masked: np.ndarray
+    lesions: np.ndarray  # Whether each cell of the masked photographs has each
 
 
 class Head(nn.Module):
     """From tokens to the grade's logits, the features behind them, and the lesions' logits."""
 
-    kind: str
+    arm: Arm
 
     @nn.compact
     def __call__(self, tokens: jax.Array, bag_size: int = 1) -> tuple[jax.Array, ...]:
-        bags = tokens.reshape(-1, bag_size, *tokens.shape[1:])
-        first, cells = bags[:, :, 0], bags[:, :, 1:]
-        features = classifier.Attention()(cells)
-        if self.kind != "attended":
-            features = jnp.concatenate([first.mean(1), cells.mean((1, 2)), features], 1)
+        first, cells = tokens[:, 0], tokens[:, 1:]
+        mean = cells.mean(1)
+        layer = _Linear(_WIDTH)
+        hidden = layer(tokens)[:, 1:]
+        if self.arm.centred:
+            hidden += layer(0 * mean[:, None]) - layer(mean[:, None])
+        hidden = nn.relu(hidden)
+        bags = hidden.reshape(len(tokens) // bag_size, -1, _WIDTH)
+        shares = nn.softmax(_Linear(_NUM_HEADS)(bags).swapaxes(1, 2))
+        parts = [(shares @ bags).reshape(len(bags), -1)]
+        if self.arm.top:
+            parts.append(jnp.log1p(bags.mean(1) * 4))
+        if self.arm.summary:
+            parts += [x.reshape(len(bags), bag_size, -1).mean(1) for x in (first, mean)]
+        features = jnp.concatenate(parts, 1)
+        lesions = _Linear(len(records.LESIONS))(hidden) - 3
+        return _Linear(records.NUM_GRADES)(features), features, lesions
+
+
+class _Linear(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
         start = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
-        logits = nn.Dense(records.NUM_GRADES, kernel_init=start)(features)
-        return logits, features, classifier.LesionHead(len(records.LESIONS))(cells)
+        kernel = self.param("kernel", start, (x.shape[-1], self.width))
+        return kernels.linear(x, kernel) + self.param("bias", nn.initializers.zeros, (self.width,))
 
 
 class Trainer:
-    def __init__(self, arm: Arm, data: examples.Examples) -> None:
-        self.arm, self.data = arm, data
-        backbone = weights.load(_BACKBONE, arm.depth)
-        self.architecture = backbone.architecture._replace(corners=False)
-        self.pretrained = jax.device_put(backbone.variables["params"])
-        self.policy = views.Policy(horizontal_flip=arm.camera, camera=arm.camera)
+    def __init__(self, arm: Arm, folders: groups.Folders) -> None:
+        self.arm, self.folders, self.head = arm, folders, Head(arm)
+        self.architecture = backbone.pretrained().architecture
+        layers = backbone.pretrained().variables["params"]
+        self.last_stage = {x: y for x, y in layers.items() if stages.of(x) == stages.LAST}
         self.optimizer = optim.make(
             arm.num_steps,
             name="adamw",
             learning_rate=arm.learning_rate,
-            weight_decay=0.05,
+            weight_decay=arm.decay,
             momentum=0.9,
             schedule="constant" if arm.average else "cosine",
             warmup_fraction=0.05,
-            layer_decay=0.8 if arm.rank else 1.0,
         )
 
     def train(self, hospital: str, seed: int) -> Tree:
-        key = jax.random.key(seed)
-        state, keys = self._start(self.pretrained, key), jax.random.split(key, self.arm.num_steps)
-        for step_key, batch in zip(keys, self._batches(hospital, seed), strict=False):
-            state = self._step(state, self.pretrained, batch, step_key)
+        state, batches = self._start(jax.random.key(seed)), self._batches(hospital, seed)
+        for _ in range(self.arm.num_steps):
+            state = self._step(state, next(batches))
         params, average, _ = state
         return average if self.arm.average else params
 
-    def logits(self, params: Tree, rows: np.ndarray, batch_size: int = 64) -> np.ndarray:
-        filled = np.resize(rows, (-(-len(rows) // batch_size), batch_size))
-        found = [self._grade(params, self.pretrained, self.data.pixels[at]) for at in filled]
-        return np.concatenate(found)[: len(rows)]
+    def logits(self, params: Tree, group: groups.Group) -> np.ndarray:
+        count, size, stored = len(group.table), self.arm.batch_size, self._stored(group)
+        filled = np.resize(np.arange(count), (-(-count // size), size))
+        found = [np.asarray(self._grade(params, [x[at] for x in stored])) for at in filled]
+        return np.concatenate(found)[:count]
+
+    def _stored(self, group: groups.Group) -> list[np.ndarray]:
+        arm, last = self.arm, len(stages.ALL)
+        depths = [last - 1] if arm.rank else [last - 1, last] if arm.depths else [last]
+        return [backbone.tokens(group, arm.size, x, arm.even_light) for x in depths]
 
     def _batches(self, hospital: str, seed: int) -> Iterator[Batch]:
-        arm, table, random = self.arm, self.data.table, np.random.default_rng(seed)
-        low, high, partners = (table[x].to_numpy(int) for x in ("low", "high", "partner"))
-        own = (table["group"] == hospital).to_numpy()
-        shares = own * np.bincount(low[own])[low] ** -float(arm.balance)
-        shares *= (1 - arm.pasted - arm.others) / shares.sum()
-        for group, share in ((f"pasted {hospital}", arm.pasted), (examples.FURTHER, arm.others)):
-            members = (table["group"] == group).to_numpy()
-            shares += share * members / members.sum()
+        arm, folders, random = self.arm, self.folders, np.random.default_rng(seed)
+        own = folders.hospital(hospital)
+        mixed = [
+            (own, 1 - arm.copies - arm.pasted - arm.further),
+            (folders.copies(hospital), arm.copies),
+            (folders.pasted(hospital), arm.pasted),
+            (folders.further(), arm.further),
+        ]
+        mixed = [(group, share) for group, share in mixed if share]
+        examples = [x for group, _ in mixed for x in self._examples(group)]
+        chances = np.concatenate([share * _chances(x, arm.balance) for x, share in mixed])
+        masked, lesions = self._masked()
         while True:
-            at = random.choice(len(table), arm.batch_size // (2 if arm.pairs else 1), p=shares)
-            if arm.pairs:
-                at = np.stack([at, partners[at] if arm.pairs == "bag" else at], 1).ravel()
-            masked = random.integers(len(self.data.masked), size=_NUM_MASKED * (arm.masks > 0))
-            yield Batch(self.data.pixels[at], low[at], high[at], self.data.masked[masked])
+            at = random.choice(len(examples), arm.batch_size // (1 + arm.bags), p=chances)
+            if arm.bags:
+                at = np.stack([at, own.table["partner"].to_numpy()[at]], 1).ravel()
+            marked = random.choice(len(masked), _NUM_MASKED * bool(arm.masks))
+            tokens, low, high = zip(*(examples[x] for x in at), strict=True)
+            by_depth = zip(*tokens, *(masked[x] for x in marked), strict=True)
+            yield Batch(list(map(np.stack, by_depth)), *np.array([low, high]), lesions[marked])
+
+    def _examples(self, group: groups.Group) -> list[tuple[tuple[np.ndarray, ...], int, int]]:
+        tokens = zip(*self._stored(group), strict=True)
+        return list(zip(tokens, group.table["low"], group.table["high"], strict=True))
+
+    def _masked(self) -> tuple[list[tuple[np.ndarray, ...]], np.ndarray]:
+        if not self.arm.masks:
+            return [], np.zeros(0)
+        masks = findings.unpack(self.folders.masks(crop.side(self.arm.size)), len(records.LESIONS))
+        lesions = findings.in_cells(masks / 255, self.arm.size // self.architecture.patch_size)
+        return [x for x, _, _ in self._examples(self.folders.masked())], np.asarray(lesions)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _start(self, pretrained: Tree, key: jax.Array) -> Tree:
-        width = self.architecture.width * (2 if self.arm.head == "depths" else 1)
-        params = {"head": Head(self.arm.head).init(key, jnp.zeros((1, 2, width)))}
+    def _start(self, key: jax.Array) -> Tree:
+        width = self.architecture.width * (1 + self.arm.depths)
+        params = {"head": self.head.init(key, jnp.zeros((1, 2, width)))}
         if self.arm.rank:
-            factors = low_rank.init(key, pretrained, self.arm.rank, vit.LINEAR_LAYERS)
+            factors = low_rank.init(key, self.last_stage, self.arm.rank, vit.LINEAR_LAYERS)
             params[low_rank.COLLECTION] = factors
         return params, params, self.optimizer.init(params)
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _step(self, state: Tree, pretrained: Tree, batch: Batch, key: jax.Array) -> Tree:
+    def _step(self, state: Tree, batch: Batch) -> Tree:
         params, average, moments = state
-        gradients = jax.grad(self._loss)(params, pretrained, batch, key)
-        updates, moments = self.optimizer.update(gradients, moments, params)
+        updates, moments = self.optimizer.update(
+            jax.grad(self._loss)(params, batch), moments, params
+        )
         params = optax.apply_updates(params, updates)
         return params, optax.incremental_update(params, average, 1 - _AVERAGE_DECAY), moments
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _grade(self, params: Tree, pretrained: Tree, crops: jax.Array) -> jax.Array:
-        tokens = self._tokens(params, pretrained, views.plain(crops, self.arm.size))
-        return Head(self.arm.head).bind(params["head"])(tokens)[0]
+    def _grade(self, params: Tree, stored: list[jax.Array]) -> jax.Array:
+        return self.head.bind(params["head"])(self._tokens(params, stored))[0]
 
-    def _tokens(self, params: Tree, pretrained: Tree, images: jax.Array) -> jax.Array:
-        if self.arm.light:
-            images = jax.vmap(functools.partial(_even, kind=self.arm.light))(images)
-        variables = {"params": pretrained, low_rank.COLLECTION: params.get(low_rank.COLLECTION, {})}
-        x, by_stage = imagenet.normalize(images).astype(platforms.precision("auto")), []
-        for stage in stages.ALL:
-            x = vit.Transformer(self.architecture).apply(variables, x, False, None, [stage])
-            by_stage.append(x.astype(jnp.float32))
-        if self.arm.head == "depths":
-            return jnp.concatenate([jax.nn.standardize(by_stage[-2]), by_stage[-1]], -1)
-        return by_stage[-1]
+    def _tokens(self, params: Tree, stored: list[np.ndarray] | list[jax.Array]) -> jax.Array:
+        *earlier, tokens = (jnp.asarray(x, jnp.float32) for x in stored)
+        if self.arm.rank:
+            variables = {"params": self.last_stage, low_rank.COLLECTION: params[low_rank.COLLECTION]}
+            transformer = vit.Transformer(self.architecture).bind(variables)
+            return transformer(tokens, False, jnp.ones(len(tokens), bool), [stages.LAST])
+        return jnp.concatenate([*map(jax.nn.standardize, earlier), tokens], -1)
 
-    def _loss(self, params: Tree, pretrained: Tree, batch: Batch, key: jax.Array) -> jax.Array:
-        arm, count = self.arm, len(batch.low)
-        head, bag_size = Head(arm.head).bind(params["head"]), 2 if arm.pairs == "bag" else 1
-        crops = batch.images
-        if arm.masks:
-            crops = jnp.concatenate([crops, batch.masked[..., :3]])
-        tokens = self._tokens(params, pretrained, views.random(key, crops, arm.size, self.policy))
-        logits, features, lesions = head(tokens[:count], bag_size)
-        low, high = (x.reshape(-1, bag_size).max(1) for x in (batch.low, batch.high))
+    def _loss(self, params: Tree, batch: Batch) -> jax.Array:
+        arm, bag_size = self.arm, 1 + self.arm.bags
+        low, high = (jnp.reshape(x, (-1, bag_size)).max(1) for x in (batch.low, batch.high))
+        tokens, count = self._tokens(params, batch.tokens), len(low)
+        logits, features, lesions = self.head.bind(params["head"])(tokens, bag_size)
         if arm.loss == "dgadr":
             alignment = losses.domain_alignment(features, low, 0 * low)
-            total = 6.4 * losses.focal(logits, low) + 10 * alignment
-        else:
-            total = _grade_loss(arm.loss, jax.nn.log_softmax(logits), low, high)
-        if arm.pairs == "agree":
-            one, other = jax.nn.log_softmax(logits).reshape(-1, 2, len(_GRADES)).swapaxes(0, 1)
-            total += jnp.sum((jnp.exp(one) - jnp.exp(other)) * (one - other), 1).mean()
+            return 6.4 * losses.focal(logits, low) + 10 * alignment
+        total = _grade_loss(arm.loss, jax.nn.log_softmax(logits[:count]), low, high)
         if arm.masks:
-            marked = findings.unpack(batch.masked, len(records.LESIONS))
-            padded = jnp.pad(marked, [(count, 0), (0, 0), (0, 0), (0, 0)])
-            masks = views.masks(key, padded, arm.size, self.policy)[count:]
-            placed = vit.in_place(head(tokens[count:])[2], self.architecture, -10)
-            truth = findings.in_cells(masks, placed.shape[1])
-            missed = optax.sigmoid_binary_cross_entropy(placed, truth).sum(-1).mean()
-            false = jnp.mean(jax.nn.softplus(lesions.max((1, 2, 3))) * (high == 0))
+            placed = vit.in_place(lesions[count:, None], self.architecture, -10)
+            missed = optax.sigmoid_binary_cross_entropy(placed, batch.lesions).sum(-1).mean()
+            false = jnp.mean(jax.nn.softplus(lesions[:count].max((1, 2))) * (high == 0))
             total += arm.masks * (missed + 0.25 * false)
         return total
+
+
+def _chances(group: groups.Group, balance: float) -> np.ndarray:
+    grades = group.table["low"].to_numpy()
+    weights = np.bincount(grades)[grades] ** -float(balance)
+    return weights / weights.sum()
 
 
 def _grade_loss(name: str, logs: jax.Array, low: jax.Array, high: jax.Array) -> jax.Array:
@@ -171,14 +199,3 @@ def _grade_loss(name: str, logs: jax.Array, low: jax.Array, high: jax.Array) -> 
         return miss(low, high)
     sides = [(jnp.where(low >= x, x, 0), jnp.where(high < x, x - 1, 4)) for x in _GRADES[1:]]
     return jnp.stack([miss(*side) for side in sides]).sum()
-
-
-def _even(image: jax.Array, kind: str) -> jax.Array:
-    """Gives every retina one colour: as a whole, or with `local` in each part."""
-    field = jnp.clip(image.max(-1, keepdims=True) * 40, 0, 1)
-    if kind == "colour":
-        mean = jnp.sum(image * field, (0, 1)) / field.sum()
-        return image * jnp.array([0.6, 0.33, 0.17]) / (mean + 0.02)
-    blur = functools.partial(color.blur, sigma=len(image) / 30, radius=len(image) // 10)
-    around = blur(image * field) / (blur(field) + 1e-4)
-    return field * jnp.clip(0.5 + (image - around) / (color.grey(around) + 0.1), 0, 1)

@@ -1,0 +1,57 @@
+"""What the frozen DINOv2-S gives for a group, without corners and with 8-bit products."""
+
+import functools
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from benchmarks.search.groups import Group
+from drjax.data.images import crop, photographs
+from drjax.graders import eight_bits
+from drjax.models import classifier, weights
+from drjax.runtime import batches, console, files
+
+_AT_ONCE = 32
+
+
+@functools.cache
+def pretrained() -> weights.Backbone:
+    backbone = weights.load("facebook/dinov2-small", 10)
+    return backbone._replace(architecture=backbone.architecture._replace(corners=False))
+
+
+def tokens(group: Group, size: int, num_stages: int, even_light: bool) -> np.ndarray:
+    """float16 [N, T, C], mapped from one file in the cache."""
+    name = f"{group.name}-{size}-{num_stages}{'-even' if even_light else ''}.npy"
+    path = files.cache_folder() / "search" / name
+    if not path.exists():
+        _write(path, group, size, num_stages, even_light)
+    return np.load(path, mmap_mode="r")
+
+
+def _write(path: Path, group: Group, size: int, num_stages: int, even_light: bool) -> None:
+    network = classifier.Classifier(pretrained().architecture, pooling="attention")
+    maps = eight_bits.EightBitMaps(network, pretrained().variables["params"], num_stages, size)
+
+    def cropped(row: int) -> np.ndarray:
+        pixels = group.crop(row, crop.side(size))
+        return _evenly_lit(pixels) if even_light else pixels
+
+    count = len(group.table)
+    crops = console.progress(
+        photographs.in_parallel(cropped, range(count)), path.stem, count, "photograph"
+    )
+    found = np.concatenate([maps(some) for some in batches.of(crops, _AT_ONCE)])
+    with files.atomic(path) as partial, partial.open("wb") as file:
+        np.save(file, found)
+
+
+def _evenly_lit(pixels: np.ndarray) -> np.ndarray:
+    """Each pixel's difference from its surroundings, relative to their brightness."""
+    side, image = len(pixels), pixels.astype(np.float32) / 255
+    field = np.clip(image.max(-1, keepdims=True) * 40, 0, 1).repeat(3, -1)
+    lit, covered = (cv2.GaussianBlur(x, (0, 0), side / 40) for x in (image * field, field))
+    around = lit / (covered + 1e-4)
+    contrast = (image - around) / (around.mean(-1, keepdims=True) + 0.1)
+    return np.round(255 * field * np.clip(0.5 + contrast, 0, 1)).astype(np.uint8)
