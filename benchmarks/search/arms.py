@@ -9,7 +9,7 @@ class Arm:
 
     size: int = 448
     even_light: bool = False
-    depths: bool = False  # Whether the head also reads the stage before the last
+    depths: tuple[int, ...] = (5,)  # The numbers of stages after which the head reads the tokens
     rank: int = 0  # If not 0, the last stage is tuned at this rank.
     centred: bool = False  # Whether each photograph's mean patch is taken from its patches
     summary: bool = True  # Whether the head reads the class token and the mean patch
@@ -35,7 +35,7 @@ ARMS = {
     "Frozen, 448 px": Arm(),
     "Attention alone": Arm(summary=False),
     "Attention alone, on centred patches": Arm(summary=False, centred=True),
-    "Two depths": Arm(depths=True),
+    "Two depths": Arm(depths=(4, 5)),
     "Weight average": Arm(average=True),
     "Two fields as a bag": Arm(bags=True),
     "DG-ADR's loss": Arm(loss="dgadr"),

@@ -98,8 +98,8 @@ class Trainer:
         return np.concatenate(found)[:count]
 
     def _stored(self, group: groups.Group) -> list[np.ndarray]:
-        arm, last = self.arm, len(stages.ALL)
-        depths = [last - 1] if arm.rank else [last - 1, last] if arm.depths else [last]
+        arm = self.arm
+        depths = [stages.LAST] if arm.rank else arm.depths
         return [backbone.tokens(group, arm.size, x, arm.even_light) for x in depths]
 
     def _batches(self, hospital: str, seed: int) -> Iterator[Batch]:
@@ -137,7 +137,7 @@ class Trainer:
 
     @functools.partial(jax.jit, static_argnums=0)
     def _start(self, key: jax.Array) -> Tree:
-        width = self.architecture.width * (1 + self.arm.depths)
+        width = self.architecture.width * len(self.arm.depths)
         params = {"head": self.head.init(key, jnp.zeros((1, 2, width)))}
         if self.arm.rank:
             factors = low_rank.init(key, self.last_stage, self.arm.rank, vit.LINEAR_LAYERS)
@@ -158,12 +158,17 @@ class Trainer:
         return self.head.bind(params["head"])(self._tokens(params, stored))[0]
 
     def _tokens(self, params: Tree, stored: list[np.ndarray] | list[jax.Array]) -> jax.Array:
-        *earlier, tokens = (jnp.asarray(x, jnp.float32) for x in stored)
+        found = [jnp.asarray(x, jnp.float32) for x in stored]
         if self.arm.rank:
-            variables = {"params": self.last_stage, low_rank.COLLECTION: params[low_rank.COLLECTION]}
+            variables = {**params, "params": self.last_stage}
             transformer = vit.Transformer(self.architecture).bind(variables)
-            return transformer(tokens, False, jnp.ones(len(tokens), bool), [stages.LAST])
-        return jnp.concatenate([*map(jax.nn.standardize, earlier), tokens], -1)
+            found.append(transformer(found[0], False, jnp.ones(1, bool), [stages.LAST]))
+            found = found[-len(self.arm.depths) :]
+        normalized = [
+            x if depth == len(stages.ALL) else jax.nn.standardize(x)
+            for x, depth in zip(found, self.arm.depths, strict=True)
+        ]
+        return jnp.concatenate(normalized, -1)
 
     def _loss(self, params: Tree, batch: Batch) -> jax.Array:
         arm, bag_size = self.arm, 1 + self.arm.bags

@@ -49,6 +49,7 @@ def run(tmp_path_factory, small, data_root):
         "findings.oedema": top / "o.csv",
         "screening.fundus_margin": 1.0,
         "screening.eight_bits": True,
+        "screening.unusual_share": 0.2,
     }
     drjax.run("configs/erm.py", workdir=top / "run", overrides=small | changes)
     return top / "run"
@@ -105,7 +106,7 @@ def test_every_way_gives_the_same_outcomes_and_reasons(model, exported, photos, 
     assert "signs of macular oedema" in set(first["reason"])
     for table in others:
         pd.testing.assert_frame_equal(table[DECIDED], first[DECIDED])
-        numbers = [*PROBABILITIES, "oedema"]
+        numbers = [*PROBABILITIES, "oedema", "unusual"]
         np.testing.assert_allclose(table[numbers], first[numbers], rtol=1e-6)
 
 

@@ -154,7 +154,7 @@ def test_a_warm_start_begins_with_the_models_answers_and_refuses_its_domains(
         drjax.run("best", workdir=top / "x", overrides=values | still | {"data.target": "amber"})
 
 
-def test_tuning_without_their_labels_keeps_oedema_and_quality(top, run, values):
+def test_tuning_without_their_labels_keeps_oedema_quality_and_unusual(top, run, values):
     first = storage.load(run / "model")
     paths = sorted(top.glob("data/rose/images/*"))
     crops = [photographs.read(path, first.crop_size).pixels for path in paths]
@@ -163,7 +163,8 @@ def test_tuning_without_their_labels_keeps_oedema_and_quality(top, run, values):
     )
     bias = -np.median(first.measure(crops).features @ kernel, keepdims=True)
     checks = {"checks": {"quality": {"kernel": kernel, "bias": bias}}}
-    first = dataclasses.replace(first, variables=first.variables | checks)
+    origin = first.origin | {"screening": {"unusual_share": 0.1}}
+    first = dataclasses.replace(first, variables=first.variables | checks, origin=origin)
     storage.save(first, top / "first")
     moved = {"network.start": top / "first", "network.store_backbone": True, "train.num_steps": 30}
     moved |= {"findings.oedema": "", "findings.lesions": "", "report.photographs_per_domain": 0}
@@ -173,7 +174,7 @@ def test_tuning_without_their_labels_keeps_oedema_and_quality(top, run, values):
     assert np.abs(before["embedding"] - after["embedding"]).max() > 0.01
     assert np.mean((before["oedema"] > 0.5) == (after["oedema"] > 0.5)) > 0.9
     assert np.corrcoef(before["quality"], after["quality"])[0, 1] > 0.9
-    assert sorted(tuned.card.scores) == ["fundus", "oedema", "quality"]
+    assert sorted(tuned.card.scores) == ["fundus", "oedema", "quality", "unusual"]
 
 
 def test_a_method_that_mixes_pictures_is_refused(top, values):

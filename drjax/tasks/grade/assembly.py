@@ -19,7 +19,7 @@ from drjax.records import Tree
 from drjax.runtime import platforms
 from drjax.screening.decision import Decision
 from drjax.tasks import networks
-from drjax.tasks.grade import further_labels
+from drjax.tasks.grade import finding_labels
 from drjax.training import averaging, loop, optim, selection
 
 
@@ -70,7 +70,7 @@ def job(
     train: loader.Examples,
     validation: loader.Examples | None,
     maps: frozen_maps.FrozenMaps | None = None,
-    labels: further_labels.Labels = further_labels.NONE,
+    labels: finding_labels.Labels = finding_labels.NONE,
     unlabelled: loader.Examples | None = None,
 ) -> loop.Job:
     """Checks all that is left to check, and compiles nothing."""
@@ -117,7 +117,7 @@ def job(
     return loop.Job(
         method=method,
         optimizer=optim.make(length, **config.optimizer),
-        batches=further_labels.with_masks(batches, labels, plan.batch_size, config.seed, maps),
+        batches=finding_labels.with_masks(batches, labels, plan.batch_size, config.seed, maps),
         seed=config.seed,
         num_steps=length,
         log_every=plan.log_every_steps,

@@ -22,7 +22,7 @@ from drjax.runtime import console, mesh
 from drjax.screening import drift, engine, examination, results
 from drjax.screening.decision import Decision, risk
 from drjax.tasks import inputs
-from drjax.tasks.grade import further_labels, healthy_eyes
+from drjax.tasks.grade import finding_labels, healthy_eyes
 
 MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
 # The fundus check where none is stated. It lets other cameras pass, at the cost of a few strays.
@@ -67,7 +67,7 @@ def finish(
     settings: ConfigDict,
     rows: pd.DataFrame,
     pixels: np.ndarray,
-    labels: further_labels.Labels,
+    labels: finding_labels.Labels,
 ) -> model.Grader:
     """Adds the temperature, the referral threshold and the checks, and records how they did."""
     if settings.eight_bits:
@@ -100,9 +100,9 @@ def finish(
             facts["validation"] = _scores(decision, logits, grades)
         if labels.oedema is not None:
             truth = labels.oedema[rows.index].to_numpy()
-            facts["oedema"] = further_labels.score_oedema(oedema[held], truth[held])
+            facts["oedema"] = finding_labels.score_oedema(oedema[held], truth[held])
         if lesions is not None:
-            level = further_labels.lesion_level(lesions[held], grades)
+            level = finding_labels.lesion_level(lesions[held], grades)
             decision = decision._replace(lesion_level=level)
         checks = dict(variables.get(model.CHECKS, {}))  # Any that a fine-tuned model has kept
         if settings.fundus_check:
@@ -118,8 +118,9 @@ def finish(
     if settings.unusual_share:
         bank = healthy_eyes.unusual_check(grader, all_rows, pixels, settings.unusual_share)
         variables[model.CHECKS] = {**variables.get(model.CHECKS, {}), engine.UNUSUAL: bank}
+        facts["unusual_share"] = settings.unusual_share
     if labels.test_masks is not None:
-        facts["lesions"] = further_labels.score_lesions(grader, labels.test_masks)
+        facts["lesions"] = finding_labels.score_lesions(grader, labels.test_masks)
     origin = {**grader.origin, "screening": facts}
     console.say(" ".join([*text.screening(origin), *text.findings(origin)]))
     return dataclasses.replace(

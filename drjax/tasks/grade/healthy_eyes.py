@@ -28,8 +28,8 @@ def cameras(rows: pd.DataFrame) -> list[pd.DataFrame]:
         groups = [by_patient[: len(by_patient) // 2], by_patient[len(by_patient) // 2 :]]
     errors.require(
         groups and min(map(len, groups)) >= _FEWEST,
-        f"screening.unusual_share needs {_FEWEST} photographs of grade 0 from each of two sources, "
-        f"or {2 * _FEWEST} from one; add some, or set it to 0",
+        f"the output for unusual retinas needs {_FEWEST} photographs of grade 0 from each of two "
+        f"sources, or {2 * _FEWEST} from one; add some",
     )
     return [x.sample(min(len(x), _MOST), random_state=0) for x in groups]
 

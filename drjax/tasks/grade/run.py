@@ -25,8 +25,8 @@ from drjax.screening import tables as screening_tables
 from drjax.tasks import inputs, networks, workdir, workload
 from drjax.tasks.grade import (
     assembly,
+    finding_labels,
     finishing,
-    further_labels,
     insights,
     kept_outputs,
     size,
@@ -62,7 +62,7 @@ def plan(
         prepared = inputs.require_unseen(prepared, seen, what, data)
     declared = keys.between_commas(config.network.seen)
     prepared = inputs.mark_seen(prepared, declared, backbone_name)
-    labels, prepared = further_labels.read(config.findings, prepared, spec.crop_size)
+    labels, prepared = finding_labels.read(config.findings, prepared, spec.crop_size)
     spec = dataclasses.replace(spec, findings=labels.outputs)
     stored = {run_folder.SPLIT: prepared.split}
     if images:
@@ -72,7 +72,7 @@ def plan(
             prepared, images, spec.crop_size
         )
     frozen_maps = assembly.stored_maps(config, backbone, labels.outputs)
-    examples = further_labels.with_oedema(labels, prepared)
+    examples = finding_labels.with_oedema(labels, prepared)
     pool = unlabelled_photographs.gather(config, listings, prepared, spec.crop_size)
     if pool:
         stored[run_folder.UNLABELLED_USED] = pool.table
@@ -86,7 +86,8 @@ def plan(
         labels,
         pool.examples if pool else None,
     )
-    sources = finishing.plan(config.screening, prepared)
+    screening = warm_start.screening(config)
+    sources = finishing.plan(screening, prepared)
     origin = {
         "method": config.method.name,
         "backbone": backbone_name,
@@ -128,7 +129,7 @@ def plan(
                 if config.network.start:
                     first = warm_start.first_model(config.network)
                     grader = kept_outputs.restore(grader, first, sources, pixels)
-                grader = finishing.finish(grader, config.screening, sources, pixels, labels)
+                grader = finishing.finish(grader, screening, sources, pixels, labels)
                 with files.atomic(folder / run_folder.MODEL) as partial:
                     storage.write_into(grader, partial)
                     provenance.save(partial / provenance.OF_MODEL, all_seen, {})
