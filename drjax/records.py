@@ -41,7 +41,7 @@ class Batch(NamedTuple):
     valid: Any  # bool [B]; false for padding
     grade: Any = None  # int32 [B]
     domain: Any = None  # int32 [B]; an index into the sources
-    maps: Any = None  # What the frozen stages give for the plain view, if that is computed once
+    maps: Any = None  # What the frozen stages give for a view, if that is computed once
     oedema: Any = None  # int32 [B]; 1 for macular oedema, 0 for none and -1 for no label
     masked: Any = None  # uint8 [M, H, W, 4]: other photographs, with a bit for each lesion's mask
     masked_maps: Any = None  # As `maps`, for those

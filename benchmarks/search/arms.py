@@ -9,8 +9,9 @@ class Arm:
 
     size: int = 448
     even_light: bool = False
-    depths: tuple[int, ...] = (5,)  # The numbers of stages after which the head reads the tokens
+    frozen_stages: int = 5  # The others are left out, unless they have a rank.
     rank: int = 0  # If not 0, the last stage is tuned at this rank.
+    two_depths: bool = False
     centred: bool = False  # Whether each photograph's mean patch is taken from its patches
     summary: bool = True  # Whether the head reads the class token and the mean patch
     loss: str = "cross_entropy"  # Or `ordinal`, or `dgadr`
@@ -22,20 +23,20 @@ class Arm:
     further: float = 0.0
     masks: float = 0.0  # The weight of the lesion masks, which teach the attention's hidden layer
     average: bool = False  # A moving average of the weights, at a constant rate
-    dropped: float = 0.0
-    standardize: bool = False
-    top: bool = False
-    decay: float = 0.05
     learning_rate: float = 2e-3
     num_steps: int = 400
     batch_size: int = 24
 
 
+CHOSEN = "Two depths and imitated cameras"
+OFFSETS = 1, 0, 0, -1, 1  # Of its logits, as in configs/builtin.py
 ARMS = {
     "Frozen, 448 px": Arm(),
     "Attention alone": Arm(summary=False),
     "Attention alone, on centred patches": Arm(summary=False, centred=True),
-    "Two depths": Arm(depths=(4, 5)),
+    "Five blocks": Arm(frozen_stages=3),
+    "Eight blocks": Arm(frozen_stages=4),
+    "Two depths": Arm(two_depths=True),
     "Weight average": Arm(average=True),
     "Two fields as a bag": Arm(bags=True),
     "DG-ADR's loss": Arm(loss="dgadr"),
@@ -47,5 +48,8 @@ ARMS = {
     "Imitated cameras": Arm(copies=0.5),
     "Even light": Arm(even_light=True),
     "518 px": Arm(size=518),
-    "Last two blocks tuned": Arm(rank=16, learning_rate=1e-3, num_steps=300, batch_size=8),
+    "Last two blocks tuned": Arm(
+        frozen_stages=4, rank=16, learning_rate=1e-3, num_steps=300, batch_size=8
+    ),
+    CHOSEN: Arm(two_depths=True, copies=0.5),
 }

@@ -6,10 +6,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from benchmarks.search.arms import Arm
 from benchmarks.search.groups import Group
 from drjax.data.images import crop, photographs
 from drjax.graders import eight_bits
-from drjax.models import classifier, weights
+from drjax.models import classifier, vit, weights
 from drjax.runtime import batches, console, files
 
 _AT_ONCE = 32
@@ -17,26 +18,31 @@ _AT_ONCE = 32
 
 @functools.cache
 def pretrained() -> weights.Backbone:
-    backbone = weights.load("facebook/dinov2-small", 10)
-    return backbone._replace(architecture=backbone.architecture._replace(corners=False))
+    return weights.load("facebook/dinov2-small", 10)
 
 
-def tokens(group: Group, size: int, num_stages: int, even_light: bool) -> np.ndarray:
+def architecture(arm: Arm) -> vit.Architecture:
+    return pretrained().architecture._replace(corners=False, two_depths=arm.two_depths)
+
+
+def tokens(group: Group, arm: Arm) -> np.ndarray:
     """float16 [N, T, C], mapped from one file in the cache."""
-    name = f"{group.name}-{size}-{num_stages}{'-even' if even_light else ''}.npy"
-    path = files.cache_folder() / "search" / name
+    marks = ["two"] * arm.two_depths + ["even"] * arm.even_light
+    name = "-".join([group.name, str(arm.size), str(arm.frozen_stages), *marks])
+    path = files.cache_folder() / "search" / f"{name}.npy"
     if not path.exists():
-        _write(path, group, size, num_stages, even_light)
+        _write(path, group, arm)
     return np.load(path, mmap_mode="r")
 
 
-def _write(path: Path, group: Group, size: int, num_stages: int, even_light: bool) -> None:
-    network = classifier.Classifier(pretrained().architecture, pooling="attention")
-    maps = eight_bits.EightBitMaps(network, pretrained().variables["params"], num_stages, size)
+def _write(path: Path, group: Group, arm: Arm) -> None:
+    network = classifier.Classifier(architecture(arm), pooling="attention")
+    params = pretrained().variables["params"]
+    maps = eight_bits.EightBitMaps(network, params, arm.frozen_stages, arm.size)
 
     def cropped(row: int) -> np.ndarray:
-        pixels = group.crop(row, crop.side(size))
-        return _evenly_lit(pixels) if even_light else pixels
+        pixels = group.crop(row, crop.side(arm.size))
+        return _evenly_lit(pixels) if arm.even_light else pixels
 
     count = len(group.table)
     crops = console.progress(
@@ -53,5 +59,5 @@ def _evenly_lit(pixels: np.ndarray) -> np.ndarray:
     field = np.clip(image.max(-1, keepdims=True) * 40, 0, 1).repeat(3, -1)
     lit, covered = (cv2.GaussianBlur(x, (0, 0), side / 40) for x in (image * field, field))
     around = lit / (covered + 1e-4)
-    contrast = (image - around) / (around.mean(-1, keepdims=True) + 0.1)
+    contrast = 1.5 * (image - around) / (around.mean(-1, keepdims=True) + 0.1)
     return np.round(255 * field * np.clip(0.5 + contrast, 0, 1)).astype(np.uint8)

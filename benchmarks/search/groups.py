@@ -6,7 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
@@ -14,9 +13,11 @@ from benchmarks.search import pasting
 from drjax.augment import views
 from drjax.data import lesion_masks
 from drjax.data.images import photographs
+from drjax.graders.stored_views import View
 
 HOSPITALS = "idrid", "deepdrid"
 _NUM_PASTED, _NUM_COPIES, _NUM_FURTHER = 250, 500, 120  # Of a hospital, or of a finding
+_CAMERAS = views.Policy(horizontal_flip=True, camera=True)
 # The lowest and highest grade that a publisher's finding allows
 _FINDINGS = {"WNL": (0, 0), "healthy": (0, 0), "DR": (1, 4)}
 
@@ -52,8 +53,7 @@ class Folders:
         sample = hospital.table.sample(_NUM_COPIES, random_state=0)
 
         def crop(row: int, side: int) -> np.ndarray:
-            view = _through_a_camera(jax.random.key(row), hospital.crop(sample.index[row], side))
-            return np.round(255 * np.clip(view, 0, 1)).astype(np.uint8)
+            return View(hospital.crop(sample.index[row], side), 1, _CAMERAS).pixels()
 
         return Group(f"{name}-copies", _graded(sample["low"], sample["high"]), crop)
 
@@ -98,9 +98,3 @@ def _crop(path: Path, side: int) -> np.ndarray:
     status, pixels = photographs.read(path, side)
     assert pixels is not None, f"{path}: {status}"
     return pixels
-
-
-@jax.jit
-def _through_a_camera(key: jax.Array, crop: jax.Array) -> jax.Array:
-    policy = views.Policy(horizontal_flip=True, camera=True)
-    return views.random(key, crop[None], len(crop), policy)[0]

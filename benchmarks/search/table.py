@@ -6,32 +6,51 @@ from pathlib import Path
 import numpy as np
 from scipy import special
 
-from benchmarks.search import groups
+from benchmarks.search import arms, groups
 from drjax.evaluation import metrics
+from drjax.screening.decision import Decision
+
+_Run = tuple[np.ndarray, np.ndarray]  # The logits, and the true grades
+_HEADINGS = "Arm", "Seeds", "IDRiD to DeepDRiD", "DeepDRiD to IDRiD"
 
 
-def path(folder: Path, arm: str, hospital: str, seed: int | str) -> Path:
-    return folder / f"{re.sub(r'[^A-Za-z0-9]+', '_', arm)}-{hospital}-{seed}.npz"
+def path(folder: Path, arm: str, source: str, seed: int | str) -> Path:
+    return folder / f"{re.sub(r'[^A-Za-z0-9]+', '_', arm)}-{source}-{seed}.npz"
 
 
 def markdown(folder: Path, names: list[str]) -> str:
-    lines = []
+    """A cell has accuracy, QWK, referable AUC, and the share of grade 4 that is given 4."""
+    rows = [_HEADINGS, ("---",) * len(_HEADINGS)]
     for name in names:
-        cells = []
-        for hospital in groups.HOSPITALS:
-            runs = [dict(np.load(x)) for x in folder.glob(path(folder, name, hospital, "*").name)]
-            if runs:
-                means = 100 * np.mean([_scores(x) for x in runs], 0)
-                cells.append(f"{len(runs)}: " + " ".join(f"{x:5.1f}" for x in means))
-        lines.append(f"{name:24} | " + " | ".join(cells))
-    return "\n".join(lines)
+        runs = [_runs(folder, name, source) for source in groups.HOSPITALS]
+        if not all(runs):
+            continue
+        rows.append(_row(name, runs))
+        if name == arms.CHOSEN:
+            rows.append(_row("The same, with the seeds' heads averaged", list(map(_mean, runs))))
+            moved = [[(logits + arms.OFFSETS, truth) for logits, truth in x] for x in runs]
+            rows.append(_row("The same, with the lines moved", moved))
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _scores(run: dict[str, np.ndarray]) -> list[float]:
-    truth, probabilities = run["grades"], special.softmax(run["logits"], 1)
-    grades = np.sum(probabilities.cumsum(1) < 0.5, 1)
+def _runs(folder: Path, name: str, source: str) -> list[_Run]:
+    stored = map(np.load, folder.glob(path(folder, name, source, "*").name))
+    return [(x["logits"], x["grades"]) for x in stored]
+
+
+def _mean(runs: list[_Run]) -> list[_Run]:
+    return [(np.mean([logits for logits, _ in runs], 0), runs[0][1])] * len(runs)
+
+
+def _row(title: str, directions: list[list[_Run]]) -> tuple[str, str, str, str]:
+    means = (100 * np.mean([_scores(*run) for run in runs], 0) for runs in directions)
+    there, back = (" / ".join(f"{x:.1f}" for x in scores) for scores in means)
+    return title, str(min(map(len, directions))), there, back
+
+
+def _scores(logits: np.ndarray, truth: np.ndarray) -> list[float]:
+    probabilities = special.softmax(logits, 1)
+    grades = Decision("median").grades(probabilities)
     scores = metrics.score(truth, grades, probabilities)
-    return [
-        *(scores[x] for x in ("accuracy", "qwk", "auc", "referable_auc")),
-        np.mean(grades[truth == 4] == 4),
-    ]
+    found = [scores[name] for name in ("accuracy", "qwk", "referable_auc")]
+    return [*found, np.mean(grades[truth == 4] == 4)]

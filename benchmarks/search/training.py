@@ -26,7 +26,7 @@ _WIDTH, _NUM_HEADS = 64, 4  # As in `classifier.Attention`
 
 
 class Batch(NamedTuple):
-    tokens: list[np.ndarray]  # For each depth that is read. Those of the masks come last.
+    tokens: np.ndarray  # Those of the masked photographs come last.
     low: np.ndarray  # The lowest grade that each may have
     high: np.ndarray
     lesions: np.ndarray  # Whether each cell of the masked photographs has each
@@ -49,8 +49,6 @@ class Head(nn.Module):
         bags = hidden.reshape(len(tokens) // bag_size, -1, _WIDTH)
         shares = nn.softmax(_Linear(_NUM_HEADS)(bags).swapaxes(1, 2))
         parts = [(shares @ bags).reshape(len(bags), -1)]
-        if self.arm.top:
-            parts.append(jnp.log1p(bags.mean(1) * 4))
         if self.arm.summary:
             parts += [x.reshape(len(bags), bag_size, -1).mean(1) for x in (first, mean)]
         features = jnp.concatenate(parts, 1)
@@ -71,14 +69,14 @@ class _Linear(nn.Module):
 class Trainer:
     def __init__(self, arm: Arm, folders: groups.Folders) -> None:
         self.arm, self.folders, self.head = arm, folders, Head(arm)
-        self.architecture = backbone.pretrained().architecture
+        self.architecture = backbone.architecture(arm)
         layers = backbone.pretrained().variables["params"]
         self.last_stage = {x: y for x, y in layers.items() if stages.of(x) == stages.LAST}
         self.optimizer = optim.make(
             arm.num_steps,
             name="adamw",
             learning_rate=arm.learning_rate,
-            weight_decay=arm.decay,
+            weight_decay=0.05,
             momentum=0.9,
             schedule="constant" if arm.average else "cosine",
             warmup_fraction=0.05,
@@ -92,15 +90,10 @@ class Trainer:
         return average if self.arm.average else params
 
     def logits(self, params: Tree, group: groups.Group) -> np.ndarray:
-        count, size, stored = len(group.table), self.arm.batch_size, self._stored(group)
-        filled = np.resize(np.arange(count), (-(-count // size), size))
-        found = [np.asarray(self._grade(params, [x[at] for x in stored])) for at in filled]
-        return np.concatenate(found)[:count]
-
-    def _stored(self, group: groups.Group) -> list[np.ndarray]:
-        arm = self.arm
-        depths = [stages.LAST] if arm.rank else arm.depths
-        return [backbone.tokens(group, arm.size, x, arm.even_light) for x in depths]
+        stored, size = backbone.tokens(group, self.arm), self.arm.batch_size
+        filled = np.resize(np.arange(len(stored)), (-(-len(stored) // size), size))
+        found = [np.asarray(self._grade(params, stored[at])) for at in filled]
+        return np.concatenate(found)[: len(stored)]
 
     def _batches(self, hospital: str, seed: int) -> Iterator[Batch]:
         arm, folders, random = self.arm, self.folders, np.random.default_rng(seed)
@@ -121,23 +114,24 @@ class Trainer:
                 at = np.stack([at, own.table["partner"].to_numpy()[at]], 1).ravel()
             marked = random.choice(len(masked), _NUM_MASKED * bool(arm.masks))
             tokens, low, high = zip(*(examples[x] for x in at), strict=True)
-            by_depth = zip(*tokens, *(masked[x] for x in marked), strict=True)
-            yield Batch(list(map(np.stack, by_depth)), *np.array([low, high]), lesions[marked])
+            stacked = np.stack([*tokens, *masked[marked]])
+            yield Batch(stacked, np.array(low), np.array(high), lesions[marked])
 
-    def _examples(self, group: groups.Group) -> list[tuple[tuple[np.ndarray, ...], int, int]]:
-        tokens = zip(*self._stored(group), strict=True)
+    def _examples(self, group: groups.Group) -> list[tuple[np.ndarray, int, int]]:
+        tokens = backbone.tokens(group, self.arm)
         return list(zip(tokens, group.table["low"], group.table["high"], strict=True))
 
-    def _masked(self) -> tuple[list[tuple[np.ndarray, ...]], np.ndarray]:
+    def _masked(self) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens of the photographs with masks, and their cells' lesions."""
         if not self.arm.masks:
-            return [], np.zeros(0)
+            return np.zeros(0), np.zeros(0)
         masks = findings.unpack(self.folders.masks(crop.side(self.arm.size)), len(records.LESIONS))
         lesions = findings.in_cells(masks / 255, self.arm.size // self.architecture.patch_size)
-        return [x for x, _, _ in self._examples(self.folders.masked())], np.asarray(lesions)
+        return backbone.tokens(self.folders.masked(), self.arm), np.asarray(lesions)
 
     @functools.partial(jax.jit, static_argnums=0)
     def _start(self, key: jax.Array) -> Tree:
-        width = self.architecture.width * len(self.arm.depths)
+        width = self.architecture.width * (1 + self.arm.two_depths)
         params = {"head": self.head.init(key, jnp.zeros((1, 2, width)))}
         if self.arm.rank:
             factors = low_rank.init(key, self.last_stage, self.arm.rank, vit.LINEAR_LAYERS)
@@ -154,21 +148,17 @@ class Trainer:
         return params, optax.incremental_update(params, average, 1 - _AVERAGE_DECAY), moments
 
     @functools.partial(jax.jit, static_argnums=0)
-    def _grade(self, params: Tree, stored: list[jax.Array]) -> jax.Array:
+    def _grade(self, params: Tree, stored: jax.Array) -> jax.Array:
         return self.head.bind(params["head"])(self._tokens(params, stored))[0]
 
-    def _tokens(self, params: Tree, stored: list[np.ndarray] | list[jax.Array]) -> jax.Array:
-        found = [jnp.asarray(x, jnp.float32) for x in stored]
+    def _tokens(self, params: Tree, stored: np.ndarray | jax.Array) -> jax.Array:
+        tokens = jnp.asarray(stored, jnp.float32)
         if self.arm.rank:
             variables = {**params, "params": self.last_stage}
             transformer = vit.Transformer(self.architecture).bind(variables)
-            found.append(transformer(found[0], False, jnp.ones(1, bool), [stages.LAST]))
-            found = found[-len(self.arm.depths) :]
-        normalized = [
-            x if depth == len(stages.ALL) else jax.nn.standardize(x)
-            for x, depth in zip(found, self.arm.depths, strict=True)
-        ]
-        return jnp.concatenate(normalized, -1)
+            return transformer(tokens, False, jnp.ones(len(tokens), bool), [stages.LAST])
+        is_normalized = self.arm.frozen_stages == len(stages.ALL)
+        return tokens if is_normalized else jax.nn.standardize(tokens)
 
     def _loss(self, params: Tree, batch: Batch) -> jax.Array:
         arm, bag_size = self.arm, 1 + self.arm.bags

@@ -1,5 +1,6 @@
 """The ranges that settings may have. Names are checked where they are looked up."""
 
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -25,6 +26,11 @@ def at_least(low: float) -> Check:
 
 def one_of(*names: str) -> Check:
     return Check(lambda x: x in names, f"{', '.join(names[:-1])} or {names[-1]}")
+
+
+def numbers(count: int) -> Check:
+    pattern = ",".join([r" *[+-]?(\d+\.?\d*|\.\d+) *"] * count)
+    return Check(lambda x: bool(re.fullmatch(pattern, x)), f"{count} numbers between commas")
 
 
 NOT_NEGATIVE = at_least(0)

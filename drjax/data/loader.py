@@ -4,7 +4,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import grain
 import jax
@@ -16,6 +16,7 @@ from drjax.runtime import mesh
 _DEVICE_SHARE = 0.25
 POOLED = "pooled"  # The sampler that draws all photographs equally often
 Batches = Callable[[int, int], Iterator[records.Batch]]  # Those from one step up to another
+Maps = Callable[[np.ndarray, int, np.ndarray], np.ndarray]  # For images, their step and places
 
 
 class Examples(NamedTuple):
@@ -34,7 +35,7 @@ def batches(
     seed: int,
     start: int,
     stop: int,
-    maps: Callable[[Any], np.ndarray] | None = None,
+    maps: Maps | None = None,
     sampler: str = POOLED,
 ) -> Iterator[records.Batch]:
     """The batches of steps `start` to `stop`, drawn without replacement, epoch after epoch.
@@ -75,7 +76,8 @@ def batches(
         at = np.array([offsets[n] + orders[n](step, x) for n, x in drawn], np.int32)
         image = at if stays else images(at)
         labels = grades[at].astype(np.int32), domains[at].astype(np.int32)
-        batch = records.Batch(image, places < count, *labels, maps(image) if maps else None)
+        stored = maps(image, step, places) if maps else None
+        batch = records.Batch(image, places < count, *labels, stored)
         return batch if oedema is None else batch._replace(oedema=oedema[at].astype(np.int32))
 
     dataset = grain.MapDataset.range(start, stop).map(

@@ -191,11 +191,14 @@ class Networks:
 def _run_layer(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
     """Gives a convolution the platform's kernel, and every layer whole weights of its type.
 
-    Left to itself, XLA moves the activations of all devices to the parts of a sharded weight.
+    Left to itself, XLA moves the activations of all devices to the parts of a sharded weight. It
+    may then split a query and its keys differently, which cuDNN refuses.
     """
     module, kind = context.module, type(context.module).__name__
-    if context.method_name != "__call__" or kind not in ("Conv", "Dense"):
+    if context.method_name != "__call__" or kind not in ("Conv", "Dense", "LayerNorm"):
         return call(*args, **kwargs)
+    if kind == "LayerNorm":  # It reads the sum of the embeddings, which are sharded too.
+        return call(mesh.pinned(args[0]))
     dtype, params = module.dtype or jnp.float32, module.variables["params"]
     whole = {name: mesh.gathered(x.astype(dtype)) for name, x in params.items()}
     x, kernel = args[0].astype(dtype), whole["kernel"]
@@ -205,7 +208,7 @@ def _run_layer(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
         y = jax.lax.conv_general_dilated(x, kernel, module.strides, "VALID", None, None, _LAYOUT)
     else:
         y = kernels.conv(x, kernel, module.strides[0])
-    return y + whole["bias"] if "bias" in whole else y
+    return mesh.pinned(y + whole["bias"] if "bias" in whole else y)
 
 
 def _attend(module: Any, x: jax.Array, context: jax.Array | None = None) -> jax.Array:

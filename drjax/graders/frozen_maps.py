@@ -1,7 +1,7 @@
 """What a backbone's frozen stages give for a crop, computed once and kept in the cache.
 
 A folder belongs to one set of frozen weights at one input size. It has a float16 `.npy` file for
-each crop, named for the crop's SHA-256, so runs with other targets or heads share it.
+each view of a crop, named for the crop's SHA-256, so runs with other targets or heads share it.
 """
 
 import functools
@@ -16,6 +16,7 @@ import numpy as np
 
 from drjax.augment import views
 from drjax.graders import batching
+from drjax.graders.stored_views import View
 from drjax.models import classifier, families, imagenet, stages
 from drjax.models.families import family
 from drjax.records import Tree
@@ -39,7 +40,7 @@ class FrozenMaps:
         settings = network.architecture, num_stages, image_size, is_pooled
         # The folders of version 1 are named without the fields that were added, at their defaults.
         key = repr(settings) + self.arithmetic
-        for added in ("antialias=False", "pools_first=False", "corners=True"):
+        for added in ("antialias=False", "pools_first=False", "corners=True", "two_depths=False"):
             key = key.replace(f", {added}", "")
         digest = hashlib.sha256(key.encode())
         for weight in jax.tree.leaves(frozen):
@@ -50,21 +51,24 @@ class FrozenMaps:
         self._compute = functools.partial(_maps, *settings, self.frozen)
 
     def __call__(self, crops: Sequence[np.ndarray]) -> np.ndarray:
-        paths = [self._path(crop) for crop in crops]
-        new = {path: x for path, x in zip(paths, crops, strict=True) if not path.exists()}
+        return self.of([View(crop) for crop in crops])
+
+    def of(self, wanted: Sequence[View]) -> np.ndarray:
+        paths = [self._path(view) for view in wanted]
+        new = {path: x for path, x in zip(paths, wanted, strict=True) if not path.exists()}
         self._add(new, new.values())
-        return np.stack([self._load(*pair) for pair in zip(paths, crops, strict=True)])
+        return np.stack([self._load(*pair) for pair in zip(paths, wanted, strict=True)])
 
     def each(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """For any number of crops. Those that are missing are computed in batches."""
         for group in batches.of(crops, self._batch_size):
             yield from self(group)
 
-    def require_room(self, crops: Sequence[np.ndarray]) -> None:
-        """Refuses a disk that cannot hold what is missing for all the crops of a run."""
-        count = len({path for path in map(self._path, crops) if not path.exists()})
+    def require_room(self, wanted: Sequence[View]) -> None:
+        """Refuses a disk that cannot hold what is missing for all the views of a run."""
+        count = len({path for path in map(self._path, wanted) if not path.exists()})
         self.folder.mkdir(parents=True, exist_ok=True)
-        needed = 2 * count * math.prod(jax.eval_shape(self._compute, crops[0][None]).shape)
+        needed = 2 * count * math.prod(jax.eval_shape(self._compute, wanted[0].crop[None]).shape)
         files.require_room(
             self.folder,
             needed,
@@ -72,9 +76,9 @@ class FrozenMaps:
             "point DRJAX_CACHE at a larger disk, or use --config.network.precompute=false",
         )
 
-    def fill(self, crops: Sequence[np.ndarray]) -> None:
+    def fill(self, wanted: Sequence[View]) -> None:
         """Computes those that are missing."""
-        new = {path: crop for crop in crops if not (path := self._path(crop)).exists()}
+        new = {path: view for view in wanted if not (path := self._path(view)).exists()}
         self._add(new, console.progress(new.values(), "Frozen stages", len(new), "photograph"))
 
     def computed(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -82,20 +86,20 @@ class FrozenMaps:
         for batch in batching.each(self._compute, crops, self._batch_size, local=True):
             yield from batch
 
-    def _load(self, path: Path, crop: np.ndarray) -> np.ndarray:
+    def _load(self, path: Path, view: View) -> np.ndarray:
         try:
             return np.load(path)
         except (EOFError, ValueError):  # It has been cut short.
-            self._add([path], [crop])
+            self._add([path], [view])
             return np.load(path)
 
-    def _path(self, crop: np.ndarray) -> Path:
-        return self.folder / f"{hashlib.sha256(np.ascontiguousarray(crop).data).hexdigest()}.npy"
+    def _path(self, view: View) -> Path:
+        return self.folder / f"{view.name()}.npy"
 
-    def _add(self, paths: Collection[Path], crops: Iterable[np.ndarray]) -> None:
+    def _add(self, paths: Collection[Path], wanted: Iterable[View]) -> None:
         if not paths:
             return
-        for path, maps in zip(paths, self.computed(crops), strict=True):
+        for path, maps in zip(paths, self.computed(x.pixels() for x in wanted), strict=True):
             with files.atomic(path) as partial, partial.open("wb") as file:
                 np.save(file, maps)
 

@@ -77,6 +77,8 @@ def _mask_loss(
     setup: network.NetworkSetup, variables: Tree, batch: Batch, key: jax.Array
 ) -> jax.Array:
     size, policy = setup.image_size, dataclasses.replace(setup.policy, erase=0.0)
+    if batch.masked_maps is not None:  # They are those of the plain view.
+        policy = views.Policy()
     marked = unpack(batch.masked, len(setup.network.findings.lesions))
     masks = views.masks(key, marked, size, policy)
     bound = setup.network.bind(variables)  # So few images must not set BatchNorm's statistics.

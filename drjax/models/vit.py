@@ -29,6 +29,7 @@ class Architecture(NamedTuple):
     antialias: bool = False  # Whether the positions are smoothed when they are resized
     pools_first: bool = False  # Whether the final normalization is that of the patches' mean
     corners: bool = True  # Whether it reads the patches that lie beyond a round field
+    two_depths: bool = False  # Whether each token also keeps what it was before the last stage
 
 
 ARCHITECTURES = {"tiny_vit": Architecture(32, 4, 2, 64, 8, 4, 1, False, 1e-6)}  # For the demo
@@ -46,7 +47,7 @@ def patches(tokens: jax.Array, architecture: Architecture) -> jax.Array:
     """The patches' tokens as a map [B, H, W, C], or without the corners as one row [B, 1, N, C]."""
     own = tokens[:, architecture.num_tokens :]
     num_rows = math.isqrt(own.shape[1]) if architecture.corners else 1
-    return own.reshape(-1, num_rows, own.shape[1] // num_rows, architecture.width)
+    return own.reshape(-1, num_rows, own.shape[1] // num_rows, own.shape[2])
 
 
 def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.Array:
@@ -191,7 +192,11 @@ class Transformer(nn.Module):
         if 0 in chosen:
             x = Embedding(self.architecture, name="embedding")(x)
         names = blocks(self.architecture.depth)
-        for name in names:
-            if stages.of(name) in chosen:
+        for stage in chosen:
+            before = x
+            for name in (name for name in names if stages.of(name) == stage):
                 x = Block(self.architecture, name == names[-1], name=name)(x)
+            if stage == stages.LAST and self.architecture.two_depths:
+                earlier = jax.nn.standardize(before.astype(jnp.float32)).astype(x.dtype)
+                x = jnp.concatenate([earlier, x], -1)
         return x

@@ -41,6 +41,13 @@ def gathered(weight: jax.Array) -> jax.Array:
     return jax.lax.with_sharding_constraint(jax.lax.optimization_barrier(weight), replicated())
 
 
+def pinned(activation: jax.Array) -> jax.Array:
+    """Inside a compiled function, keeps an activation split by its batch."""
+    if _mesh().size == 1:
+        return activation
+    return jax.lax.with_sharding_constraint(activation, split())
+
+
 def put(tree: Any, sharding: Any) -> Any:
     """`jax.device_put`, without its comparing of the hosts' values across the network."""
 

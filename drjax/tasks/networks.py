@@ -62,13 +62,17 @@ def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weigh
         backbone = _fitted_own(backbone, settings)
     if settings.get("head"):
         backbone = _with_own_head(backbone, settings)
-    if settings.get("corners", True):
-        return backbone
-    errors.require(
-        isinstance(backbone.architecture, vit.Architecture),
-        f"network.corners=false is for a transformer, and {name} is none; set it to true",
-    )
-    return backbone._replace(architecture=backbone.architecture._replace(corners=False))
+    for key in "corners", "two_depths":
+        usual = vit.Architecture._field_defaults[key]
+        if settings.get(key, usual) != usual:
+            errors.require(
+                isinstance(backbone.architecture, vit.Architecture),
+                f"network.{key}={str(not usual).lower()} is for a transformer, and {name} is none; "
+                f"set it to {str(usual).lower()}",
+            )
+            changed = backbone.architecture._replace(**{key: not usual})
+            backbone = backbone._replace(architecture=changed)
+    return backbone
 
 
 def _fitted_own(backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:

@@ -191,13 +191,42 @@ def test_the_disk_must_hold_the_targets_and_their_mirror_images(settings, tmp_pa
     assert needs == [120 * 2 * 26 * 32 * 2] and not (tmp_path / "run").exists()
 
 
+def test_offsets_move_the_log_odds_by_as_much_and_leave_the_anchor(trained, settings, tmp_path):
+    changes = {"screening.grade_offsets": "1, 0,0,-.5,2"}
+    drjax.run("configs/erm.py", workdir=tmp_path, overrides=settings | changes)
+    before, after = (
+        np.log(pd.read_csv(x / "predictions.csv")[COLUMNS]) for x in (trained, tmp_path)
+    )
+    moved = (after - before).to_numpy()
+    np.testing.assert_allclose(moved - moved[:, 1:2], [[1, 0, 0, -0.5, 2]] * len(moved), atol=0.02)
+    first, second = (storage.load(x).decision for x in (trained, tmp_path))
+    assert first.anchor == second.anchor and first.threshold != second.threshold
+
+
+def test_heads_learn_from_stored_views_of_two_depths_in_eight_bits(settings, tmp_path, monkeypatch):
+    """As the built-in grader's do."""
+    monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
+    changes = {"network.stored_views": 2, "network.two_depths": True, "augment.vertical_flip": True}
+    changes |= {"screening.flips": "none", "screening.eight_bits": True, "train.num_steps": 5}
+    drjax.run("configs/erm.py", workdir=tmp_path / "run", overrides=settings | changes)
+    num_trained = (pd.read_csv(tmp_path / "run/split.csv")["split"] == "train").sum()
+    (folder,) = tmp_path.glob("cache/maps-v1/*")
+    views = list(folder.glob("*-*.npy"))
+    assert len(views) == 2 * num_trained and np.load(views[0]).shape == (26, 64)
+    grader = storage.load(tmp_path / "run")
+    path = sorted(settings["data.root"].glob("rose/images/*"))[0]
+    rounded = pd.read_csv(tmp_path / "run/predictions.csv")[COLUMNS][:1]
+    exact = grader.grade_all([photographs.read(path, 48).pixels])
+    assert grader.eight_bits and np.abs(rounded - exact).max(axis=None) < 0.05
+
+
 def test_missing_maps_are_computed_in_whole_batches(trained, settings, crops, monkeypatch):
     monkeypatch.setattr(batching, "size", lambda *_, **__: 4 * jax.device_count())
     grader, counts = storage.load(trained), []
     network = model.network(grader.variables, grader.spec)
     known = frozen_maps.FrozenMaps(network, grader.variables["params"]["backbone"], 5, 42)
     add = known._add
-    monkeypatch.setattr(known, "_add", lambda new: counts.append(len(new)) or add(new))
+    monkeypatch.setattr(known, "_add", lambda new, x: counts.append(len(new)) or add(new, x))
     dataclasses.replace(grader, frozen_maps=known).grade_all(255 - crops)
     assert counts == [4, 4, 2]
 
@@ -235,6 +264,7 @@ def test_stored_maps_give_the_networks_own_answers(settings, crops, pooling, num
         ({"network.backbone": "random:tiny", "network.depth": 4}, "pretrained transformer"),
         ({"data.validation_fraction": 0, "train.selection": "last"}, "screening.calibrate needs"),
         ({"screening.quality_labels": "absent.csv"}, "there is no file"),
+        ({"screening.grade_offsets": "1,0,0"}, "5 numbers between commas"),
         ({"screening.rule": "mean"}, "likeliest or median"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from ml_collections import ConfigDict
 
+from drjax import records
 from drjax.config import checks, keys
 from drjax.config.keys import Key, Overlay
 
@@ -46,6 +47,9 @@ _NETWORK = {
     "corners": Key(
         True, "If false, a transformer skips the patches beyond the round field, a fifth of all"
     ),
+    "two_depths": Key(
+        False, "Whether the heads also read a transformer's tokens from before its last stage"
+    ),
     "frozen_stages": Key(
         0,
         "1 freezes the stem, 2 also the first stage, and 5 the whole backbone",
@@ -57,6 +61,12 @@ _NETWORK = {
         checks.NOT_NEGATIVE,
     ),
     "precompute": Key(True, "Whether frozen stages run only once, where nothing is augmented"),
+    "stored_views": Key(
+        0,
+        "If not 0, they do with augmentation too: training shows a photograph as it is, or in one "
+        "of so many views that are drawn once",
+        checks.between(0, 20),
+    ),
     "pooling": Key("mean", "What the head reads", checks.one_of("mean", "attention", "token")),
     "store_backbone": Key(
         True, "Whether `model/` holds the weights of a frozen or low-rank transformer"
@@ -145,6 +155,11 @@ _SCREENING = {
     ),
     "calibrate": Key(
         False, "Divides the logits by the temperature, 0.25 to 8, that fits source validation best"
+    ),
+    "grade_offsets": Key(
+        "0,0,0,0,0",
+        "Added to the five logits after the temperature, to move the lines between the grades",
+        checks.numbers(records.NUM_GRADES),
     ),
     "rule": Key(
         "likeliest",
@@ -247,12 +262,14 @@ _DEMO: Overlay = {
     "network.start": "",
     "network.depth": 0,
     "network.corners": True,
+    "network.two_depths": False,
     "network.frozen_stages": 0,
     "network.low_rank": 0,
     "network.store_backbone": True,
     "optimizer.learning_rate": 3e-3,
     "train.num_steps": 400,
     "train.validate_every_epochs": 5,
+    "screening.eight_bits": False,
     "report.photographs_per_domain": 60,
 }
 

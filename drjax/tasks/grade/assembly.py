@@ -12,7 +12,7 @@ from drjax.augment import views
 from drjax.data import loader
 from drjax.data.images import crop
 from drjax.evaluation import metrics
-from drjax.graders import eight_bits, frozen_maps, model
+from drjax.graders import eight_bits, frozen_maps, model, stored_views
 from drjax.methods import findings, grading, network
 from drjax.models import classifier, families, stages, weights
 from drjax.records import Tree
@@ -56,12 +56,19 @@ def stored_maps(
         and setup.pretrained
         and not families.of(backbone.architecture).has_batch_statistics
     )
-    if not (config.network.precompute and is_fixed and setup.policy == views.Policy()):
+    is_augmented, num_views = setup.policy != views.Policy(), config.network.stored_views
+    if not (config.network.precompute and is_fixed) or (is_augmented and not num_views):
         return None
     is_whole = setup.frozen_stages == len(stages.ALL)
     in_eight_bits = config.screening.eight_bits and is_whole
     kind = eight_bits.EightBitMaps if in_eight_bits else frozen_maps.FrozenMaps
     return kind(setup.network, setup.pretrained["params"], setup.frozen_stages, setup.image_size)
+
+
+def training_views(config: ConfigDict) -> stored_views.StoredViews:
+    policy = views.Policy(**config.augment)
+    is_augmented = policy != views.Policy()
+    return stored_views.StoredViews(policy, config.network.stored_views if is_augmented else 0)
 
 
 def job(
@@ -107,8 +114,10 @@ def job(
         method = findings.add(
             method, setup, oedema_weight=shares.oedema_weight, lesion_weight=shares.lesion_weight
         )
+    draw = training_views(config).drawn
+    stored = (lambda *batch: maps.of(draw(*batch))) if maps else None
     batches: loader.Batches = functools.partial(
-        loader.batches, [train], plan.batch_size, config.seed, maps=maps, sampler=plan.sampler
+        loader.batches, [train], plan.batch_size, config.seed, maps=stored, sampler=plan.sampler
     )
     if unlabelled:
         batches = loader.with_unlabelled(

@@ -80,7 +80,7 @@ def with_masks(
     examples = loader.Examples(labels.train_masks, rows, 0 * rows, 0 * rows)
 
     def joined(start: int, stop: int) -> Iterator[records.Batch]:
-        of_crops = (lambda masked: maps(masked[..., :3])) if maps else None
+        of_crops = (lambda masked, *_: maps(masked[..., :3])) if maps else None
         masked = loader.batches([examples], count, seed, start, stop, of_crops)
         for batch, other in zip(batches(start, stop), masked, strict=True):
             yield batch._replace(masked=other.image, masked_maps=other.maps)

@@ -80,6 +80,7 @@ def finish(
         rows = rows.drop(trained.sample(frac=1, random_state=0).iloc[count:])
     facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None, "kinds": kinds}
     variables, decision = mesh.get(grader.variables), Decision(settings.rule)
+    offsets = np.array(keys.between_commas(settings.grade_offsets), np.float32)
     summaries = []
     if len(rows):
         crops = [pixels[row] for row in rows["row"]]
@@ -92,10 +93,11 @@ def finish(
             facts["temperature"] = divisor = calibration.temperature(logits, grades)
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
-        decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
         domains = rows["domain"].to_numpy()[held]
+        # The offsets guess at a new camera's shift, which anchoring measures in their place.
         anchor = healthy_eyes.anchor(special.softmax(logits, 1), domains, decision)
-        decision = decision._replace(anchor=anchor)
+        decision, logits = decision._replace(anchor=anchor), logits + offsets
+        decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
         if held.any():
             facts["validation"] = _scores(decision, logits, grades)
         if labels.oedema is not None:
@@ -115,6 +117,10 @@ def finish(
         outputs = mesh.get(model.outputs_from(variables, measures))
         card = dataclasses.replace(grader, variables=variables, decision=decision).card
         summaries = _summaries(card, outputs, list(domains))
+    if offsets.any():
+        head = variables["params"]["head"]
+        variables["params"]["head"] = {**head, "bias": head["bias"] + offsets}
+        facts["grade_offsets"] = offsets.tolist()
     if settings.unusual_share:
         bank = healthy_eyes.unusual_check(grader, all_rows, pixels, settings.unusual_share)
         variables[model.CHECKS] = {**variables.get(model.CHECKS, {}), engine.UNUSUAL: bank}

@@ -4,7 +4,6 @@ import dataclasses
 import time
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
@@ -16,6 +15,7 @@ from drjax.data.labels import columns, tables
 from drjax.engines import choice, jax_engine, opening
 from drjax.evaluation import scoring
 from drjax.graders import model, model_folder, own_code, storage
+from drjax.graders.stored_views import View
 from drjax.methods import network
 from drjax.models import families, hub, stages, weights
 from drjax.report import page
@@ -118,13 +118,16 @@ def plan(
     untrained = model.Grader(
         spec, {}, origin, frozen_maps=frozen_maps, precision=precision, reference=reference
     )
+    shown = assembly.training_views(config).all_of(
+        prepared.train.pixels[row] for row in prepared.train.rows
+    )
     if frozen_maps:
-        frozen_maps.require_room(_views(untrained, config.screening, prepared))
+        frozen_maps.require_room([*shown, *_graded_views(untrained, config.screening, prepared)])
 
     def run() -> None:
         with workdir.claim(folder, config, stored):
             if not (folder / run_folder.MODEL).exists():
-                grader = _train(job, untrained, prepared, folder)
+                grader = _train(job, untrained, prepared, shown, folder)
                 pixels = prepared.train.pixels
                 if config.network.start:
                     first = warm_start.first_model(config.network)
@@ -139,7 +142,7 @@ def plan(
             )
             _score(experiment.name, config, grader, listings, prepared, folder)
 
-    return workload.Work(run, lambda: size.stages(job, untrained, prepared))
+    return workload.Work(run, lambda: size.stages(job, untrained, prepared, len(shown)))
 
 
 def _first_weights(
@@ -153,16 +156,15 @@ def _first_weights(
     return backbone, start.seen
 
 
-def _views(
+def _graded_views(
     grader: model.Grader, screening: ConfigDict, prepared: inputs.Inputs
-) -> list[np.ndarray]:
-    """Every crop that the run trains on, and every mirror image of those that it grades."""
+) -> list[View]:
+    """Every mirror image of the crops that the run grades."""
     pixels = prepared.train.pixels
     graded = [*prepared.validation.rows, *(row for row in prepared.targets["row"] if row >= 0)]
     if finishing.has_checks(screening):
         graded.extend(prepared.train.rows)
-    mirrored = [view for row in graded for view in grader.mirror_images(pixels[row])]
-    return [*(pixels[row] for row in prepared.train.rows), *mirrored]
+    return [View(crop) for row in graded for crop in grader.mirror_images(pixels[row])]
 
 
 def _reference(
@@ -186,7 +188,7 @@ def _reference(
 
 
 def _train(
-    job: loop.Job, grader: model.Grader, prepared: inputs.Inputs, folder: Path
+    job: loop.Job, grader: model.Grader, prepared: inputs.Inputs, shown: list[View], folder: Path
 ) -> model.Grader:
     origin, started = grader.origin, time.monotonic()
     console.say(f"Components: {page.components(origin)}.")
@@ -194,8 +196,8 @@ def _train(
         console.say(
             f"The frozen stages run once for each photograph, into {grader.frozen_maps.folder}."
         )
-        rows = (*prepared.train.rows, *prepared.validation.rows)
-        grader.frozen_maps.fill([prepared.train.pixels[row] for row in rows])
+        validated = [View(prepared.train.pixels[row]) for row in prepared.validation.rows]
+        grader.frozen_maps.fill([*shown, *validated])
     console.say(f"Training {origin['method']} for {job.num_steps} steps on {mesh.describe()}.")
     chosen, frozen, history = loop.train(job, folder)
     minutes = (time.monotonic() - started) / 60

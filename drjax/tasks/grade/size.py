@@ -12,11 +12,13 @@ from drjax.tasks import inputs, workload
 from drjax.training import loop
 
 
-def stages(job: loop.Job, untrained: model.Grader, prepared: inputs.Inputs) -> list[workload.Stage]:
+def stages(
+    job: loop.Job, untrained: model.Grader, prepared: inputs.Inputs, num_stored_views: int
+) -> list[workload.Stage]:
     num_graded = len(prepared.validation.rows) + int((prepared.targets["row"] >= 0).sum())
     if untrained.frozen_maps:
         title = "The frozen stages, once for each photograph"
-        num_graded += len(prepared.train.rows)
+        num_graded += num_stored_views
     else:
         title = "Validation and the targets, by photograph"
         num_graded += (job.num_steps - 1) // job.validate_every * len(prepared.validation.rows)
