@@ -83,7 +83,7 @@ def values(top, small):
 
 @pytest.fixture(scope="module")
 def run(top, values):
-    drjax.run("best", workdir=top / "run", overrides=values)
+    drjax.run("best:tuned", workdir=top / "run", overrides=values)
     return top / "run"
 
 
@@ -144,14 +144,18 @@ def test_a_warm_start_begins_with_the_models_answers_and_refuses_its_domains(
     still = {"network.start": run, "network.store_backbone": True, "optimizer.learning_rate": 1e-9}
     still |= {"train.num_steps": 2, "findings.lesions": "", "report.photographs_per_domain": 0}
     drjax.run(
-        "best", workdir=top / "warm", overrides=values | still | {"screening.calibrate": False}
+        "best:tuned",
+        workdir=top / "warm",
+        overrides=values | still | {"screening.calibrate": False},
     )
     assert "no output for lesions" in capsys.readouterr().out
     columns = ["p0", "p2", "p4", "oedema"]
     before, after = (pd.read_csv(x / "predictions.csv")[columns] for x in (run, top / "warm"))
     pd.testing.assert_frame_equal(after, before, atol=1e-3)
     with pytest.raises(drjax.DrjaxError, match="trained on amber, which is a target"):
-        drjax.run("best", workdir=top / "x", overrides=values | still | {"data.target": "amber"})
+        drjax.run(
+            "best:tuned", workdir=top / "x", overrides=values | still | {"data.target": "amber"}
+        )
 
 
 def test_tuning_without_their_labels_keeps_oedema_quality_and_unusual(top, run, values):
@@ -168,7 +172,7 @@ def test_tuning_without_their_labels_keeps_oedema_quality_and_unusual(top, run, 
     storage.save(first, top / "first")
     moved = {"network.start": top / "first", "network.store_backbone": True, "train.num_steps": 30}
     moved |= {"findings.oedema": "", "findings.lesions": "", "report.photographs_per_domain": 0}
-    drjax.run("best", workdir=top / "tuned", overrides=values | moved)
+    drjax.run("best:tuned", workdir=top / "tuned", overrides=values | moved)
     tuned = storage.load(top / "tuned/model")
     before, after = first.outputs(crops), tuned.outputs(crops)
     assert np.abs(before["embedding"] - after["embedding"]).max() > 0.01
