@@ -158,8 +158,14 @@ def outcomes(table: pd.DataFrame, path: Path) -> np.ndarray:
     return given.to_numpy(object)
 
 
-def referrals(table: pd.DataFrame, path: Path) -> np.ndarray:
-    return by_referral(table, path) == records.REFER
+def for_benchmark(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """The table with outcomes from `refer` alone, in which only a row with no grade is a retake.
+
+    A flawed photograph can be referred but never cleared, so leaving retakes out hides misses.
+    """
+    decided = by_referral(table, path)
+    is_not_referred = (decided == records.RETAKE) & (table["grade"].to_numpy(int) >= 0)
+    return table.assign(outcome=np.where(is_not_referred, records.CLEAR, decided))
 
 
 def by_referral(table: pd.DataFrame, path: Path) -> np.ndarray:

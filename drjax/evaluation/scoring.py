@@ -43,8 +43,10 @@ def score(
 ) -> dict[str, Any]:
     """A run's scores. As in the papers, a flaw removes no photograph: `refer` decides."""
     tables = grade_tables.read_pair(predictions, None, domain.name)
-    after = tables.after.assign(outcome=grade_tables.by_referral(tables.after, predictions))
-    return evaluate(tables._replace(after=after), domain, user_headings, Choices())[0]
+    tables = tables._replace(after=grade_tables.for_benchmark(tables.after, predictions))
+    if tables.before is not None:
+        tables = tables._replace(before=grade_tables.for_benchmark(tables.before, predictions))
+    return evaluate(tables, domain, user_headings, Choices())[0]
 
 
 def evaluate(
@@ -126,8 +128,7 @@ def as_scored(
     predictions: Path, domain: manifest.Domain, user_headings: columns.Headings
 ) -> sampling.Sample:
     """Each photograph's `outcome` and `weight`, as `score` takes them."""
-    table = grade_tables.read(predictions, domain.name)
-    table = table.assign(outcome=grade_tables.by_referral(table, predictions))
+    table = grade_tables.for_benchmark(grade_tables.read(predictions, domain.name), predictions)
     labels = truth.attach(table, domain, user_headings, predictions)
     return sampling.weigh(labels.rows.join(grade_tables.results(table, predictions)))
 

@@ -38,6 +38,20 @@ def test_folders_tell_equal_names_apart(score):
         score(["1.jpg,4"], labels)
 
 
+def test_a_run_counts_a_retake_that_it_did_not_refer_as_not_referred(score, tmp_path):
+    rows = ["a,3,1,refer,3,1", "b,0,,retake,2,1", "c,1,,retake,0,", "d,0,0,clear,0,0"]
+    rows += ["e,0,,retake,0,", "f,2,1,refer,2,1", "g,,,retake,,"]
+    labels = ["a,3", "b,2", "c,4", "d,0", "e,1", "f,0", "g,4"]
+    scores = score(rows, labels, "image,grade,refer,outcome,unadapted_grade,unadapted_refer")
+    assert (scores["sensitivity"], scores["specificity"]) == pytest.approx((1 / 3, 2 / 3))
+    assert scores["ungraded"] == 1
+    compared = scores["difference"]["sensitivity"]
+    assert (compared["adapted"], compared["unadapted"]) == pytest.approx((1 / 3, 2 / 3))
+    site = manifest.Domain("site", tmp_path / "labels.csv")
+    for_sweeps = scoring.as_scored(tmp_path / "grades.csv", site, {}).rows["outcome"]
+    assert list(for_sweeps) == ["refer", *["clear"] * 4, "refer", "retake"]
+
+
 def test_everything_left_out_is_counted(score):
     scores = score(["a,0", "b,", "c,1", "d,1", "e,2"], ["a,0", "b,1", "c,5", "e,2", "f,3", "g,"])
     assert scores["count"] == 2

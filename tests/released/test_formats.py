@@ -45,6 +45,13 @@ def losses(folder):
 
 
 def assert_same_grades(found, expected, tolerance=1e-3):
+    """That release wrote 0 under `refer` for a retake that was not referred. It is now empty."""
+    for name in {"refer", "unadapted_refer"} & set(expected):
+        is_emptied = (expected[name] == 0) & found[name].isna()
+        assert not (is_emptied & (found["outcome"] == "clear")).any()
+        if name == "refer":
+            assert is_emptied.equals((expected[name] == 0) & (found["outcome"] == "retake"))
+        found = found.assign(**{name: found[name].astype(float).mask(is_emptied, 0)})
     pd.testing.assert_frame_equal(
         found[list(expected)], expected, atol=tolerance, check_dtype=False
     )
@@ -63,6 +70,9 @@ def test_a_stopped_run_resumes(top, name, capsys):
     resumed, whole = top / "stopped" / name, top / "whole" / name
     np.testing.assert_allclose(losses(resumed), losses(whole), rtol=1e-3)
     assert_same_grades(predictions(resumed), predictions(whole))
+    now, then = (json.loads((x / "metrics.json").read_text())["targets"] for x in (resumed, whole))
+    for rate in "sensitivity", "specificity":
+        assert now["rose"][rate] == pytest.approx(then["rose"][rate])
 
 
 def test_a_stopped_run_in_a_bucket_resumes(top, bucket, capsys):
@@ -105,7 +115,7 @@ def test_a_model_of_version_2_gives_its_probabilities(top, name):
 def test_a_backbone_synthetic_images_and_the_cache_train_the_same_grader(top, monkeypatch):
     monkeypatch.setattr(photographs, "decode", lambda *_: pytest.fail("decoded again"))
     monkeypatch.setattr(
-        frozen_maps.FrozenMaps, "_add", lambda _, crops: crops and pytest.fail("computed again")
+        frozen_maps.FrozenMaps, "_add", lambda _, new, __: new and pytest.fail("computed again")
     )
     run_again(top, "transformer", top / "again")
     np.testing.assert_allclose(losses(top / "again"), losses(top / "transformer"), rtol=1e-3)
