@@ -92,12 +92,13 @@ def test_the_targets_grades_choose_nothing(small, data_root, tmp_path, choose_on
 @pytest.mark.parametrize("num_seeds", [2, 3, 5])
 @pytest.mark.parametrize(("of_seeds", "of_patients"), [(12, 1), (2, 2), (0.1, 3)])
 def test_equal_methods_seldom_differ(num_seeds, of_seeds, of_patients):
+    """The spreads and gains are in thousandths of a score."""
     random = np.random.default_rng(num_seeds)
 
     def claims(gain):
         observed = gain + random.normal(0, of_patients) + random.normal(0, of_seeds, (num_seeds, 1))
         resamples = np.append(0, random.normal(0, of_patients, 400))
-        ends = standings._difference(list(observed + resamples), num_seeds)
+        ends = standings._difference(list((observed + resamples) / 1000), num_seeds)
         return not ends["low"] < 0 < ends["high"]
 
     assert np.mean([claims(0) for _ in range(400)]) <= 0.07
@@ -105,9 +106,11 @@ def test_equal_methods_seldom_differ(num_seeds, of_seeds, of_patients):
 
 
 def test_without_noise_of_patients_the_interval_is_students():
-    ends = bootstrap.interval(bootstrap.over_seeds(np.repeat([[1.0], [2], [6]], 2001, 1)))
+    """Near 0 only, as the ends bend to stay within what a score can be."""
+    thousandths = np.repeat([[1.0], [2], [6]], 2001, 1)
+    ends = bootstrap.interval(bootstrap.over_seeds(thousandths / 1000))
     reach = 4.303 * np.sqrt(7 / 3)
-    assert list(ends.values()) == pytest.approx([3, 3 - reach, 3 + reach], abs=0.1)
+    assert [1000 * x for x in ends.values()] == pytest.approx([3, 3 - reach, 3 + reach], abs=0.1)
     assert standings._difference([np.arange(9.0)], 3)["low"] is None
 
 
