@@ -48,6 +48,6 @@ class StoredViews(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _augmented(policy: views.Policy, seed: np.uint32, crop: np.ndarray) -> jax.Array:
+def _augmented(policy: views.Policy, seed: jax.Array, crop: jax.Array) -> jax.Array:
     view = views.random(jax.random.key(seed), crop[None], len(crop), policy)[0]
     return (255 * view.clip(0, 1)).round().astype(np.uint8)
