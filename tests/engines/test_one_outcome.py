@@ -40,6 +40,8 @@ def run(tmp_path_factory, small, data_root):
     labels.to_csv(top / "o.csv", index=False)
     spoiled = shutil.copytree(data_root, top / "data") / "rose/images/0000_left.jpg"
     Image.open(spoiled).point(lambda x: x / 12).save(spoiled)
+    for path in top.glob("data/[adp]*/labels.csv"):  # The bank needs ten healthy eyes of a source.
+        pd.read_csv(path).replace({"grade": {1: 0}}).to_csv(path, index=False)
     changes = {
         "data.root": top / "data",
         "network.backbone": "random:tiny_vit",
@@ -64,6 +66,7 @@ def photos(tmp_path_factory, data_root):
     eye = Image.open(data_root / "amber/images/0007_left.jpg")
     eye.point(lambda x: x / 12).save(folder / "dark.png")
     eye.point(lambda x: x / 3.3).save(folder / "dim.png")
+    Image.fromarray(np.array(eye)[..., [0, 0, 2]]).save(folder / "yellow.png")  # No fundus
     (folder / "empty.jpg").touch()
     return folder
 
