@@ -101,7 +101,7 @@ def test_tuned_diffusion_models_give_their_images_again(top):
     before = photographs.read(path, 32).pixels
     path.unlink()
     (top / "whole/dreambooth/metrics.json").unlink()
-    run_again(top, "whole/dreambooth")
+    run_again(top, "whole/dreambooth", **{"generate.keep_spots": False})  # The upgrade step
     assert np.abs(np.int16(photographs.read(path, 32).pixels) - before).max() <= 1
 
 

@@ -106,7 +106,7 @@ def test_the_frozen_stages_run_once_and_the_target_decides_nothing(
     labels = pd.read_csv(root / "rose/labels.csv", dtype=str)
     labels.assign(grade=list(labels["grade"][::-1])).to_csv(root / "rose/labels.csv", index=False)
     monkeypatch.setattr(
-        frozen_maps.FrozenMaps, "_add", lambda _, crops: crops and pytest.fail("computed again")
+        frozen_maps.FrozenMaps, "_add", lambda _, new, __: new and pytest.fail("computed again")
     )
     drjax.run("configs/erm.py", workdir=tmp_path / "b", overrides=settings | {"data.root": root})
     for name in "model/model.safetensors", "model/model.json", "predictions.csv":
