@@ -95,7 +95,9 @@ def test_both_outputs_learn_and_oedema_refers(top, run):
         pd.read_csv(top / "oedema.csv").query("image.str.startswith('dusk')").sort_values("image")
     )
     has_spot = truth["oedema"].to_numpy() == 2
-    assert np.mean((table["oedema"] > 0.5) == has_spot) > 0.85 and table.columns[-1] == "oedema"
+    assert np.mean((table["oedema"] > 0.5) == has_spot) > 0.85
+    # Each release's columns follow those of the one before.
+    assert list(table)[-5:] == ["reason", "oedema", "urgency", "field", "model"]
     flagged = table[table["oedema"] > 0.5]
     assert (flagged["outcome"] == "refer").all() and flagged["reason"].str.contains("oedema").all()
     assert "hard exudates" in (run / "report.html").read_text()
@@ -172,6 +174,9 @@ def test_tuning_without_their_labels_keeps_oedema_quality_and_unusual(top, run, 
     storage.save(first, top / "first")
     moved = {"network.start": top / "first", "network.store_backbone": True, "train.num_steps": 30}
     moved |= {"findings.oedema": "", "findings.lesions": "", "report.photographs_per_domain": 0}
+    moved["data.root"] = shutil.copytree(top / "data", top / "healthier")
+    for path in top.glob("healthier/*/labels.csv"):  # The bank needs ten healthy eyes of a source.
+        pd.read_csv(path).replace({"grade": {1: 0}}).to_csv(path, index=False)
     drjax.run("best:tuned", workdir=top / "tuned", overrides=values | moved)
     tuned = storage.load(top / "tuned/model")
     before, after = first.outputs(crops), tuned.outputs(crops)
