@@ -122,7 +122,9 @@ def _connect(url: str) -> Iterator[tuple[Any, str]]:
     import fsspec
 
     try:
-        yield fsspec.url_to_fs(url)
+        store, path = fsspec.url_to_fs(url)
+        store.invalidate_cache()  # Others may have changed the bucket since this process looked.
+        yield store, path
     except errors.DrjaxError:
         raise
     except Exception as error:  # Those of gcsfs, aiohttp and google-auth share no base.

@@ -11,6 +11,7 @@ from typing import Any
 import jax
 import orbax.checkpoint as ocp
 from etils import epath
+from etils.epath import backend
 
 from drjax import errors
 from drjax.records import Tree
@@ -77,6 +78,8 @@ class Checkpoints:
                 primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
             )
         with self._explained("open"):
+            if files.is_bucket(self._place):  # orbax's client would list it as it last saw it.
+                backend.fsspec_backend.fs(self._place).invalidate_cache()
             self._manager = ocp.CheckpointManager(self._place, options=options)
 
     def save(self, step: int, arrays: Tree, record: dict[str, Any]) -> None:
