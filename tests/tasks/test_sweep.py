@@ -112,6 +112,8 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("nothing may be trained"))
     resampled, resample = [], bootstrap.scores
     monkeypatch.setattr(bootstrap, "scores", lambda *x: resampled.append(x[1:]) or resample(*x))
+    compared, over_seeds = [], bootstrap.over_seeds
+    monkeypatch.setattr(bootstrap, "over_seeds", lambda x: compared.append(x) or over_seeds(x))
     more = {
         "methods": "dgadr",
         "seeds": 1,
@@ -124,7 +126,8 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     assert sum(map(bool, resampled)) == 1, "only the new cell is resampled with a target's seed"
     # The stream has another order, and its rows must still be paired with the grader's.
     difference = rows["dgadr + none, batch 16"][0]["qwk"]["difference"]
-    assert difference == {"value": 0, "low": 0, "high": 0}
+    assert difference == {"value": 0, "low": None, "high": None}  # Its resamples do not vary.
+    assert any((x == 0).all() for x in compared) and not np.nan_to_num(compared).any()
     with pytest.raises(drjax.DrjaxError, match="num_steps is 4 there and 13 here"):
         drjax.run("sweep", workdir=folder, overrides=values | {"run.train.num_steps": 13})
 
