@@ -16,5 +16,5 @@ def get_config() -> ConfigDict:
     config.network.store_backbone = False
     config.screening.update(eight_bits=True, fundus_margin=1.35, unusual_share=0.05)
     # Set on each of the two hospitals, with a grader from the other; see docs/results.md.
-    config.screening.grade_offsets = "0,0,0,0,0"
+    config.screening.grade_offsets = "1,0,0,-0.75,0.75"
     return config

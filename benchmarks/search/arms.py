@@ -29,7 +29,7 @@ class Arm:
 
 
 CHOSEN = "Two depths and imitated cameras"
-OFFSETS = 1, 0, 0, -1, 1  # Of its logits, as in configs/builtin.py
+OFFSETS = 1.3, 0, 0, -1, 1  # Those of configs/builtin.py, before its temperature of 1.3
 ARMS = {
     "Frozen, 448 px": Arm(),
     "Attention alone": Arm(summary=False),

@@ -8,12 +8,15 @@ import numpy as np
 
 from benchmarks.search.arms import Arm
 from benchmarks.search.groups import Group
+from drjax.augment import views
 from drjax.data.images import crop, photographs
 from drjax.graders import eight_bits
+from drjax.graders.stored_views import View
 from drjax.models import classifier, vit, weights
 from drjax.runtime import batches, console, files
 
 _AT_ONCE = 32
+_CAMERAS = views.Policy(horizontal_flip=True, camera=True)
 
 
 @functools.cache
@@ -40,15 +43,15 @@ def _write(path: Path, group: Group, arm: Arm) -> None:
     params = pretrained().variables["params"]
     maps = eight_bits.EightBitMaps(network, params, arm.frozen_stages, arm.size)
 
-    def cropped(row: int) -> np.ndarray:
-        pixels = group.crop(row, crop.side(arm.size))
-        return _evenly_lit(pixels) if arm.even_light else pixels
+    def cropped(row: int) -> View:
+        view = View(group.crop(row, crop.side(arm.size)), group.view, _CAMERAS)
+        return View(_evenly_lit(view.pixels())) if arm.even_light else view
 
     count = len(group.table)
     crops = console.progress(
         photographs.in_parallel(cropped, range(count)), path.stem, count, "photograph"
     )
-    found = np.concatenate([maps(some) for some in batches.of(crops, _AT_ONCE)])
+    found = np.concatenate([maps.of(some) for some in batches.of(crops, _AT_ONCE)])
     with files.atomic(path) as partial, partial.open("wb") as file:
         np.save(file, found)
 

@@ -10,14 +10,11 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.search import pasting
-from drjax.augment import views
 from drjax.data import lesion_masks
 from drjax.data.images import photographs
-from drjax.graders.stored_views import View
 
 HOSPITALS = "idrid", "deepdrid"
 _NUM_PASTED, _NUM_COPIES, _NUM_FURTHER = 250, 500, 120  # Of a hospital, or of a finding
-_CAMERAS = views.Policy(horizontal_flip=True, camera=True)
 # The lowest and highest grade that a publisher's finding allows
 _FINDINGS = {"WNL": (0, 0), "healthy": (0, 0), "DR": (1, 4)}
 
@@ -26,6 +23,7 @@ class Group(NamedTuple):
     name: str
     table: pd.DataFrame  # The `low` and `high` grade that each photograph may have
     crop: Callable[[int, int], np.ndarray]  # From a row and a side
+    view: int = 0  # 1 for a view through an imitated camera
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,11 +49,8 @@ class Folders:
         """A hospital's photographs, as other cameras might have taken them."""
         hospital = self.hospital(name)
         sample = hospital.table.sample(_NUM_COPIES, random_state=0)
-
-        def crop(row: int, side: int) -> np.ndarray:
-            return View(hospital.crop(sample.index[row], side), 1, _CAMERAS).pixels()
-
-        return Group(f"{name}-copies", _graded(sample["low"], sample["high"]), crop)
+        table, rows = _graded(sample["low"], sample["high"]), sample.index
+        return Group(f"{name}-copies", table, lambda row, side: hospital.crop(rows[row], side), 1)
 
     def pasted(self, name: str) -> Group:
         """A hospital's healthy eyes, with lesions from the masks."""

@@ -27,17 +27,18 @@ def distance(bank: Any, cells: Any) -> jax.Array:
 def fit(by_camera: Sequence[np.ndarray], share: float) -> dict[str, np.ndarray]:
     """From the cells [B, N, C] of the healthy eyes of two cameras or more.
 
-    The limit is the one that `share` of these eyes pass when their own camera is left out of the
-    bank, as a new camera will be. Each camera counts the same.
+    The limit is for `share` of a new camera's healthy eyes to pass. These eyes lie nearer to the
+    whole bank than such eyes will, and further from a bank without their own camera, which is
+    much smaller. So it lies midway between the two. Each camera counts the same.
     """
     banks, measure = [_bank(cells) for cells in by_camera], jax.jit(distance)
-    distances, weights = [], []
+    whole, distances, weights = np.concatenate(banks, 1), [], []
     for number, cells in enumerate(by_camera):
         others = np.concatenate(banks[:number] + banks[number + 1 :], 1)
-        distances += [float(measure(others, one[None])[0]) for one in cells]
+        distances += [[float(measure(x, one[None])[0]) for x in (whole, others)] for one in cells]
         weights += [1 / len(cells)] * len(cells)
-    limit = np.quantile(distances, 1 - share, weights=weights, method="inverted_cdf")
-    return {"bank": np.concatenate(banks, 1), "bias": np.array([-limit], np.float32)}
+    limits = np.quantile(distances, 1 - share, 0, weights=weights, method="inverted_cdf")
+    return {"bank": whole, "bias": np.array([-limits.mean()], np.float32)}
 
 
 def _directions(cells: Any) -> Any:

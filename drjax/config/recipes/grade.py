@@ -186,8 +186,8 @@ _SCREENING = {
     ),
     "unusual_share": Key(
         0.0,
-        "If not 0, a retina that is unlike the sources' healthy ones is referred. So is this share "
-        "of the healthy eyes at a new camera. With 0, a fine-tuned model has its first model's",
+        "If not 0, a retina that is unlike the sources' healthy ones is referred. So is about this "
+        "share of a new camera's healthy eyes. With 0, a fine-tuned model has its first model's",
         checks.between(0, 0.2),
     ),
     "quality_labels": Key(
