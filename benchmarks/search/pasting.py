@@ -14,15 +14,15 @@ def paste(
     A lesion is carried as its ratio to the retina around it, so it takes on the eye's colours.
     """
     bits, sick = donor[..., 3], donor[..., :3].astype(np.float32)
-    chosen = _some(bits == 1, random.integers(2, 9), random)
+    chosen = _some(bits == 1, int(random.integers(2, 9)), random)
     if grade > 1:
-        chosen |= _some(bits > 1, random.integers(2, 12), random)
+        chosen |= _some(bits > 1, int(random.integers(2, 12)), random)
     is_retina = cv2.dilate((bits > 0).astype(np.uint8), _NEIGHBOURS) == 0
     weights = (is_retina & (sick.max(-1) > 10))[..., None].repeat(3, -1).astype(np.float32)
     around = _blurred(sick * weights, 6) / (_blurred(weights, 6) + 1e-6)
     share = _blurred(cv2.dilate(chosen.astype(np.float32), _NEIGHBOURS), 0.7)[..., None]
     ratio = np.clip((sick + 8) / (around + 8), 0.4, 1.8)
-    gain = np.rot90(1 + share * (ratio - 1), random.integers(4))
+    gain = np.rot90(1 + share * (ratio - 1), int(random.integers(4)))
     return np.clip(eye * gain, 0, 255).round().astype(np.uint8)
 
 
