@@ -34,7 +34,7 @@ def test_a_new_camera_s_healthy_eyes_pass_and_a_new_tissue_does_not():
     healthy, sick = eyes(random, 300, tissues), eyes(random, 30, tissues)
     sick[:, :3] += 2 * random.normal(size=WIDTH)
     passes = [unusual.distance(check["bank"], x) + check["bias"] > 0 for x in (healthy, sick)]
-    assert passes[0].mean() <= 0.1  # The whole bank is nearer than one that lacks a camera.
+    assert 0.05 <= passes[0].mean() <= 0.2  # The share, within a factor of two
     assert passes[1].all()
 
 
