@@ -104,6 +104,7 @@ def test_it_exports_with_all_its_outputs(tmp_path):
         "probabilities",
         "fundus",
         "quality",
+        "unusual",
         "oedema",
         "lesions",
         "embedding",
