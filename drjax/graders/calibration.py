@@ -8,12 +8,12 @@ import math
 
 import numpy as np
 from scipy import optimize, special
-from sklearn import linear_model
+from sklearn import linear_model, model_selection
 
 Check = dict[str, np.ndarray]
 _TEMPERATURES = 0.25, 8.0  # A small validation set without mistakes would drive it to 0.
 _FOLDS = 5
-_QUALITY_C = 0.003  # The inverse strength of the penalty, on standardized features
+_QUALITY_CS = np.logspace(-4.5, -1, 8)  # Inverse strengths of the penalty, from the strongest
 
 
 def temperature(logits: np.ndarray, grades: np.ndarray) -> float:
@@ -59,12 +59,29 @@ def fundus_subspace_check(features: np.ndarray, margin: float, num_directions: i
 
 
 def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
-    """A logistic regression, whose score is the log odds of poor quality."""
+    """A logistic regression, whose score is the log odds of poor quality.
+
+    It has the strongest penalty that cross-validation allows. With a weaker one it leans on faint
+    directions of the features, in which another camera's sound photographs lie far out.
+    """
     mean, deviation = features.mean(0), features.std(0) + 1e-9
-    fitted = linear_model.LogisticRegression(C=_QUALITY_C, max_iter=1000)
-    fitted.fit((features - mean) / deviation, is_poor)
+    search = model_selection.GridSearchCV(
+        linear_model.LogisticRegression(max_iter=1000),
+        {"C": _QUALITY_CS},
+        scoring="neg_log_loss",
+        cv=_FOLDS,
+        refit=_first_as_good_as_the_best,
+    )
+    fitted = search.fit((features - mean) / deviation, is_poor).best_estimator_
     kernel = fitted.coef_[0] / deviation
     return _check(kernel, fitted.intercept_[0] - mean @ kernel)
+
+
+def _first_as_good_as_the_best(trials: dict[str, np.ndarray]) -> int:
+    """Within one standard error of it."""
+    means, standard_errors = trials["mean_test_score"], trials["std_test_score"] / _FOLDS**0.5
+    best = means.argmax()
+    return int(np.argmax(means >= means[best] - standard_errors[best]))
 
 
 def _check(kernel: np.ndarray, bias: float) -> Check:

@@ -1,7 +1,8 @@
-"""The fundus checks, on features whose geometry is known."""
+"""The fundus and quality checks, on features whose geometry is known."""
 
 import numpy as np
 import pytest
+from sklearn import linear_model
 
 from drjax.graders import calibration, model
 
@@ -32,3 +33,18 @@ def test_the_subspace_tells_apart_what_the_mean_cannot(count):
     check = calibration.fundus_subspace_check(known, 1.25, 32)
     assert fails(check, strangers).all() and not fails(check, others).any()
     assert not fails(calibration.fundus_check(known, 1.25), strangers).any()
+
+
+def test_the_quality_check_does_not_lean_on_faint_features_in_which_cameras_differ():
+    random = np.random.default_rng(0)
+    is_poor = random.random(900) < 0.5
+    haze = np.where(is_poor, 0.8, -0.8) + random.normal(size=900)
+    features = np.c_[haze[:, None] + random.normal(size=(900, 100)), random.normal(size=(900, 900))]
+    check = calibration.quality_check(features[:600], is_poor[:600])
+    assert np.mean(fails(check, features[600:]) == is_poor[600:]) > 0.72  # At best 0.79
+
+    sound = features[600:][~is_poor[600:]]
+    cameras = np.c_[np.zeros((20, 100)), 3 * random.normal(size=(20, 900))]
+    weak = linear_model.LogisticRegression(C=0.003).fit(features[:600], is_poor[:600])
+    ours = np.std([fails(check, sound + camera).mean() for camera in cameras])
+    assert ours < 0.8 * np.std([weak.predict(sound + camera).mean() for camera in cameras])
