@@ -14,22 +14,20 @@ import pytest
 from PIL import Image, ImageOps
 
 import drjax
-from drjax.data import phantom
 
 PINS = Path(__file__).with_name("builtin_answers.csv")
 NUMBERS = ["p0", "p1", "p2", "p3", "p4", "oedema"]
 
 
 def answers():
-    """For a real healthy eye, its mirror image, a copy with lesions painted on, and a phantom."""
+    """For a real healthy eye, its mirror image, a copy with lesions painted on, and a small one."""
     eye = ImageOps.contain(Image.open(resources.files("skimage") / "data/retina.jpg"), (700, 700))
     spotted = np.array(eye)
     places = np.random.default_rng(0).integers(150, 550, (80, 2)).tolist()
     for number, (row, column) in enumerate(places):
         colour = (250, 215, 110) if number % 2 else (120, 25, 15)
         cv2.circle(spotted, (column, row), 2 + number % 5, colour, cv2.FILLED, cv2.LINE_AA)
-    drawn = phantom.draw(np.random.default_rng(0), 3, phantom.CAMERAS["amber"], False)
-    table = drjax.load().predict([eye, ImageOps.mirror(eye), spotted, drawn])
+    table = drjax.load().predict([eye, ImageOps.mirror(eye), spotted, eye.reduce(2)])
     return table[["status", "outcome", *NUMBERS]]
 
 

@@ -25,7 +25,7 @@ MODEL = "--model", f"{stand_ins.__file__}:grade", "--image-size", stand_ins.SIDE
 
 @pytest.mark.browser
 def test_from_dcmtk_through_a_browser_to_orthanc(tmp_path, repository):
-    for program in "unshare", "ip", "storescu", "dsrdump", "Orthanc", "chromium":
+    for program in "unshare", "ip", "dsrdump", "Orthanc", "chromium":
         assert shutil.which(program), f"this test needs {program} on the PATH"
     isolated = "unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "sh"
     command = sys.executable, "-m", "tests.service.test_end_to_end", tmp_path
@@ -52,8 +52,9 @@ def send_visit(folder):
     files[0].write_bytes(stand_ins.as_file(stand_ins.dataset("P17", "left", 2)))
     files[1].write_bytes(stand_ins.as_file(stand_ins.dataset("P17", "right", is_jpeg=True)))
     peer = "-aet", "CAMERA", "-aec", "DRJAX", "127.0.0.1", str(DICOM_PORT)
-    subprocess.run(["echoscu", *peer], check=True)
-    subprocess.run(["storescu", "--required", "--propose-jpeg8", *peer, *files], check=True)
+    dcmtk = Path(shutil.which("dsrdump")).parent  # pynetdicom installs programs of these names too.
+    subprocess.run([dcmtk / "echoscu", *peer], check=True)
+    subprocess.run([dcmtk / "storescu", "--required", "--propose-jpeg8", *peer, *files], check=True)
 
 
 def sign_by_keyboard(server, folder):
