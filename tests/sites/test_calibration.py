@@ -199,12 +199,23 @@ def test_too_few_labels_give_a_message_and_no_model(tmp_path, refusal, kept, fla
 
 
 @pytest.fixture(scope="module")
-def site_data(tmp_path_factory, data_root, finished_run):
-    """Ninety photographs, whose labels follow the small run's own ranking."""
+def ranker(tmp_path_factory, finished_run):
+    """The small run's model, with a head that ranks along one direction and draws no good line."""
+    grader = storage.load(finished_run)
+    head = grader.variables["params"]["head"]
+    rising = head["kernel"][:, 4] - head["kernel"][:, 0]
+    head.update(kernel=np.outer(rising, np.arange(5, dtype="float32")), bias=np.zeros(5, "float32"))
+    storage.save(grader, folder := tmp_path_factory.mktemp("ranker") / "model")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def site_data(tmp_path_factory, data_root, ranker):
+    """Ninety photographs, whose labels follow that model's own ranking."""
     folder = tmp_path_factory.mktemp("site")
     for name in "amber", "pale", "dusk":
         shutil.copytree(data_root / name / "images", folder / "photos" / name)
-    table = drjax.load(finished_run).predict(folder / "photos").dropna(subset="grade")
+    table = drjax.load(ranker).predict(folder / "photos").dropna(subset="grade")
     expected = table[PROBABILITIES].to_numpy() @ np.arange(5)
     table = table.assign(grade=pd.qcut(expected, np.cumsum([0, *SHARES]).round(6), labels=False))
     table[["image", "grade"]].to_csv(folder / "labels.csv", index=False)
@@ -222,23 +233,21 @@ def calibrate(folder, model, out, *flags):
 
 
 @pytest.mark.slow
-def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path, capsys):
+def test_a_calibrated_model_is_an_ordinary_one(site_data, ranker, tmp_path, capsys):
     folder, truth = site_data
-    calibrate(folder, finished_run, tmp_path / "site")
+    calibrate(folder, ranker, tmp_path / "site")
     before, after = (
         drjax.load(x).predict(folder / "photos").dropna(subset="grade")
-        for x in (finished_run, tmp_path / "site")
+        for x in (ranker, tmp_path / "site")
     )
     assert "Drift" not in capsys.readouterr().out
     assert qwk(truth, after["grade"]) > qwk(truth, before["grade"]) + 0.2
     # A scale and five biases leave the old and the new log odds of any two grades on one line.
     old, new = (np.log(x["p0"].to_numpy(float) / x["p3"].to_numpy(float)) for x in (before, after))
     assert np.corrcoef(old, new)[0, 1] > 0.999
-    seen = [
-        len(provenance.of_model(x, {}).digests) for x in (finished_run / "model", tmp_path / "site")
-    ]
+    seen = [len(provenance.of_model(x, {}).digests) for x in (ranker, tmp_path / "site")]
     assert seen[1] > seen[0]
-    assert 0.9 <= after["refer"][truth >= 2].mean() < 1
+    assert after["refer"][truth >= 2].mean() >= 0.9 and after["refer"][truth < 2].mean() < 0.5
     assert storage.load(tmp_path / "site").origin["domains"] == ["amber", "dusk", "pale"]
     for number in range(35):
         shutil.copy(min(folder.glob("photos/pale/*")), tmp_path / f"{number}.jpg")
@@ -247,24 +256,19 @@ def test_a_calibrated_model_is_an_ordinary_one(site_data, finished_run, tmp_path
 
 
 @pytest.mark.slow
-def test_a_function_is_calibrated_and_must_stay_the_same(
-    site_data, finished_run, tmp_path, refusal
-):
+def test_a_function_is_calibrated_and_must_stay_the_same(site_data, ranker, tmp_path, refusal):
     folder, truth = site_data
     code = tmp_path / "vendor.py"
     code.write_text(
         "from pathlib import Path\nfrom drjax.graders import storage\n"
-        f"grade = storage.load(Path({str(finished_run)!r})).grade_all\n"
+        f"grade = storage.load(Path({str(ranker)!r})).grade_all\n"
     )
     calibrate(folder, f"{code}:grade", tmp_path / "site", "--image-size=37")
     command = ["predict", f"{folder}/photos", f"--model={tmp_path}/site", f"--out={tmp_path}/g.csv"]
     assert "--grader" in refusal(*command)
     assert main.main([*command, f"--grader={code}:grade"]) == 0
-    assert (
-        0.9
-        <= pd.read_csv(tmp_path / "g.csv").dropna(subset="grade")["refer"][truth >= 2].mean()
-        < 1
-    )
+    refers = pd.read_csv(tmp_path / "g.csv").dropna(subset="grade")["refer"]
+    assert refers[truth >= 2].mean() >= 0.9 and refers[truth < 2].mean() < 0.5
     code.write_text(code.read_text() + "# Edited\n")
     assert "calibrate again" in refusal(*command, f"--grader={code}:grade")
 
