@@ -94,9 +94,13 @@ def run_steps(options: argparse.Namespace) -> dict[str, Any]:
             # Tuned PyTorch gets the allocator settings of the drjax command too.
             os.environ["GLIBC_TUNABLES"] = "" if style == "released_style" else allocator.TUNABLES
             count = 20 * steps if part in ("feed", "products") else steps
-            return timing.isolated(
+            found = timing.isolated(
                 measure, part, style, root, batch_size, options.image_size, count
             )
+            if part != "products":  # At once, so that a run which is cut short still tells it.
+                rate = found["images_per_second"]
+                print(f"One round of {part}, {style}: {rate:.2f} images/s", flush=True)
+            return found
 
         results["products"] = best = once("products", "drjax")
         print("Matrix products: {gflops:.0f} GFLOP/s in {precision}, {device}".format(**best))
