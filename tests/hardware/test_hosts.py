@@ -53,8 +53,9 @@ def losses(folder):
 
 
 def assert_same_grades(first, second):
+    """The column `model` is a digest of the weights, which any rounding changes."""
     tables = (pd.read_csv(folder / "predictions.csv") for folder in (first, second))
-    pd.testing.assert_frame_equal(*tables, atol=2e-3)
+    pd.testing.assert_frame_equal(*(table.drop(columns="model") for table in tables), atol=2e-3)
 
 
 def wait_for_checkpoint(folder, processes, after=0):
