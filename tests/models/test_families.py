@@ -28,7 +28,7 @@ def test_stored_weights_come_back(name, tmp_path):
 @pytest.mark.full
 def test_it_is_pretrained_trained_adapted_and_exported(name, small, data_root, tmp_path):
     stages = {"draug.enabled": False, "simclr.train.batch_size": 8, "simclr.train.num_steps": 2}
-    values = small | stages | {"network.backbone": name, "report.photographs_per_domain": 4}
+    values = small | stages | {"network.backbone": name, "report.photographs_per_domain": 20}
     results = drjax.run("pipeline", workdir=tmp_path / "run", overrides=values)
     assert results["targets"]["rose"]["count"] == 30
     assert main.main(["export", f"{tmp_path}/run", f"--out={tmp_path}/model.onnx"]) == 0
