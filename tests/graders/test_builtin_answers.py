@@ -36,7 +36,7 @@ def answers():
     ("engine", "tolerance"),
     [
         ("jax", 2e-3),  # Only the order of float32 sums differs between machines.
-        ("onnx", 0.1),  # On 24 real eyes, 8-bit products moved a probability by at most 0.09.
+        ("onnx", 0.1),  # The pins are JAX's, which does not round to 8 bits.
     ],
 )
 def test_the_shipped_grader_gives_its_pinned_answers(monkeypatch, engine, tolerance):
