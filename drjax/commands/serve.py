@@ -35,11 +35,15 @@ def main(values: argparse.Namespace) -> None:
     archive = _archive(values.send_to) if values.send_to else None
     engine = _engine(values)
     warnings.filterwarnings("ignore", module=r"(highdicom|pynetdicom)\b")  # They quote names.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Being stopped is how it ends, and loses nothing.
-    with contextlib.closing(Store(values.data)) as store, contextlib.suppress(KeyboardInterrupt):
-        clinic = Clinic(store, engine.card, values.sample, archive)
-        running.serve(clinic, engine, web, dicom, watched)
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with contextlib.closing(Store(values.data)) as store:
+            clinic = Clinic(store, engine.card, values.sample, archive)
+            running.serve(clinic, engine, web, dicom, watched)
+    except KeyboardInterrupt:
+        pass  # Being stopped is how it ends, and loses nothing.
+    finally:
+        signal.signal(signal.SIGTERM, earlier_handler)
 
 
 def _engine(values: argparse.Namespace) -> Engine:

@@ -38,7 +38,9 @@ class Ledger:
     """Without a path, it lasts as long as the object. Threads may share it."""
 
     def __init__(self, path: Path | None = None) -> None:
-        self._connection = sqlite3.connect(path or "", _PATIENCE_SECONDS, check_same_thread=False)
+        self._connection = sqlite3.connect(
+            path or "", timeout=_PATIENCE_SECONDS, check_same_thread=False
+        )
         self._connection.executescript(_SCHEMA)
         self._lock = threading.RLock()
         self._pending: dict[tuple[str, str], str] = {}

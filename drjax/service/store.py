@@ -87,7 +87,7 @@ class Store:
 
     def _connect(self) -> Db:
         db = sqlite3.connect(
-            self._path, _PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
+            self._path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
         )
         db.row_factory = sqlite3.Row
         db.executescript(_PRAGMAS)

@@ -305,8 +305,8 @@ def test_a_sweep_runs_a_shared_stage_once_and_ends_as_the_pipeline_does(run, sma
         len(list(tmp_path.glob("stages/*"))) == 3
         and len(list(tmp_path.glob("stages/*/models"))) == 1
     )
-    without, whole, direct = (
-        (folder / "predictions.csv").read_text()
+    without, whole, direct = (  # The digest in `model` also covers where the backbone lay.
+        pd.read_csv(folder / "predictions.csv").drop(columns="model").to_csv()
         for folder in (*sorted(tmp_path.glob("runs/*/*/*")), run)
     )
     assert without != whole == direct
