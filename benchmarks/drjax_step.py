@@ -92,7 +92,7 @@ def infer(root: Path, batch_size: int, size: int) -> timing.Workload:
 
 
 def grade(root: Path, batch_size: int, size: int) -> timing.Workload:
-    """The built-in grader's network, at 336 px where the others have 224, in `auto` precision."""
+    """DINOv2-S with attention pooling, at 336 px where the others have 224, in `auto` precision."""
     side = size * 3 // 2
     spec = model.Spec(_DINOV2_S, side, crop.side(side), "attention")
     return _grading(spec, platforms.precision("auto"), root, batch_size // 4)

@@ -2,7 +2,7 @@
 
 train, infer: the whole ResNet-50 DG-ADR step, and grading, in drjax and two styles of PyTorch.
 On a GPU, a third style is tuned PyTorch on one batch that stays there, as its loader is too slow.
-transformer, grade: the DG-ADR step on DINOv2-S, and the built-in grader's network.
+transformer, grade: the DG-ADR step on DINOv2-S, and grading with it.
 pretrain, diffusion: SimCLR's step and DreamBooth's.
 feed: the input path alone.
 prepare: 12-megapixel JPEGs per CPU second, in drjax and with Pillow.

@@ -49,7 +49,12 @@ def test_a_transformers_step_compiles_for_eight_h100s_with_fused_attention(tmp_p
 def test_sharded_dreambooth_moves_weights_and_no_activations(tmp_path):
     found = full_size.record("small_dreambooth", "8xh100", tmp_path)
     assert found.get("fits"), found
-    assert not found["rematerializations"] and not found["collectives"]["all-to-all"]
+    assert not found["rematerializations"]
+    # The prompts' rows of the sharded embedding table travel, which costs less than the table.
+    program = (tmp_path / "small_dreambooth-8xh100.hlo").read_text()
+    moves = [line for line in program.splitlines() if " all-to-all-start(" in line]
+    assert len(moves) == found["collectives"]["all-to-all"]
+    assert all("token_embedding" in line for line in moves)
     one_activation = 2 * 128 * 128 * 32
     assert 0 < found["exchanged"]["all-gather"] < one_activation
 
