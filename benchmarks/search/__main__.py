@@ -41,10 +41,11 @@ def run(name: str, arm: arms.Arm, num_seeds: int, folders: groups.Folders, out: 
         if path.exists():
             continue
         unseen = folders.hospital(target)
-        logits = trainer.logits(trainer.train(source, seed), unseen)
+        params = trainer.train(source, seed)
+        logits, home = (trainer.logits(params, x) for x in (unseen, folders.hospital(source)))
         is_scored, grades = (unseen.table[x].to_numpy() for x in ("is_scored", "low"))
         with files.atomic(path) as partial, partial.open("wb") as file:
-            np.savez(file, logits=logits[is_scored], grades=grades[is_scored])
+            np.savez(file, logits=logits[is_scored], grades=grades[is_scored], home=home)
         print(f"{name}, from {source}, seed {seed}: {time.monotonic() - started:.0f} s", flush=True)
 
 

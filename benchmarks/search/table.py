@@ -2,16 +2,24 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from benchmarks.search import arms, groups
 from drjax.evaluation import metrics
+from drjax.screening import anchoring
 from drjax.screening.decision import Decision
 
-_Run = tuple[np.ndarray, np.ndarray]  # The logits, and the true grades
 _HEADINGS = "Arm", "Seeds", "IDRiD to DeepDRiD", "DeepDRiD to IDRiD"
+_MEDIAN = Decision("median")
+
+
+class _Run(NamedTuple):
+    logits: np.ndarray  # At the unseen hospital
+    grades: np.ndarray  # The true ones there
+    home: np.ndarray  # The logits of the photographs that it was trained on
 
 
 def path(folder: Path, arm: str, source: str, seed: int | str) -> Path:
@@ -28,29 +36,38 @@ def markdown(folder: Path, names: list[str]) -> str:
         rows.append(_row(name, runs))
         if name == arms.CHOSEN:
             rows.append(_row("The same, with the seeds' heads averaged", list(map(_mean, runs))))
-            moved = [[(logits + arms.OFFSETS, truth) for logits, truth in x] for x in runs]
+            moved = [[x._replace(logits=x.logits + arms.OFFSETS) for x in some] for some in runs]
             rows.append(_row("The same, with the lines moved", moved))
+            anchored = [[_anchored(x) for x in some] for some in moved]
+            rows.append(_row("The same, with the lines moved, and anchored", anchored))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _runs(folder: Path, name: str, source: str) -> list[_Run]:
-    stored = map(np.load, folder.glob(path(folder, name, source, "*").name))
-    return [(x["logits"], x["grades"]) for x in stored]
+    return [_Run(**np.load(x)) for x in folder.glob(path(folder, name, source, "*").name)]
 
 
 def _mean(runs: list[_Run]) -> list[_Run]:
-    return [(np.mean([logits for logits, _ in runs], 0), runs[0][1])] * len(runs)
+    return [runs[0]._replace(logits=np.mean([x.logits for x in runs], 0))] * len(runs)
+
+
+def _anchored(run: _Run) -> _Run:
+    """After anchoring on all of the unseen hospital's photographs."""
+    at_home = _MEDIAN._replace(anchor=anchoring.level(special.softmax(run.home, 1), _MEDIAN))
+    probabilities = special.softmax(run.logits, 1)
+    at_site = anchoring.anchor(probabilities, at_home) or at_home
+    return run._replace(logits=np.log(at_site.anchored(probabilities)))
 
 
 def _row(title: str, directions: list[list[_Run]]) -> tuple[str, str, str, str]:
-    means = (100 * np.mean([_scores(*run) for run in runs], 0) for runs in directions)
+    means = (100 * np.mean([_scores(run) for run in runs], 0) for runs in directions)
     there, back = (" / ".join(f"{x:.1f}" for x in scores) for scores in means)
     return title, str(min(map(len, directions))), there, back
 
 
-def _scores(logits: np.ndarray, truth: np.ndarray) -> list[float]:
-    probabilities = special.softmax(logits, 1)
-    grades = Decision("median").grades(probabilities)
-    scores = metrics.score(truth, grades, probabilities)
+def _scores(run: _Run) -> list[float]:
+    probabilities = special.softmax(run.logits, 1)
+    given = _MEDIAN.grades(probabilities)
+    scores = metrics.score(run.grades, given, probabilities)
     found = [scores[name] for name in ("accuracy", "qwk", "referable_auc")]
-    return [*found, np.mean(grades[truth == 4] == 4)]
+    return [*found, np.mean(given[run.grades == 4] == 4)]
