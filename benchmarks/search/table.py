@@ -52,7 +52,10 @@ def _mean(runs: list[_Run]) -> list[_Run]:
 
 
 def _anchored(run: _Run) -> _Run:
-    """After anchoring on all of the unseen hospital's photographs."""
+    """After anchoring on all of the unseen hospital's photographs.
+
+    As in a trained grader, the anchor is taken without the offsets.
+    """
     at_home = _MEDIAN._replace(anchor=anchoring.level(special.softmax(run.home, 1), _MEDIAN))
     probabilities = special.softmax(run.logits, 1)
     at_site = anchoring.anchor(probabilities, at_home) or at_home
