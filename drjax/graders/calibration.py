@@ -13,7 +13,7 @@ from sklearn import linear_model, model_selection
 Check = dict[str, np.ndarray]
 _TEMPERATURES = 0.25, 8.0  # A small validation set without mistakes would drive it to 0.
 _FOLDS = 5
-_QUALITY_CS = np.logspace(-4.5, -1, 8)  # Inverse strengths of the penalty, from the strongest
+_QUALITY_WEIGHTS = np.logspace(-4.5, -1, 8)  # Of each photograph, against a penalty of 1
 
 
 def temperature(logits: np.ndarray, grades: np.ndarray) -> float:
@@ -65,21 +65,26 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
     directions of the features, in which another camera's sound photographs lie far out.
     """
     mean, deviation = features.mean(0), features.std(0) + 1e-9
-    search = model_selection.GridSearchCV(
+    standard, regression = (
+        (features - mean) / deviation,
         linear_model.LogisticRegression(max_iter=1000),
-        {"C": _QUALITY_CS},
-        scoring="neg_log_loss",
-        cv=_FOLDS,
-        refit=_first_as_good_as_the_best,
     )
-    fitted = search.fit((features - mean) / deviation, is_poor).best_estimator_
-    kernel = fitted.coef_[0] / deviation
-    return _check(kernel, fitted.intercept_[0] - mean @ kernel)
+    # The less the photographs weigh, the stronger the penalty. Its own option is being renamed.
+    trials = [{"sample_weight": np.full(len(features), x)} for x in _QUALITY_WEIGHTS]
+    scores = [
+        model_selection.cross_val_score(
+            regression, standard, is_poor, scoring="neg_log_loss", cv=_FOLDS, params=trial
+        )
+        for trial in trials
+    ]
+    regression.fit(standard, is_poor, **trials[_first_as_good_as_the_best(np.array(scores))])
+    kernel = regression.coef_[0] / deviation
+    return _check(kernel, regression.intercept_[0] - mean @ kernel)
 
 
-def _first_as_good_as_the_best(trials: dict[str, np.ndarray]) -> int:
-    """Within one standard error of it."""
-    means, standard_errors = trials["mean_test_score"], trials["std_test_score"] / _FOLDS**0.5
+def _first_as_good_as_the_best(scores: np.ndarray) -> int:
+    """Within one standard error of it, for scores [trials, folds]."""
+    means, standard_errors = scores.mean(1), scores.std(1) / _FOLDS**0.5
     best = means.argmax()
     return int(np.argmax(means >= means[best] - standard_errors[best]))
 
