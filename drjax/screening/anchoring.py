@@ -12,6 +12,9 @@ from drjax.screening.decision import Decision, expected_grade
 
 MIN_PHOTOGRAPHS = 10  # Of grade 0 or 1
 _USUAL_ANCHOR = -1.4  # The highest level that is left alone in a grader that records none
+# A level may lie this far under the anchor and be left alone. Moving such a site towards disease
+# only added false alarms, from IDRiD to DeepDRiD.
+_SLACK = 1.0
 _FLOOR = 1e-6  # Tables round small probabilities to 0.
 
 
@@ -36,4 +39,5 @@ def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
         return None
     if decision.anchor is None:
         return decision._replace(shift=min(_USUAL_ANCHOR - found, 0.0))
-    return decision._replace(shift=decision.anchor - found)
+    wanted = float(np.clip(found, decision.anchor - _SLACK, decision.anchor))
+    return decision._replace(shift=wanted - found)

@@ -37,6 +37,12 @@ def test_a_stream_forgets_the_camera_before_and_undoes_the_present_one():
     np.testing.assert_allclose(adapted[50:], graded(home)[10:], atol=1e-5)
 
 
+@pytest.mark.parametrize(("site", "wanted"), [(-0.5, -2), (-2.8, -2.8), (-4.5, -3)])
+def test_a_site_is_brought_to_the_anchor_or_to_within_one_under_it(site, wanted):
+    adapted = stream(graded(np.full(20, site)), Decision("median", anchor=-2))
+    np.testing.assert_allclose(adapted, graded(np.full(20, wanted)), atol=1e-5)
+
+
 def test_a_grader_without_an_anchor_is_only_ever_made_milder():
     confident = graded(np.linspace(-9, -5, 20))
     np.testing.assert_allclose(stream(confident, Decision()), confident)

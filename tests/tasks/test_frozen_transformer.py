@@ -191,7 +191,7 @@ def test_the_disk_must_hold_the_targets_and_their_mirror_images(settings, tmp_pa
     assert needs == [120 * 2 * 26 * 32 * 2] and not (tmp_path / "run").exists()
 
 
-def test_offsets_move_the_log_odds_by_as_much_and_leave_the_anchor(trained, settings, tmp_path):
+def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(trained, settings, tmp_path):
     changes = {"screening.grade_offsets": "1, 0,0,-.5,2"}
     drjax.run("configs/erm.py", workdir=tmp_path, overrides=settings | changes)
     before, after = (
@@ -200,7 +200,7 @@ def test_offsets_move_the_log_odds_by_as_much_and_leave_the_anchor(trained, sett
     moved = (after - before).to_numpy()
     np.testing.assert_allclose(moved - moved[:, 1:2], [[1, 0, 0, -0.5, 2]] * len(moved), atol=0.02)
     first, second = (storage.load(x).decision for x in (trained, tmp_path))
-    assert first.anchor == second.anchor and first.threshold != second.threshold
+    assert second.anchor < first.anchor and first.threshold != second.threshold
 
 
 def test_heads_learn_from_stored_views_of_two_depths_in_eight_bits(settings, tmp_path, monkeypatch):

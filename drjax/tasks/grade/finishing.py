@@ -93,10 +93,9 @@ def finish(
             facts["temperature"] = divisor = calibration.temperature(logits, grades)
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
-        domains = rows["domain"].to_numpy()[held]
-        # The offsets guess at a new camera's shift, which anchoring measures in their place.
+        domains, logits = rows["domain"].to_numpy()[held], logits + offsets
         anchor = healthy_eyes.anchor(special.softmax(logits, 1), domains, decision)
-        decision, logits = decision._replace(anchor=anchor), logits + offsets
+        decision = decision._replace(anchor=anchor)
         decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
         if held.any():
             facts["validation"] = _scores(decision, logits, grades)
