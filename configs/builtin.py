@@ -14,7 +14,10 @@ def get_config() -> ConfigDict:
     # Only these two domains' terms allow weights to be passed on.
     config.data.update(sources="idrid,deepdrid", validation_fraction=0.2)
     config.network.store_backbone = False
-    config.screening.update(eight_bits=True, fundus_margin=1.35, unusual_share=0.05)
+    config.screening.update(eight_bits=True, unusual_share=0.05)
+    config.screening.update(fundus_margin=1.35, fundus_directions=32)
+    # A new camera may make sick eyes look milder, as DeepDRiD does to a grader from IDRiD.
+    config.screening.sensitivity = 0.95
     # Set on each of the two hospitals, with a grader from the other; see docs/results.md.
-    config.screening.grade_offsets = "1,0,0,-0.75,0.75"
+    config.screening.grade_offsets = "0.5,0,0,-0.75,0.75"
     return config

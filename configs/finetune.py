@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 
 def get_config() -> ConfigDict:
-    config = runpy.run_path(str(Path(__file__).with_name("best.py")))["get_config"]("tuned")
+    config = runpy.run_path(str(Path(__file__).with_name("best.py")))["get_config"]("light")
     config.network.update(start="builtin", image_size=448)
     config.optimizer.learning_rate = 3e-4
     config.screening.update(fundus_margin=1.25, fundus_directions=32)

@@ -5,13 +5,14 @@ the output folder, so the same command goes on where it stopped, and then prints
 """
 
 import argparse
+import functools
 import itertools
 import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.search import arms, groups, table, training
+from benchmarks.search import arms, groups, table, training, whole_runs
 from drjax.runtime import files, startup
 
 
@@ -23,29 +24,32 @@ def main() -> None:
         "--others", type=Path, nargs="+", required=True, help="folders with a findings.csv"
     )
     parser.add_argument("--out", type=Path, required=True)
-    parser.add_argument("--arms", nargs="+", choices=arms.ARMS, default=list(arms.ARMS))
+    names = [*arms.ARMS, *whole_runs.ARMS]
+    parser.add_argument("--arms", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
     startup.start()
     folders = groups.Folders(options.data, options.lesions, tuple(options.others))
     for name in options.arms:
-        run(name, arms.ARMS[name], options.seeds, folders, options.out)
+        run(name, options.seeds, folders, options.out)
     print(table.markdown(options.out, options.arms))
 
 
-def run(name: str, arm: arms.Arm, num_seeds: int, folders: groups.Folders, out: Path) -> None:
-    trainer = training.Trainer(arm, folders)
+def run(name: str, num_seeds: int, folders: groups.Folders, out: Path) -> None:
+    if name in whole_runs.ARMS:
+        train_and_grade = functools.partial(whole_runs.run, name, folders)
+    else:
+        train_and_grade = training.Trainer(arms.ARMS[name], folders).run
     directions = itertools.permutations(groups.HOSPITALS)
     for seed, (source, target) in itertools.product(range(num_seeds), directions):
         path, started = table.path(out, name, source, seed), time.monotonic()
         if path.exists():
             continue
-        unseen = folders.hospital(target)
-        params = trainer.train(source, seed)
-        logits, home = (trainer.logits(params, x) for x in (unseen, folders.hospital(source)))
-        is_scored, grades = (unseen.table[x].to_numpy() for x in ("is_scored", "low"))
+        logits, anchor = train_and_grade(source, target, seed)
+        unseen = folders.hospital(target).table
+        is_scored, grades = (unseen[x].to_numpy() for x in ("is_scored", "low"))
         with files.atomic(path) as partial, partial.open("wb") as file:
-            np.savez(file, logits=logits[is_scored], grades=grades[is_scored], home=home)
+            np.savez(file, logits=logits[is_scored], grades=grades[is_scored], anchor=anchor)
         print(f"{name}, from {source}, seed {seed}: {time.monotonic() - started:.0f} s", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""The recipes that the search compares."""
+"""Arms that train a head on the frozen backbone's stored tokens, which a CPU can afford."""
 
 import dataclasses
 
@@ -9,8 +9,7 @@ class Arm:
 
     size: int = 448
     even_light: bool = False
-    frozen_stages: int = 5  # The others are left out, unless they have a rank.
-    rank: int = 0  # If not 0, the last stage is tuned at this rank.
+    frozen_stages: int = 5  # The others are left out.
     two_depths: bool = False
     centred: bool = False  # Whether each photograph's mean patch is taken from its patches
     summary: bool = True  # Whether the head reads the class token and the mean patch
@@ -23,13 +22,8 @@ class Arm:
     further: float = 0.0
     masks: float = 0.0  # The weight of the lesion masks, which teach the attention's hidden layer
     average: bool = False  # A moving average of the weights, at a constant rate
-    learning_rate: float = 2e-3
-    num_steps: int = 400
-    batch_size: int = 24
 
 
-CHOSEN = "Two depths and imitated cameras"
-OFFSETS = 1.3, 0, 0, -1, 1  # Those of configs/builtin.py, before its temperature of 1.3
 ARMS = {
     "Frozen, 448 px": Arm(),
     "Attention alone": Arm(summary=False),
@@ -48,8 +42,5 @@ ARMS = {
     "Imitated cameras": Arm(copies=0.5),
     "Even light": Arm(even_light=True),
     "518 px": Arm(size=518),
-    "Last two blocks tuned": Arm(
-        frozen_stages=4, rank=16, learning_rate=1e-3, num_steps=300, batch_size=8
-    ),
-    CHOSEN: Arm(two_depths=True, copies=0.5),
+    "Two depths and imitated cameras": Arm(two_depths=True, copies=0.5),
 }

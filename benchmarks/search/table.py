@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from benchmarks.search import arms, groups
+from benchmarks.search import groups, whole_runs
+from configs import builtin
+from drjax.config import keys
 from drjax.evaluation import metrics
 from drjax.screening import anchoring
 from drjax.screening.decision import Decision
@@ -19,7 +21,7 @@ _MEDIAN = Decision("median")
 class _Run(NamedTuple):
     logits: np.ndarray  # At the unseen hospital
     grades: np.ndarray  # The true ones there
-    home: np.ndarray  # The logits of the photographs that it was trained on
+    anchor: float
 
 
 def path(folder: Path, arm: str, source: str, seed: int | str) -> Path:
@@ -34,12 +36,12 @@ def markdown(folder: Path, names: list[str]) -> str:
         if not all(runs):
             continue
         rows.append(_row(name, runs))
-        if name == arms.CHOSEN:
-            rows.append(_row("The same, with the seeds' heads averaged", list(map(_mean, runs))))
-            moved = [[x._replace(logits=x.logits + arms.OFFSETS) for x in some] for some in runs]
-            rows.append(_row("The same, with the lines moved", moved))
+        if name == whole_runs.CHOSEN:
+            rows.append(_row("The same, with the seeds' logits averaged", list(map(_mean, runs))))
+            moved = [[_with_offsets(x) for x in some] for some in runs]
+            rows.append(_row("Each seed with the offsets", moved))
             anchored = [[_anchored(x) for x in some] for some in moved]
-            rows.append(_row("The same, with the lines moved, and anchored", anchored))
+            rows.append(_row("Each seed with the offsets, and anchored", anchored))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
@@ -51,13 +53,15 @@ def _mean(runs: list[_Run]) -> list[_Run]:
     return [runs[0]._replace(logits=np.mean([x.logits for x in runs], 0))] * len(runs)
 
 
-def _anchored(run: _Run) -> _Run:
-    """After anchoring on all of the unseen hospital's photographs.
+def _with_offsets(run: _Run) -> _Run:
+    """Those of the built-in grader. That of grade 0 lowers the log-odds of any retinopathy."""
+    offsets = np.array(keys.between_commas(builtin.get_config().screening.grade_offsets), float)
+    return run._replace(logits=run.logits + offsets, anchor=run.anchor - offsets[0])
 
-    As in a trained grader, the anchor is taken without the offsets.
-    """
-    at_home = _MEDIAN._replace(anchor=anchoring.level(special.softmax(run.home, 1), _MEDIAN))
-    probabilities = special.softmax(run.logits, 1)
+
+def _anchored(run: _Run) -> _Run:
+    """After anchoring on all of the unseen hospital's photographs."""
+    at_home, probabilities = _MEDIAN._replace(anchor=run.anchor), special.softmax(run.logits, 1)
     at_site = anchoring.anchor(probabilities, at_home) or at_home
     return run._replace(logits=np.log(at_site.anchored(probabilities)))
 

@@ -15,10 +15,11 @@ from benchmarks.search.arms import Arm
 from drjax import losses, records
 from drjax.data.images import crop
 from drjax.methods import findings
-from drjax.models import kernels, low_rank, stages, vit
+from drjax.models import kernels, stages, vit
 from drjax.records import Tree
 from drjax.training import optim
 
+_NUM_STEPS, _BATCH_SIZE, _LEARNING_RATE = 400, 24, 2e-3
 _NUM_MASKED = 3  # In a step
 _AVERAGE_DECAY = 0.99
 _GRADES = np.arange(records.NUM_GRADES)
@@ -70,27 +71,29 @@ class Trainer:
     def __init__(self, arm: Arm, folders: groups.Folders) -> None:
         self.arm, self.folders, self.head = arm, folders, Head(arm)
         self.architecture = backbone.architecture(arm)
-        layers = backbone.pretrained().variables["params"]
-        self.last_stage = {x: y for x, y in layers.items() if stages.of(x) == stages.LAST}
         self.optimizer = optim.make(
-            arm.num_steps,
+            _NUM_STEPS,
             name="adamw",
-            learning_rate=arm.learning_rate,
+            learning_rate=_LEARNING_RATE,
             weight_decay=0.05,
             momentum=0.9,
             schedule="constant" if arm.average else "cosine",
             warmup_fraction=0.05,
         )
 
-    def train(self, hospital: str, seed: int) -> Tree:
+    def run(self, source: str, target: str, seed: int) -> tuple[np.ndarray, float]:
+        """As `whole_runs.run`, but with no validation photographs to take an anchor from."""
+        return self._logits(self._train(source, seed), self.folders.hospital(target)), np.nan
+
+    def _train(self, hospital: str, seed: int) -> Tree:
         state, batches = self._start(jax.random.key(seed)), self._batches(hospital, seed)
-        for _ in range(self.arm.num_steps):
+        for _ in range(_NUM_STEPS):
             state = self._step(state, next(batches))
         params, average, _ = state
         return average if self.arm.average else params
 
-    def logits(self, params: Tree, group: groups.Group) -> np.ndarray:
-        stored, size = backbone.tokens(group, self.arm), self.arm.batch_size
+    def _logits(self, params: Tree, group: groups.Group) -> np.ndarray:
+        stored, size = backbone.tokens(group, self.arm), _BATCH_SIZE
         filled = np.resize(np.arange(len(stored)), (-(-len(stored) // size), size))
         found = [np.asarray(self._grade(params, stored[at])) for at in filled]
         return np.concatenate(found)[: len(stored)]
@@ -109,7 +112,7 @@ class Trainer:
         chances = np.concatenate([share * _chances(x, arm.balance) for x, share in mixed])
         masked, lesions = self._masked()
         while True:
-            at = random.choice(len(examples), arm.batch_size // (1 + arm.bags), p=chances)
+            at = random.choice(len(examples), _BATCH_SIZE // (1 + arm.bags), p=chances)
             if arm.bags:
                 at = np.stack([at, own.table["partner"].to_numpy()[at]], 1).ravel()
             marked = random.choice(len(masked), _NUM_MASKED * bool(arm.masks))
@@ -132,10 +135,7 @@ class Trainer:
     @functools.partial(jax.jit, static_argnums=0)
     def _start(self, key: jax.Array) -> Tree:
         width = self.architecture.width * (1 + self.arm.two_depths)
-        params = {"head": self.head.init(key, jnp.zeros((1, 2, width)))}
-        if self.arm.rank:
-            factors = low_rank.init(key, self.last_stage, self.arm.rank, vit.LINEAR_LAYERS)
-            params[low_rank.COLLECTION] = factors
+        params = self.head.init(key, jnp.zeros((1, 2, width)))
         return params, params, self.optimizer.init(params)
 
     @functools.partial(jax.jit, static_argnums=0)
@@ -149,22 +149,18 @@ class Trainer:
 
     @functools.partial(jax.jit, static_argnums=0)
     def _grade(self, params: Tree, stored: jax.Array) -> jax.Array:
-        return self.head.bind(params["head"])(self._tokens(params, stored))[0]
+        return self.head.bind(params)(self._tokens(stored))[0]
 
-    def _tokens(self, params: Tree, stored: np.ndarray | jax.Array) -> jax.Array:
+    def _tokens(self, stored: np.ndarray | jax.Array) -> jax.Array:
         tokens = jnp.asarray(stored, jnp.float32)
-        if self.arm.rank:
-            variables = {**params, "params": self.last_stage}
-            transformer = vit.Transformer(self.architecture).bind(variables)
-            return transformer(tokens, False, jnp.ones(len(tokens), bool), [stages.LAST])
         is_normalized = self.arm.frozen_stages == len(stages.ALL)
         return tokens if is_normalized else jax.nn.standardize(tokens)
 
     def _loss(self, params: Tree, batch: Batch) -> jax.Array:
         arm, bag_size = self.arm, 1 + self.arm.bags
         low, high = (jnp.reshape(x, (-1, bag_size)).max(1) for x in (batch.low, batch.high))
-        tokens, count = self._tokens(params, batch.tokens), len(low)
-        logits, features, lesions = self.head.bind(params["head"])(tokens, bag_size)
+        tokens, count = self._tokens(batch.tokens), len(low)
+        logits, features, lesions = self.head.bind(params)(tokens, bag_size)
         if arm.loss == "dgadr":
             alignment = losses.domain_alignment(features, low, 0 * low)
             return 6.4 * losses.focal(logits, low) + 10 * alignment

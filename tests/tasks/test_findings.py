@@ -83,7 +83,7 @@ def values(top, small):
 
 @pytest.fixture(scope="module")
 def run(top, values):
-    drjax.run("best:tuned", workdir=top / "run", overrides=values)
+    drjax.run("best:light", workdir=top / "run", overrides=values)
     return top / "run"
 
 
@@ -146,7 +146,7 @@ def test_a_warm_start_begins_with_the_models_answers_and_refuses_its_domains(
     still = {"network.start": run, "network.store_backbone": True, "optimizer.learning_rate": 1e-9}
     still |= {"train.num_steps": 2, "findings.lesions": "", "report.photographs_per_domain": 0}
     drjax.run(
-        "best:tuned",
+        "best:light",
         workdir=top / "warm",
         overrides=values | still | {"screening.calibrate": False},
     )
@@ -156,7 +156,7 @@ def test_a_warm_start_begins_with_the_models_answers_and_refuses_its_domains(
     pd.testing.assert_frame_equal(after, before, atol=1e-3)
     with pytest.raises(drjax.DrjaxError, match="trained on amber, which is a target"):
         drjax.run(
-            "best:tuned", workdir=top / "x", overrides=values | still | {"data.target": "amber"}
+            "best:light", workdir=top / "x", overrides=values | still | {"data.target": "amber"}
         )
 
 
@@ -177,7 +177,7 @@ def test_tuning_without_their_labels_keeps_oedema_quality_and_unusual(top, run, 
     moved["data.root"] = shutil.copytree(top / "data", top / "healthier")
     for path in top.glob("healthier/*/labels.csv"):  # The bank needs ten healthy eyes of a source.
         pd.read_csv(path).replace({"grade": {1: 0}}).to_csv(path, index=False)
-    drjax.run("best:tuned", workdir=top / "tuned", overrides=values | moved)
+    drjax.run("best:light", workdir=top / "tuned", overrides=values | moved)
     tuned = storage.load(top / "tuned/model")
     before, after = first.outputs(crops), tuned.outputs(crops)
     assert np.abs(before["embedding"] - after["embedding"]).max() > 0.01

@@ -1,0 +1,79 @@
+"""Arms that are ordinary runs, with a new view of each photograph at each step. They need a GPU.
+
+Each is configs/best.py with other values, and sets a fifth of its source aside for the temperature.
+"""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import drjax
+from benchmarks.search import groups
+from configs import best, dgadr, erm
+from drjax import records
+from drjax.graders import model_folder
+from drjax.runtime import run_folder
+
+_COMMON = {
+    "data.validation_fraction": 0.2,
+    "train.num_steps": 400,
+    "train.validate_every_epochs": 1000,
+    "screening.precision": "auto",
+    "screening.fundus_check": False,
+    "report.photographs_per_domain": 0,
+}
+_ERM = {"method": erm.get_config().method, "loss.name": "cross_entropy"}
+_DGADR = {"method": dgadr.get_config().method, "loss.name": "focal"}
+_FROZEN = _ERM | {
+    "network.frozen_stages": 5,
+    "network.low_rank": 0,
+    "optimizer.learning_rate": 2e-3,
+}
+_ALL_TUNED = _ERM | {"network.frozen_stages": 1}
+_COLOURS = {"augment.jitter": 0.3, "augment.hue": 0.05, "augment.greyscale": 0.1}
+_AVERAGE = {"train.selection": "ema", "train.ema_decay": 0.99, "optimizer.schedule": "constant"}
+
+CHOSEN = "Five blocks tuned, DG-ADR's loss"
+ARMS: dict[str, dict[str, Any]] = {
+    "New views": _FROZEN,
+    "New views, 518 px": _FROZEN | {"network.image_size": 518},
+    "New views, 588 px": _FROZEN | {"network.image_size": 588},
+    "New views, eight blocks": _FROZEN | {"network.depth": 8},
+    "New views, twelve blocks": _FROZEN | {"network.depth": 12},
+    "New views, 1,200 steps": _FROZEN | {"train.num_steps": 1200},
+    "New views, grades drawn evenly": _FROZEN | {"train.sampler": "grade"},
+    "New views, ordinal loss": _FROZEN | {"loss.name": "ordinal"},
+    "New views, DG-ADR's loss": _FROZEN | _DGADR,
+    "Ten blocks tuned": _ALL_TUNED,
+    "Ten blocks tuned, 518 px": _ALL_TUNED | {"network.image_size": 518},
+    "Ten blocks tuned, 1,200 steps": _ALL_TUNED | {"train.num_steps": 1200},
+    "Ten blocks tuned, more colours and crops": _ALL_TUNED | _COLOURS | {"augment.min_area": 0.7},
+    "Ten blocks tuned, weight average": _ALL_TUNED | _AVERAGE,
+    "Ten blocks tuned, grades drawn evenly": _ALL_TUNED | {"train.sampler": "grade"},
+    "Ten blocks tuned, ordinal loss": _ALL_TUNED | {"loss.name": "ordinal"},
+    "Ten blocks tuned, DG-ADR's loss": _ALL_TUNED | _DGADR,
+    "Five blocks tuned": _ERM,
+    CHOSEN: _DGADR,
+}
+
+
+def run(
+    arm: str, folders: groups.Folders, source: str, target: str, seed: int
+) -> tuple[np.ndarray, float]:
+    """The logits at the target, in the order of its labels, and the grader's anchor."""
+    data = {"data.root": folders.data, "data.sources": source, "data.target": target}
+    values = _COMMON | ARMS[arm] | data | {"seed": seed}
+    config = best.get_config()
+    config.method = values.pop("method")
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        drjax.run(config, workdir=folder, overrides=values)
+        graded = pd.read_csv(folder / run_folder.PREDICTIONS, index_col="image")
+        anchor = model_folder.card(folder).decision.anchor
+    assert anchor is not None, f"{source} has too few healthy eyes for an anchor"
+    names = pd.read_csv(folders.data / target / "labels.csv")["image"]
+    probabilities = graded.loc[names, records.PROBABILITY_COLUMNS].to_numpy()
+    return np.log(probabilities + 1e-6), anchor
