@@ -1,6 +1,7 @@
 """How often the drift line appears for 200 photographs, after calibration on 100 of each domain."""
 
 import argparse
+import itertools
 import sys
 from pathlib import Path
 
@@ -12,7 +13,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from benchmarks import calibration
 from drjax.data import manifest
 from drjax.engines import opening
-from drjax.screening import drift, intake
+from drjax.screening import anchoring, drift, intake
 from drjax.sites import fitting, samples
 
 _DRAWS = 100
@@ -38,11 +39,13 @@ def measure(
             fits[name] = fitting.fit(site.sample.take(labelled), unchanged.decision, 0.9)
             summaries[name] = [summary(site, fits[name], labelled)]
             batches[name] = rest[calibration.draw(site.sample.patients[rest], 200, random)[0]]
-        results += [
-            (a, b, bool(drift.warning(summaries[a], summary(sites[b], fits[a], batches[b]))))
-            for a in fits
-            for b in sites
-        ]
+        for (a, fit), (b, site) in itertools.product(fits.items(), sites.items()):
+            probabilities = fit.probabilities(site.sample.take(batches[b]))
+            regraded = (
+                anchoring.num_regraded(probabilities, fit.decision) if fit is unchanged else 0
+            )
+            line = drift.warning(summaries[a], summary(site, fit, batches[b]), regraded)
+            results.append((a, b, bool(line)))
     table = pd.DataFrame(results, columns=["calibrated on", "batch", "warned"])
     return 100 * table.groupby(["calibrated on", "batch"])["warned"].mean().unstack()
 

@@ -1,7 +1,7 @@
 """Ways to spoil a photograph. Each takes RGB levels [H, W, 3] and a random generator.
 
-The limits in `drjax/screening/flaws.py` were set with `KNOWN` in view, and without `UNSEEN`.
-Lengths are shares of the picture's height.
+The limits in `drjax/screening/flaws.py` were set with `KNOWN` and `smudge` in view, and without
+the rest of `UNSEEN`. Lengths are shares of the picture's height.
 """
 
 import cv2

@@ -41,3 +41,13 @@ def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
         return decision._replace(shift=min(_USUAL_ANCHOR - found, 0.0))
     wanted = float(np.clip(found, decision.anchor - _SLACK, decision.anchor))
     return decision._replace(shift=wanted - found)
+
+
+def num_regraded(probabilities: np.ndarray, decision: Decision) -> int:
+    """How many grades anchoring would change. Any earlier shift is already in the probabilities."""
+    at_site = anchor(probabilities, decision)
+    if at_site is None:
+        return 0
+    return int(
+        np.sum(at_site.grades(at_site.anchored(probabilities)) != decision.grades(probabilities))
+    )

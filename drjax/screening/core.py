@@ -4,10 +4,12 @@ import collections
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from drjax import records
 from drjax.data.images import photographs as reading
 from drjax.runtime import console
-from drjax.screening import drift, examination, flaws, ledger, results
+from drjax.screening import anchoring, drift, examination, flaws, ledger, results
 from drjax.screening.engine import Answer, Card, Crops, Engine
 from drjax.screening.examination import Examined
 from drjax.screening.intake import Photograph
@@ -80,8 +82,17 @@ def examine(source: reading.Source, card: Card) -> tuple[Examined, Crops]:
 
 def drift_warning(card: Card, screened: list[Result]) -> str:
     """Of the new photographs if they are enough, as a folder's old ones would hide a change."""
-    batch = results.summarize([x for x in screened if x.is_new]) or results.summarize(screened)
-    return drift.warning(card.summaries, batch) if batch else ""
+    for some in [x for x in screened if x.is_new], screened:
+        if batch := results.summarize(some):
+            return drift.warning(card.summaries, batch, _num_regraded(card, some))
+    return ""
+
+
+def _num_regraded(card: Card, screened: list[Result]) -> int:
+    if card.is_fitted_to_labels:  # Its anchor rests on few eyes, and would raise false alarms.
+        return 0
+    probabilities = np.array([x.answer.probabilities for x in screened if x.answer])
+    return anchoring.num_regraded(probabilities, card.decision)
 
 
 def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tuple[int, _Seen]]:

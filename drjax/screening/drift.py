@@ -15,6 +15,7 @@ _SHRINKAGE = 0.2  # Of the covariance towards its mean variance, as a summary re
 _MIN_DISTANCE = 0.1  # The mean square of the shift, in deviations. Less does no harm.
 _CHANCE = 4  # How many times what sampling would give. The eyes of one patient are alike.
 _MIN_CHANGE, _MIN_ERRORS = 0.15, 4  # Of a rate, in itself and in standard errors
+_MIN_REGRADED, _MIN_REGRADED_SHARE = 5, 0.05
 
 
 class Summary(NamedTuple):
@@ -34,9 +35,16 @@ def summarize(sketches: np.ndarray, referred: float, retakes: float) -> Summary:
     return Summary(len(sketches), sketches.mean(0), np.cov(sketches.T), referred, retakes)
 
 
-def warning(summaries: Sequence[Summary], batch: Summary) -> str:
-    """One line on how the batch differs, or nothing."""
-    if not (found := signs(summaries, batch)):
+def warning(summaries: Sequence[Summary], batch: Summary, num_regraded: int = 0) -> str:
+    """One line on how the batch differs, or nothing.
+
+    A camera may move the grades and hardly move the features, so those that anchoring would change
+    count too.
+    """
+    found = signs(summaries, batch)
+    if summaries and num_regraded > max(_MIN_REGRADED, _MIN_REGRADED_SHARE * batch.size):
+        found.append(f"anchoring would change {num_regraded} of their grades")
+    if not found:
         return ""
     return (
         "Drift: these photographs are unlike those that the model was trained or calibrated on "

@@ -37,6 +37,11 @@ class Card(NamedTuple):
         return list(dict.fromkeys(x.crop_size for x in (self, *self.members)))
 
     @property
+    def is_fitted_to_labels(self) -> bool:
+        """Those of a site, by `drjax calibrate`."""
+        return "site" in self.origin
+
+    @property
     def kinds(self) -> list[str] | None:
         """The kinds of picture that it was trained on, if it has recorded them."""
         recorded = [set(x.kinds) for x in self.members if x.kinds is not None]

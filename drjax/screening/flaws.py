@@ -69,6 +69,7 @@ _GLARE_OF_DARK = 0.1  # With this share burnt out, a dim median is no sign of to
 _LEAST_GREEN = 20  # Level. Blood shows in green, however bright the red is.
 _LEAST_WIDTH = 0.55  # Of the field over its length; less is a lid or a sliver.
 _MOST_EMPTY = 0.2  # The share without a vessel nearby, as behind a smudge
+_MOST_EMPTY_MIDDLE = 0.7  # There too, a JPEG's blocks draw faint lines that pass for vessels.
 _MOST_GRAININESS = 1.3  # Noise over detail, beyond which grain passes for microaneurysms
 _GREEN_OVER_RED = _Limit(0.95, 1.05)  # A retina is red. The second holds for blue too.
 _LEAST_GREEN_OVER_RED = 0.1  # Less is a wrong colour tag, or a lost channel.
@@ -119,6 +120,7 @@ def find(measures: Measures, diameter: float, macular_light: float, is_colour: b
         (HAZY, detail < _LEAST_DETAIL.spoiled, detail < _LEAST_DETAIL.poor),
         (DARK, False, green < _LEAST_GREEN),
         (COVERED, False, measures.empty > _MOST_EMPTY),
+        (COVERED, False, measures.empty_middle > _MOST_EMPTY_MIDDLE),
     ]
     spoiling = [Flaw(name, spoils=True) for name, is_spoiled, _ in signs if is_spoiled]
     poor = [Flaw(name) for name, _, is_poor in signs if is_poor]

@@ -10,6 +10,7 @@ from drjax.data.images import quantiles
 SIDE = 256  # Of the crop that is measured. Every length below is in its pixels.
 _RIM = 15  # The edge of the field would pass for a vessel.
 _STEP = 3  # Every third pixel is enough for a quantile.
+_MIDDLE = np.hypot(*(np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)) < SIDE / 4
 _DIRECTIONS = np.linspace(0, np.pi, 8, endpoint=False)
 _NOISE_RATIO = 3.45  # Of the 99th percentile of normal noise to the median of its magnitude
 
@@ -26,6 +27,7 @@ class Measures(NamedTuple):
     glare: float  # The share of the field that is burnt out
     shadow: float  # The share that is too dark to show anything
     empty: float  # The share without a vessel nearby
+    empty_middle: float  # That of the middle, where a faint line does not count as one
     width: float  # Of the field at its narrowest, over its length
 
 
@@ -58,6 +60,7 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
         glare=np.mean(around[inner] > min(235, 2 * green + 40)),
         shadow=np.mean(around[inner] < max(8, 0.3 * green)),
         empty=float(np.mean(nearby[inner] < 0.6)),
+        empty_middle=float(np.mean(nearby[_MIDDLE] < 1.2)),
         width=min(extent) / max(extent),
     )
 

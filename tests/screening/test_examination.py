@@ -3,6 +3,7 @@
 import collections
 import subprocess
 import sys
+from importlib import resources
 
 import cv2
 import numpy as np
@@ -98,6 +99,14 @@ def test_sound_phantoms_have_no_flaw_and_give_the_crop_of_training(data_root):
 )
 def test_each_flaw_is_named(eye, examine, spoil, status, flaw):
     assert examine(spoil(np.float32(eye)))[:2] == (status, flaw)
+
+
+@pytest.mark.parametrize("quality", [92, 60])
+def test_the_blocks_of_a_jpeg_do_not_pass_for_vessels_behind_a_smudge(examine, quality):
+    eye = np.float32(Image.open(resources.files("skimage") / "data/retina.jpg").resize((512, 512)))
+    smudged = spoilers.smudge(eye, np.random.default_rng(0))
+    flaws = [examine(x, name="a.jpg", quality=quality).flaw for x in (eye, smudged)]
+    assert flaws == ["", "partly hidden"]
 
 
 def test_filtered_pictures_are_graded_only_by_a_model_that_saw_such(eye, examine):

@@ -12,7 +12,7 @@ from hypothesis import strategies
 import drjax
 from drjax import main, records
 from drjax.graders import model_folder
-from drjax.screening import anchoring, results
+from drjax.screening import anchoring, core, drift, results
 from drjax.screening.decision import Decision
 from drjax.screening.engine import Answer, Card
 from drjax.screening.examination import Examined
@@ -58,6 +58,23 @@ def test_anchoring_never_removes_or_lowers_a_referral(shift, anchor, rule, thres
         if old.outcome == "refer":
             assert (new.outcome, new.grade, new.urgency) == ("refer", old.grade, old.urgency)
     assert sum(x.outcome == "refer" for x in after) == moves["referred"] + moves["newly_referred"]
+
+
+def test_drift_is_told_where_only_the_grades_have_moved_and_no_more_once_anchored():
+    rows = programmes.year(0, 200)
+    sketches = np.random.default_rng(0).normal(size=(len(rows), drift.SKETCH_SIZE))
+    home = Decision("median")
+    home = home._replace(anchor=anchoring.level(at_another_camera(rows, 0), home))
+
+    def line(shift, decision, origin):
+        card = Card("", 0, decision, origin)
+        pairs = zip(at_another_camera(rows, shift), sketches, strict=True)
+        screened = [results.decide(card, Examined("ok"), Answer(p, {}, x)) for p, x in pairs]
+        return core.drift_warning(card._replace(summaries=[results.summarize(screened)]), screened)
+
+    assert not line(0, home, {}) and "anchoring would change" in line(2, home, {})
+    assert not line(2, anchoring.anchor(at_another_camera(rows, 2), home), {})
+    assert not line(2, home, {"site": {}})
 
 
 def test_a_fit_to_labels_starts_without_the_shift_and_records_its_own_level():
