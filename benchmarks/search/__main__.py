@@ -8,6 +8,7 @@ import argparse
 import functools
 import itertools
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,7 @@ def main() -> None:
 
 
 def run(name: str, num_seeds: int, folders: groups.Folders, out: Path) -> None:
+    train_and_grade: Callable[[str, str, int], tuple[np.ndarray, float]]
     if name in whole_runs.ARMS:
         train_and_grade = functools.partial(whole_runs.run, name, folders)
     else:

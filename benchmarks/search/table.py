@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from benchmarks.search import groups, whole_runs
-from configs import builtin
 from drjax.config import keys
 from drjax.evaluation import metrics
 from drjax.screening import anchoring
@@ -55,7 +54,8 @@ def _mean(runs: list[_Run]) -> list[_Run]:
 
 def _with_offsets(run: _Run) -> _Run:
     """Those of the built-in grader. That of grade 0 lowers the log-odds of any retinopathy."""
-    offsets = np.array(keys.between_commas(builtin.get_config().screening.grade_offsets), float)
+    settings = whole_runs.shipped_config("builtin").screening
+    offsets = np.array(keys.between_commas(settings.grade_offsets), float)
     return run._replace(logits=run.logits + offsets, anchor=run.anchor - offsets[0])
 
 

@@ -3,19 +3,25 @@
 Each is configs/best.py with other values, and sets a fifth of its source aside for the temperature.
 """
 
+import runpy
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from ml_collections import ConfigDict
 
 import drjax
 from benchmarks.search import groups
-from configs import best, dgadr, erm
 from drjax import records
 from drjax.graders import model_folder
 from drjax.runtime import run_folder
+
+
+def shipped_config(name: str) -> ConfigDict:
+    return runpy.run_path(f"{Path(__file__).parents[2]}/configs/{name}.py")["get_config"]()
+
 
 _COMMON = {
     "data.validation_fraction": 0.2,
@@ -25,8 +31,8 @@ _COMMON = {
     "screening.fundus_check": False,
     "report.photographs_per_domain": 0,
 }
-_ERM = {"method": erm.get_config().method, "loss.name": "cross_entropy"}
-_DGADR = {"method": dgadr.get_config().method, "loss.name": "focal"}
+_ERM = {"method": shipped_config("erm").method, "loss.name": "cross_entropy"}
+_DGADR = {"method": shipped_config("dgadr").method, "loss.name": "focal"}
 _FROZEN = _ERM | {
     "network.frozen_stages": 5,
     "network.low_rank": 0,
@@ -66,7 +72,7 @@ def run(
     """The logits at the target, in the order of its labels, and the grader's anchor."""
     data = {"data.root": folders.data, "data.sources": source, "data.target": target}
     values = _COMMON | ARMS[arm] | data | {"seed": seed}
-    config = best.get_config()
+    config = shipped_config("best")
     config.method = values.pop("method")
     with tempfile.TemporaryDirectory() as place:
         folder = Path(place)
