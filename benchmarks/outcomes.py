@@ -41,7 +41,8 @@ def main() -> None:
                 copy.save(Path(folder, name, f"{number}.jpg"), quality=92)
         spoiled = grader.predict(folder)
     kinds = [Path(image).parent.name for image in spoiled["image"]]
-    print(pd.crosstab(np.array(kinds), spoiled["outcome"]).reindex(columns=records.OUTCOMES))
+    counts = pd.crosstab(np.array(kinds), spoiled["outcome"])
+    print(counts.reindex(columns=records.OUTCOMES, fill_value=0))
     print(spoiled[spoiled["status"] == records.OK].groupby(pd.Series(kinds)).size(), flush=True)
     untouched = grader.predict([arguments.domain / image for image in labels["image"]])
     print(pd.crosstab(labels["grade"], untouched["outcome"], margins=True))
