@@ -25,6 +25,7 @@ from drjax.graders import (
 )
 from drjax.models import classifier, vit, weights
 from drjax.runtime import files, tensor_files
+from drjax.screening import anchoring
 
 pytestmark = pytest.mark.slow
 
@@ -191,16 +192,25 @@ def test_the_disk_must_hold_the_targets_and_their_mirror_images(settings, tmp_pa
     assert needs == [120 * 2 * 26 * 32 * 2] and not (tmp_path / "run").exists()
 
 
-def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(trained, settings, tmp_path):
-    changes = {"screening.grade_offsets": "1, 0,0,-.5,2"}
+def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(
+    trained, settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(anchoring, "MIN_PHOTOGRAPHS", 1)
+    changes = {"screening.grade_offsets": "3, 0,0,-.5,2"}
     drjax.run("configs/erm.py", workdir=tmp_path, overrides=settings | changes)
     before, after = (
         np.log(pd.read_csv(x / "predictions.csv")[COLUMNS]) for x in (trained, tmp_path)
     )
     moved = (after - before).to_numpy()
-    np.testing.assert_allclose(moved - moved[:, 1:2], [[1, 0, 0, -0.5, 2]] * len(moved), atol=0.02)
+    np.testing.assert_allclose(moved - moved[:, 1:2], [[3, 0, 0, -0.5, 2]] * len(moved), atol=0.02)
     first, second = (storage.load(x).decision for x in (trained, tmp_path))
-    assert second.anchor < first.anchor and first.threshold != second.threshold
+    assert first.threshold != second.threshold
+    held, levels = pd.read_csv(tmp_path / "split.csv").query("split == 'validation'"), []
+    for domain, rows in held.groupby("domain"):
+        paths = [f"{settings['data.root']}/{domain}/{image}" for image in rows["image"]]
+        probabilities = drjax.load(tmp_path).predict(paths)[COLUMNS].dropna().to_numpy(float)
+        levels.append(anchoring.level(probabilities, second))
+    assert second.anchor == pytest.approx(np.mean(levels), abs=0.05)
 
 
 def test_heads_learn_from_stored_views_of_two_depths_in_eight_bits(settings, tmp_path, monkeypatch):
