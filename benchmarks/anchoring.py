@@ -14,10 +14,10 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import calibration
+from drjax.calibration import fitting, samples
 from drjax.data import manifest
 from drjax.graders import model_folder
 from drjax.screening.decision import Decision
-from drjax.sites import fitting, samples
 
 _HEALTHY_SHARES = {"as they are": None, "74% healthy": 0.74, "15% healthy": 0.15}
 _COUNTS = {"30": 30, "100": 100, "all": None}
@@ -56,7 +56,7 @@ def main() -> None:
     options = parser.parse_args()
     labels = samples.Labels(manifest.of_labels(options.labels), {})
     sample = samples.of_table(options.grades, labels).sample
-    present = model_folder.card(model_folder.locate(model_folder.named(options.model))).decision
+    present = model_folder.metadata(model_folder.locate(model_folder.named(options.model))).decision
     rows = {}
     for mix, share in _HEALTHY_SHARES.items():
         randoms = map(np.random.default_rng, range(options.draws))

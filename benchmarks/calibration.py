@@ -11,10 +11,10 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from drjax import errors
+from drjax.calibration import assessment, fitting, samples
 from drjax.data import manifest
 from drjax.evaluation import bootstrap, metrics
 from drjax.screening.decision import Decision
-from drjax.sites import assessment, fitting, samples
 
 _SENSITIVITY = 0.9
 

@@ -11,19 +11,21 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import calibration
+from drjax.calibration import fitting, samples
 from drjax.data import manifest
 from drjax.engines import opening
 from drjax.screening import anchoring, drift, intake
-from drjax.sites import fitting, samples
 
 _DRAWS = 100
 
 
 def summary(site: samples.Site, fit: fitting.Fit, rows: np.ndarray) -> drift.Summary:
-    assert site.sketches is not None
+    assert site.projections is not None
     refers = fit.refers(site.sample.take(rows))
     return drift.summarize(
-        site.sketches[rows], refers.mean(), float(np.mean(site.sample.is_flawed[rows] & ~refers))
+        site.projections[rows],
+        refers.mean(),
+        float(np.mean(site.sample.has_defect[rows] & ~refers)),
     )
 
 
@@ -65,8 +67,8 @@ def main() -> None:
         chosen = [taken[row] for row in rows]
         labels = samples.Labels(manifest.of_labels(folder), {}, is_unweighted=True)
         sites[folder.name] = samples.of_photographs(chosen, labels, engine)
-    unchanged = fitting.Fit(fitting.UNCHANGED, engine.card.decision)
-    print(measure(sites, unchanged, list(engine.card.summaries)))
+    unchanged = fitting.Fit(fitting.UNCHANGED, engine.metadata.decision)
+    print(measure(sites, unchanged, list(engine.metadata.summaries)))
 
 
 if __name__ == "__main__":

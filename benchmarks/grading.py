@@ -78,11 +78,11 @@ def speed(grade: Grade, paths: list[Path], repeats: int, may_be_slow: bool = Fal
 
 
 def predicting(scratch: Path, *flags: object, checkout: Path = REPOSITORY) -> Grade:
-    """Each call grades anew, as it first deletes the ledger."""
+    """Each call grades anew, as it first deletes the result cache."""
 
     def grade(paths: Sequence[Path]) -> Cost:
-        for ledger in *scratch.glob("*.sqlite"), *scratch.glob("cache/ledger*"):
-            ledger.unlink()
+        for result_cache in *scratch.glob("*.sqlite"), *scratch.glob("cache/ledger*"):
+            result_cache.unlink()
         (out := scratch / "grades.csv").unlink(missing_ok=True)
         return drjax("predict", *paths, *flags, "--out", out, checkout=checkout)
 
@@ -106,7 +106,7 @@ def rivals(model: Path, scratch: Path) -> dict[str, Grade]:
 
 
 def tenfold(paths: list[Path], scratch: Path, model: Path, are_all_new: bool) -> tuple[Cost, int]:
-    """The cost of ten copies of each photograph, and how many of them are not in the ledger."""
+    """The cost of ten copies of each photograph, and how many of them are not cached."""
     (folder := scratch / "tenfold").mkdir()
     count = _NUM_COPIES * len(paths)
     num_new = count if are_all_new else min(count, _NUM_UNKNOWN)

@@ -1,6 +1,6 @@
 """Grades JPEG files with PyTorch or ONNX Runtime, as a careful user of either would.
 
-Each uses drjax's crop on all cores, and looks for no flaws.
+Each uses drjax's crop on all cores, and looks for no defects.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Ways to spoil a photograph. Each takes RGB levels [H, W, 3] and a random generator.
 
-The limits in `drjax/screening/flaws.py` were set with `KNOWN` and `smudge` in view, and without
+The limits in `drjax/screening/quality.py` were set with `KNOWN` and `smudge` in view, and without
 the rest of `UNSEEN`. Lengths are shares of the picture's height.
 """
 
@@ -81,8 +81,8 @@ def swapped_channels(levels: np.ndarray, random: np.random.Generator) -> np.ndar
 
 
 def compression(levels: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(3, 8))]
-    _, encoded = cv2.imencode(".jpg", levels.astype(np.uint8), quality)
+    jpeg_quality = [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(3, 8))]
+    _, encoded = cv2.imencode(".jpg", levels.astype(np.uint8), jpeg_quality)
     return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))
 
 

@@ -12,7 +12,16 @@ from drjax import errors
 from drjax.data.images import photographs
 from drjax.engines import jax_engine, opening
 from drjax.runtime import batches, console, files
-from drjax.screening import core, engine, intake, items, ledger, lesion_marks, tables, visits
+from drjax.screening import (
+    core,
+    engine,
+    intake,
+    items,
+    lesion_overlays,
+    result_cache,
+    tables,
+    visits,
+)
 from drjax.screening.results import Result
 from drjax.screening.visits import Visit
 
@@ -45,7 +54,7 @@ class Predictor:
             cast(Sequence, [path] if is_one else path), precision, code=list(map(str, named))
         )
         self._engine.prepare()
-        self._last_call = ledger.Ledger()
+        self._last_call = result_cache.ResultCache()
 
     def predict(
         self, paths: items.Items, *, names: _Patterns = None, eyes: str | None = None
@@ -63,7 +72,7 @@ class Predictor:
             known of quality, eye and patient, and `outcome` with its `reason`. Where `status` is
             not `ok` it is the reason, and the photograph's own results are missing.
         """
-        return tables.of_results(self._engine.card, *self._screen(paths, names, eyes))
+        return tables.of_results(self._engine.metadata, *self._screen(paths, names, eyes))
 
     def visits(
         self, paths: items.Items, *, names: _Patterns = None, eyes: str | None = None
@@ -74,16 +83,16 @@ class Predictor:
 
     def embed(self, paths: items.Items) -> np.ndarray:
         """The features [N, C] that the head reads. A photograph that cannot be read has NaN."""
-        rows = _of_each(self._embeddings, self._engine.card, intake.sources(paths))
+        rows = _of_each(self._embeddings, self._engine.metadata, intake.sources(paths))
         missing = np.full_like(next(row for row in rows if row is not None), np.nan)
         return np.stack([missing if row is None else row for row in rows])
 
     def explain(self, paths: items.Items) -> list[Explanation | None]:
         """Where the grader looked. A photograph that cannot be read has None."""
-        card = self._engine.card
-        errors.require(not card.members, "explain shows one model's view; load it alone")
-        errors.require(card.folder, "explain needs a model's weights; load its folder")
-        return _of_each(self._explanations, card, intake.sources(paths))
+        metadata = self._engine.metadata
+        errors.require(not metadata.members, "explain shows one model's view; load it alone")
+        errors.require(metadata.folder, "explain needs a model's weights; load its folder")
+        return _of_each(self._explanations, metadata, intake.sources(paths))
 
     def _screen(
         self, paths: items.Items, names: _Patterns, eyes: str | None
@@ -94,7 +103,7 @@ class Predictor:
                 console.say(note)
             results = core.screen(self._engine, taken.photographs, self._last_call)
         self._last_call.keep_only({result.digest for result in results})
-        if warning := core.drift_warning(self._engine.card, results):
+        if warning := core.drift_warning(self._engine.metadata, results):
             console.warn(warning)
         by_visit = visits.visits(results)
         for warning in visits.warnings(by_visit):
@@ -103,7 +112,7 @@ class Predictor:
 
     @functools.cached_property
     def _grader(self) -> "model.Grader":
-        return jax_engine.load(self._engine.card)
+        return jax_engine.load(self._engine.metadata)
 
     def _embeddings(self, crops: Iterable[engine.Crops]) -> Iterator[np.ndarray]:
         for answer in self._engine.answer(crops):
@@ -114,32 +123,35 @@ class Predictor:
     def _explanations(self, crops: Iterable[engine.Crops]) -> Iterator[Explanation]:
         from drjax.graders import explanations, inspection  # Gradients need JAX.
 
-        grader, card = self._grader, self._engine.card
-        pixels = (x[card.crop_size] for x in crops)
+        grader, metadata = self._grader, self._engine.metadata
+        pixels = (x[metadata.crop_size] for x in crops)
         for batch in batches.of(pixels, inspection.heat_map_batch_size(grader)):
             heats = inspection.heat_maps(grader, batch)
-            if not card.lesions:
+            if not metadata.lesions:
                 for crop, heat in zip(batch, heats, strict=True):
                     yield Explanation(crop, heat, {}, explanations.heated(crop, heat))
                 continue
-            names, found = lesion_marks.legend(card.lesions), grader.outputs(batch)[engine.LESIONS]
+            names, found = (
+                lesion_overlays.legend(metadata.lesions),
+                grader.outputs(batch)[engine.LESIONS],
+            )
             for crop, heat, cells in zip(batch, heats, found, strict=True):
                 lesions = dict(zip(names, np.moveaxis(cells, -1, 0), strict=True))
-                marks = lesion_marks.choose(cells, card.decision.lesion_level)
-                picture = lesion_marks.outlined(crop, marks, card.lesions)
+                overlay = lesion_overlays.choose(cells, metadata.decision.lesion_level)
+                picture = lesion_overlays.outlined(crop, overlay, metadata.lesions)
                 yield Explanation(crop, heat, lesions, picture)
 
 
 def _of_each(
     function: Callable[[Iterable[engine.Crops]], Iterator[_Found]],
-    card: engine.Card,
+    metadata: engine.ModelMetadata,
     sources: Sequence[photographs.Source],
 ) -> list[_Found | None]:
     """What `function` gives for each source's crops, with None in the place of one without."""
     faults: dict[int, str] = {}
 
     def read(source: photographs.Source) -> list[photographs.Photograph]:
-        return [photographs.read(source, size) for size in card.crop_sizes]
+        return [photographs.read(source, size) for size in metadata.crop_sizes]
 
     def readable() -> Iterator[engine.Crops]:
         for number, sizes in enumerate(photographs.in_parallel(read, sources)):

@@ -78,7 +78,7 @@ def run(
         folder = Path(place)
         drjax.run(config, workdir=folder, overrides=values)
         graded = pd.read_csv(folder / run_folder.PREDICTIONS, index_col="image")
-        anchor = model_folder.card(folder).decision.anchor
+        anchor = model_folder.metadata(folder).decision.anchor
     assert anchor is not None, f"{source} has too few healthy eyes for an anchor"
     names = pd.read_csv(folders.data / target / "labels.csv")["image"]
     probabilities = graded.loc[names, records.PROBABILITY_COLUMNS].to_numpy()

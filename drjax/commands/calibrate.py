@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from drjax import errors
+from drjax.calibration import assessment, fitting, regrading, samples, saving
 from drjax.config import checks
 from drjax.data import manifest, provenance
 from drjax.data.labels import columns, tables
@@ -15,10 +16,9 @@ from drjax.evaluation import scoring, truth
 from drjax.graders import model_folder, storage
 from drjax.report import site as site_report
 from drjax.runtime import console, files, run_folder, user_code
-from drjax.screening import intake, ledger
+from drjax.screening import intake, result_cache
 from drjax.screening.decision import Decision
 from drjax.screening.engine import Engine
-from drjax.sites import assessment, fitting, regrading, samples, saving
 
 _SENSITIVITY = 0.9
 _NO_PATIENT = (
@@ -36,13 +36,17 @@ def main(values: argparse.Namespace) -> None:
         present = regrading.decision(values.photos[0])
     else:
         engine = _open(values.model, values.image_size, values.code)
-        grader = jax_engine.load(engine.card) if engine.card.folder else None
+        grader = jax_engine.load(engine.metadata) if engine.metadata.folder else None
         photographs = intake.take(values.photos, values.names).photographs
         has_linear_head = bool(grader and grader.has_linear_head)
         # A function's weights can change while its code stays, so it is always asked anew.
-        with contextlib.nullcontext() if _is_function(values.model) else ledger.opened() as known:
+        with (
+            contextlib.nullcontext()
+            if _is_function(values.model)
+            else result_cache.opened() as known
+        ):
             site = samples.of_photographs(photographs, labels, engine, known, has_linear_head)
-        present = engine.card.decision
+        present = engine.metadata.decision
     if labels:
         fit, scores = _fit(site.sample, present, values.sensitivity or _SENSITIVITY)
         notes = site.notes if all(site.sample.patients) else [*site.notes, _NO_PATIENT]
@@ -57,7 +61,9 @@ def main(values: argparse.Namespace) -> None:
             storage.write_into(saving.into_model(grader, fit, site, scores), folder)
             learned = set(site.images if fit.way in fitting.REFITS else ())
             added = provenance.of_files([x.source for x in photographs if x.image in learned])
-            seen = provenance.joined(provenance.of_model(engine.card.folder, grader.origin), added)
+            seen = provenance.joined(
+                provenance.of_model(engine.metadata.folder, grader.origin), added
+            )
             provenance.save(folder / provenance.OF_MODEL, seen, {})
         else:
             _write_calibration(saving.as_calibration(fit, scores), engine, values.model, folder)
@@ -133,8 +139,8 @@ def _write_calibration(
 ) -> None:
     """Of a table, which has no engine; a function; or an exported file, which goes beside it."""
     if engine:
-        digest = user_code.digest(name) if _is_function(name) else engine.card.digest
-        calibration = calibration._replace(image_size=engine.card.crop_size, digest=digest)
+        digest = user_code.digest(name) if _is_function(name) else engine.metadata.digest
+        calibration = calibration._replace(image_size=engine.metadata.crop_size, digest=digest)
     calibrated.write_into(calibration, folder)
     if engine and not _is_function(name):
         shutil.copyfile(model_folder.named(name), folder / calibrated.EXPORTED)

@@ -12,9 +12,9 @@ from drjax.data.labels import tables
 from drjax.engines import calibrated, opening
 from drjax.graders import model_folder
 from drjax.runtime import console, files
-from drjax.screening import core, intake, ledger, visits
+from drjax.screening import core, intake, result_cache, visits
 from drjax.screening import tables as screening_tables
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 from drjax.screening.results import Result, may_hide_disease
 
 
@@ -52,12 +52,12 @@ def run(
     taken = intake.take(given, names, eye_words)
     for note in taken.notes:
         console.say(note)
-    with ledger.opened() as known:
+    with result_cache.opened() as known:
         results = core.screen(engine, taken.photographs, known)
         by_visit = visits.visits(results)
         predict_outputs.check(outputs)  # Someone may have edited a table meanwhile.
-        _write_tables(engine.card, results, by_visit, outputs)
-        warnings = [*visits.warnings(by_visit), core.drift_warning(engine.card, results)]
+        _write_tables(engine.metadata, results, by_visit, outputs)
+        warnings = [*visits.warnings(by_visit), core.drift_warning(engine.metadata, results)]
         for warning in filter(None, warnings):
             console.warn(warning)
         if outputs.report:
@@ -66,7 +66,7 @@ def run(
             page = worklist.render(engine, results, by_visit, taken.notes + warnings, known)
             predict_outputs.write_page(outputs.report, page)
             console.say(f"Report: {outputs.report}")
-    # Before 0.2.0 the ledger lay here, with pictures of patients' eyes.
+    # Before 0.2.0 the result cache lay here, with pictures of patients' eyes.
     outputs.grades.with_name(f".drjax-{outputs.grades.name}.sqlite").unlink(missing_ok=True)
     if any(x.outcome == records.CLEAR for x in results):
         console.say(records.NOT_CLEARED)
@@ -75,7 +75,7 @@ def run(
 
 def _recalibrate(paths: Sequence[str], site: Path, outputs: Outputs) -> None:
     """Applies a site's calibration to another grader's table of probabilities."""
-    from drjax.sites import regrading  # It takes seconds to import.
+    from drjax.calibration import regrading  # It takes seconds to import.
 
     errors.require(
         len(paths) == 1 and not (outputs.patients or outputs.report),
@@ -91,9 +91,9 @@ def _recalibrate(paths: Sequence[str], site: Path, outputs: Outputs) -> None:
 
 
 def _write_tables(
-    card: Card, results: list[Result], by_visit: list[visits.Visit], outputs: Outputs
+    metadata: ModelMetadata, results: list[Result], by_visit: list[visits.Visit], outputs: Outputs
 ) -> None:
-    grades, out = screening_tables.of_results(card, results, by_visit), outputs.grades
+    grades, out = screening_tables.of_results(metadata, results, by_visit), outputs.grades
     counts = collections.Counter(grades["status"])
     graded = counts.pop(records.OK, 0)
     faults = ", ".join(f"{count} {status}" for status, count in counts.items())

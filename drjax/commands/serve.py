@@ -11,9 +11,8 @@ from pathlib import Path
 
 from drjax import errors
 from drjax.commands import extras
-from drjax.data.labels import eyes
 from drjax.engines import opening
-from drjax.screening import patterns
+from drjax.identity import eyes, patterns
 from drjax.screening.engine import Engine
 from drjax.service.clinic import Clinic, Peer
 from drjax.service.store import Store
@@ -38,7 +37,7 @@ def main(values: argparse.Namespace) -> None:
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with contextlib.closing(Store(values.data)) as store:
-            clinic = Clinic(store, engine.card, values.sample, archive)
+            clinic = Clinic(store, engine.metadata, values.sample, archive)
             running.serve(clinic, engine, web, dicom, watched)
     except KeyboardInterrupt:
         pass  # Being stopped is how it ends, and loses nothing.

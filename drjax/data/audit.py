@@ -13,7 +13,7 @@ import pandas as pd
 from drjax import records
 from drjax.data import splits
 from drjax.data.images import duplicates
-from drjax.data.labels import names
+from drjax.identity import names
 
 IN_TARGET = "copy of a target photograph"
 CONFLICT = "copies with different grades"
@@ -33,7 +33,7 @@ class Findings(NamedTuple):
 
 def has_published_split(table: pd.DataFrame) -> pd.Series:
     """For each row, whether its domain came with a validation part, and something besides."""
-    held = (table["published"] == names.VALIDATION).groupby(table["domain"])
+    held = (table["published"] == splits.VALIDATION).groupby(table["domain"])
     return held.transform("any") & ~held.transform("all")
 
 
@@ -49,7 +49,7 @@ def examine(table: pd.DataFrame) -> Findings:
     sizes = copied.groupby(["domain", "copies"]).size()
     homes = copied.groupby("copies")["domain"].agg(lambda domains: tuple(sorted(set(domains))))
     usable = table[has_published_split(table) & (table["status"] == records.OK)]
-    usable = usable.assign(published=usable["published"].replace("", names.TRAIN))
+    usable = usable.assign(published=usable["published"].replace("", splits.TRAIN))
 
     def straddling(rows: pd.DataFrame, key: str) -> dict[str, int]:
         sides = rows.groupby(["domain", key])["published"].nunique()
@@ -86,21 +86,21 @@ def apply(
     fixed = published & keep
     in_target = table["copies"].isin(target_copies[target_copies >= 0])
     for reason, rows in (
-        (PUBLISHED_TEST, fixed & (table["published"] == names.TEST)),
+        (PUBLISHED_TEST, fixed & (table["published"] == splits.TEST)),
         (IN_TARGET, ~fixed & in_target),
         (CONFLICT, ~fixed & conflicting(table)),
     ):
         table.loc[rows & (table["status"] == records.OK), "status"] = reason
 
     used = table[table["status"] == records.OK]
-    held = (used["published"] == names.VALIDATION) & (fixed[used.index] | (fraction > 0))
+    held = (used["published"] == splits.VALIDATION) & (fixed[used.index] | (fraction > 0))
     for _, rows in used[~published[used.index]].groupby("domain"):
         held[rows.index] = splits.validation_mask(rows, fraction, seed)
     # Linked photographs follow the first of them, which favours neither side.
     order = fixed[used.index].sort_values(ascending=False, kind="stable").index
     followed = held[order].groupby(_linked(used)[order]).transform("first")[used.index]
     final = held.where(fixed[used.index], followed)
-    table["split"] = final.map({True: names.VALIDATION, False: names.TRAIN})
+    table["split"] = final.map({True: splits.VALIDATION, False: splits.TRAIN})
     return table.assign(split=table["split"].fillna("").astype(object)), int((final != held).sum())
 
 

@@ -9,18 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data import folders, manifest, patients
+from drjax.data import folders, manifest, patients, splits
 from drjax.data.images import photographs
-from drjax.data.labels import (
-    columns,
-    grades,
-    label_tables,
-    names,
-    patient_tables,
-    reader_sheets,
-    tables,
-)
+from drjax.data.labels import columns, grades, label_tables, matching, reader_sheets, tables
 from drjax.data.readers import grade_folders, label_files, layouts, tfds
+from drjax.identity import patient_tables
 
 _LIST_NAME = re.compile(r"(.+)_(train|crossval)\.txt", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|tar|gz|tgz|7z|rar)(\.\d+)?$", re.IGNORECASE)
@@ -169,7 +162,7 @@ def describe(rows: pd.DataFrame) -> pd.DataFrame:
     site = who["scope"].where(who["issuer"] == "", "").map(_site)
     is_in_two = (site.groupby(qualified).transform("nunique") > 1) & (qualified != "")
     rows["person"] = qualified.mask(is_in_two, site + "/" + qualified)
-    by_folder = [names.split(posixpath.dirname(image)) for image in rows["image"]]
+    by_folder = [splits.named(posixpath.dirname(image)) for image in rows["image"]]
     return rows.assign(published=rows["published"].where(rows["published"] != "", by_folder))
 
 
@@ -184,7 +177,7 @@ def _by_eye(
     for name, reason in contents.others.items():
         is_table = "/" not in name and reason in (label_files.NO_LABELS, label_files.NO_GRADES)
         if is_table and (stated := patient_tables.read(folder / name)) is not None:
-            fits = names.candidates(contents.photographs, list(stated["image"]))
+            fits = matching.candidates(contents.photographs, list(stated["image"]))
             rows = {row: places[0] for row, places in enumerate(fits) if len(places) == 1}
             for column in "patient", "eye", "visit":
                 who.loc[list(rows), column] = stated[column].to_numpy()[list(rows.values())]
@@ -204,7 +197,7 @@ def _site(folder: str) -> str:
         for x in parts
         if x != "."
         and grades.parse(x) is None
-        and not names.split(x)
+        and not splits.named(x)
         and not re.fullmatch(is_sorting, x)
     )
 
@@ -226,7 +219,7 @@ def _refuse_unread_tables(folder: Path, contents: folders.Contents) -> None:
 
 def _is_split(name: str) -> bool:
     """`train` and `train_images`, but not `test_hospital`."""
-    return bool(names.split(name)) and bool(re.fullmatch(r"[a-z]+([ _]images)?", name.lower()))
+    return bool(splits.named(name)) and bool(re.fullmatch(r"[a-z]+([ _]images)?", name.lower()))
 
 
 def _gdrbench(folder: Path) -> list[manifest.Domain]:

@@ -12,8 +12,9 @@ import numpy as np
 from PIL import Image
 
 from drjax import errors, records
+from drjax.data import splits
 from drjax.data.images import crop, duplicates, photographs
-from drjax.data.labels import names, tables
+from drjax.data.labels import matching, tables
 
 _PARTS = "photographs.csv"
 _MIN_COVER = 25  # Of 255. A microaneurysm covers only part of a crop's pixel.
@@ -66,16 +67,18 @@ def _is_test(folder: Path, images: list[Path]) -> np.ndarray:
     below = [path.relative_to(folder) for path in images]
     path = folder / _PARTS
     if not path.exists():
-        return np.array([names.split(str(x.parent)) == names.TEST for x in below])
+        return np.array([splits.named(str(x.parent)) == splits.TEST for x in below])
     sheets = tables.read(path, lambda header: {"image", "part"} <= set(header))
     errors.require(sheets, f"{path} has no header row with image and part; name the columns so")
-    parts = sheets[0]["part"].map(names.split)
-    tables.refuse_rows(~parts.isin([names.TRAIN, names.TEST]), path, "give the part train or test")
+    parts = sheets[0]["part"].map(splits.named)
+    tables.refuse_rows(
+        ~parts.isin([splits.TRAIN, splits.TEST]), path, "give the part train or test"
+    )
     listed = [name.replace("\\", "/") for name in sheets[0]["image"]]
-    fits = names.candidates([x.as_posix() for x in below], listed)
+    fits = matching.candidates([x.as_posix() for x in below], listed)
     for image, rows in zip(below, fits, strict=True):
         errors.require(len(rows) == 1, f"{path} has {len(rows)} rows for {image}; give it one")
-    return parts.to_numpy()[[rows[0] for rows in fits]] == names.TEST
+    return parts.to_numpy()[[rows[0] for rows in fits]] == splits.TEST
 
 
 def _crop(path: Path, masks: Mapping[int, Path], size: int) -> tuple[np.ndarray, np.ndarray]:

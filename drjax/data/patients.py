@@ -10,7 +10,8 @@ import pandas as pd
 
 from drjax.data import folders, sittings
 from drjax.data.images import dicom, photographs
-from drjax.data.labels import dates, eyes, grades, ids, names
+from drjax.data.labels import grades
+from drjax.identity import dates, eyes, ids, names
 
 EYES = eyes.BOTH
 TABLE, PATTERN, TAGS, NAME, FOLDER = "the table", "--names", "DICOM", "the name", "the folder"

@@ -10,7 +10,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from drjax.data.images import dicom, photographs
-from drjax.data.labels import columns, dates, eyes, ids, names, words
+from drjax.data.labels import columns
+from drjax.identity import dates, eyes, ids, names, words
 
 STUDY, DATE, NAME, BIRTH_DATE = "study", "date", "name", "birth date"
 _FOLDER, _FILE_NAME = "folder", "file name"

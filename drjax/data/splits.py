@@ -1,7 +1,23 @@
-"""The validation split of one source domain."""
+"""The names of the splits, and the validation split of one source domain."""
+
+import re
 
 import numpy as np
 import pandas as pd
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation", "crossval"], VALIDATION),
+    **dict.fromkeys(["test", "testing"], TEST),
+}
+
+
+def named(text: str) -> str:
+    """The one split that words name, as in `a. Training Set` and `trainLabels`, or nothing."""
+    said = re.findall("[A-Z]?[a-z]+|[A-Z]+", text)
+    found = {_SPLITS[word.lower()] for word in said if word.lower() in _SPLITS}
+    return found.pop() if len(found) == 1 else ""
 
 
 def validation_mask(labels: pd.DataFrame, fraction: float, seed: int) -> np.ndarray:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data import provenance
+from drjax.data import provenance, splits
 from drjax.data.images import cache
-from drjax.data.labels import names, tables
+from drjax.data.labels import tables
 from drjax.runtime import run_folder
 
 TABLE, ORIGIN = "images.csv", "origin.safetensors"
@@ -73,7 +73,7 @@ def join(images: Images, sources: pd.DataFrame, size: int) -> tuple[pd.DataFrame
     A parent is known by its content, and must be in this run's training split.
     """
     table = images.table.reset_index(drop=True).assign(status=NOT_A_SOURCE, row=-1)
-    training = sources[sources["split"] == names.TRAIN].drop_duplicates("sha256")
+    training = sources[sources["split"] == splits.TRAIN].drop_duplicates("sha256")
     parents = training.set_index("sha256").reindex(table["parent_sha256"]).reset_index()
     table.loc[table["parent_sha256"].isin(sources["sha256"]), "status"] = NOT_IN_TRAINING
     table.loc[parents["grade"].notna(), "status"] = REGRADED

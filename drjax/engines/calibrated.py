@@ -37,10 +37,10 @@ class Calibration(NamedTuple):
 class CalibratedEngine:
     def __init__(self, inner: Engine, calibration: Calibration) -> None:
         self._inner, self._calibration, self.runtime = inner, calibration, inner.runtime
-        self.card = inner.card._replace(
-            digest=files.digest_of([inner.card.digest, calibration]),
+        self.metadata = inner.metadata._replace(
+            digest=files.digest_of([inner.metadata.digest, calibration]),
             decision=calibration.decision,
-            origin={**inner.card.origin, **calibration.origin},
+            origin={**inner.metadata.origin, **calibration.origin},
             summaries=(),  # They are of its sources, and would tell of drift at this site.
         )
 

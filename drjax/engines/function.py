@@ -8,7 +8,7 @@ import numpy as np
 from drjax import errors, records
 from drjax.runtime import batches
 from drjax.screening.decision import softmax
-from drjax.screening.engine import Answer, Card, Crops
+from drjax.screening.engine import Answer, Crops, ModelMetadata
 
 _BATCH_SIZE = 16
 
@@ -17,9 +17,17 @@ class FunctionEngine:
     """The function takes uint8 [B, S, S, 3]. One that gives only grades is certain of each."""
 
     def __init__(
-        self, name: str, function: Callable[[Any], Any], card: Card, gives_logits: bool = False
+        self,
+        name: str,
+        function: Callable[[Any], Any],
+        metadata: ModelMetadata,
+        gives_logits: bool = False,
     ) -> None:
-        self.name, self.card, self.runtime = name, card, f"function {name.rpartition(':')[2]}"
+        self.name, self.metadata, self.runtime = (
+            name,
+            metadata,
+            f"function {name.rpartition(':')[2]}",
+        )
         self._function, self._gives_logits = function, gives_logits
         self.needs_probabilities = False
         self.has_probabilities = True  # Known from the first call
@@ -29,7 +37,7 @@ class FunctionEngine:
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         for batch in batches.of(photographs, _BATCH_SIZE):
-            yield from map(Answer, self(np.stack([x[self.card.crop_size] for x in batch])))
+            yield from map(Answer, self(np.stack([x[self.metadata.crop_size] for x in batch])))
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
         """Probabilities [B, 5]."""

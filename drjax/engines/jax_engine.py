@@ -8,41 +8,43 @@ from typing import TYPE_CHECKING
 
 from drjax.runtime import versions
 from drjax.screening import engine
-from drjax.screening.engine import Answer, Card, Crops
+from drjax.screening.engine import Answer, Crops, ModelMetadata
 
 if TYPE_CHECKING:
     from drjax.graders import model
 
 
 class JaxEngine:
-    """`grader` is the card's, if that is open already."""
+    """`grader` is the metadata's, if that is open already."""
 
-    def __init__(self, card: Card, precision: str, grader: "model.Grader | None" = None) -> None:
-        self.card, self.runtime = card, f"jax {versions.of_package('jaxlib')} {precision}"
+    def __init__(
+        self, metadata: ModelMetadata, precision: str, grader: "model.Grader | None" = None
+    ) -> None:
+        self.metadata, self.runtime = metadata, f"jax {versions.of_package('jaxlib')} {precision}"
         self._precision, self._grader, self._opening = precision, grader, threading.Lock()
 
     def prepare(self) -> None:
         self._open()
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
-        crops = (x[self.card.crop_size] for x in photographs)
+        crops = (x[self.metadata.crop_size] for x in photographs)
         if (first := next(crops, None)) is None:
             return
         for outputs in self._open().outputs_by_batch(itertools.chain([first], crops)):
-            yield from engine.answers_in(outputs, self.card)
+            yield from engine.answers_in(outputs, self.metadata)
 
     def _open(self) -> "model.Grader":
         with self._opening:
             if not self._grader:
-                self._grader = dataclasses.replace(load(self.card), precision=self._precision)
+                self._grader = dataclasses.replace(load(self.metadata), precision=self._precision)
             return self._grader
 
 
-def load(card: Card) -> "model.Grader":
-    """The weights behind a card that has a `folder`."""
+def load(metadata: ModelMetadata) -> "model.Grader":
+    """The weights behind metadata that has a `folder`."""
     from drjax.graders import storage
     from drjax.runtime import startup
 
-    assert card.folder
+    assert metadata.folder
     startup.start()
-    return storage.load(card.folder, card.code)
+    return storage.load(metadata.folder, metadata.code)

@@ -12,16 +12,17 @@ from drjax.screening.engine import Answer, Crops, Engine
 
 
 class MeanEngine:
-    """Its marks, and the sketches that show drift, are the first member's."""
+    """Its lesion overlays, and the projections that show drift, are the first member's."""
 
     def __init__(self, members: Sequence[Engine]) -> None:
-        self._members, cards = members, [member.card for member in members]
+        self._members = members
+        each = [member.metadata for member in members]
         self.runtime = ", ".join(member.runtime for member in members)
-        self.card = cards[0]._replace(
-            digest=files.digest_of([card.digest for card in cards]),
-            decision=decision([card.decision for card in cards]),
-            scores=sorted({name for card in cards for name in card.scores}),
-            members=cards,
+        self.metadata = each[0]._replace(
+            digest=files.digest_of([metadata.digest for metadata in each]),
+            decision=decision([metadata.decision for metadata in each]),
+            scores=sorted({name for metadata in each for name in metadata.scores}),
+            members=each,
         )
 
     def prepare(self) -> None:
@@ -31,7 +32,7 @@ class MeanEngine:
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         copies = itertools.tee(photographs, len(self._members))
         of_each = [member.answer(x) for member, x in zip(self._members, copies, strict=True)]
-        decisions = [member.card.decision for member in self._members]
+        decisions = [member.metadata.decision for member in self._members]
         return (combine(answers, decisions) for answers in zip(*of_each, strict=True))
 
 

@@ -10,7 +10,7 @@ from drjax.data.images import photographs as reading
 from drjax.graders import onnx_files
 from drjax.runtime import versions
 from drjax.screening import engine
-from drjax.screening.engine import Answer, Card, Crops
+from drjax.screening.engine import Answer, Crops, ModelMetadata
 
 
 class OnnxEngine:
@@ -19,8 +19,8 @@ class OnnxEngine:
     Threads may share the engine. `open_session` is called once at most.
     """
 
-    def __init__(self, card: Card, open_session: Callable[[], Any]) -> None:
-        self.card, self.runtime = card, f"onnxruntime {versions.of_package('onnxruntime')}"
+    def __init__(self, metadata: ModelMetadata, open_session: Callable[[], Any]) -> None:
+        self.metadata, self.runtime = metadata, f"onnxruntime {versions.of_package('onnxruntime')}"
         self._session, self._opening = functools.cache(open_session), threading.Lock()
 
     def prepare(self) -> None:
@@ -37,12 +37,12 @@ class OnnxEngine:
             yield crops
 
     def _answer(self, crops: Crops) -> Answer:
-        outputs = onnx_files.run(self._session(), crops[self.card.crop_size][None])
-        return next(engine.answers_in(outputs, self.card))
+        outputs = onnx_files.run(self._session(), crops[self.metadata.crop_size][None])
+        return next(engine.answers_in(outputs, self.metadata))
 
 
 def of_file(path: Path) -> OnnxEngine | None:
     """None unless drjax exported the file."""
     session = onnx_files.session(path, num_threads=1)
-    card = onnx_files.card(path, session)
-    return OnnxEngine(card, lambda: session) if card else None
+    metadata = onnx_files.metadata(path, session)
+    return OnnxEngine(metadata, lambda: session) if metadata else None

@@ -8,7 +8,7 @@ from drjax.config import checks
 from drjax.engines import calibrated, choice, function, graph_cache, jax_engine, mean, onnx_engine
 from drjax.graders import model_folder
 from drjax.runtime import console, files, user_code
-from drjax.screening.engine import Card, Engine
+from drjax.screening.engine import Engine, ModelMetadata
 
 DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
 
@@ -47,7 +47,7 @@ def open_model(
         engine = _exported(path)
     else:
         engine = of_folder(path, precision, code=code)
-    if engine.card.is_demo:
+    if engine.metadata.is_demo:
         console.warn(DEMO)
     return engine
 
@@ -58,11 +58,11 @@ def of_folder(
     """Unless the `runtime` is given, a CPU runs the built-in grader and 8-bit ones as graphs."""
     description = model_folder.description(folder)
     needed = model_folder.needed_code(folder, description, code)
-    card = model_folder.card(folder, description)._replace(code=tuple(needed.values()))
+    metadata = model_folder.metadata(folder, description)._replace(code=tuple(needed.values()))
     prefers_onnx = description["eight_bits"] or folder == model_folder.BUILT_IN
     if (runtime or choice.engine(prefers_onnx, precision)) == choice.ONNX:
-        return onnx_engine.OnnxEngine(card, lambda: graph_cache.session(card, description))
-    return jax_engine.JaxEngine(card, choice.precision(precision))
+        return onnx_engine.OnnxEngine(metadata, lambda: graph_cache.session(metadata, description))
+    return jax_engine.JaxEngine(metadata, choice.precision(precision))
 
 
 def names_function(name: str | None) -> bool:
@@ -73,8 +73,8 @@ def names_function(name: str | None) -> bool:
 def of_function(reference: str, image_size: int, flag: str) -> Engine:
     """A function that gives probabilities. `flag` is where the user named it."""
     loaded = user_code.load(reference, "grader", flag)
-    card = Card(files.digest_of([user_code.digest(reference), image_size]), image_size)
-    engine = function.FunctionEngine(reference, loaded, card)
+    metadata = ModelMetadata(files.digest_of([user_code.digest(reference), image_size]), image_size)
+    engine = function.FunctionEngine(reference, loaded, metadata)
     engine.needs_probabilities = True
     return engine
 
@@ -93,7 +93,7 @@ def _exported(path: Path) -> Engine:
 def _calibrated_file(folder: Path) -> Engine:
     calibration, inner = calibrated.load(folder), _exported(folder / calibrated.EXPORTED)
     errors.require(
-        inner.card.digest == calibration.digest,
+        inner.metadata.digest == calibration.digest,
         f"{folder / calibrated.EXPORTED} is not the file that was calibrated; calibrate again",
     )
     return calibrated.CalibratedEngine(inner, calibration)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data.labels import columns, grades, label_tables, names, tables
+from drjax.data.labels import columns, grades, label_tables, matching, tables
 from drjax.screening.decision import Decision
 
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
@@ -161,7 +161,7 @@ def outcomes(table: pd.DataFrame, path: Path) -> np.ndarray:
 def for_benchmark(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """The table with outcomes from `refer` alone, in which only a row with no grade is a retake.
 
-    A flawed photograph can be referred but never cleared, so leaving retakes out hides misses.
+    A defective photograph can be referred but never cleared, so leaving retakes out hides misses.
     """
     decided = by_referral(table, path)
     is_not_referred = (decided == records.RETAKE) & (table["grade"].to_numpy(int) >= 0)
@@ -189,7 +189,7 @@ def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
     equal = set(labelled) & set(predicted)
     partners = {}
     remedy = "give paths with the folders that tell them apart, or the domain's folder as --labels"
-    for row, fits in enumerate(names.candidates(labelled, predicted)):
+    for row, fits in enumerate(matching.candidates(labelled, predicted)):
         if labelled[row] not in equal:
             fits = [other for other in fits if predicted[other] not in equal]
         errors.require(

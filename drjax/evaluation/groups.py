@@ -6,7 +6,8 @@ import unicodedata
 import pandas as pd
 
 from drjax import errors
-from drjax.data.labels import columns, dates, label_tables, tables
+from drjax.data.labels import columns, label_tables, tables
+from drjax.identity import dates
 
 NONE = "(none)"
 _MAX_GROUPS = 200

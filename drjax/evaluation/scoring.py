@@ -41,7 +41,7 @@ def hold_out(domain: manifest.Domain, user_headings: columns.Headings) -> manife
 def score(
     predictions: Path, domain: manifest.Domain, user_headings: columns.Headings
 ) -> dict[str, Any]:
-    """A run's scores. As in the papers, a flaw removes no photograph: `refer` decides."""
+    """A run's scores. As in the papers, a defect removes no photograph: `refer` decides."""
     tables = grade_tables.read_pair(predictions, None, domain.name)
     tables = tables._replace(after=grade_tables.for_benchmark(tables.after, predictions))
     if tables.before is not None:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from drjax import errors
 from drjax.data import domains, manifest
-from drjax.data.labels import columns, grades, ids, label_tables, names, panels, reader_sheets
+from drjax.data.labels import columns, grades, label_tables, matching, panels, reader_sheets
 from drjax.data.readers import layouts
 from drjax.evaluation import grade_tables
+from drjax.identity import ids, names
 
 _KILOGRAMS = 25, 300
 
@@ -73,7 +74,7 @@ def attach(
         ) is not None:
             rows["weight"] = weights
             break
-    renamed = names.renamings((ours[a], theirs[b]) for a, b in partners.items())
+    renamed = matching.renamings((ours[a], theirs[b]) for a, b in partners.items())
     notes = [f"Labels: {warning}." for warning in (*labels.warnings, *renamed)]
     num_absent = int(np.sum(labels.rows["grade"] >= 0) - np.sum(truth >= 0))
     return Attached(rows, cells, notes, labels.form, num_absent, labels.agreement)

@@ -6,7 +6,7 @@ import matplotlib
 import numpy as np
 
 from drjax.graders import inspection, model
-from drjax.screening import engine, lesion_marks
+from drjax.screening import engine, lesion_overlays
 
 _DARK = 12  # Outside the field of view, no channel is brighter.
 
@@ -18,7 +18,7 @@ def draw(
     if not kinds:
         return list(map(heated, crops, inspection.heat_maps(grader, crops, of_referral)))
     return [
-        lesion_marks.outlined(crop, lesion_marks.choose(found, level), kinds)
+        lesion_overlays.outlined(crop, lesion_overlays.choose(found, level), kinds)
         for crop, found in zip(crops, grader.outputs(crops)[engine.LESIONS], strict=True)
     ]
 

@@ -89,13 +89,13 @@ class Grader:
         return self._each(_measure, crops)
 
     @property
-    def card(self) -> engine.Card:
-        """It has no digest and no folder. `model_folder.card` gives those of a saved grader."""
+    def metadata(self) -> engine.ModelMetadata:
+        """It has no digest and no folder. `model_folder.metadata` gives those of a saved grader."""
         scores = sorted(self.variables.get(CHECKS, ()))
         if self.spec.findings.oedema:
             scores.append(engine.OEDEMA)
         lesions = self.spec.findings.lesions
-        return engine.Card(
+        return engine.ModelMetadata(
             "", self.crop_size, self.decision, self.origin, scores, lesions, self.summaries
         )
 
@@ -162,7 +162,7 @@ def outputs_from(variables: Tree, measures: Measures) -> Outputs:
     if measures.embedding is not None:
         found[engine.EMBEDDING] = measures.embedding
     folding = drift.folding(features.shape[1])
-    return found | {engine.SKETCH: jnp.matmul(features, folding, precision="highest")}
+    return found | {engine.PROJECTION: jnp.matmul(features, folding, precision="highest")}
 
 
 def _score(check: Tree, measures: Measures) -> jax.Array:

@@ -67,7 +67,7 @@ def description(path: Path) -> dict[str, Any]:
     return content | {"sha256": checksum}
 
 
-def card(path: Path, content: dict[str, Any] | None = None) -> engine.Card:
+def metadata(path: Path, content: dict[str, Any] | None = None) -> engine.ModelMetadata:
     """`content` is the folder's `description`, if that has been read."""
     folder, content = locate(path), content or description(path)
     try:
@@ -78,7 +78,7 @@ def card(path: Path, content: dict[str, Any] | None = None) -> engine.Card:
                 for number in sorted({key[1] for key in keys if key[0] == SUMMARIES})
             ]
         scores = sorted({key[1] for key in keys if key[0] == CHECKS})
-        return engine.Card(
+        return engine.ModelMetadata(
             files.digest_of([content["sha256"], files.digest(folder / DESCRIPTION)]),
             crop_size=content["crop_size"],
             decision=Decision.from_json(content["decision"]),

@@ -47,7 +47,7 @@ def write(grader: model.Grader, path: Path) -> float:
         f"Diabetic retinopathy grades 0 to 4 for uint8 RGB [batch, {side}, {side}, 3]: each "
         f"photograph's field of view, padded to a square on black. {records.DISCLAIMER}"
     )
-    graph.metadata_props.add(key=onnx_files.RECORD, value=onnx_files.record(grader.card))
+    graph.metadata_props.add(key=onnx_files.RECORD, value=onnx_files.record(grader.metadata))
     with files.atomic(path) as partial:
         partial.write_bytes(graph.SerializeToString())
     return difference

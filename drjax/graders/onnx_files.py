@@ -11,7 +11,7 @@ from drjax import errors
 from drjax.runtime import files
 from drjax.screening import drift
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 
 FORMAT_VERSION = 2  # Of the record. Version 1 has no summaries.
 RECORD, INPUT = "drjax", "crops"
@@ -43,7 +43,7 @@ def run(opened: Any, crops: np.ndarray) -> dict[str, np.ndarray]:
     return dict(zip(names, opened.run(names, {INPUT: crops}), strict=True))
 
 
-def record(known: Card) -> str:
+def record(known: ModelMetadata) -> str:
     content = {
         "format_version": FORMAT_VERSION,
         "lesions": known.lesions,
@@ -54,7 +54,7 @@ def record(known: Card) -> str:
     return json.dumps(content)
 
 
-def card(path: Path, opened: Any) -> Card | None:
+def metadata(path: Path, opened: Any) -> ModelMetadata | None:
     """None unless drjax exported the file. `opened` is its session."""
     text = opened.get_modelmeta().custom_metadata_map.get(RECORD)
     if not text:
@@ -67,7 +67,7 @@ def card(path: Path, opened: Any) -> Card | None:
             drift.Summary(size, np.array(mean), np.array(covariance), *shares)
             for size, mean, covariance, *shares in content.get("summaries", [])
         ]
-        return Card(
+        return ModelMetadata(
             files.digest(path),
             crop_size=opened.get_inputs()[0].shape[1],
             decision=Decision.from_json(content["decision"]),

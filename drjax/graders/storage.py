@@ -15,7 +15,7 @@ from drjax.graders.model_folder import SUMMARIES, WEIGHTS
 from drjax.models import classifier, families, low_rank, weights
 from drjax.records import Tree
 from drjax.runtime import files, mesh, tensor_files
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 
 _SPEC_FIELDS = [x.name for x in dataclasses.fields(model.Spec) if x.name != "head_code"]
 
@@ -55,13 +55,13 @@ def load(path: Path, code: Sequence[str] = ()) -> model.Grader:
     `code` has the user's files that may be run, if the model needs any.
     """
     folder, description = model_folder.locate(path), model_folder.description(path)
-    card = model_folder.card(folder, description)
+    metadata = model_folder.metadata(folder, description)
     references = model_folder.needed_code(folder, description, code)
     variables = traverse_util.unflatten_dict(tensor_files.read(folder / WEIGHTS), sep="/")
     variables.pop(SUMMARIES, None)
     try:
         from_code = own_code.spec_values(references, description["image_size"])
-        grader = _assemble(description, card, variables, from_code)
+        grader = _assemble(description, metadata, variables, from_code)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise model_folder.damaged(folder) from error
     is_whole = _is_whole(grader)
@@ -73,7 +73,7 @@ def load(path: Path, code: Sequence[str] = ()) -> model.Grader:
 
 
 def _assemble(
-    description: dict[str, Any], card: Card, variables: Tree, from_code: dict[str, Any]
+    description: dict[str, Any], metadata: ModelMetadata, variables: Tree, from_code: dict[str, Any]
 ) -> model.Grader:
     values = {name: description[name] for name in _SPEC_FIELDS} | from_code
     # Before version 3 there were two families, and only a ResNet's architecture was a name.
@@ -99,9 +99,9 @@ def _assemble(
         model.Spec(**values),
         variables,
         description["origin"],
-        card.decision,
+        metadata.decision,
         reference=reference,
-        summaries=card.summaries,
+        summaries=metadata.summaries,
         eight_bits=description["eight_bits"],
     )
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from drjax import records
+from drjax.calibration import assessment, fitting
 from drjax.evaluation import metrics
 from drjax.report import page, verdict
-from drjax.sites import assessment, fitting
 
 _WAYS = {
     fitting.UNCHANGED: "No change to the grades did clearly better, so they stay as they were.",

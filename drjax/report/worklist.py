@@ -7,7 +7,7 @@ from typing import Any
 from drjax import records
 from drjax.engines import opening
 from drjax.report import page, text, worklist_pictures
-from drjax.screening import decision, ledger, lesion_marks, results
+from drjax.screening import decision, lesion_overlays, result_cache, results
 from drjax.screening import engine as engines
 from drjax.screening.results import Result
 from drjax.screening.visits import Visit
@@ -20,9 +20,9 @@ def render(
     screened: list[Result],
     by_visit: list[Visit],
     notes: Sequence[str],
-    known: ledger.Ledger,
+    known: result_cache.ResultCache,
 ) -> str:
-    card, has_patients = engine.card, any(x.patient for x in by_visit)
+    metadata, has_patients = engine.metadata, any(x.patient for x in by_visit)
     if not has_patients:
         by_visit = [_as_its_photograph(x, screened[x.members[0]]) for x in by_visit]
     by_visit = sorted(by_visit, key=lambda visit: rank(visit, screened))
@@ -30,20 +30,20 @@ def render(
     for visit in by_visit:
         by_outcome[visit.outcome] += [screened[x] for x in visit.members if screened[x].digest]
     shown = [result for own in by_outcome.values() for result in own[:MAX_PICTURES]]
-    facts = text.screening(card.origin)
-    if count := len(card.members):
+    facts = text.screening(metadata.origin)
+    if count := len(metadata.members):
         facts = [f"The grades are the mean of {count} models. The marks are the first one's."]
     return page.template("worklist.html").render(
         title="graded photographs",
         facts=facts,
-        demo=opening.DEMO if card.is_demo else "",
+        demo=opening.DEMO if metadata.is_demo else "",
         warnings=[x for x in notes if x.startswith(("Warning", "Drift", "No patient"))],
         counts={name: sum(x.outcome == name for x in by_visit) for name in records.OUTCOMES},
         num_urgent=sum(x.urgency == records.URGENT for x in by_visit),
         has_patients=has_patients,
-        has_oedema=engines.OEDEMA in card.scores,
+        has_oedema=engines.OEDEMA in metadata.scores,
         not_cleared=records.NOT_CLEARED,
-        lesions=lesion_marks.legend(card.lesions),
+        lesions=lesion_overlays.legend(metadata.lesions),
         max_pictures=MAX_PICTURES if len(shown) < sum(map(len, by_outcome.values())) else 0,
         content={
             "visits": [describe(visit, screened) for visit in by_visit],
@@ -75,7 +75,7 @@ def describe(visit: Visit, screened: Sequence[Result]) -> dict[str, Any]:
                 name: getattr(x, name)
                 for name in ("image", "outcome", "urgency", "grade", "reason")
             },
-            **{"eye": x.who.eye, "field": x.field, "fault": x.fault, "isSound": x.is_sound},
+            **{"eye": x.who.eye, "field": x.field, "fault": x.fault, "isSound": x.is_gradable},
             **{"risk": _risk(x), "key": worklist_pictures.key(x)},
         }
         for x in (screened[place] for place in visit.members)

@@ -9,8 +9,8 @@ import pandas as pd
 from drjax import records
 from drjax.runtime import console, files
 from drjax.screening import engine as engines
-from drjax.screening import examination, ledger, results
-from drjax.screening.engine import Card, Engine
+from drjax.screening import examination, result_cache, results
+from drjax.screening.engine import Engine, ModelMetadata
 from drjax.screening.examination import Examined
 
 
@@ -20,25 +20,25 @@ def screen(engine: Engine, inventory: pd.DataFrame, pixels: np.ndarray) -> list[
     The inventory has each one's `image`, `source`, `sha256`, `status`, and `row` in `pixels`.
     """
     read = inventory[inventory["status"] == records.OK]
-    examined = iter(_examine(engine.card, list(read["source"]), list(read["sha256"])))
+    examined = iter(_examine(engine.metadata, list(read["source"]), list(read["sha256"])))
     rows = console.progress(read["row"], "Grading", len(read), "photograph")
     answers = engines.answer_crops(engine, (pixels[row] for row in rows))
     screened = []
     for image, status in zip(inventory["image"], inventory["status"], strict=True):
         if status == records.OK:
-            answer = next(answers)._replace(embedding=None, marks=None)
-            result = results.decide_for_benchmark(engine.card, next(examined), answer)
+            answer = next(answers)._replace(embedding=None, overlay=None)
+            result = results.decide_for_benchmark(engine.metadata, next(examined), answer)
         else:
-            result = results.decide(engine.card, Examined(status), None)
+            result = results.decide(engine.metadata, Examined(status), None)
         screened.append(result._replace(image=image))
     return screened
 
 
-def _examine(card: Card, sources: Sequence, digests: list[str]) -> list[Examined]:
-    """The runs of a sweep share their targets, so the flaws are kept in the cache."""
-    key = files.digest_of([ledger.edition(), card.crop_size, card.kinds, digests])
+def _examine(metadata: ModelMetadata, sources: Sequence, digests: list[str]) -> list[Examined]:
+    """The runs of a sweep share their targets, so the defects are kept in the cache."""
+    key = files.digest_of([result_cache.edition(), metadata.crop_size, metadata.kinds, digests])
     path = files.cache_folder() / "flaws" / f"{key[:32]}.json"
     if not path.exists():
-        found = examination.examine_all(sources, card.crop_size, card.kinds)
+        found = examination.examine_all(sources, metadata.crop_size, metadata.kinds)
         files.write_text(path, json.dumps(found))
     return [Examined(*fields) for fields in json.loads(path.read_bytes())]

@@ -7,7 +7,7 @@ import numpy as np
 
 from drjax import records
 from drjax.data.images import duplicates
-from drjax.data.labels import dates
+from drjax.identity import dates
 from drjax.screening import evidence
 from drjax.screening.evidence import Gap
 from drjax.screening.results import Result

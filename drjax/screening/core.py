@@ -9,8 +9,8 @@ import numpy as np
 from drjax import records
 from drjax.data.images import photographs as reading
 from drjax.runtime import console
-from drjax.screening import anchoring, drift, examination, flaws, ledger, results
-from drjax.screening.engine import Answer, Card, Crops, Engine
+from drjax.screening import anchoring, drift, examination, quality, result_cache, results
+from drjax.screening.engine import Answer, Crops, Engine, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.intake import Photograph
 from drjax.screening.results import Result
@@ -26,7 +26,7 @@ class _Seen(NamedTuple):
 def screen(
     engine: Engine,
     photographs: Sequence[Photograph],
-    known: ledger.Ledger | None = None,
+    known: result_cache.ResultCache | None = None,
     *,
     keeps_embeddings: bool = False,
 ) -> list[Result]:
@@ -34,8 +34,8 @@ def screen(
 
     Embeddings are large, so they are left out of the answers unless they are asked for.
     """
-    known = known or ledger.Ledger()
-    kind = f"answer {engine.card.digest} {engine.runtime}"
+    known = known or result_cache.ResultCache()
+    kind = f"answer {engine.metadata.digest} {engine.runtime}"
     wanted = [place for place, photograph in enumerate(photographs) if not photograph.status]
     digests = dict(zip(wanted, known.digests([photographs[x].source for x in wanted]), strict=True))
     found: dict[int, Result] = {}
@@ -44,7 +44,7 @@ def screen(
         answer, photograph = seen.answer, photographs[place]
         if answer and not keeps_embeddings:
             answer = answer._replace(embedding=None)
-        found[place] = results.decide(engine.card, seen.examined, answer)._replace(
+        found[place] = results.decide(engine.metadata, seen.examined, answer)._replace(
             image=photograph.image, who=photograph.who, digest=digests.get(place, ""), is_new=is_new
         )
 
@@ -57,7 +57,7 @@ def screen(
     new = {place: photographs[place].source for place in wanted if place not in found}
     for place, seen in _look_at(engine, new):
         # A file that could not be read may be next time.
-        if seen.examined.status in (records.OK, *flaws.REMEDIES):
+        if seen.examined.status in (records.OK, *quality.REMEDIES):
             if known.has_changed(new[place], digests[place]):
                 seen = _Seen(Examined(_CHANGED))
             else:
@@ -66,13 +66,13 @@ def screen(
     return [found[place] for place in range(len(photographs))]
 
 
-def examine(source: reading.Source, card: Card) -> tuple[Examined, Crops]:
+def examine(source: reading.Source, metadata: ModelMetadata) -> tuple[Examined, Crops]:
     """There are no crops unless the status is OK."""
-    examined, pixels = examination.examine(source, card.crop_size, card.kinds)
+    examined, pixels = examination.examine(source, metadata.crop_size, metadata.kinds)
     if pixels is None:
         return examined, {}
-    crops = {card.crop_size: pixels}
-    for size in card.crop_sizes[1:]:
+    crops = {metadata.crop_size: pixels}
+    for size in metadata.crop_sizes[1:]:
         status, pixels = reading.read(source, size)
         if pixels is None:
             return Examined(status), {}
@@ -80,19 +80,19 @@ def examine(source: reading.Source, card: Card) -> tuple[Examined, Crops]:
     return examined, crops
 
 
-def drift_warning(card: Card, screened: list[Result]) -> str:
+def drift_warning(metadata: ModelMetadata, screened: list[Result]) -> str:
     """Of the new photographs if they are enough, as a folder's old ones would hide a change."""
     for some in [x for x in screened if x.is_new], screened:
         if batch := results.summarize(some):
-            return drift.warning(card.summaries, batch, _num_regraded(card, some))
+            return drift.warning(metadata.summaries, batch, _num_regraded(metadata, some))
     return ""
 
 
-def _num_regraded(card: Card, screened: list[Result]) -> int:
-    if card.is_fitted_to_labels:  # Its anchor rests on few eyes, and would raise false alarms.
+def _num_regraded(metadata: ModelMetadata, screened: list[Result]) -> int:
+    if metadata.is_fitted_to_labels:  # Its anchor rests on few eyes, and would raise false alarms.
         return 0
     probabilities = np.array([x.answer.probabilities for x in screened if x.answer])
-    return anchoring.num_regraded(probabilities, card.decision)
+    return anchoring.num_regraded(probabilities, metadata.decision)
 
 
 def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tuple[int, _Seen]]:
@@ -101,7 +101,7 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
     ungraded: collections.deque[tuple[int, _Seen]] = collections.deque()
 
     def sound_ones() -> Iterator[Crops]:
-        each = reading.in_parallel(lambda x: examine(x, engine.card), sources.values())
+        each = reading.in_parallel(lambda x: examine(x, engine.metadata), sources.values())
         shown = console.progress(each, "Grading", len(sources), "photograph")
         for place, (examined, crops) in zip(sources, shown, strict=True):
             if crops:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-SKETCH_SIZE = 32
+PROJECTION_SIZE = 32
 MIN_PHOTOGRAPHS = 30  # In a summary, and in a batch
 _SHRINKAGE = 0.2  # Of the covariance towards its mean variance, as a summary rests on few eyes
 _MIN_DISTANCE = 0.1  # The mean square of the shift, in deviations. Less does no harm.
@@ -20,19 +20,21 @@ _MIN_REGRADED, _MIN_REGRADED_SHARE = 5, 0.05
 
 class Summary(NamedTuple):
     size: Any  # The number of photographs
-    mean: np.ndarray  # Of the sketches
+    mean: np.ndarray  # Of the projections
     covariance: np.ndarray
     referred: Any  # A share, as is the next
     retakes: Any
 
 
 def folding(width: int) -> np.ndarray:
-    """The matrix that folds features [N, width] into sketches, by adding up channels."""
-    return (np.arange(width)[:, None] % SKETCH_SIZE == np.arange(SKETCH_SIZE)).astype(np.float32)
+    """The matrix that folds features [N, width] into projections, by adding up channels."""
+    return (np.arange(width)[:, None] % PROJECTION_SIZE == np.arange(PROJECTION_SIZE)).astype(
+        np.float32
+    )
 
 
-def summarize(sketches: np.ndarray, referred: float, retakes: float) -> Summary:
-    return Summary(len(sketches), sketches.mean(0), np.cov(sketches.T), referred, retakes)
+def summarize(projections: np.ndarray, referred: float, retakes: float) -> Summary:
+    return Summary(len(projections), projections.mean(0), np.cov(projections.T), referred, retakes)
 
 
 def warning(summaries: Sequence[Summary], batch: Summary, num_regraded: int = 0) -> str:
@@ -70,10 +72,12 @@ def signs(summaries: Sequence[Summary], batch: Summary) -> list[str]:
 
 
 def _distance(summary: Summary, batch: Summary) -> float:
-    variance = np.trace(summary.covariance) / SKETCH_SIZE + 1e-12
-    covariance = (1 - _SHRINKAGE) * summary.covariance + _SHRINKAGE * variance * np.eye(SKETCH_SIZE)
+    variance = np.trace(summary.covariance) / PROJECTION_SIZE + 1e-12
+    covariance = (1 - _SHRINKAGE) * summary.covariance + _SHRINKAGE * variance * np.eye(
+        PROJECTION_SIZE
+    )
     shift = batch.mean - summary.mean
-    return float(shift @ np.linalg.solve(covariance, shift)) / SKETCH_SIZE
+    return float(shift @ np.linalg.solve(covariance, shift)) / PROJECTION_SIZE
 
 
 def _differs(before: float, now: float, sampling: float) -> bool:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from drjax.screening import drift, lesion_marks
+from drjax.screening import drift, lesion_overlays
 from drjax.screening.decision import Decision
 
 # The names of a grader's outputs. Any that is one number for a photograph is a score.
-PROBABILITIES, LESIONS, EMBEDDING, SKETCH = "probabilities", "lesions", "embedding", "sketch"
+PROBABILITIES, LESIONS, EMBEDDING, PROJECTION = "probabilities", "lesions", "embedding", "sketch"
 FUNDUS, QUALITY, UNUSUAL = "fundus", "quality", "unusual"  # Scores that fail above 0
 OEDEMA = "oedema"  # A score that is a probability
 MEMBER_REFERS = "member_refers"  # Of a mean of graders: 1 if any of them refers
@@ -18,7 +18,7 @@ MEMBER_REFERS = "member_refers"  # Of a mean of graders: 1 if any of them refers
 Crops = Mapping[int, np.ndarray]  # One photograph as uint8 [S, S, 3], for each of `crop_sizes`
 
 
-class Card(NamedTuple):
+class ModelMetadata(NamedTuple):
     """All that is known of a grader without running it."""
 
     digest: str  # It changes whenever the grader does.
@@ -29,7 +29,7 @@ class Card(NamedTuple):
     lesions: Sequence[str] = ()  # Keys of `records.LESIONS`
     summaries: Sequence[drift.Summary] = ()
     folder: Path | None = None  # Of its weights, if JAX can open them
-    members: Sequence["Card"] = ()  # If it is the mean of several
+    members: Sequence["ModelMetadata"] = ()  # If it is the mean of several
     code: Sequence[str] = ()  # The user's own functions that its weights need, as they named them
 
     @property
@@ -59,16 +59,16 @@ class Answer(NamedTuple):
 
     probabilities: np.ndarray  # float32 [5]
     scores: Mapping[str, float] = {}
-    sketch: np.ndarray | None = None  # Of the features, for `drift`
+    projection: np.ndarray | None = None  # Of the features, for `drift`
     embedding: np.ndarray | None = None  # What the head reads
-    marks: np.ndarray | None = None  # As `lesion_marks.choose` gives them
+    overlay: np.ndarray | None = None  # As `lesion_overlays.choose` gives them
 
 
 class Engine(Protocol):
     """It opens its weights for its first photograph, unless it has been told to `prepare`."""
 
     @property
-    def card(self) -> Card: ...
+    def metadata(self) -> ModelMetadata: ...
 
     @property
     def runtime(self) -> str:
@@ -85,12 +85,12 @@ def answer_crops(engine: Engine, crops: Iterable[np.ndarray]) -> Iterator[Answer
     return engine.answer({len(crop): crop} for crop in crops)
 
 
-def answers_in(outputs: Mapping[str, np.ndarray], card: Card) -> Iterator[Answer]:
+def answers_in(outputs: Mapping[str, np.ndarray], metadata: ModelMetadata) -> Iterator[Answer]:
     """Splits a grader's outputs for a batch."""
     for place in range(len(outputs[PROBABILITIES])):
         own = {name: np.array(values[place]) for name, values in outputs.items()}
-        marks = None
+        overlay = None
         if LESIONS in own:
-            marks = lesion_marks.choose(own[LESIONS], card.decision.lesion_level)
-        scores = {name: float(own[name]) for name in card.scores}
-        yield Answer(own[PROBABILITIES], scores, own.get(SKETCH), own.get(EMBEDDING), marks)
+            overlay = lesion_overlays.choose(own[LESIONS], metadata.decision.lesion_level)
+        scores = {name: float(own[name]) for name in metadata.scores}
+        yield Answer(own[PROBABILITIES], scores, own.get(PROJECTION), own.get(EMBEDDING), overlay)

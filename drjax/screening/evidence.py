@@ -8,8 +8,8 @@ from typing import NamedTuple
 from drjax import records
 from drjax.data import sittings
 from drjax.data.images import photographs
-from drjax.data.labels import eyes
-from drjax.screening import fields, flaws, results
+from drjax.identity import eyes
+from drjax.screening import fields, quality, results
 from drjax.screening.results import Result
 
 MAX_PHOTOGRAPHS = 100  # More under one id and day are not one person's.
@@ -48,7 +48,7 @@ def ungradable_eyes(visit: Sequence[Result]) -> list[str]:
     """Cataract and vitreous haemorrhage spoil picture after picture."""
 
     def is_ungradable(own: list[Result]) -> bool:
-        spoiled = [x for x in own if x.fault in (*flaws.OF_THE_EYE, photographs.BLANK)]
+        spoiled = [x for x in own if x.fault in (*quality.OF_THE_EYE, photographs.BLANK)]
         return (
             not any(map(_is_settled, own)) and len({x.digest or id(x) for x in spoiled}) >= _TRIES
         )
@@ -81,7 +81,7 @@ def _of_eye(visit: Sequence[Result], eye: str) -> list[Gap]:
         remedy = CHECK if unplaced else "take a photograph"
         return [Gap(x, eye, remedy) for x in unplaced or [f"{eye} eye: no photograph"]]
     if not clear:  # An eye that is referred, or has only an unread file, is told of elsewhere.
-        faults = [x.fault or results.NOT_MACULAR[fields.OTHER] for x in own if x.is_sound]
+        faults = [x.fault or results.NOT_MACULAR[fields.OTHER] for x in own if x.is_gradable]
         faults = [x.fault for x in spoiled] + faults
         return [Gap(f"{eye} eye: {results.advice(x)}", eye, results.remedy(x)) for x in faults]
     found: list[Gap] = []
@@ -96,7 +96,7 @@ def _of_eye(visit: Sequence[Result], eye: str) -> list[Gap]:
         if is_spoiled:
             reason = f"{eye} eye: {name(result)} is not clear ({result.fault}), and {why}"
             found.insert(0, Gap(reason, eye, results.remedy(result.fault)))
-        elif result.is_sound:
+        elif result.is_gradable:
             found.append(
                 Gap(f"{eye} eye: none is known to go with {name(result)}; {why}", eye, CHECK)
             )
@@ -111,7 +111,7 @@ def _cannot_be_made_good(result: Result) -> bool:
 
 def _is_settled(result: Result) -> bool:
     """Whether it needs no other picture to make it good."""
-    return result.is_sound or result.outcome == records.REFER
+    return result.is_gradable or result.outcome == records.REFER
 
 
 def _marks(result: Result) -> sittings.Marks:

@@ -1,4 +1,4 @@
-"""Reads a photograph for a grader, and looks at its header and pixels for flaws."""
+"""Reads a photograph for a grader, and looks at its header and pixels for defects."""
 
 import collections
 import functools
@@ -11,7 +11,7 @@ from PIL import Image
 from drjax import records
 from drjax.data.images import crop, dicom, duplicates, photographs
 from drjax.runtime import console
-from drjax.screening import fields, flaws, measures
+from drjax.screening import fields, measures, quality
 
 _MIN_SHARE_OF_A_KIND, _NUM_SAMPLED = 0.05, 200
 _MIN_ROUNDNESS = 0.85  # Motion itself draws the field out, by up to a tenth.
@@ -21,15 +21,15 @@ Kinds = Collection[str] | None  # Those that a grader was trained on, if that is
 
 
 class Examined(NamedTuple):
-    status: str  # A flaw that spoils the picture is its status too.
-    flaw: str = ""
+    status: str  # A defect that spoils the picture is its status too.
+    defect: str = ""
     field: str = ""  # This and the next two are there if its pixels were looked at.
     fingerprint: str = ""  # That of `duplicates`, in hexadecimal
     day: str = ""  # By its EXIF tags
 
 
 class _Seen(NamedTuple):
-    flaw: flaws.Flaw
+    defect: quality.Defect
     field: str = fields.OTHER
     fingerprint: str = ""
 
@@ -57,10 +57,10 @@ def examine(
             day = "" if dicom.is_dicom(file) else photographs.day_taken(file)
     except OSError as error:
         return Examined(photographs.explain(error)), None
-    flaw, field = seen.flaw, fields.DISC if is_disc_centred else seen.field
-    examined = Examined(records.OK, flaw.name, field, seen.fingerprint, day)
-    if flaw.spoils:
-        return examined._replace(status=flaw.name), None
+    defect, field = seen.defect, fields.DISC if is_disc_centred else seen.field
+    examined = Examined(records.OK, defect.name, field, seen.fingerprint, day)
+    if defect.is_ungradable:
+        return examined._replace(status=defect.name), None
     return examined, photograph.pixels
 
 
@@ -74,7 +74,7 @@ def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
     """The kinds of picture that are more than strays among those rows of crops."""
     sample = rows[:: max(1, len(rows) // _NUM_SAMPLED)]
     lit = (pixels[row][pixels[row].max(-1) > _DARK] for row in sample)
-    counts = collections.Counter(flaws.kind(*measures.colours(x)) for x in lit if len(x))
+    counts = collections.Counter(quality.kind(*measures.colours(x)) for x in lit if len(x))
     return sorted(x for x, count in counts.items() if count >= _MIN_SHARE_OF_A_KIND * len(sample))
 
 
@@ -95,30 +95,35 @@ def _look(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
     rgb = frame.photograph
     shape = round(rgb.width / max(roundness, 1)), round(rgb.height * min(roundness, 1))
     in_proportion = _look_as_it_is(kinds, crop.Frame(rgb.resize(shape)), is_cropped)
-    flaw = flaws.Flaw(flaws.SQUASHED) if seen.flaw.name == flaws.SHAKEN else seen.flaw
-    if flaw.name == flaws.WIDEFIELD:  # Squashing shrinks the disc too.
+    defect = quality.Defect(quality.SQUASHED) if seen.defect.name == quality.SHAKEN else seen.defect
+    if defect.name == quality.WIDEFIELD:  # Squashing shrinks the disc too.
         return in_proportion
-    worse = max(in_proportion.flaw, flaw, key=lambda x: (x.spoils, bool(x.name)))
-    return in_proportion._replace(flaw=worse)
+    worse = max(in_proportion.defect, defect, key=lambda x: (x.is_ungradable, bool(x.name)))
+    return in_proportion._replace(defect=worse)
 
 
 def _look_as_it_is(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
     cropped = frame.square(measures.SIDE)
     measured = cropped and measures.take(cropped.pixels, cropped.field)
     if not cropped or not measured:
-        return _Seen(flaws.Flaw(flaws.COVERED, spoils=True))
+        return _Seen(quality.Defect(quality.COVERED, is_ungradable=True))
     view = fields.find(cropped.pixels, cropped.field)
-    kind = flaws.kind(measured.red, measured.green, measured.blue, measured.chroma)
-    flaw = flaws.find(measured, cropped.diameter, view.macular_light, kind == flaws.COLOUR)
-    seen = _Seen(flaw, view.field, duplicates.fingerprint(cropped.pixels).tobytes().hex())
-    if flaw.spoils and flaw.name in (flaws.DARK, flaws.BRIGHT):  # Either hides the colours.
+    kind = quality.kind(measured.red, measured.green, measured.blue, measured.chroma)
+    defect = quality.find(measured, cropped.diameter, view.macular_light, kind == quality.COLOUR)
+    seen = _Seen(defect, view.field, duplicates.fingerprint(cropped.pixels).tobytes().hex())
+    if defect.is_ungradable and defect.name in (
+        quality.DARK,
+        quality.BRIGHT,
+    ):  # Either hides the colours.
         return seen
     if not is_cropped and frame.has_several_fields():
-        flaw = flaws.Flaw(flaws.FIELDS, spoils=True)
-    elif view.is_wide and kind == flaws.COLOUR:
-        flaw = flaws.Flaw(flaws.WIDEFIELD, spoils=True)
-    elif kinds is None and kind != flaws.COLOUR and not flaw.spoils:
-        flaw = flaws.Flaw(kind)
+        defect = quality.Defect(quality.FIELDS, is_ungradable=True)
+    elif view.is_wide and kind == quality.COLOUR:
+        defect = quality.Defect(quality.WIDEFIELD, is_ungradable=True)
+    elif kinds is None and kind != quality.COLOUR and not defect.is_ungradable:
+        defect = quality.Defect(kind)
     elif kinds is not None and kind not in kinds:
-        flaw = flaws.Flaw(flaws.DISCOLOURED if kind == flaws.COLOUR else kind, spoils=True)
-    return seen._replace(flaw=flaw)
+        defect = quality.Defect(
+            quality.DISCOLOURED if kind == quality.COLOUR else kind, is_ungradable=True
+        )
+    return seen._replace(defect=defect)

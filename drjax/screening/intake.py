@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from drjax import errors
-from drjax.data import folders, patients, sittings
+from drjax.data import folders, patients, sittings, splits
 from drjax.data.images import dicom, photographs
-from drjax.data.labels import eyes, names, words
-from drjax.screening import items, listings, patterns, results
+from drjax.identity import eyes, names, patterns, words
+from drjax.screening import items, listings, results
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
 UNREAD_PICTURES = re.compile(
@@ -159,7 +159,7 @@ def _about_eyes(taken: list[Photograph]) -> list[str]:
     stems = (names.stem(x.image) for x in taken if not x.who.eye)
     after = (re.search(r"\d[ _-]+([^\W\d_]+)(?![^\W_])", stem) for stem in stems)
     said = collections.Counter(match[1] for match in after if match)
-    unknown = [x for x in said if not (sittings.is_harmless(words.plain(x)) or names.split(x))]
+    unknown = [x for x in said if not (sittings.is_harmless(words.plain(x)) or splits.named(x))]
     if 0 < len(unknown) <= 2:
         which = " and ".join(map(repr, unknown))
         notes.append(

@@ -8,7 +8,8 @@ import pandas as pd
 
 from drjax import errors
 from drjax.data import patients, sittings
-from drjax.data.labels import eyes, names, patient_tables, tables
+from drjax.data.labels import matching, tables
+from drjax.identity import eyes, patient_tables
 
 NO_PICTURES = {
     *tables.SUFFIXES,
@@ -42,7 +43,7 @@ def read(folder: Path, files: list[Path], spellings: eyes.Spellings) -> Listing:
             continue
         listing.tables.append(table)
         listing.notes.extend(_describe(table, rows, spellings))
-        fits = names.own_files(list(rows["image"]), present, folder.absolute().resolve().name)
+        fits = matching.own_files(list(rows["image"]), present, folder.absolute().resolve().name)
         claims = _claims(rows, folder)
         for place, image, numbers, claim in zip(
             rows.index, rows["image"], fits, claims, strict=True

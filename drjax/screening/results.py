@@ -7,8 +7,8 @@ import numpy as np
 from drjax import records
 from drjax.data import patients
 from drjax.data.images import dicom, photographs, signatures
-from drjax.screening import drift, engine, fields, flaws
-from drjax.screening.engine import Answer, Card
+from drjax.screening import drift, engine, fields, quality
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 
 UNREAD, NOT_FINITE = "file type not read", "the model gave NaN"
@@ -17,7 +17,7 @@ NOT_MACULAR = {
     fields.OTHER: "not seen to be centred on the macula",
 }
 _REMEDIES = {
-    **flaws.REMEDIES,
+    **quality.REMEDIES,
     **signatures.REMEDIES,
     **dict.fromkeys(
         NOT_MACULAR.values(), "take a picture centred on the macula, with the disc in view"
@@ -31,7 +31,7 @@ _REMEDIES = {
     UNREAD: signatures.EXPORT,
 }
 UNUSUAL = "a retina that looks unlike healthy ones"
-_UNFAMILIAR = flaws.GREY, flaws.FILTERED
+_UNFAMILIAR = quality.GREY, quality.FILTERED
 _OEDEMA_LEVEL = 0.5
 _URGENT_GRADE = 3  # A proliferative eye is often given 3.
 
@@ -40,50 +40,50 @@ class Result(NamedTuple):
     status: str  # OK, or why it has no grade
     outcome: str
     reason: str
-    flaw: str = ""  # A slight one, which leaves it its grade
+    defect: str = ""  # A slight one, which leaves it its grade
     grade: int | None = None  # This and the next two are there if the status is OK.
     refers: bool | None = None  # By the model's answer alone
     answer: Answer | None = None  # With the probabilities as any anchoring has shifted them
     image: str = ""
     who: patients.Identity = patients.Identity()
     digest: str = ""  # The SHA-256 of the file, if it could be read
-    is_new: bool = True  # Whether it was looked at now, and not found in the ledger
+    is_new: bool = True  # Whether it was looked at now, and not found in the result cache
     urgency: str = ""  # Of a referral
     field: str = ""  # This and the next two are as they were `Examined`.
     fingerprint: str = ""
     day: str = ""
 
     @property
-    def is_sound(self) -> bool:
+    def is_gradable(self) -> bool:
         """Whether disease would have shown in it, and did not. It may be of any field."""
-        return self.status == records.OK and not self.flaw and self.outcome != records.REFER
+        return self.status == records.OK and not self.defect and self.outcome != records.REFER
 
     @property
     def fault(self) -> str:
         """What makes it a retake."""
         if self.status != records.OK:
             return self.status
-        return self.flaw or NOT_MACULAR.get(self.field, "")
+        return self.defect or NOT_MACULAR.get(self.field, "")
 
 
-def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
-    """The one way from a photograph's flaws and a grader's answer to an outcome."""
+def decide(metadata: ModelMetadata, examined: Examined, answer: Answer | None) -> Result:
+    """The one way from a photograph's defects and a grader's answer to an outcome."""
     status = status_of(examined, answer)
     result = Result(status, records.RETAKE, "")._replace(
-        field=fields.OTHER if status == flaws.NO_FUNDUS else examined.field,
+        field=fields.OTHER if status == quality.NO_FUNDUS else examined.field,
         fingerprint=examined.fingerprint,
         day=examined.day,
     )
     if status != records.OK or answer is None:
         return result._replace(reason=advice(status))
-    flaw = examined.flaw or (flaws.POOR_QUALITY if is_poor(answer) else "")
-    answer = _as_read(card, answer, flaw)
-    grade, findings = _grade_and_findings(card, answer)
-    result = result._replace(flaw=flaw, grade=grade, refers=bool(findings), answer=answer)
-    if findings and flaw not in _UNFAMILIAR:
+    defect = examined.defect or (quality.POOR_QUALITY if is_poor(answer) else "")
+    answer = _as_read(metadata, answer, defect)
+    grade, findings = _grade_and_findings(metadata, answer)
+    result = result._replace(defect=defect, grade=grade, refers=bool(findings), answer=answer)
+    if findings and defect not in _UNFAMILIAR:
         return result._replace(
             outcome=records.REFER,
-            reason=f"{findings} ({flaw})" if flaw else findings,
+            reason=f"{findings} ({defect})" if defect else findings,
             urgency=urgency(grade, answer),
         )
     if result.fault:
@@ -91,16 +91,18 @@ def decide(card: Card, examined: Examined, answer: Answer | None) -> Result:
     return result._replace(outcome=records.CLEAR)
 
 
-def decide_for_benchmark(card: Card, examined: Examined, answer: Answer | None) -> Result:
+def decide_for_benchmark(
+    metadata: ModelMetadata, examined: Examined, answer: Answer | None
+) -> Result:
     """A benchmark scores every photograph, so a spoiled one keeps its grade beside its outcome."""
-    result = decide(card, examined, answer)
+    result = decide(metadata, examined, answer)
     if answer is None or not _is_finite(answer):
         return result
-    flaw = result.flaw if result.status == records.OK else result.status
-    answer = _as_read(card, answer, flaw)
-    grade, findings = _grade_and_findings(card, answer)
+    defect = result.defect if result.status == records.OK else result.status
+    answer = _as_read(metadata, answer, defect)
+    grade, findings = _grade_and_findings(metadata, answer)
     return result._replace(
-        status=records.OK, flaw=flaw, grade=grade, refers=bool(findings), answer=answer
+        status=records.OK, defect=defect, grade=grade, refers=bool(findings), answer=answer
     )
 
 
@@ -108,7 +110,7 @@ def status_of(examined: Examined, answer: Answer | None) -> str:
     if examined.status != records.OK or answer is None:
         return examined.status
     if answer.scores.get(engine.FUNDUS, 0) > 0:
-        return flaws.NO_FUNDUS
+        return quality.NO_FUNDUS
     return records.OK if _is_finite(answer) else NOT_FINITE
 
 
@@ -121,11 +123,11 @@ def other_findings(answer: Answer) -> list[str]:
     return ["signs of macular oedema"] * has_oedema(answer) + [UNUSUAL] * is_unusual(answer)
 
 
-def anchored(card: Card, answer: Answer) -> Answer:
+def anchored(metadata: ModelMetadata, answer: Answer) -> Answer:
     """An eye that is referred stays as it is, for whatever reason it is referred."""
     if other_findings(answer):
         return answer
-    return answer._replace(probabilities=card.decision.anchored(answer.probabilities[None])[0])
+    return answer._replace(probabilities=metadata.decision.anchored(answer.probabilities[None])[0])
 
 
 def is_unusual(answer: Answer) -> bool:
@@ -154,39 +156,41 @@ def may_hide_disease(status: str) -> bool:
 
     One that was looked at and found wanting is made good by another of the same eye.
     """
-    looked_at = {records.OK, photographs.BLANK, dicom.NO_PHOTOGRAPH, *flaws.REMEDIES}
-    return status not in looked_at - {flaws.FIELDS, flaws.PAGES, flaws.DISCOLOURED}
+    looked_at = {records.OK, photographs.BLANK, dicom.NO_PHOTOGRAPH, *quality.REMEDIES}
+    return status not in looked_at - {quality.FIELDS, quality.PAGES, quality.DISCOLOURED}
 
 
 def summarize(results: list[Result]) -> drift.Summary | None:
-    """For `drift`, if enough of them have a sketch."""
-    sketches = [x.answer.sketch for x in results if x.answer and x.answer.sketch is not None]
-    if len(sketches) < drift.MIN_PHOTOGRAPHS:
+    """For `drift`, if enough of them have a projection."""
+    projections = [
+        x.answer.projection for x in results if x.answer and x.answer.projection is not None
+    ]
+    if len(projections) < drift.MIN_PHOTOGRAPHS:
         return None
     referred = np.mean([x.outcome == records.REFER for x in results])
     # A second field is no sign of poor pictures.
-    retakes = np.mean([x.outcome == records.RETAKE and not x.is_sound for x in results])
-    return drift.summarize(np.array(sketches), float(referred), float(retakes))
+    retakes = np.mean([x.outcome == records.RETAKE and not x.is_gradable for x in results])
+    return drift.summarize(np.array(projections), float(referred), float(retakes))
 
 
 def _is_finite(answer: Answer) -> bool:
     return bool(np.isfinite([*answer.probabilities, *answer.scores.values()]).all())
 
 
-def _as_read(card: Card, answer: Answer, flaw: str) -> Answer:
-    """Anchored, and not unusual where a flaw explains its looks. It is then taken again."""
-    if flaw and is_unusual(answer):
+def _as_read(metadata: ModelMetadata, answer: Answer, defect: str) -> Answer:
+    """Anchored, and not unusual where a defect explains its looks. It is then taken again."""
+    if defect and is_unusual(answer):
         answer = answer._replace(scores={**answer.scores, engine.UNUSUAL: 0.0})
-    return anchored(card, answer)
+    return anchored(metadata, answer)
 
 
-def _grade_and_findings(card: Card, answer: Answer) -> tuple[int, str]:
+def _grade_and_findings(metadata: ModelMetadata, answer: Answer) -> tuple[int, str]:
     """The findings are the reason to refer, or nothing."""
     probabilities = answer.probabilities[None]
-    grade, findings = int(card.decision.grades(probabilities)[0]), other_findings(answer)
+    grade, findings = int(metadata.decision.grades(probabilities)[0]), other_findings(answer)
     if grade >= records.REFERABLE_GRADE:
         findings.insert(0, f"{records.GRADE_NAMES[grade].lower()} retinopathy")
-    is_risky = card.decision.refers(probabilities)[0] or answer.scores.get(engine.MEMBER_REFERS)
+    is_risky = metadata.decision.refers(probabilities)[0] or answer.scores.get(engine.MEMBER_REFERS)
     if not findings and is_risky:
         return grade, "the risk of referable retinopathy is above the model's threshold"
     return grade, " with ".join(findings)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from drjax.data import patients, sittings
-from drjax.data.labels import dates, names, words
+from drjax.identity import dates, names, words
 from drjax.screening import evidence
 from drjax.screening.evidence import Gap
 from drjax.screening.results import Result
@@ -20,7 +20,7 @@ def gaps(groups: Sequence[Sequence[Result]]) -> list[list[Gap]]:
     found: list[list[Gap]] = [[] for _ in groups]
     for number, visit in enumerate(groups):
         is_whole = {x.who.eye for x in visit} >= set(patients.EYES)
-        for result in (x for x in visit if not x.is_sound):
+        for result in (x for x in visit if not x.is_gradable):
             reason = f"{evidence.name(result)} may be of this visit, and is not clear"
             remedy = f"say whose {evidence.name(result)} is, and of which day"
             for other in sorted(register.possible_visits(result, is_whole) - {number}):

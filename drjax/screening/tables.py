@@ -8,7 +8,7 @@ import pandas as pd
 
 from drjax import records
 from drjax.screening import engine, results
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 from drjax.screening.results import Result
 from drjax.screening.visits import Visit
 
@@ -26,15 +26,15 @@ _DIGEST_LENGTH = 12
 
 
 def of_results(
-    card: Card, screened: Sequence[Result], visits: Sequence[Visit] = ()
+    metadata: ModelMetadata, screened: Sequence[Result], visits: Sequence[Visit] = ()
 ) -> pd.DataFrame:
     """A row for each photograph. Given the visits, and any patient, it has their results too."""
-    rows = [row(card, result) for result in screened]
+    rows = [row(metadata, result) for result in screened]
     if any(visit.patient for visit in visits):
         for visit in visits:
             for place in visit.members:
                 rows[place] |= _of_visit(screened[place], visit)
-    present = rows[0] if rows else row(card, Result("", "", ""))
+    present = rows[0] if rows else row(metadata, Result("", "", ""))
     return _typed(rows, [name for name in GRADE_COLUMNS if name in present])
 
 
@@ -42,7 +42,7 @@ def of_visits(visits: Iterable[Visit]) -> pd.DataFrame:
     return _typed([x._asdict() | {"retake": x.retake} for x in visits], VISIT_COLUMNS)
 
 
-def row(card: Card, result: Result) -> dict[str, Any]:
+def row(metadata: ModelMetadata, result: Result) -> dict[str, Any]:
     """A photograph's own columns, with None for what it lacks."""
     answer = result.answer
     probabilities = answer.probabilities.tolist() if answer else [None] * records.NUM_GRADES
@@ -56,13 +56,13 @@ def row(card: Card, result: Result) -> dict[str, Any]:
         "reason": result.reason,
         "urgency": result.urgency,
         "field": result.field,
-        "model": card.digest[:_DIGEST_LENGTH],
+        "model": metadata.digest[:_DIGEST_LENGTH],
     }
-    if engine.QUALITY in card.scores:
+    if engine.QUALITY in metadata.scores:
         values["poor_quality"] = int(results.is_poor(answer)) if answer else None
-    if engine.OEDEMA in card.scores:
+    if engine.OEDEMA in metadata.scores:
         values["oedema"] = answer.scores.get(engine.OEDEMA) if answer else None
-    if engine.UNUSUAL in card.scores:
+    if engine.UNUSUAL in metadata.scores:
         values["unusual"] = int(results.is_unusual(answer)) if answer else None
     return values
 

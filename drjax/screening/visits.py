@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from drjax import records
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.screening import copies, evidence, results, strays
 from drjax.screening.evidence import Gap
 from drjax.screening.results import Result
@@ -115,10 +115,10 @@ def _gravity(result: Result) -> tuple[bool, int]:
 
 
 def _worst_grade(visit: list[Result]) -> int | None:
-    """A flawed picture's low grade, or another field's alone, cannot stand for an eye."""
+    """A defective picture's low grade, or another field's alone, cannot stand for an eye."""
     if all(x.outcome == records.RETAKE for x in visit):
         return None
-    return max(x.grade or 0 for x in visit if x.outcome != records.RETAKE or x.is_sound)
+    return max(x.grade or 0 for x in visit if x.outcome != records.RETAKE or x.is_gradable)
 
 
 def _about(result: Result) -> str:

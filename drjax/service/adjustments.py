@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from drjax.engines import calibrated
 from drjax.screening import results
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
 from drjax.service import log, refusals
@@ -29,28 +29,28 @@ class Adjustment(NamedTuple):
     state: str = ACCEPTED
     created: float = 0
 
-    def decide(self, card: Card, examined: Examined, answer: Answer | None) -> Result:
+    def decide(self, metadata: ModelMetadata, examined: Examined, answer: Answer | None) -> Result:
         """From the model's own answer."""
         if answer and self.fit:
             calibration = calibrated.Calibration(*self.fit, self.decision, {})
             answer = answer._replace(probabilities=calibration.apply(answer.probabilities))
-        return results.decide(card._replace(decision=self.decision), examined, answer)
+        return results.decide(metadata._replace(decision=self.decision), examined, answer)
 
 
-def of_camera(db: Db, card: Card, camera: str) -> list[Adjustment]:
+def of_camera(db: Db, metadata: ModelMetadata, camera: str) -> list[Adjustment]:
     """The latest first."""
     query = "SELECT * FROM adjustments WHERE camera = ? AND model = ? ORDER BY id DESC"
-    return list(map(_adjustment, db.execute(query, [camera, card.digest])))
+    return list(map(_adjustment, db.execute(query, [camera, metadata.digest])))
 
 
-def in_force(db: Db, card: Card, camera: str) -> Adjustment:
-    accepted = (x for x in of_camera(db, card, camera) if x.state == ACCEPTED)
-    return next(accepted, Adjustment(None, card.decision))
+def in_force(db: Db, metadata: ModelMetadata, camera: str) -> Adjustment:
+    accepted = (x for x in of_camera(db, metadata, camera) if x.state == ACCEPTED)
+    return next(accepted, Adjustment(None, metadata.decision))
 
 
-def add(db: Db, card: Card, camera: str, new: Adjustment) -> int:
+def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
     """It replaces any proposal that is still open."""
-    own = [camera, card.digest]
+    own = [camera, metadata.digest]
     query = "DELETE FROM adjustments WHERE camera = ? AND model = ? AND state = ?"
     db.execute(query, [*own, PROPOSED])
     content = map(json.dumps, (new.decision._asdict(), new.fit, new.effect))
@@ -60,20 +60,20 @@ def add(db: Db, card: Card, camera: str, new: Adjustment) -> int:
     return number
 
 
-def accept(db: Db, card: Card, actor: str, number: int) -> None:
-    _move(db, card, number, PROPOSED, ACCEPTED)
+def accept(db: Db, metadata: ModelMetadata, actor: str, number: int) -> None:
+    _move(db, metadata, number, PROPOSED, ACCEPTED)
     log.record(db, actor, f"accepted adjustment {number}")
 
 
-def undo(db: Db, card: Card, actor: str, number: int) -> None:
+def undo(db: Db, metadata: ModelMetadata, actor: str, number: int) -> None:
     """The one before it then holds again."""
-    _move(db, card, number, ACCEPTED, UNDONE)
+    _move(db, metadata, number, ACCEPTED, UNDONE)
     log.record(db, actor, f"undid adjustment {number}")
 
 
-def _move(db: Db, card: Card, number: int, before: str, after: str) -> None:
+def _move(db: Db, metadata: ModelMetadata, number: int, before: str, after: str) -> None:
     query = "UPDATE adjustments SET state = ? WHERE id = ? AND model = ? AND state = ?"
-    if not db.execute(query, [after, number, card.digest, before]).rowcount:
+    if not db.execute(query, [after, number, metadata.digest, before]).rowcount:
         raise refusals.Conflict(f"this model has no {before} adjustment {number}; reload the page")
 
 

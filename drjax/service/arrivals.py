@@ -11,7 +11,7 @@ import pydicom
 from drjax.data import patients, sittings
 from drjax.data.images import dicom
 from drjax.data.images import photographs as reading
-from drjax.data.labels import dates, eyes, ids
+from drjax.identity import dates, eyes, ids
 from drjax.runtime import files
 from drjax.service import backlog, log, originals, photographs, refusals, settling, visits
 from drjax.service.clinic import Clinic

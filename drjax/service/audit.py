@@ -16,7 +16,7 @@ import pandas as pd
 from drjax import records
 from drjax.evaluation import rates
 from drjax.screening import drift, results
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 from drjax.service import photographs, visits, weighting
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
@@ -59,14 +59,14 @@ def refresh(clinic: Clinic, max_visits: int = visits.LAST_ID, seconds: float = m
         own = "month = ? AND camera = ?"
         with clinic.store.reading() as db:
             row = db.execute(f"SELECT changes FROM audits WHERE {own}", [month, camera]).fetchone()
-            figures = _figures(db, clinic.card, month, camera)
+            figures = _figures(db, clinic.metadata, month, camera)
         with clinic.store.writing() as db:
             # If it has changed meanwhile, it stays outdated.
             query = f"UPDATE audits SET figures = ?, changes = changes != ? WHERE {own}"
             db.execute(query, [figures and json.dumps(figures), row["changes"], month, camera])
 
 
-def _figures(db: Db, card: Card, month: str, camera: str) -> dict[str, Any] | None:
+def _figures(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[str, Any] | None:
     own = visits.where(db, "month = ? AND camera = ?", [month, camera])
     own = [visit for visit in own if not visit.is_withdrawn]
     if not own:
@@ -85,7 +85,7 @@ def _figures(db: Db, card: Card, month: str, camera: str) -> dict[str, Any] | No
         "signed": sum(x.is_signed for x in own),
         "unread": sum(x.place is not None and x.place < visits.INCOMPLETE for x in own),
         "waiting_hours": _waiting_hours(db, month, camera),
-        "drift": _drift(db, card, month, camera),
+        "drift": _drift(db, metadata, month, camera),
         **_agreement(own),
     }
 
@@ -127,25 +127,27 @@ def _share(rows: list[tuple[str, float, bool]], among: np.ndarray | None = None)
     return rates.Cases.of(table, among).share(table["is_hit"].to_numpy(bool))._asdict()
 
 
-def _drift(db: Db, card: Card, month: str, camera: str) -> dict[str, Any] | None:
+def _drift(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[str, Any] | None:
     """Against the camera's own first photographs, or until it has those, against the model's."""
-    batch = _summary(db, card, camera, "month = ? ORDER BY visits.id DESC", month)
-    first = _summary(db, card, camera, "month < ? ORDER BY month, visits.id", month)
-    if not batch or not (first or card.summaries):
+    batch = _summary(db, metadata, camera, "month = ? ORDER BY visits.id DESC", month)
+    first = _summary(db, metadata, camera, "month < ? ORDER BY month, visits.id", month)
+    if not batch or not (first or metadata.summaries):
         return None
-    signs = drift.signs([first] if first else card.summaries, batch)
+    signs = drift.signs([first] if first else metadata.summaries, batch)
     return {"signs": signs, "against": "its first photographs" if first else "the training data"}
 
 
-def _summary(db: Db, card: Card, camera: str, clauses: str, month: str) -> drift.Summary | None:
+def _summary(
+    db: Db, metadata: ModelMetadata, camera: str, clauses: str, month: str
+) -> drift.Summary | None:
     query = f"""SELECT result, sketch FROM visits
         CROSS JOIN photographs ON visits.id = photographs.visit
         WHERE visits.camera = ? AND model = ? AND {clauses} LIMIT ?"""
     screened = []
-    for text, sketch in db.execute(query, [camera, card.digest, month, _MAX_FOR_DRIFT]):
+    for text, projection in db.execute(query, [camera, metadata.digest, month, _MAX_FOR_DRIFT]):
         result = photographs.result_from_json(text)
-        if result.answer and sketch:
-            answer = result.answer._replace(sketch=np.frombuffer(sketch, "<f4"))
+        if result.answer and projection:
+            answer = result.answer._replace(projection=np.frombuffer(projection, "<f4"))
             result = result._replace(answer=answer)
         screened.append(result)
     return results.summarize(screened)

@@ -7,59 +7,61 @@ import pandas as pd
 import threadpoolctl
 
 from drjax import errors, records
+from drjax.calibration import assessment, fitting, samples
 from drjax.data.labels import grades
 from drjax.screening import results
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.service import adjustments, arrivals, labels, log, photographs, refusals
 from drjax.service.adjustments import Adjustment
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
-from drjax.sites import assessment, fitting, samples
 
 MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Sound photographs
 
 
-def anchor_if_due(db: Db, card: Card, camera: str) -> None:
+def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str) -> None:
     """Once for each camera. Photographs that name none may be of many, and are left alone."""
-    earlier = adjustments.of_camera(db, card, camera)
+    earlier = adjustments.of_camera(db, metadata, camera)
     if camera == arrivals.UNNAMED or any(x.state != adjustments.PROPOSED for x in earlier):
         return
     query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ?
         AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
-    rows = db.execute(query, [camera, card.digest, records.RETAKE, _MAX_FOR_ANCHORING]).fetchall()
+    rows = db.execute(
+        query, [camera, metadata.digest, records.RETAKE, _MAX_FOR_ANCHORING]
+    ).fetchall()
     if len(rows) < MIN_FOR_ANCHORING:
         return
     seen = [photographs.unadjusted_from_json(text) for (text,) in rows]
-    sample = _unadjusted(card, seen, pd.DataFrame({"truth": [grades.BLANK] * len(seen)}))
-    has_enough = np.sum(~sample.is_flawed) >= MIN_FOR_ANCHORING
-    if has_enough and (fit := fitting.anchored(sample, card.decision)):
-        number = adjustments.add(db, card, camera, Adjustment(None, fit.decision))
+    sample = _unadjusted(metadata, seen, pd.DataFrame({"truth": [grades.BLANK] * len(seen)}))
+    has_enough = np.sum(~sample.has_defect) >= MIN_FOR_ANCHORING
+    if has_enough and (fit := fitting.anchored(sample, metadata.decision)):
+        number = adjustments.add(db, metadata, camera, Adjustment(None, fit.decision))
         log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
 
 
 def propose(clinic: Clinic, actor: str, camera: str, sensitivity: float) -> Adjustment:
     """It changes nothing until it is accepted."""
-    card = clinic.card
+    metadata = clinic.metadata
     try:
         with clinic.store.reading() as db:
-            sample = _sample(db, card, camera)
+            sample = _sample(db, metadata, camera)
         assessment.require_enough(sample, sensitivity)
     except errors.DrjaxError as error:
         raise refusals.Conflict(str(error)) from error
     with threadpoolctl.threadpool_limits(1, "blas"):  # More would spin, while graders need cores.
-        scores = assessment.assess(sample, card.decision, sensitivity)
-        fit = fitting.fit(sample, card.decision, sensitivity)
+        scores = assessment.assess(sample, metadata.decision, sensitivity)
+        fit = fitting.fit(sample, metadata.decision, sensitivity)
     effect = scores | {"way": fit.way, "sets_threshold": fit.sets_threshold}
     terms = fit.scale, fit.biases.tolist()
     proposal = Adjustment(None, fit.decision, terms, effect, adjustments.PROPOSED)
     with clinic.store.writing() as db:
-        number = adjustments.add(db, card, camera, proposal)
+        number = adjustments.add(db, metadata, camera, proposal)
         log.record(db, actor, f"proposed adjustment {number}, for the camera {camera}")
     return proposal._replace(id=number)
 
 
-def _sample(db: Db, card: Card, camera: str) -> fitting.Sample:
+def _sample(db: Db, metadata: ModelMetadata, camera: str) -> fitting.Sample:
     """The fit starts from the model's own answers, and is compared with what is in force."""
     found, blind_spot = labels.of_camera(db, camera)
     errors.require(
@@ -67,24 +69,26 @@ def _sample(db: Db, card: Card, camera: str) -> fitting.Sample:
     )
     query = """SELECT id, unadjusted FROM photographs
         WHERE model = ? AND id IN (SELECT value FROM json_each(?))"""
-    stored = dict(db.execute(query, [card.digest, json.dumps([x.photograph.id for x in found])]))
+    stored = dict(
+        db.execute(query, [metadata.digest, json.dumps([x.photograph.id for x in found])])
+    )
     found = [x for x in found if x.photograph.id in stored and x.grade >= 0]
     errors.require(found, "no signed photograph of this camera was graded by this model")
     seen = [photographs.unadjusted_from_json(stored[x.photograph.id]) for x in found]
     table = pd.DataFrame(
         [(x.grade, x.weight, x.patient) for x in found], columns=["truth", "weight", "patient"]
     )
-    present = adjustments.in_force(db, card, camera)
-    now = [present.decide(card, *x) for x in seen]
-    return _unadjusted(card, seen, table)._replace(
+    present = adjustments.in_force(db, metadata, camera)
+    now = [present.decide(metadata, *x) for x in seen]
+    return _unadjusted(metadata, seen, table)._replace(
         grades=np.array([x.grade for x in now]),
         refers=np.array([x.outcome == records.REFER for x in now]),
     )
 
 
 def _unadjusted(
-    card: Card, seen: list[tuple[Examined, Answer | None]], labelled: pd.DataFrame
+    metadata: ModelMetadata, seen: list[tuple[Examined, Answer | None]], labelled: pd.DataFrame
 ) -> fitting.Sample:
     # Without a folder, the logits are those that a `Calibration` works on.
-    plain = card._replace(folder=None, decision=card.decision._replace(shift=0.0))
+    plain = metadata._replace(folder=None, decision=metadata.decision._replace(shift=0.0))
     return samples.of_results(plain, [results.decide(plain, *x) for x in seen], labelled).sample

@@ -3,7 +3,7 @@
 import time
 from typing import NamedTuple
 
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.service import photographs, verdicts, visits
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db

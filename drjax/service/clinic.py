@@ -4,7 +4,7 @@ import dataclasses
 import threading
 from typing import NamedTuple
 
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 from drjax.service.store import Store
 
 TITLE = "DRJAX"  # The service's own name in DICOM
@@ -21,7 +21,7 @@ class Peer(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Clinic:
     store: Store
-    card: Card
+    metadata: ModelMetadata
     sample_share: float  # Of the cleared visits, which readers see too
     archive: Peer | None = None
     # It is released for each photograph that arrives, which wakes a grader.

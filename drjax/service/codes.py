@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from drjax import records
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.service.verdicts import Verdict
 
 # By DICOM's names for them. A private scheme's begins with 99.

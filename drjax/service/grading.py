@@ -32,7 +32,9 @@ class Grader:
         A visit that a reader has seen stays as it is, as a new result would reopen it.
         """
         self._engine.prepare()
-        self._answer({x: np.full((x, x, 3), 128, np.uint8) for x in self._engine.card.crop_sizes})
+        self._answer(
+            {x: np.full((x, x, 3), 128, np.uint8) for x in self._engine.metadata.crop_sizes}
+        )
         with self._clinic.store.writing() as db:
             query = """SELECT id FROM photographs
                 WHERE result LIKE ? AND visit NOT IN (SELECT visit FROM readings)"""
@@ -80,7 +82,7 @@ class Grader:
     def _look_at(self, photograph: Photograph) -> tuple[Examined, Answer | None]:
         path = originals.path(self._clinic.store, photograph.file)
         try:
-            examined, crops = core.examine(path, self._engine.card)
+            examined, crops = core.examine(path, self._engine.metadata)
             return examined, self._answer(crops) if crops else None
         except Exception as error:
             log.failure(f"Grading photograph {photograph.id}", error)
@@ -93,28 +95,30 @@ class Grader:
     def _store(
         self, db: Db, photograph: Photograph, examined: Examined, answer: Answer | None
     ) -> None:
-        card, before = self._engine.card, photograph.result
-        adjustment = adjustments.in_force(db, card, photograph.camera)
-        result = adjustment.decide(card, examined, answer)
+        metadata, before = self._engine.metadata, photograph.result
+        adjustment = adjustments.in_force(db, metadata, photograph.camera)
+        result = adjustment.decide(metadata, examined, answer)
         result = result._replace(image=before.image, who=before.who, digest=before.digest)
-        sketch = marks = None
-        if result.answer and result.answer.sketch is not None:
-            sketch = result.answer.sketch.astype("<f4").tobytes()
-        if result.answer and result.answer.marks is not None:
-            marks = json.dumps({"kinds": card.lesions, "patches": result.answer.marks.tolist()})
+        projection = overlay = None
+        if result.answer and result.answer.projection is not None:
+            projection = result.answer.projection.astype("<f4").tobytes()
+        if result.answer and result.answer.overlay is not None:
+            overlay = json.dumps(
+                {"kinds": metadata.lesions, "patches": result.answer.overlay.tolist()}
+            )
         values = {
             "result": photographs.result_to_json(result),
             "graded": time.time(),
-            "is_spoiled": result.outcome == records.RETAKE and not result.is_sound,
-            "model": card.digest,
+            "is_spoiled": result.outcome == records.RETAKE and not result.is_gradable,
+            "model": metadata.digest,
             "adjustment": adjustment.id,
-            "row": json.dumps(tables.row(card, result)),
+            "row": json.dumps(tables.row(metadata, result)),
             "unadjusted": photographs.unadjusted_to_json(examined, answer),
-            "sketch": sketch,
-            "marks": marks,
+            "sketch": projection,
+            "marks": overlay,
         }
         columns = ", ".join(f"{name} = ?" for name in values)
         query = f"UPDATE photographs SET {columns} WHERE id = ?"
         db.execute(query, [*values.values(), photograph.id])
         settling.after_change(db, self._clinic, photograph)
-        calibration.anchor_if_due(db, card, photograph.camera)
+        calibration.anchor_if_due(db, metadata, photograph.camera)

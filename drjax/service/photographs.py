@@ -29,7 +29,7 @@ class Photograph(NamedTuple):
     result: Result
     row: dict[str, Any]  # Its own columns of grades.csv; empty while it waits
     adjustment: int | None  # Its camera's, when it was graded
-    has_marks: bool
+    has_overlay: bool
 
 
 def get(db: Db, number: int) -> Photograph:
@@ -74,9 +74,9 @@ def _where(db: Db, column: str, numbers: Iterable[int]) -> list[Photograph]:
 
 
 def _photograph(stored: sqlite3.Row) -> Photograph:
-    number, visit, file, camera, arrived, result, row, adjustment, has_marks = stored
+    number, visit, file, camera, arrived, result, row, adjustment, has_overlay = stored
     decoded = result_from_json(result), json.loads(row or "{}")
-    return Photograph(number, visit, file, camera, arrived, *decoded, adjustment, bool(has_marks))
+    return Photograph(number, visit, file, camera, arrived, *decoded, adjustment, bool(has_overlay))
 
 
 def _numbers(answer: Answer | None) -> dict[str, Any] | None:

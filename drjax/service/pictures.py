@@ -8,11 +8,11 @@ import numpy as np
 from PIL import Image
 
 from drjax.data.images import crop, photographs
-from drjax.screening import lesion_marks
+from drjax.screening import lesion_overlays
 from drjax.service import refusals
 from drjax.service.store import Db
 
-_THUMBNAIL, _MARKS_SIDE = 320, 720
+_THUMBNAIL, _OVERLAY_SIDE = 320, 720
 
 
 def thumbnail(path: Path) -> bytes:
@@ -34,16 +34,16 @@ def full_size(path: Path) -> tuple[bytes, str]:
     return _encoded(found, "PNG", compress_level=1), "image/png"
 
 
-def marks(db: Db, number: int, path: Path) -> bytes:
+def overlay(db: Db, number: int, path: Path) -> bytes:
     """The outlines of the lesions on a clear sheet, which has the photograph's proportions."""
     (text,) = db.execute("SELECT marks FROM photographs WHERE id = ?", [number]).fetchone()
     if not text:
         raise refusals.NotFound("the model marked nothing in this photograph")
     stored, (photograph, is_cropped) = json.loads(text), photographs.original(path)
     left, top, side = (0, 0, max(photograph.size)) if is_cropped else crop.place(photograph)
-    black = np.zeros((_MARKS_SIDE, _MARKS_SIDE, 3), np.uint8)
-    lines = lesion_marks.outlined(black, np.array(stored["patches"], np.uint8), stored["kinds"])
-    scale = _MARKS_SIDE / side
+    black = np.zeros((_OVERLAY_SIDE, _OVERLAY_SIDE, 3), np.uint8)
+    lines = lesion_overlays.outlined(black, np.array(stored["patches"], np.uint8), stored["kinds"])
+    scale = _OVERLAY_SIDE / side
     sheet = Image.new("RGBA", (round(photograph.width * scale), round(photograph.height * scale)))
     corner = round(left * scale), round(top * scale)
     sheet.paste(Image.fromarray(lines), corner, Image.fromarray(lines.any(-1)))

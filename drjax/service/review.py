@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterable, Mapping
 
 from drjax import records
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.screening import evidence
 from drjax.screening.results import Result
 from drjax.service import log, photographs, refusals, verdicts, visits

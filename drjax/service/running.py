@@ -14,9 +14,8 @@ import uvicorn
 
 from drjax import errors, records
 from drjax.data.images import photographs
-from drjax.data.labels import eyes
+from drjax.identity import eyes, patterns
 from drjax.runtime import console
-from drjax.screening import patterns
 from drjax.screening.engine import Engine
 from drjax.service import accounts, audit, erasure, log, outbox, receiver, watcher
 from drjax.service.clinic import TITLE, Clinic, Peer
@@ -164,7 +163,7 @@ def _announce(clinic: Clinic, web: Web, port: int) -> None:
     console.say(records.DISCLAIMER)
     console.say(f"Serving {clinic.store.folder} at {address}")
     with clinic.store.writing() as db:
-        log.record(db, log.SERVICE, f"started, with the model {clinic.card.digest[:12]}")
+        log.record(db, log.SERVICE, f"started, with the model {clinic.metadata.digest[:12]}")
         invitation = accounts.invite_first(db)
     if invitation:
         how = ", at the proxy's address" if web.is_behind_proxy else ""

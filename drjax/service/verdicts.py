@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drjax import records
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.screening import engine, evidence, results, visits
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
 
@@ -119,4 +119,4 @@ def _decided(eye: Eye) -> Result:
     """By the grader's own rule, as if it had been sure of what the reader saw."""
     certain = np.eye(records.NUM_GRADES)[eye.grade or 0]
     answer = Answer(certain, {engine.OEDEMA: float(bool(eye.oedema))})
-    return results.decide(Card("", 0), Examined(records.OK), answer)
+    return results.decide(ModelMetadata("", 0), Examined(records.OK), answer)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from drjax import records
 from drjax.data import patients
-from drjax.data.labels import dates
+from drjax.identity import dates
 from drjax.service import refusals, verdicts
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db

@@ -15,9 +15,10 @@ import watchfiles
 
 from drjax.data import folders
 from drjax.data.images import photographs, signatures
-from drjax.data.labels import eyes, tables
+from drjax.data.labels import tables
+from drjax.identity import eyes, patterns
 from drjax.runtime import files
-from drjax.screening import intake, patterns
+from drjax.screening import intake
 from drjax.service import arrivals, log, refusals
 from drjax.service.clinic import Clinic
 

@@ -17,9 +17,10 @@ from drjax.data import (
     overlap,
     provenance,
     roots,
+    splits,
     synthetic,
 )
-from drjax.data.labels import columns, names
+from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.runtime import console, hosts
 
@@ -102,7 +103,7 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
             pixels, chosen["row"].to_numpy(), chosen["grade"].to_numpy(), indices
         )
 
-    train, validation = examples(names.TRAIN), examples(names.VALIDATION)
+    train, validation = examples(splits.TRAIN), examples(splits.VALIDATION)
     return Inputs(sources, list(listings.sources), train, validation, targets, notes, overlaps)
 
 
@@ -182,7 +183,7 @@ def _notes(sources: pd.DataFrame, target_copies: np.ndarray, moved: int, keep: b
             f"target photographs; {sum(findings.split_patients.values())} patients and "
             f"{sum(findings.split_copies.values())} groups of copies lie on both sides."
         )
-    elif published and (used["split"] == names.VALIDATION).any():
+    elif published and (used["split"] == splits.VALIDATION).any():
         notes.append(f"Validation follows the published splits of {published}.")
     if nameless := audit.without_patient(used):
         counts = ", ".join(f"{count} of {name}" for name, count in nameless.items())

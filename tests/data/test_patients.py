@@ -2,7 +2,8 @@ import pytest
 
 from drjax import errors
 from drjax.data import patients
-from drjax.data.labels import dates, names, ratings
+from drjax.data.labels import ratings
+from drjax.identity import dates, names
 from drjax.screening import intake
 
 TABLES = [

@@ -6,7 +6,7 @@ from scipy import special
 from drjax import errors
 from drjax.config import settings
 from drjax.engines.function import FunctionEngine
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 from drjax.tasks.adapt import assembly as adapt_assembly
 
 IMAGES = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
@@ -105,4 +105,4 @@ def test_a_function_that_cannot_be_loaded(tmp_path, reference, message):
 )
 def test_a_faulty_answer_names_the_grader(function, message):
     with pytest.raises(errors.DrjaxError, match=f"the grader acme .*{message}"):
-        FunctionEngine("acme", function, Card("", 32))(IMAGES[VALID])
+        FunctionEngine("acme", function, ModelMetadata("", 32))(IMAGES[VALID])

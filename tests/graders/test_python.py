@@ -15,7 +15,7 @@ from drjax.engines import mean
 from drjax.graders import storage
 from drjax.screening import results
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 
 COLUMNS = [f"p{grade}" for grade in range(5)]
@@ -114,8 +114,8 @@ def test_an_ensemble_refers_by_each_members_own_threshold(risks, outcome):
     """The mean of the thresholds, 0.3, would clear both."""
     decisions = [Decision(threshold=0.1), Decision(threshold=0.5)]
     both = mean.combine([Answer(np.array([1 - x, 0, x, 0, 0])) for x in risks], decisions)
-    card = Card("", 0, mean.decision(decisions))
-    assert results.decide(card, Examined("ok"), both).outcome == outcome
+    metadata = ModelMetadata("", 0, mean.decision(decisions))
+    assert results.decide(metadata, Examined("ok"), both).outcome == outcome
 
 
 def test_an_ensemble_takes_each_members_shift_once():

@@ -5,7 +5,7 @@ from scipy.spatial import distance
 from drjax import records
 from drjax.graders import unusual
 from drjax.screening import results, tables
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 
 WIDTH, NUM_CELLS = 24, 40
@@ -39,13 +39,13 @@ def test_a_new_camera_s_healthy_eyes_pass_and_a_new_tissue_does_not():
 
 
 @pytest.mark.parametrize(
-    ("score", "flaw", "outcome", "column"),
+    ("score", "defect", "outcome", "column"),
     [(-0.1, "", records.CLEAR, 0), (0.1, "", records.REFER, 1), (0.1, "dim", records.RETAKE, 0)],
 )
-def test_an_unusual_retina_is_referred_unless_a_flaw_explains_it(score, flaw, outcome, column):
-    card = Card("", 32, scores=["unusual"])
+def test_an_unusual_retina_is_referred_unless_a_defect_explains_it(score, defect, outcome, column):
+    metadata = ModelMetadata("", 32, scores=["unusual"])
     answer = Answer(np.float32([0.9, 0.1, 0, 0, 0]), {"unusual": score})
-    result = results.decide(card, Examined(records.OK, flaw, field="macula"), answer)
+    result = results.decide(metadata, Examined(records.OK, defect, field="macula"), answer)
     assert (result.outcome, result.grade) == (outcome, 0)
-    assert tables.row(card, result)["unusual"] == column
+    assert tables.row(metadata, result)["unusual"] == column
     assert ("unlike healthy" in result.reason) == bool(column)

@@ -45,7 +45,7 @@ def test_a_calibration_gives_its_grades_and_loses_no_referral(top, name):
     assert list(found["outcome"] == "refer") == list(is_referred)
 
 
-def test_predict_replaces_its_earlier_table_and_deletes_the_earlier_ledger(top):
+def test_predict_replaces_its_earlier_table_and_deletes_the_earlier_cache(top):
     assert (top / ".drjax-grades.csv.sqlite").exists()
     flags = f"--model={top}/exported.onnx", f"--out={top}/grades.csv"
     assert main.main(["predict", f"{top}/data/rose/images", *flags]) == 0

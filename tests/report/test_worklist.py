@@ -9,9 +9,9 @@ import pytest
 
 from drjax.data import patients
 from drjax.report import worklist
-from drjax.screening import ledger, visits
+from drjax.screening import result_cache, visits
 from tests.report.test_browser import QUIET
-from tests.screening.clinics import CARD, result_of
+from tests.screening.clinics import METADATA, result_of
 
 pytestmark = pytest.mark.browser
 ODD = "<img src=x onerror=f()>9"
@@ -32,15 +32,17 @@ def report(data_root, tmp_path_factory):
         for side, kind in zip(("left", "right"), kinds, strict=True):
             image = str(shutil.copy(next(eyes), folder / f"{patient}_{side}.jpg"))
             result = result_of(image, kind, patients.resolve(image, None), f"{len(screened)}")
-            marks = np.eye(8, dtype=np.uint8)
+            overlay = np.eye(8, dtype=np.uint8)
             screened.append(
-                result._replace(answer=result.answer and result.answer._replace(marks=marks))
+                result._replace(answer=result.answer and result.answer._replace(overlay=overlay))
             )
     for number in range(10_000):
         who = patients.Identity(f"x{number}", "left")
         screened.append(result_of(f"x{number}.heic", "damaged", who)._replace(digest=""))
-    engine = types.SimpleNamespace(card=CARD._replace(lesions=["MA"]), runtime="")
-    page = worklist.render(engine, screened, visits.visits(screened), [], ledger.Ledger())
+    engine = types.SimpleNamespace(metadata=METADATA._replace(lesions=["MA"]), runtime="")
+    page = worklist.render(
+        engine, screened, visits.visits(screened), [], result_cache.ResultCache()
+    )
     (folder / "g.html").write_text(page)
     (folder / "other.html").write_text("Elsewhere")
     return folder / "g.html"

@@ -23,10 +23,10 @@ DINOV2_S = vit.Architecture(384, 12, 6, 1536, 14, 37, 1, True, 1e-6)
         ("PJRT C API rocm 60342", "gfx942", ("stock", True, "bfloat16")),
     ],
 )
-def test_each_card_gets_the_precision_that_is_fast_there(version, capability, expected):
+def test_each_metadata_gets_the_precision_that_is_fast_there(version, capability, expected):
     client = types.SimpleNamespace(platform_version=version)
-    card = types.SimpleNamespace(platform="gpu", client=client, compute_capability=capability)
-    assert platforms.of(card) == platforms.Platform(*expected)
+    metadata = types.SimpleNamespace(platform="gpu", client=client, compute_capability=capability)
+    assert platforms.of(metadata) == platforms.Platform(*expected)
 
 
 def test_a_tpu_can_be_imitated(monkeypatch):

@@ -3,11 +3,11 @@
 import numpy as np
 
 from drjax.screening import intake, results, tables, visits
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from tests.screening.test_examination import as_dicom
 
-CARD = Card("", 0, scores=["oedema"])
+METADATA = ModelMetadata("", 0, scores=["oedema"])
 KINDS = {  # How it was examined, and its grade
     "well": (Examined("ok", "", "macula"), 0),
     "disc": (Examined("ok", "", "disc"), 0),
@@ -23,7 +23,7 @@ KINDS = {  # How it was examined, and its grade
 def result_of(image, kind, who, digest=None):
     examined, grade = KINDS.get(kind, (Examined(kind), None))
     answer = None if grade is None else Answer(np.eye(5)[grade], {"oedema": kind == "oedema"})
-    result = results.decide(CARD, examined, answer)
+    result = results.decide(METADATA, examined, answer)
     return result._replace(image=image, who=who, digest=digest or image)
 
 
@@ -56,6 +56,6 @@ class Clinic:
         self.add(files)
         screened, by_visit = self.screen(*arguments, **options)
         self.table = tables.of_visits(by_visit)
-        self.grades = tables.of_results(CARD, screened, by_visit)
+        self.grades = tables.of_results(METADATA, screened, by_visit)
         brief = (" ".join(filter(None, [x.patient, x.visit, x.outcome])) for x in by_visit)
         return sorted(brief), self.notes

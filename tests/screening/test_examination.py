@@ -33,12 +33,12 @@ def eye(data_root):
     return np.asarray(Image.open(data_root / "amber/images/0003_left.jpg"))
 
 
-Looked = collections.namedtuple("Looked", "status flaw pixels")
+Looked = collections.namedtuple("Looked", "status defect pixels")
 
 
 def look(source, size, kinds):
     examined, pixels = examination.examine(source, size, kinds)
-    return Looked(examined.status, examined.flaw, pixels)
+    return Looked(examined.status, examined.defect, pixels)
 
 
 @pytest.fixture
@@ -68,15 +68,15 @@ def graham(eye):
     return np.clip(4.0 * eye - 4.0 * cv2.GaussianBlur(eye, (0, 0), 7) + 128, 0, 255)
 
 
-def test_sound_phantoms_have_no_flaw_and_give_the_crop_of_training(data_root):
+def test_sound_phantoms_have_no_defect_and_give_the_crop_of_training(data_root):
     for path in sorted(data_root.glob("*/images/*"))[::4]:
-        status, flaw, pixels = look(path, 37, KINDS)
-        assert (status, flaw) == ("ok", ""), path
+        status, defect, pixels = look(path, 37, KINDS)
+        assert (status, defect) == ("ok", ""), path
         np.testing.assert_array_equal(pixels, photographs.read(path, 37).pixels)
 
 
 @pytest.mark.parametrize(
-    ("spoil", "status", "flaw"),
+    ("spoil", "status", "defect"),
     [
         (lambda x: x * 0.1, "too dark", "too dark"),
         (lambda x: x * 0.28, "ok", "too dark"),
@@ -97,16 +97,16 @@ def test_sound_phantoms_have_no_flaw_and_give_the_crop_of_training(data_root):
         (lambda x: np.tile(x[:, 15:-15], (2, 2, 1)), *["several fields in one picture"] * 2),
     ],
 )
-def test_each_flaw_is_named(eye, examine, spoil, status, flaw):
-    assert examine(spoil(np.float32(eye)))[:2] == (status, flaw)
+def test_each_defect_is_named(eye, examine, spoil, status, defect):
+    assert examine(spoil(np.float32(eye)))[:2] == (status, defect)
 
 
 @pytest.mark.parametrize("quality", [92, 60])
 def test_the_blocks_of_a_jpeg_do_not_pass_for_vessels_behind_a_smudge(examine, quality):
     eye = np.float32(Image.open(resources.files("skimage") / "data/retina.jpg").resize((512, 512)))
     smudged = spoilers.smudge(eye, np.random.default_rng(0))
-    flaws = [examine(x, name="a.jpg", quality=quality).flaw for x in (eye, smudged)]
-    assert flaws == ["", "partly hidden"]
+    defects = [examine(x, name="a.jpg", quality=quality).defect for x in (eye, smudged)]
+    assert defects == ["", "partly hidden"]
 
 
 def test_filtered_pictures_are_graded_only_by_a_model_that_saw_such(eye, examine):

@@ -10,7 +10,7 @@ from PIL import Image
 
 from drjax.data import patients, phantom
 from drjax.screening import examination, results, visits
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from tests.screening.test_examination import as_dicom
 
 ROUND = phantom.CAMERAS["amber"]._replace(frame=(192, 192), vignette=0)
@@ -61,16 +61,16 @@ def test_a_disc_with_its_macula_beyond_the_edge_is_another_field():
 
 
 @pytest.mark.parametrize(
-    ("light", "status", "flaw"),
+    ("light", "status", "defect"),
     [
         (0.8, "ok", ""),
         (0.3, "ok", "the macula is in shadow"),
         (0.03, *["the macula is in shadow"] * 2),
     ],
 )
-def test_a_shadow_on_the_macula(light, status, flaw):
+def test_a_shadow_on_the_macula(light, status, defect):
     shade = cv2.GaussianBlur(np.where(np.hypot(X - 0.1, Y) < 0.3, light, 1), (0, 0), 4)
-    assert examine(eye() * shade[..., None])[:2] == (status, flaw)
+    assert examine(eye() * shade[..., None])[:2] == (status, defect)
 
 
 def test_widefield_by_its_colours_and_by_its_small_disc():
@@ -114,7 +114,7 @@ def test_a_copy_is_not_the_other_eye_or_another_visit(name, change, outcome):
     pictures = {"1_left_20250301": examine(eye()), name: examine(change(eye()), "JPEG")}
     pictures.setdefault("1_right_20250301", examine(eye(2, right=True)))
     screened = [
-        results.decide(Card("", 0), examined, Answer(np.eye(5)[0]))._replace(
+        results.decide(ModelMetadata("", 0), examined, Answer(np.eye(5)[0]))._replace(
             image=name, who=patients.resolve(name, None)
         )
         for name, examined in pictures.items()

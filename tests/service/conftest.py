@@ -25,7 +25,7 @@ class Service:
         self.folder, self.engine = folder, engine or stand_ins.Engine()
         self._seeds = itertools.count(100 + len(self.files()))
         self.store = parts.enter_context(contextlib.closing(Store(folder)))
-        self.clinic = Clinic(self.store, self.engine.card, sample, archive)
+        self.clinic = Clinic(self.store, self.engine.metadata, sample, archive)
         erasure.recover(self.clinic)
         self.grader = Grader(self.clinic, self.engine)
         self.grader.prepare()

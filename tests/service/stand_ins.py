@@ -10,7 +10,7 @@ from pydicom import encaps, uid
 
 from drjax.data import phantom
 from drjax.screening import drift
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 
 SIDE, _NUM_RETINAS = 256, 8
 CAMERA = phantom.CAMERAS["amber"]._replace(frame=(192, 192), vignette=0)
@@ -71,13 +71,13 @@ def grade(crops):
 
 
 class Engine:
-    """It also marks a patch, and gives a sketch."""
+    """It also marks a patch, and gives a projection."""
 
     runtime = "stand-in"
 
     def __init__(self, digest="a" * 64, function=grade, scores=None):
         self.function, self.scores = function, scores or {}
-        self.card = Card(digest, SIDE, scores=list(self.scores), lesions=["MA", "HE"])
+        self.metadata = ModelMetadata(digest, SIDE, scores=list(self.scores), lesions=["MA", "HE"])
 
     def prepare(self):
         pass
@@ -86,6 +86,8 @@ class Engine:
         for crops in photographs:
             crop, marks = crops[SIDE], np.zeros((8, 8), np.uint8)
             marks[2, 5] = 1
-            sketch = crop[SIDE // 3, 64 : 64 + 4 * drift.SKETCH_SIZE : 4, 0].astype(np.float32)
+            projection = crop[SIDE // 3, 64 : 64 + 4 * drift.PROJECTION_SIZE : 4, 0].astype(
+                np.float32
+            )
             probabilities = np.float32(self.function(crop[None])[0])
-            yield Answer(probabilities, self.scores, sketch, None, marks)
+            yield Answer(probabilities, self.scores, projection, None, marks)

@@ -158,7 +158,7 @@ def test_drift_is_told_against_a_cameras_own_first_month(start, monkeypatch):
             patch.setattr(
                 programme,
                 "answer",
-                lambda x, m=mean: plain(x)._replace(sketch=random.normal(m, 1, 32)),
+                lambda x, m=mean: plain(x)._replace(projection=random.normal(m, 1, 32)),
             )
             for number in range(16):
                 programme.admit(service, f"P{month[-1]}n{number}", 0)

@@ -7,8 +7,7 @@ import time
 import pytest
 
 from drjax.data import folders
-from drjax.data.labels import eyes
-from drjax.screening import patterns
+from drjax.identity import eyes, patterns
 from drjax.service import watcher
 from tests.service import stand_ins
 

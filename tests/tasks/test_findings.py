@@ -183,7 +183,7 @@ def test_tuning_without_their_labels_keeps_oedema_quality_and_unusual(top, run, 
     assert np.abs(before["embedding"] - after["embedding"]).max() > 0.01
     assert np.mean((before["oedema"] > 0.5) == (after["oedema"] > 0.5)) > 0.9
     assert np.corrcoef(before["quality"], after["quality"])[0, 1] > 0.9
-    assert sorted(tuned.card.scores) == ["fundus", "oedema", "quality", "unusual"]
+    assert sorted(tuned.metadata.scores) == ["fundus", "oedema", "quality", "unusual"]
 
 
 def test_a_method_that_mixes_pictures_is_refused(top, values):

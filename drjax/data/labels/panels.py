@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data.labels import columns, grades, tables, words
+from drjax.data.labels import columns, grades, tables
+from drjax.identity import words
 
 _WHO = "(reader|grader|rater|doctor|ophthalmologist|specialist|expert|annotator|observer)"
 _WHICH = r"(\d+|[abc]|first|second|third|1st|2nd|3rd|primary|secondary)"

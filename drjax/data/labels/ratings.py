@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors
-from drjax.data.labels import columns, grades, label_tables, names, tables
+from drjax.data.labels import columns, grades, label_tables, matching, tables
 
 
 class _Kind(NamedTuple):
@@ -58,7 +58,7 @@ def has_oedema(paths: Sequence[Path], images: Sequence[str]) -> tuple[np.ndarray
 def _match(rated: Mapping[Path, pd.DataFrame], images: Sequence[str]) -> np.ndarray:
     ratings = np.full(len(images), np.nan)
     for path, table in rated.items():
-        fits = names.candidates(list(table["image"]), images)
+        fits = matching.candidates(list(table["image"]), images)
         errors.require(any(fits), f"{path} rates no source photograph; give the sources' tables")
         for (place, image, rating), rows in zip(table.itertuples(), fits, strict=True):
             errors.require(

@@ -5,7 +5,8 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data.labels import columns, grades, label_tables, names, panels, patient_tables, tables
+from drjax.data.labels import columns, grades, label_tables, panels, tables
+from drjax.identity import names, patient_tables
 
 _KEY = ["patient", "eye", "visit"]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data import folders, manifest
-from drjax.data.labels import grades, names
+from drjax.data import folders, manifest, splits
+from drjax.data.labels import grades
 
 # Rahim's ten classes cross the grades with maculopathy, and end with advanced eye disease.
 _RAHIM = dict(enumerate([0, 1, 1, 2, 2, 3, 3, 4, 4, 4], 1))
@@ -60,7 +60,7 @@ def _maybe_grades(levels: Iterable[set[str]]) -> list[str]:
     """A note on folders that may stand for grades: numbered ones, or about five side by side."""
     for level in levels:
         is_numbered = all(map(str.isdigit, level))
-        if is_numbered or (len(level) in _LIKE_GRADES and not any(map(names.split, level))):
+        if is_numbered or (len(level) in _LIKE_GRADES and not any(map(splits.named, level))):
             shown = ", ".join(sorted(level)[:8])
             return [
                 f"its folders {shown} are not read as grades; if they are, {grades.SCALE_REMEDY}"
@@ -79,7 +79,7 @@ def _require_all_siblings(
         posixpath.join(*parts[: depth + 1])
         for parts in ungraded
         for depth in range(len(parts))
-        if tuple(parts[:depth]) in homes and not names.split(parts[depth])
+        if tuple(parts[:depth]) in homes and not splits.named(parts[depth])
     }
     errors.require(
         not unknown,

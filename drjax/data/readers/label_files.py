@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors
-from drjax.data import folders, manifest
+from drjax.data import folders, manifest, splits
 from drjax.data.images import photographs
-from drjax.data.labels import columns, label_tables, names, reader_sheets, tables
+from drjax.data.labels import columns, label_tables, matching, reader_sheets, tables
 from drjax.data.readers import layouts
 
 NO_LABELS = "table without images and grades"
@@ -58,7 +58,7 @@ def read(
     rows = pd.concat([_rows(table, folder) for table in label_sets], ignore_index=True)
     located = _locate(rows, folder, contents, layout)
     found = zip(rows["image"], located, strict=True)
-    renamed = names.renamings((listed, name) for listed, (name, status) in found if not status)
+    renamed = matching.renamings((listed, name) for listed, (name, status) in found if not status)
     rows[["image", "status"]] = pd.DataFrame(located, dtype=object)
     rows, notes = label_tables.merge(rows)
     listed = set(rows["image"])
@@ -84,7 +84,7 @@ def _of_any_kind(
     table = label_tables.read(path, user_headings)
     if table and table.headings.isdisjoint({"id", "name"}):
         return table
-    if table and any(names.candidates(list(table.rows["image"]), contents.photographs)):
+    if table and any(matching.candidates(list(table.rows["image"]), contents.photographs)):
         return table
     return reader_sheets.read(path, user_headings) or table
 
@@ -116,12 +116,12 @@ def _rows(table: label_tables.Labels, folder: Path) -> pd.DataFrame:
     home = (
         "".join(f"{part}/" for part in table.path.relative_to(folder).parts[:-1]) if inside else ""
     )
-    half = names.split(table.path.stem) or names.split(home)
+    half = splits.named(table.path.stem) or splits.named(home)
     return table.rows.assign(
         table=str(table.path),
         home=home,
         half=half,
-        published=[names.split(text) or half for text in table.rows["split"]],
+        published=[splits.named(text) or half for text in table.rows["split"]],
         place=f"{table.path.name}, " + table.rows["place"],
     )
 
@@ -158,7 +158,7 @@ def _locate(
         name = f"{image} ({half or home})" if is_strict and (half or home) else image
         return name, _AMBIGUOUS if files else photographs.NOT_FOUND
 
-    matches = names.candidates(list(rows["image"]), present)
+    matches = matching.candidates(list(rows["image"]), present)
     return list(map(locate, rows["image"], rows["home"], rows["half"], matches))
 
 
@@ -178,4 +178,4 @@ def _rank(name: str, image: str, home: str, half: str) -> tuple[int, bool, bool]
 
 
 def _half(name: str) -> str:
-    return names.split(posixpath.dirname(name))
+    return splits.named(posixpath.dirname(name))

@@ -15,9 +15,9 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data import folders, manifest
+from drjax.data import folders, manifest, splits
 from drjax.data.images import photographs
-from drjax.data.labels import columns, grades, names, tables
+from drjax.data.labels import columns, grades, tables
 from drjax.runtime import console, files
 
 FORMAT_VERSION = 1
@@ -96,7 +96,7 @@ def write(folder: Path, rows: pd.DataFrame, pixels: np.ndarray) -> None:
                 {"image": image, "grade": label, "name": name, "patient": patient, "eye": eye},
             )
 
-    parts = rows.groupby(rows["published"].replace("", names.TRAIN))
+    parts = rows.groupby(rows["published"].replace("", splits.TRAIN))
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
         made = build(Path(scratch), features, {str(name): examples(part) for name, part in parts})
@@ -187,7 +187,7 @@ def _examples(
                 "source": functools.partial(picture, record),
                 "grade": grade,
                 "cell": cells.get("grade", ""),
-                "published": names.split(split),
+                "published": splits.named(split),
             }
 
 

@@ -75,10 +75,10 @@ def cameras(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
         return [
             {
                 "camera": name,
-                "in_force": adjustments.in_force(db, clinic.card, name).id,
+                "in_force": adjustments.in_force(db, clinic.metadata, name).id,
                 "adjustments": [
                     x._asdict() | {"decision": x.decision._asdict()}
-                    for x in adjustments.of_camera(db, clinic.card, name)
+                    for x in adjustments.of_camera(db, clinic.metadata, name)
                 ],
             }
             for name in audit.cameras(db)
@@ -95,13 +95,13 @@ def propose(account: guards.Administrator, clinic: guards.Clinic, wish: Proposal
 @router.post("/api/adjustments/{number}/accept", status_code=204)
 def accept(account: guards.Administrator, clinic: guards.Clinic, number: guards.Number) -> None:
     with clinic.store.writing() as db:
-        adjustments.accept(db, clinic.card, account.name, number)
+        adjustments.accept(db, clinic.metadata, account.name, number)
 
 
 @router.post("/api/adjustments/{number}/undo", status_code=204)
 def undo(account: guards.Administrator, clinic: guards.Clinic, number: guards.Number) -> None:
     with clinic.store.writing() as db:
-        adjustments.undo(db, clinic.card, account.name, number)
+        adjustments.undo(db, clinic.metadata, account.name, number)
 
 
 @router.get("/api/accounts")
@@ -145,7 +145,7 @@ def status(_: guards.Administrator, clinic: guards.Clinic) -> dict[str, Any]:
     """What a monitor would ask: the work that waits, and the room that is left."""
     with clinic.store.reading() as db:
         return {
-            "model": clinic.card.digest[:12],
+            "model": clinic.metadata.digest[:12],
             "ungraded": backlog.size(db),
             "unsent": outbox.size(db),
             "failing": [dict(row) for row in outbox.failing(db, _NUM_LISTED)],

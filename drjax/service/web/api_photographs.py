@@ -100,11 +100,11 @@ def picture(account: guards.Reader, clinic: guards.Clinic, number: guards.Number
 
 
 @router.get("/api/photographs/{number}/marks", response_class=Response)
-def marks(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
+def overlay(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
     """The outlines of what the model took for lesions, to lay over the picture."""
     with clinic.store.reading() as db:
         path = originals.path(clinic.store, photographs.get(db, number).file)
-        return Response(pictures.marks(db, number, path), media_type="image/png")
+        return Response(pictures.overlay(db, number, path), media_type="image/png")
 
 
 async def _form(request: Request) -> tuple[bytes, str, Fields]:

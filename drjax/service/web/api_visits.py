@@ -7,7 +7,7 @@ import pydantic
 from fastapi import APIRouter, Query, Request, Response, responses
 
 from drjax import records
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.service import fhir, log, photographs, review, structured_report, verdicts, visits
 from drjax.service.web import guards, rows
 

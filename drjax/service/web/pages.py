@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response, responses
 
-from drjax.screening import lesion_marks
+from drjax.calibration import assessment
+from drjax.screening import lesion_overlays
 from drjax.service import (
     accounts,
     adjustments,
@@ -22,7 +23,6 @@ from drjax.service import (
     visits,
 )
 from drjax.service.web import api_administration, guards, rendering
-from drjax.sites import assessment
 
 router = APIRouter(include_in_schema=False)
 _ROWS, _NUM_EARLIER = 50, 5
@@ -107,7 +107,7 @@ def reading(
             "history": log.of_visit(db, number),
             "needs_another": review.needs_another(db, visit, account.name),
             "colleague": request.app.state.desks.of_others(account.name).get(number),
-            "lesions": lesion_marks.legend(clinic.card.lesions),
+            "lesions": lesion_overlays.legend(clinic.metadata.lesions),
         }
     request.app.state.desks.take(account.name, number)
     return rendering.page(request, "reading.html", visit=visit, **values)
@@ -136,7 +136,7 @@ def figures(
 @router.get("/cameras")
 def cameras(request: Request, _: guards.Administrator, clinic: guards.Clinic) -> Response:
     with clinic.store.reading() as db:
-        by_camera = {x: adjustments.of_camera(db, clinic.card, x) for x in audit.cameras(db)}
+        by_camera = {x: adjustments.of_camera(db, clinic.metadata, x) for x in audit.cameras(db)}
     values = {"titles": assessment.TITLES, "adjustments": adjustments, "unnamed": arrivals.UNNAMED}
     values["min_for_anchoring"] = calibration.MIN_FOR_ANCHORING
     return rendering.page(request, "cameras.html", 200, by_camera=by_camera, **values)

@@ -20,7 +20,7 @@ def page(request: Request, name: str, status: int = 200, **values: Any) -> respo
             account=getattr(request.state, "account", None),
             nonce=request.state.nonce,
             path=request.url.path,
-            is_demo=request.app.state.clinic.card.is_demo,
+            is_demo=request.app.state.clinic.metadata.is_demo,
             **values,
         )
     )

@@ -4,7 +4,7 @@ import sqlite3
 from typing import Any
 
 from drjax import records
-from drjax.data.labels import eyes
+from drjax.identity import eyes
 from drjax.screening import tables
 from drjax.service import log
 from drjax.service.photographs import Photograph

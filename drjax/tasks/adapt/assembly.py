@@ -15,7 +15,7 @@ from drjax.engines import calibrated, foreign_onnx, jax_engine, onnx_engine, ope
 from drjax.engines.function import FunctionEngine
 from drjax.graders import model, model_folder, storage
 from drjax.runtime import files, user_code
-from drjax.screening.engine import Card, Engine
+from drjax.screening.engine import Engine, ModelMetadata
 from drjax.tasks.adapt import black_box
 
 
@@ -38,14 +38,14 @@ def load_grader(
         digest = files.digest(model_folder.locate(path) / model_folder.WEIGHTS)
         if not isinstance(engine, jax_engine.JaxEngine):
             return StreamGrader(engine, black_box.BlackBox(engine), digest, grader)
-        engine = jax_engine.JaxEngine(engine.card, grader.precision, grader)
+        engine = jax_engine.JaxEngine(engine.metadata, grader.precision, grader)
         return StreamGrader(engine, black_box.BlackBox(engine, grader), digest, grader)
     if path.is_dir():
         engine = opening.open_model(path)
-        return StreamGrader(engine, black_box.BlackBox(engine), engine.card.digest)
+        return StreamGrader(engine, black_box.BlackBox(engine), engine.metadata.digest)
     if path.is_file() and model_folder.is_onnx(path):
         if exported := onnx_engine.of_file(path):
-            return StreamGrader(exported, black_box.BlackBox(exported), exported.card.digest)
+            return StreamGrader(exported, black_box.BlackBox(exported), exported.metadata.digest)
         return _of_function(name, _foreign(path, settings), files.digest(path), settings)
     errors.require(
         user_code.is_reference(name),
@@ -58,7 +58,9 @@ def load_grader(
 def _of_function(
     name: str, function: Callable[..., Any], digest: str, settings: ConfigDict
 ) -> StreamGrader:
-    engine = FunctionEngine(name, function, Card(digest, settings.image_size), settings.logits)
+    engine = FunctionEngine(
+        name, function, ModelMetadata(digest, settings.image_size), settings.logits
+    )
     return StreamGrader(engine, black_box.BlackBox(engine), digest)
 
 
@@ -76,7 +78,7 @@ def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
             grader.engine.needs_probabilities = averages
         adapter = _grading(choice.grading, config, grader)
     if grader and choice.anchors:
-        decision = grader.engine.card.decision
+        decision = grader.engine.metadata.decision
         errors.require(
             not decision.shift,
             f"{config.model} is anchored already; name the model that it was made from",
@@ -117,7 +119,7 @@ def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Ada
 
 
 def _source_prevalence(listed: str, grader: StreamGrader | None) -> list[float]:
-    recorded = grader.engine.card.origin.get("prevalence") if grader else None
+    recorded = grader.engine.metadata.origin.get("prevalence") if grader else None
     errors.require(
         listed or recorded,
         "prevalence needs the share or count of each grade in the grader's training data; give "

@@ -10,8 +10,8 @@ from drjax.data.images import photographs
 from drjax.evaluation import grade_tables
 from drjax.runtime import console
 from drjax.screening import engine as engines
-from drjax.screening import examination, flaws, measures, results, tables
-from drjax.screening.engine import Answer, Card, Engine
+from drjax.screening import examination, measures, quality, results, tables
+from drjax.screening.engine import Answer, Engine, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.tasks.adapt import journal
 
@@ -23,57 +23,57 @@ def check(
     pixels: np.ndarray,
     done: journal.Journal,
     engine: Engine | None,
-    keeps_spoiled: bool,
+    keeps_ungradable: bool,
 ) -> pd.DataFrame:
     """Adds `seen`, the start of the journal's row, for each photograph that was read.
 
     That has how it was `examined`, and from a grader that gives them, its `scores` and `unadapted`
-    probabilities. What spoils a photograph is its status, unless the stream `keeps_spoiled` ones,
-    as a held-out domain does, whose scores are to be of all.
+    probabilities. An ungradable photograph has its defect as its status, unless the stream
+    `keeps_ungradable` ones, as a held-out domain does, whose scores are to be of all.
     """
-    card = engine.card if engine else Card("", measures.SIDE)
+    metadata = engine.metadata if engine else ModelMetadata("", measures.SIDE)
     seen = {row["sha256"]: _seen_in(row) for row in done.rows if {"examined", "flaw"} & set(row)}
     is_read = table["status"] == records.OK
     new = table[is_read & ~table["sha256"].isin(seen)].drop_duplicates("sha256")
-    found = examination.examine_all(list(new["source"]), card.crop_size, card.kinds)
+    found = examination.examine_all(list(new["source"]), metadata.crop_size, metadata.kinds)
     for digest, examined in zip(new["sha256"], found, strict=True):
-        seen[digest] = {"examined": examined._asdict()}
-    if engine and card.scores:  # Of the photograph as it came, as no adapter gives them
+        seen[digest] = {"examined": _to_journal(examined)}
+    if engine and metadata.scores:  # Of the photograph as it came, as no adapter gives them
         rows = console.progress(new["row"], "Grading", len(new), "photograph")
         answers = engines.answer_crops(engine, (pixels[row] for row in rows))
         for digest, answer in zip(new["sha256"], answers, strict=True):
             seen[digest] |= {"scores": answer.scores, "unadapted": answer.probabilities.tolist()}
     table = table.assign(seen=[seen.get(digest) for digest in table["sha256"]])
-    if not keeps_spoiled:
+    if not keeps_ungradable:
         table.loc[is_read, "status"] = [_status(x) for x in table["seen"][is_read]]
     return table
 
 
 def predictions(
-    done: journal.Journal, table: pd.DataFrame, card: Card, keeps_spoiled: bool
+    done: journal.Journal, table: pd.DataFrame, metadata: ModelMetadata, keeps_ungradable: bool
 ) -> pd.DataFrame:
     """Every grade so far in the stream's order, and then the photographs that have none."""
     graded = _still_true(done.rows, table)
     rest = table[~table["image"].isin(graded)]
     statuses = rest["status"].replace(records.OK, "waiting")
     seen_now = dict(zip(table["sha256"], table["seen"], strict=True))
-    decide = results.decide_for_benchmark if keeps_spoiled else results.decide
+    decide = results.decide_for_benchmark if keeps_ungradable else results.decide
 
     def result(image: str, kind: str) -> results.Result:
         row = graded[image]
         seen = seen_now.get(row["sha256"]) or _seen_in(row)
         answer = Answer(np.array(row[kind], np.float32), seen.get("scores", {}))
-        return decide(card, Examined(**seen["examined"]), answer)._replace(image=image)
+        return decide(metadata, _from_journal(seen["examined"]), answer)._replace(image=image)
 
     before = [result(image, "unadapted") for image in graded]
     after = [_never_milder(result(plain.image, "adapted"), plain) for plain in before]
     ungraded = [
-        decide(card, Examined(status), None)._replace(image=image)
+        decide(metadata, Examined(status), None)._replace(image=image)
         for image, status in zip(rest["image"], statuses, strict=True)
     ]
 
     def grades(screened: list[results.Result]) -> pd.DataFrame:
-        found = tables.of_results(card, [*screened, *ungraded])
+        found = tables.of_results(metadata, [*screened, *ungraded])
         if any(row["grades_only"] for row in done.rows):
             found[records.PROBABILITY_COLUMNS] = np.nan
         return found
@@ -111,12 +111,20 @@ def _seen_in(row: _Row) -> _Row:
         return {name: row[name] for name in ("examined", "scores", "unadapted") if name in row}
     examined = Examined(records.OK, row.get("flaw", "not checked"))
     scores = {} if row.get("oedema") is None else {engines.OEDEMA: row["oedema"]}
-    return {"examined": examined._asdict(), "scores": scores}
+    return {"examined": _to_journal(examined), "scores": scores}
+
+
+def _to_journal(examined: Examined) -> _Row:
+    return {"status": examined.status, "flaw": examined.defect, "field": examined.field}
+
+
+def _from_journal(stored: _Row) -> Examined:
+    return Examined(stored["status"], stored["flaw"], stored["field"])
 
 
 def _status(seen: _Row) -> str:
     answer = Answer(np.array(seen.get("unadapted", [])), seen.get("scores", {}))
-    return results.status_of(Examined(**seen["examined"]), answer)
+    return results.status_of(_from_journal(seen["examined"]), answer)
 
 
 def _still_true(rows: list[_Row], table: pd.DataFrame) -> dict[str, _Row]:
@@ -130,7 +138,7 @@ def _still_true(rows: list[_Row], table: pd.DataFrame) -> dict[str, _Row]:
     for image, status, digest in table[["image", "status", "sha256"]].itertuples(index=False):
         if image in last_number and status != photographs.NOT_FOUND:
             is_replaced = digest != rows[last_number[image]]["sha256"]
-            if is_replaced or status in flaws.REMEDIES:
+            if is_replaced or status in quality.REMEDIES:
                 outdated.add(image)
     kept = {}
     for number, row in enumerate(rows):

@@ -18,7 +18,7 @@ from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
 from drjax.report import page, perturbations
 from drjax.runtime import console, mesh, run_folder
-from drjax.screening.engine import Card
+from drjax.screening.engine import ModelMetadata
 from drjax.tasks import workdir, workload
 from drjax.tasks.adapt import assembly, journal, results, size, stream
 from drjax.tasks.grade import run as grade_task
@@ -85,11 +85,11 @@ def _adapt(
     config = experiment.config
     engine, is_held_out = grader.engine if grader else None, bool(config.data.target)
     table, pixels = stream.read(
-        listing, engine.card.crop_size if engine else config.gues.image_size
+        listing, engine.metadata.crop_size if engine else config.gues.image_size
     )
     init_key, key = jax.random.split(jax.random.key(config.seed))
     done = journal.Journal(folder, adapter, init_key, grader.digest if grader else "")
-    table = results.check(table, pixels, done, engine, keeps_spoiled=is_held_out)
+    table = results.check(table, pixels, done, engine, keeps_ungradable=is_held_out)
     new, faults = stream.waiting(table, done, config.stream.order, config.seed), _faults(table)
     errors.require(done.rows or len(new), f"{domain.name} has no usable photograph{faults}")
     console.say(
@@ -105,14 +105,16 @@ def _adapt(
         raise errors.DrjaxError(f"{error}{kept}") from error
     finally:
         if engine:
-            predictions = results.predictions(done, table, engine.card, keeps_spoiled=is_held_out)
+            predictions = results.predictions(
+                done, table, engine.metadata, keeps_ungradable=is_held_out
+            )
             tables.write(folder / run_folder.PREDICTIONS, predictions)
-    doubt = _doubt_of_novelty(engine.card, domain.name, table) if engine else ""
+    doubt = _doubt_of_novelty(engine.metadata, domain.name, table) if engine else ""
     _report(experiment, domain, listing, grader, done, faults, doubt, folder)
 
 
-def _doubt_of_novelty(card: Card, name: str, table: pd.DataFrame) -> str:
-    seen = provenance.of_model(card.folder, card.origin)
+def _doubt_of_novelty(metadata: ModelMetadata, name: str, table: pd.DataFrame) -> str:
+    seen = provenance.of_model(metadata.folder, metadata.origin)
     has_name = name.casefold() in map(str.casefold, seen.domains)
     if has_name or any(provenance.is_named_for(name, other) for other in seen.unrecorded):
         return f"The grader was trained on {name}: it is not unseen."

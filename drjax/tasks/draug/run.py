@@ -10,9 +10,9 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import loading as configs
-from drjax.data import domains, inventory, manifest, overlap, provenance, synthetic
+from drjax.data import domains, inventory, manifest, overlap, provenance, splits, synthetic
 from drjax.data.images import crop
-from drjax.data.labels import names, tables
+from drjax.data.labels import tables
 from drjax.diffusion import img2img, loading
 from drjax.report import plots, variants
 from drjax.runtime import console, files, platforms, run_folder
@@ -27,7 +27,7 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
     resolution, reuse = config.diffusion.resolution, config.diffusion.reuse
     listings, teachers, parents = _survey(config)
     prepared = inputs.prepare(listings, crop.side(min(resolution, _AUDIT_SIZE)), config.data)
-    training = prepared.sources[prepared.sources["split"] == names.TRAIN]
+    training = prepared.sources[prepared.sources["split"] == splits.TRAIN]
     for name in parents:
         _require_grades(training, [name], "leave it out with generate.domains")
     per_grade = config.generate.images_per_domain // records.NUM_GRADES
@@ -98,7 +98,7 @@ def _to_tune_on(sources: pd.DataFrame, teachers: list[str]) -> pd.DataFrame:
     """Without copies of the other domains' photographs, so that the models serve each as target."""
     is_taught = sources["domain"].isin(teachers)
     elsewhere = sources["copies"][~is_taught & (sources["copies"] >= 0)]
-    pool = sources[is_taught & (sources["split"] == names.TRAIN)]
+    pool = sources[is_taught & (sources["split"] == splits.TRAIN)]
     is_copy = pool["copies"].isin(elsewhere)
     if is_copy.any():
         console.say(f"Tuning leaves out {is_copy.sum()} photographs that other domains have too.")

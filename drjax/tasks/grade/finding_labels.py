@@ -12,9 +12,9 @@ from sklearn import metrics
 
 from drjax import errors, records
 from drjax.config import keys
-from drjax.data import lesion_masks, loader, provenance
+from drjax.data import lesion_masks, loader, provenance, splits
 from drjax.data.images import duplicates
-from drjax.data.labels import names, ratings
+from drjax.data.labels import ratings
 from drjax.graders import frozen_maps, model
 from drjax.methods import findings
 from drjax.models import classifier
@@ -118,7 +118,7 @@ def score_lesions(grader: model.Grader, masked: np.ndarray) -> dict[str, Any]:
 
 def _oedema(paths: list[Path], sources: pd.DataFrame) -> pd.Series:
     values, notes = ratings.has_oedema(paths, list(sources["domain"] + "/" + sources["image"]))
-    trained = values[sources["split"] == names.TRAIN]
+    trained = values[sources["split"] == splits.TRAIN]
     without, having = (int(np.sum(trained == x)) for x in (0, 1))
     errors.require(
         min(without, having) >= MIN_EXAMPLES,
@@ -144,7 +144,7 @@ def _keep_apart(
     groups = duplicates.groups(fingerprints, np.arange(len(fingerprints)))
     own, others = groups[:count], pd.Series(groups[count:], known.index)
     tested = own[masked.is_test & (own >= 0)]
-    is_held = (known["split"] == names.VALIDATION) | known.index.isin(["target"], level=0)
+    is_held = (known["split"] == splits.VALIDATION) | known.index.isin(["target"], level=0)
     is_trained = ~masked.is_test & ~np.isin(own, [*others[is_held & (others >= 0)], *tested])
     errors.require(
         is_trained.any(),
@@ -152,7 +152,7 @@ def _keep_apart(
         "target photograph; add others, or unset it",
     )
     is_test_copy = others["source"].isin(tested).reindex(sources.index, fill_value=False)
-    leaves = is_test_copy & (sources["split"] == names.TRAIN)
+    leaves = is_test_copy & (sources["split"] == splits.TRAIN)
     sources = sources.assign(
         status=sources["status"].mask(leaves, IN_MASK_TEST), split=sources["split"].mask(leaves, "")
     )

@@ -13,7 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 from drjax import errors, records
 from drjax.config import keys
-from drjax.data.labels import names, ratings
+from drjax.data import splits
+from drjax.data.labels import ratings
 from drjax.evaluation import metrics
 from drjax.graders import calibration, eight_bits, model
 from drjax.models import vit
@@ -31,7 +32,7 @@ _USUAL_MARGIN, _USUAL_DIRECTIONS, _USUAL_PHOTOGRAPHS = 1.3, 4, 1000
 
 def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
     """The sources' photographs in use, with their `poor` ratings, if they will do for every fit."""
-    rows = prepared.sources[prepared.sources["split"].isin([names.TRAIN, names.VALIDATION])]
+    rows = prepared.sources[prepared.sources["split"].isin([splits.TRAIN, splits.VALIDATION])]
     errors.require(
         not settings.calibrate or len(prepared.validation.rows) >= MIN_EXAMPLES,
         f"screening.calibrate needs {MIN_EXAMPLES} validation photographs; raise "
@@ -39,7 +40,7 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
     )
     paths = [Path(name) for name in keys.between_commas(settings.quality_labels)]
     rows = rows.assign(poor=ratings.is_poor(paths, list(rows["domain"] + "/" + rows["image"])))
-    poor, good = ((rows["poor"][rows["split"] == names.TRAIN] == x).sum() for x in (1, 0))
+    poor, good = ((rows["poor"][rows["split"] == splits.TRAIN] == x).sum() for x in (1, 0))
     errors.require(
         not paths or min(poor, good) >= MIN_EXAMPLES,
         f"screening.quality_labels rate {good} training photographs good and {poor} poor; at least "
@@ -75,7 +76,7 @@ def finish(
     kinds = examination.kinds_among(pixels, list(rows["row"]))
     all_rows = rows
     if not has_checks(settings):
-        trained = rows.index[rows["split"] == names.TRAIN].to_series()
+        trained = rows.index[rows["split"] == splits.TRAIN].to_series()
         count = _USUAL_PHOTOGRAPHS if settings.fundus_check else 0
         rows = rows.drop(trained.sample(frac=1, random_state=0).iloc[count:])
     facts: dict[str, Any] = {"temperature": None, "referral": None, "quality": None, "kinds": kinds}
@@ -87,7 +88,7 @@ def finish(
         logits, features, _, oedema, lesions, _ = grader.measure(
             console.progress(crops, "Checking", len(crops), "photograph")
         )
-        held = (rows["split"] == names.VALIDATION).to_numpy()
+        held = (rows["split"] == splits.VALIDATION).to_numpy()
         logits, grades = logits[held], rows["grade"].to_numpy(int)[held]
         if settings.calibrate:
             facts["temperature"] = divisor = calibration.temperature(logits, grades)
@@ -114,8 +115,8 @@ def finish(
         found = None if oedema is None else oedema[held]
         measures = model.Measures(logits, features[held], None, found, None)
         outputs = mesh.get(model.outputs_from(variables, measures))
-        card = dataclasses.replace(grader, variables=variables, decision=decision).card
-        summaries = _summaries(card, outputs, list(domains))
+        metadata = dataclasses.replace(grader, variables=variables, decision=decision).metadata
+        summaries = _summaries(metadata, outputs, list(domains))
     if offsets.any():
         head = variables["params"]["head"]
         variables["params"]["head"] = {**head, "bias": head["bias"] + offsets}
@@ -140,12 +141,12 @@ def _scores(decision: Decision, logits: np.ndarray, grades: np.ndarray) -> dict[
 
 
 def _summaries(
-    card: engine.Card, outputs: model.Outputs, domains: list[str]
+    metadata: engine.ModelMetadata, outputs: model.Outputs, domains: list[str]
 ) -> list[drift.Summary]:
     """Of each source's validation photographs, if they are enough."""
     by_domain = collections.defaultdict(list)
-    for domain, answer in zip(domains, engine.answers_in(outputs, card), strict=True):
-        by_domain[domain].append(results.decide(card, examination.Examined(records.OK), answer))
+    for domain, answer in zip(domains, engine.answers_in(outputs, metadata), strict=True):
+        by_domain[domain].append(results.decide(metadata, examination.Examined(records.OK), answer))
     summaries = (results.summarize(by_domain[name]) for name in sorted(by_domain))
     return [summary for summary in summaries if summary]
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from drjax import records
-from drjax.data.labels import names
+from drjax.data import splits
 from drjax.evaluation import bootstrap, divergence
 from drjax.graders import explanations, inspection, model
 from drjax.report import figures, page
-from drjax.screening import lesion_marks
+from drjax.screening import lesion_overlays
 from drjax.tasks import inputs
 
 _CASES = 6  # Of each kind, for each target
@@ -27,11 +27,13 @@ def gather(
     sources = prepared.sources[prepared.sources["status"] == records.OK]
     # Photographs that the grader has not learned from come first.
     shuffled = pd.concat([sources, targets]).sample(frac=1, random_state=0)
-    ordered = shuffled.iloc[np.argsort(shuffled["split"] == names.TRAIN, kind="stable")]
+    ordered = shuffled.iloc[np.argsort(shuffled["split"] == splits.TRAIN, kind="stable")]
     sample = ordered.groupby("domain").head(per_domain)
     sample = sample.groupby("domain").filter(lambda x: len(x) >= divergence.MIN_PHOTOGRAPHS)
     domains = _domains(grader, pixels, sample, set(targets["domain"])) if len(sample) else None
-    return page.Insights(curves, cases, domains, lesion_marks.legend(grader.spec.findings.lesions))
+    return page.Insights(
+        curves, cases, domains, lesion_overlays.legend(grader.spec.findings.lesions)
+    )
 
 
 def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:

@@ -253,8 +253,8 @@ def _predictions(grader: model.Grader, prepared: inputs.Inputs, folder: Path) ->
         code = [part.reference for part in own_code.parts(grader.spec).values()]
         engine = opening.of_folder(folder, runtime=choice.ONNX, code=code)
     else:
-        engine = jax_engine.JaxEngine(model_folder.card(folder), grader.precision, grader)
+        engine = jax_engine.JaxEngine(model_folder.metadata(folder), grader.precision, grader)
     results = benchmark.screen(engine, prepared.targets, prepared.train.pixels)
-    table = screening_tables.of_results(engine.card, results)
+    table = screening_tables.of_results(engine.metadata, results)
     table.insert(table.columns.get_loc("outcome"), "domain", list(prepared.targets["domain"]))
     return table

@@ -9,8 +9,7 @@ from ml_collections import ConfigDict
 from drjax import errors, records
 from drjax.config import keys
 from drjax.config.recipes import grade
-from drjax.data import loader, provenance
-from drjax.data.labels import names
+from drjax.data import loader, provenance, splits
 from drjax.runtime import console, mesh, user_code
 from drjax.tasks import inputs, unlabelled
 
@@ -43,7 +42,7 @@ def gather(
     )
     parts, pixels = [prepared.sources.iloc[:0]], prepared.train.pixels
     if grade.SOURCES in listed:
-        parts.append(prepared.sources[prepared.sources["split"] == names.TRAIN])
+        parts.append(prepared.sources[prepared.sources["split"] == splits.TRAIN])
     if grade.TARGET in listed:
         errors.require(listings.targets, "data.unlabelled names the target; set data.target")
         parts.append(prepared.targets)

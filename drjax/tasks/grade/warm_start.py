@@ -26,7 +26,7 @@ def screening(config: ConfigDict) -> ConfigDict:
     """The run's settings, with which it fits `unusual` anew if its first model has that output."""
     settings = ConfigDict(config.screening.to_dict())
     if config.network.start and not settings.unusual_share:
-        facts = model_folder.card(_folder(config.network)).origin.get("screening", {})
+        facts = model_folder.metadata(_folder(config.network)).origin.get("screening", {})
         settings.unusual_share = facts.get("unusual_share", 0.0)
     return settings
 

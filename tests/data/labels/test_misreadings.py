@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 import drjax
 from drjax import main
 from drjax.data import domains, manifest
-from drjax.data.labels import columns, label_tables, names, tables
+from drjax.data.labels import columns, label_tables, matching, tables
 
 LABELS = "image,grade\n1.jpg,0\n2.jpg,3\n3.jpg,2\n"
 
@@ -227,7 +227,7 @@ def test_matching_renamed_folders_takes_linear_time():
     def seconds(count):
         wanted, present = ([f"{top}/{n}/left.jpg" for n in range(count)] for top in ("old", "new"))
         started = time.process_time()
-        assert sum(map(len, names.candidates(wanted, present))) == count
+        assert sum(map(len, matching.candidates(wanted, present))) == count
         return time.process_time() - started
 
     assert seconds(30_000) < 40 * seconds(3_000)  # Quadratic time would give 100.

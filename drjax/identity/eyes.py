@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from drjax import errors
-from drjax.data.labels import words
+from drjax.identity import words
 
 BOTH = LEFT, RIGHT = "left", "right"
 HINT = "say which eye it means, as in --eyes left=venstre,right=højre"

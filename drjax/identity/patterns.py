@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from drjax import errors
 from drjax.data import patients, sittings
-from drjax.data.labels import dates, eyes
+from drjax.identity import dates, eyes
 
 _PARTS = "patient", "visit", "eye"
 

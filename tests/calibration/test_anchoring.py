@@ -11,12 +11,12 @@ from hypothesis import strategies
 
 import drjax
 from drjax import main, records
+from drjax.calibration import assessment, fitting
 from drjax.graders import model_folder
 from drjax.screening import anchoring, core, drift, results
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
-from drjax.sites import assessment, fitting
 from tests import programmes
 
 COLUMNS = records.PROBABILITY_COLUMNS
@@ -51,7 +51,7 @@ def test_anchoring_never_removes_or_lowers_a_referral(shift, anchor, rule, thres
     fit, moves = assessment.anchor(sample, home)
     answers = [Answer(p, {"oedema": x}) for p, x in zip(probabilities, has_oedema, strict=True)]
     before, after = (
-        [results.decide(Card("", 0, x), Examined("ok"), answer) for answer in answers]
+        [results.decide(ModelMetadata("", 0, x), Examined("ok"), answer) for answer in answers]
         for x in (home, fit.decision)
     )
     for old, new in zip(before, after, strict=True):
@@ -62,15 +62,17 @@ def test_anchoring_never_removes_or_lowers_a_referral(shift, anchor, rule, thres
 
 def test_drift_is_told_where_only_the_grades_have_moved_and_no_more_once_anchored():
     rows = programmes.year(0, 200)
-    sketches = np.random.default_rng(0).normal(size=(len(rows), drift.SKETCH_SIZE))
+    projections = np.random.default_rng(0).normal(size=(len(rows), drift.PROJECTION_SIZE))
     home = Decision("median")
     home = home._replace(anchor=anchoring.level(at_another_camera(rows, 0), home))
 
     def line(shift, decision, origin):
-        card = Card("", 0, decision, origin)
-        pairs = zip(at_another_camera(rows, shift), sketches, strict=True)
-        screened = [results.decide(card, Examined("ok"), Answer(p, {}, x)) for p, x in pairs]
-        return core.drift_warning(card._replace(summaries=[results.summarize(screened)]), screened)
+        metadata = ModelMetadata("", 0, decision, origin)
+        pairs = zip(at_another_camera(rows, shift), projections, strict=True)
+        screened = [results.decide(metadata, Examined("ok"), Answer(p, {}, x)) for p, x in pairs]
+        return core.drift_warning(
+            metadata._replace(summaries=[results.summarize(screened)]), screened
+        )
 
     assert not line(0, home, {}) and "anchoring would change" in line(2, home, {})
     assert not line(2, anchoring.anchor(at_another_camera(rows, 2), home), {})
@@ -163,7 +165,7 @@ def test_a_model_is_anchored_and_anchoring_it_again_changes_nothing(
     for model, out in ("home", "site"), ("site", "again"):
         flags = f"--model={tmp_path / model}", f"--out={tmp_path / out}"
         assert main.main(["calibrate", f"{tmp_path}/photos", *flags]) == 0
-    site, again = (model_folder.card(tmp_path / x) for x in ("site", "again"))
+    site, again = (model_folder.metadata(tmp_path / x) for x in ("site", "again"))
     assert again.decision.shift == pytest.approx(site.decision.shift, abs=1e-4)
     table = drjax.load(tmp_path / "site").predict(tmp_path / "photos").query("outcome == 'clear'")
     level = anchoring.level(table[COLUMNS].to_numpy(float), site.decision)

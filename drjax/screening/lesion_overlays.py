@@ -25,11 +25,11 @@ def legend(kinds: Sequence[str]) -> dict[str, str]:
     return {records.LESIONS[kind]: _COLOURS[kind] for kind in kinds}
 
 
-def outlined(crop: np.ndarray, marks: np.ndarray, kinds: Sequence[str]) -> np.ndarray:
+def outlined(crop: np.ndarray, overlay: np.ndarray, kinds: Sequence[str]) -> np.ndarray:
     """Outlines the marked patches, each kind a little inside the one before."""
     picture = np.array(crop)
     for number, kind in enumerate(kinds):
-        area = cv2.resize(marks >> number & 1, crop.shape[:2], interpolation=cv2.INTER_NEAREST)
+        area = cv2.resize(overlay >> number & 1, crop.shape[:2], interpolation=cv2.INTER_NEAREST)
         inset = cv2.erode(area, np.ones((2 * number + 1,) * 2, np.uint8))
         outlines, _ = cv2.findContours(inset, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(picture, outlines, -1, ImageColor.getrgb(_COLOURS[kind]))

@@ -11,7 +11,7 @@ from drjax.engines import calibrated
 from drjax.evaluation import grade_tables
 from drjax.screening import engine, results, tables
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Answer, Card
+from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 
 ANCHORED = "anchored"  # In the origin of what was fitted without labels
@@ -43,21 +43,23 @@ def decision(path: Path) -> Decision:
 def regrade(path: Path, calibration: calibrated.Calibration) -> pd.DataFrame:
     """It has no `outcome`, as nobody has looked whether the pictures could show disease."""
     table, answers = read(path)
-    card = Card("", 0, calibration.decision, scores=_findings(table))
+    metadata = ModelMetadata("", 0, calibration.decision, scores=_findings(table))
     rows = zip(table["image"], table["grade"], grade_tables.outcomes(table, path), strict=True)
     screened = []
     for place, (image, grade, outcome) in enumerate(rows):
         if answer := answers.get(place):
             answer = answer._replace(probabilities=calibration.apply(answer.probabilities))
-            result = results.decide(card, Examined(records.OK), answer)
+            result = results.decide(metadata, Examined(records.OK), answer)
             if outcome == records.REFER and ANCHORED in calibration.origin:
                 result = _still_referred(result, grade, answer)
             elif outcome == records.RETAKE and result.outcome == records.CLEAR:
                 result = result._replace(outcome=records.RETAKE)
         else:
-            result = results.decide(card, Examined("not graded"), None)
+            result = results.decide(metadata, Examined("not graded"), None)
         screened.append(result._replace(image=image))
-    return tables.of_results(card, screened).drop(columns=["outcome", "reason", "field", "model"])
+    return tables.of_results(metadata, screened).drop(
+        columns=["outcome", "reason", "field", "model"]
+    )
 
 
 def _findings(table: pd.DataFrame) -> tuple[str, ...]:

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data.labels import columns, dates, eyes, label_tables, tables
+from drjax.data.labels import columns, label_tables, tables
+from drjax.identity import dates, eyes
 
 _ROLES = "image", "patient", "eye", "visit", "only_eye"
 _OF_A_COUNTER = "", "no", "nr", "n", "id", "row", "rowid", "rowno", "rownumber", "index", "unnamed0"

@@ -8,10 +8,10 @@ from scipy import optimize, special
 from sklearn import model_selection
 
 from drjax import records
+from drjax.calibration import thresholds
 from drjax.evaluation import bootstrap, metrics
 from drjax.screening import anchoring
 from drjax.screening.decision import Decision, expected_grade, risk
-from drjax.sites import thresholds
 
 UNCHANGED, ANCHOR = "unchanged", "anchor"
 REFITS = PROBABILITIES, CUTS, HEAD = "probabilities", "cuts", "head"  # The ways that change logits
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     grades: np.ndarray
     refers: np.ndarray
     has_findings: np.ndarray  # Such as oedema, for which the grader refers at any threshold
-    is_flawed: np.ndarray  # It is then a retake, unless it is referred.
+    has_defect: np.ndarray  # It is then a retake, unless it is referred.
     embeddings: np.ndarray  # [N, E], what its head reads; E is 0 if the head cannot be changed.
 
     def take(self, rows: np.ndarray) -> "Sample":
@@ -113,7 +113,7 @@ def fit(sample: Sample, present: Decision, sensitivity: float) -> Fit:
 def anchored(sample: Sample, present: Decision) -> Fit | None:
     """The one way that reads no label. None if too few photographs look healthy."""
     unchanged = Fit(UNCHANGED, present)
-    if anchoring.level(unchanged.unshifted(sample)[~sample.is_flawed], present) is None:
+    if anchoring.level(unchanged.unshifted(sample)[~sample.has_defect], present) is None:
         return None
     return Fit(ANCHOR, anchoring.anchor(_as_at_the_site(sample, unchanged), present) or present)
 
@@ -144,7 +144,7 @@ def _as_at_the_site(sample: Sample, fitted: Fit) -> np.ndarray:
     """The sound photographs' unshifted probabilities, each about as often as its weight says."""
     shares = sample.weights / sample.weights.max()
     times = np.ceil(shares / max(shares.min(), 0.01) - 0.5).astype(int)
-    return fitted.unshifted(sample).repeat(times * ~sample.is_flawed, 0)
+    return fitted.unshifted(sample).repeat(times * ~sample.has_defect, 0)
 
 
 def _probabilities(sample: Sample, present: Decision) -> Fit:

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import special, stats
 
 from drjax import errors
+from drjax.calibration import fitting, thresholds
 from drjax.evaluation import bootstrap, comparison, rates
 from drjax.screening import anchoring
 from drjax.screening.decision import Decision, expected_grade
-from drjax.sites import fitting, thresholds
 
 TITLES = {
     "qwk": "QWK",
@@ -84,7 +84,7 @@ def assess(sample: fitting.Sample, present: Decision, sensitivity: float) -> dic
 
 def anchor(sample: fitting.Sample, present: Decision) -> tuple[fitting.Fit, dict[str, Any]]:
     """The fit that needs no labels, and how it moves the grades of the grader without a shift."""
-    count, fit = int(np.sum(~sample.is_flawed)), fitting.anchored(sample, present)
+    count, fit = int(np.sum(~sample.has_defect)), fitting.anchored(sample, present)
     errors.require(
         count >= MIN_TO_ANCHOR,
         f"{count} photographs are sound and graded, and anchoring needs {MIN_TO_ANCHOR}; add more",
@@ -115,7 +115,7 @@ class _Rate(NamedTuple):
 
 def _rates(sample: fitting.Sample, refers: np.ndarray) -> dict[str, _Rate]:
     """As in `drjax evaluate`, a retake is neither right nor wrong."""
-    everyone, has_result = _everyone(sample), refers | ~sample.is_flawed
+    everyone, has_result = _everyone(sample), refers | ~sample.has_defect
     return {
         "sensitivity": _Rate(everyone._replace(among=sample.is_referable & has_result), refers),
         "specificity": _Rate(everyone._replace(among=~sample.is_referable & has_result), ~refers),

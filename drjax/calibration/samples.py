@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors, records
+from drjax.calibration import fitting, regrading
 from drjax.data import manifest
 from drjax.data.labels import columns, grades
 from drjax.engines import calibrated
 from drjax.evaluation import grade_tables, sampling, truth
 from drjax.runtime import console
-from drjax.screening import core, intake, ledger, results
-from drjax.screening.engine import Card, Engine
-from drjax.sites import fitting, regrading
+from drjax.screening import core, intake, result_cache, results
+from drjax.screening.engine import Engine, ModelMetadata
 
 
 class Labels(NamedTuple):
@@ -31,7 +31,7 @@ class Site(NamedTuple):
     sample: fitting.Sample
     notes: list[str]
     images: Sequence[str]  # Of the sample
-    sketches: np.ndarray | None = None  # Of all graded photographs. For `drift`, as is the next
+    projections: np.ndarray | None = None  # Of all graded photographs. For `drift`, as is the next
     share_ungraded: float = 0.0
 
 
@@ -39,7 +39,9 @@ class _Unshifted:
     """An engine without its anchoring, as every fit starts from the grader's own answers."""
 
     def __init__(self, inner: Engine) -> None:
-        self.card = inner.card._replace(decision=inner.card.decision._replace(shift=0.0))
+        self.metadata = inner.metadata._replace(
+            decision=inner.metadata.decision._replace(shift=0.0)
+        )
         self.runtime, self.prepare, self.answer = inner.runtime, inner.prepare, inner.answer
 
 
@@ -60,7 +62,7 @@ def of_table(path: Path, labels: Labels | None) -> Site:
         refers=is_referred,
         # Anchoring keeps the table's own referrals, and labels set them anew.
         has_findings=has_findings if labels else has_findings | is_referred,
-        is_flawed=(used["outcome"] == records.RETAKE).to_numpy(),
+        has_defect=(used["outcome"] == records.RETAKE).to_numpy(),
         embeddings=np.zeros((len(used), 0)),
     )
     return Site(sample, of_weights + notes, list(used["image"]))
@@ -70,7 +72,7 @@ def of_photographs(
     photographs: list[intake.Photograph],
     labels: Labels | None,
     engine: Engine,
-    known: ledger.Ledger | None = None,
+    known: result_cache.ResultCache | None = None,
     has_linear_head: bool = False,
 ) -> Site:
     """Only a linear head can take up a new kernel.
@@ -89,12 +91,12 @@ def of_photographs(
     else:
         screened += core.screen(plain, [readable[x] for x in np.flatnonzero(~is_labelled)], known)
         rows = pd.concat([rows[is_labelled], rows[~is_labelled]])
-    site = of_results(engine.card, screened, rows, is_unweighted)
+    site = of_results(engine.metadata, screened, rows, is_unweighted)
     return site._replace(notes=[*site.notes, *notes])
 
 
 def of_results(
-    card: Card,
+    metadata: ModelMetadata,
     screened: Sequence[results.Result],
     labels: pd.DataFrame,
     is_unweighted: bool = False,
@@ -102,19 +104,19 @@ def of_results(
     """From all of a site's results in memory, and for each its `truth`, which is -1 for no label.
 
     `labels` may also have a `weight`, and a `patient` and `eye` in place of the results' own.
-    The results must be decided without the shift that the card may have.
+    The results must be decided without the shift that the metadata may have.
     """
     rows = _identities(screened).assign(
         outcome=[x.outcome for x in screened],
         grade=[grades.BLANK if x.grade is None else x.grade for x in screened],
         **{name: column.to_numpy() for name, column in labels.items()},
     )
-    _add_shift(rows, screened, card)
+    _add_shift(rows, screened, metadata)
     used, notes = _used(rows, (rows["truth"] != grades.BLANK).any(), is_unweighted)
     graded = [screened[place] for place in used.index]
     answers = [x.answer for x in graded if x.answer]
     probabilities = np.array([x.probabilities for x in answers], float)
-    if card.folder:  # The fit goes into its head, whose logits have no floor.
+    if metadata.folder:  # The fit goes into its head, whose logits have no floor.
         logits = np.log(np.maximum(probabilities, np.finfo(np.float32).tiny))
     else:
         logits = calibrated.logits(probabilities)
@@ -127,29 +129,37 @@ def of_results(
         grades=used["grade"].to_numpy(int),
         refers=(used["outcome"] == records.REFER).to_numpy(),
         has_findings=np.array([bool(results.other_findings(x)) for x in answers]),
-        is_flawed=np.array([bool(x.flaw) or x.outcome == records.RETAKE for x in graded]),
+        has_defect=np.array([bool(x.defect) or x.outcome == records.RETAKE for x in graded]),
         embeddings=np.array([x.embedding if has_embeddings else [] for x in answers]),
     )
     lost = rows.index[(rows["truth"] >= 0) & (rows["grade"] < 0)]
     faults = collections.Counter(screened[place].status for place in lost)
     notes += [f"Left out: {n} {x}." for x, n in faults.items()]
-    sketches = [x.answer.sketch for x in screened if x.answer and x.answer.sketch is not None]
+    projections = [
+        x.answer.projection for x in screened if x.answer and x.answer.projection is not None
+    ]
     share_ungraded = float(np.mean(rows["grade"] < 0))
     images = list(used["image"])
-    return Site(sample, notes, images, np.array(sketches) if sketches else None, share_ungraded)
+    return Site(
+        sample, notes, images, np.array(projections) if projections else None, share_ungraded
+    )
 
 
-def _add_shift(rows: pd.DataFrame, screened: Sequence[results.Result], card: Card) -> None:
+def _add_shift(
+    rows: pd.DataFrame, screened: Sequence[results.Result], metadata: ModelMetadata
+) -> None:
     """Gives the rows the grades and referrals that the grader has with its present anchoring."""
-    answers = [results.anchored(card, x.answer) for x in screened if x.answer]
-    if card.decision.shift and answers:
+    answers = [results.anchored(metadata, x.answer) for x in screened if x.answer]
+    if metadata.decision.shift and answers:
         places, shifted = (
             rows.index[rows["grade"] >= 0],
             np.array([x.probabilities for x in answers]),
         )
         was_referred = np.array([bool(x.refers) for x in screened if x.answer])
-        rows.loc[places, "grade"] = card.decision.grades(shifted)
-        rows.loc[places[card.decision.refers(shifted) & ~was_referred], "outcome"] = records.REFER
+        rows.loc[places, "grade"] = metadata.decision.grades(shifted)
+        rows.loc[places[metadata.decision.refers(shifted) & ~was_referred], "outcome"] = (
+            records.REFER
+        )
 
 
 def _identities(photographs: Sequence[intake.Photograph | results.Result]) -> pd.DataFrame:

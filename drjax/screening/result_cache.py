@@ -34,7 +34,7 @@ CREATE TABLE IF NOT EXISTS entries (digest, kind, edition, value, UNIQUE (digest
 """
 
 
-class Ledger:
+class ResultCache:
     """Without a path, it lasts as long as the object. Threads may share it."""
 
     def __init__(self, path: Path | None = None) -> None:
@@ -126,15 +126,15 @@ class Ledger:
 
 
 @contextlib.contextmanager
-def opened() -> Iterator[Ledger]:
-    """The commands' ledger. When they are done, it forgets the files that are gone."""
+def opened() -> Iterator[ResultCache]:
+    """The commands' result cache. When they are done, it forgets the files that are gone."""
     path = files.cache_folder() / f"ledger-v{FORMAT_VERSION}.sqlite"
     files.require_writable(path, "point DRJAX_CACHE at another folder")
     os.close(os.open(path, os.O_CREAT, 0o600))
     try:
-        with contextlib.closing(Ledger(path)) as ledger:
-            yield ledger
-            ledger.forget_lost_files()
+        with contextlib.closing(ResultCache(path)) as result_cache:
+            yield result_cache
+            result_cache.forget_lost_files()
     except sqlite3.Error as error:
         raise errors.DrjaxError(
             f"cannot use {path} ({error}); if its folder can be written and has room, delete it"

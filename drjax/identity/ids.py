@@ -2,7 +2,8 @@
 
 import re
 
-from drjax.data.labels import dates, grades, words
+from drjax.data.labels import grades
+from drjax.identity import dates, words
 
 CAMERA_WORDS = "img|image|imagen|imagem|im|dsc[nf]?|pxl|photo|foto|pic|bild|scan|capture|fundus"
 _FILLER = re.compile(

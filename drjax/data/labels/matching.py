@@ -1,67 +1,11 @@
-"""What a photograph's name says, and which other names stand for the same photograph."""
+"""Finds the photograph that a table's row names, however the row spells its path."""
 
 import collections
-import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
 from drjax.data.images import photographs
-from drjax.data.labels import dates, eyes, words
-
-TRAIN, VALIDATION, TEST = "train", "validation", "test"
-_SPLITS = {
-    **dict.fromkeys(["train", "training"], TRAIN),
-    **dict.fromkeys(["val", "valid", "validation", "crossval"], VALIDATION),
-    **dict.fromkeys(["test", "testing"], TEST),
-}
-_COPY_MARK = re.compile(r"( ?\(\d+\)|[ _-]+(copy|copia|cópia|copie|kopie)( \d+)?)+$", re.IGNORECASE)
-
-
-class Named(NamedTuple):
-    patient: str = ""
-    eye: str = ""
-
-
-def split(text: str) -> str:
-    """The one split that words name, as in `a. Training Set` and `trainLabels`, or nothing."""
-    said = re.findall("[A-Z]?[a-z]+|[A-Z]+", text)
-    splits = {_SPLITS[word.lower()] for word in said if word.lower() in _SPLITS}
-    return splits.pop() if len(splits) == 1 else ""
-
-
-def eye(text: str) -> str:
-    return eyes.USUAL.of_cell(text)
-
-
-def stem(image: str) -> str:
-    """A file's name without its folder, its extension, and the mark of a copy."""
-    name = image.rpartition("/")[2]
-    bare = _without_suffix(name)
-    return _COPY_MARK.sub("", re.sub(r"\.[a-zA-Z]\w{1,3}$", "", name) if bare == name else bare)
-
-
-def claims(image: str, spellings: eyes.Spellings = eyes.USUAL) -> Named:
-    """The patient and eye in a file's name.
-
-    It reads `10_left` (EyePACS), `10_l2` (DeepDRiD), `Patient010_L` (Rahim), `10_left (2)`,
-    `10_OS_20250301` and their like. `OD_macula` gives the eye alone, as does `20250301_OD`: a date
-    is no patient.
-    """
-    name, (sure, at_end) = stem(image), _expressions(spellings)
-    found = list(sure.finditer(name))
-    if not found and (short := at_end.search(name)):
-        is_alone = short["eye"] == name
-        found = [short] if is_alone or re.search(r"\d", name[: short.start()]) else []
-    sides = {spellings.of_cell(match["eye"]) for match in found}
-    if len(sides) != 1:
-        return Named()
-    before = name[: found[0].start()]
-    date = dates.read(before)
-    is_date = date and words.split(date.written) == words.split(before)
-    is_id = re.fullmatch(r".*\d.*[ _-]", before, re.DOTALL) and not is_date
-    return Named(before[:-1] if is_id else "", sides.pop())
 
 
 def own_files(listed: Sequence[str], present: Sequence[str], top: str) -> list[Sequence[int]]:
@@ -77,9 +21,9 @@ def own_files(listed: Sequence[str], present: Sequence[str], top: str) -> list[S
         parts = _folded(name).split("/")
         for start in range(len(parts)):
             ending = "/".join(parts[start:])
-            for spelling in {ending, _without_suffix(ending)}:
+            for spelling in {ending, without_suffix(ending)}:
                 (by_ending if start else whole)[spelling].append(row)
-        if (number := _without_suffix(parts[-1])).isdigit():
+        if (number := without_suffix(parts[-1])).isdigit():
             by_ending[f"/{number.lstrip('0')}"].append(row)
 
     def fully(name: str) -> list[int]:
@@ -149,14 +93,6 @@ def renamings(pairs: Iterable[tuple[str, str]]) -> list[str]:
     return []
 
 
-@functools.cache
-def _expressions(spellings: eyes.Spellings) -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """For a sure word anywhere in a name, and for any word at its end."""
-    sure = rf"(?<![^\W\d_])(?P<eye>{spellings.expression(is_sure=True)})(?![^\W\d_])"
-    at_end = rf"(?:^|(?<=[ _-]))(?P<eye>{spellings.expression()})[ _-]?\d{{0,2}}$"
-    return re.compile(sure, re.IGNORECASE), re.compile(at_end, re.IGNORECASE)
-
-
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
@@ -175,11 +111,11 @@ def _by_longest_ending(
 
 def _endings(name: str) -> list[str]:
     """`A/b.JPG` gives `a/b` and `b`."""
-    parts = _without_suffix(_folded(name)).lstrip("/").split("/")
+    parts = without_suffix(_folded(name)).lstrip("/").split("/")
     return ["/".join(parts[start:]) for start in range(len(parts))]
 
 
-def _without_suffix(name: str) -> str:
+def without_suffix(name: str) -> str:
     """`a.dcm.png`, the name of an adapted DICOM file, loses both."""
     while name.lower().endswith(photographs.SUFFIXES):
         name = name.rpartition(".")[0]

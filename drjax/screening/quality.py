@@ -43,11 +43,11 @@ OF_THE_EYE = DARK, BRIGHT, BLURRED, SHAKEN, HAZY, GRAINY, COVERED, SHADOWED, NO_
 COLOUR = "colour"  # The other kinds of picture are GREY and FILTERED.
 
 
-class Flaw(NamedTuple):
-    """Any flaw forbids `clear`. One that spoils a picture takes its grade away too."""
+class Defect(NamedTuple):
+    """Any defect forbids `clear`. One that spoils a picture takes its grade away too."""
 
     name: str = ""
-    spoils: bool = False
+    is_ungradable: bool = False
 
 
 class _Limit(NamedTuple):
@@ -86,8 +86,8 @@ def kind(red: float, green: float, blue: float, chroma: float) -> str:
     return FILTERED if is_flat else COLOUR
 
 
-def find(measures: Measures, diameter: float, macular_light: float, is_colour: bool) -> Flaw:
-    """The first flaw that spoils the picture, or else the first that makes it poor, if any."""
+def find(measures: Measures, diameter: float, macular_light: float, is_colour: bool) -> Defect:
+    """The first defect that spoils the picture, or else the first that makes it poor, if any."""
     red, green, blue = measures.red, measures.green, measures.blue
     light, detail, shadow = max(red, green, blue), measures.detail, measures.shadow
     is_unlit = measures.glare < _GLARE_OF_DARK
@@ -122,6 +122,6 @@ def find(measures: Measures, diameter: float, macular_light: float, is_colour: b
         (COVERED, False, measures.empty > _MOST_EMPTY),
         (COVERED, False, measures.empty_middle > _MOST_EMPTY_MIDDLE),
     ]
-    spoiling = [Flaw(name, spoils=True) for name, is_spoiled, _ in signs if is_spoiled]
-    poor = [Flaw(name) for name, _, is_poor in signs if is_poor]
-    return [*spoiling, *poor, Flaw()][0]
+    spoiling = [Defect(name, is_ungradable=True) for name, is_spoiled, _ in signs if is_spoiled]
+    poor = [Defect(name) for name, _, is_poor in signs if is_poor]
+    return [*spoiling, *poor, Defect()][0]

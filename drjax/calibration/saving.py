@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from drjax import records
+from drjax.calibration import fitting, regrading, samples
 from drjax.engines import calibrated
 from drjax.graders import model
 from drjax.runtime import mesh
 from drjax.screening import drift
-from drjax.sites import fitting, regrading, samples
 
 
 def into_model(
@@ -31,11 +31,11 @@ def into_model(
         weights = sample.weights / sample.weights.mean()
         counts = np.bincount(sample.truth, weights, records.NUM_GRADES) + 0.5
         origin["prevalence"] = (counts / counts.sum()).tolist()
-    assert site.sketches is not None
+    assert site.projections is not None
     refers, share_graded = fit.refers(sample), 1 - site.share_ungraded
     referred = share_graded * np.average(refers, weights=sample.weights)
-    flawed = share_graded * np.average(sample.is_flawed & ~refers, weights=sample.weights)
-    summary = drift.summarize(site.sketches, referred, flawed + site.share_ungraded)
+    defective = share_graded * np.average(sample.has_defect & ~refers, weights=sample.weights)
+    summary = drift.summarize(site.projections, referred, defective + site.share_ungraded)
     return dataclasses.replace(
         grader, variables=variables, origin=origin, decision=fit.decision, summaries=[summary]
     )

@@ -10,13 +10,13 @@ import drjax
 from drjax import main
 from drjax.engines import function, opening
 from drjax.runtime import files, versions
-from drjax.screening import core, intake, ledger
-from drjax.screening.engine import Card
+from drjax.screening import core, intake, result_cache
+from drjax.screening.engine import ModelMetadata
 
 
 class Counting(function.FunctionEngine):
     def __init__(self, digest="first"):
-        super().__init__("counting", self.grade, Card(digest, 32))
+        super().__init__("counting", self.grade, ModelMetadata(digest, 32))
         self.count = 0
 
     def grade(self, crops):
@@ -31,11 +31,11 @@ def photos(data_root, tmp_path, monkeypatch):
     for path in sorted(data_root.glob("rose/images/*"))[:3]:
         shutil.copy(path, tmp_path / "photos")
     yield tmp_path / "photos"
-    ledger.edition.cache_clear()
+    result_cache.edition.cache_clear()
 
 
 def screen(engine, photos):
-    with ledger.opened() as known:
+    with result_cache.opened() as known:
         return core.screen(engine, intake.take(photos).photographs, known)
 
 
@@ -61,14 +61,14 @@ def test_whatever_could_change_a_result_has_it_graded_again(photos, monkeypatch,
         monkeypatch.setattr(
             versions, "of_package", lambda x: "99" if x == "pillow" else installed(x)
         )
-    ledger.edition.cache_clear()
+    result_cache.edition.cache_clear()
     screen(engine, photos)
     assert engine.count == 3
 
 
 def test_nothing_is_left_of_a_file_that_is_gone(photos):
     gone, *_ = screen(Counting(), photos)
-    (stored,) = files.cache_folder().glob("ledger*")
+    (stored,) = files.cache_folder().glob("result_cache*")
     assert gone.digest.encode() in stored.read_bytes()
     min(photos.iterdir()).unlink()
     screen(Counting(), photos)
@@ -91,7 +91,9 @@ def test_visits_after_predict_grade_nothing_and_the_library_only_logs(
 
 @pytest.mark.parametrize(("grade", "is_told"), [(0, True), (3, False)])
 def test_predict_says_what_clear_leaves_out(photos, monkeypatch, capsys, grade, is_told):
-    engine = function.FunctionEngine("", lambda x: np.eye(5)[[grade] * len(x)], Card("", 32))
+    engine = function.FunctionEngine(
+        "", lambda x: np.eye(5)[[grade] * len(x)], ModelMetadata("", 32)
+    )
     monkeypatch.setattr(opening, "open_models", lambda *_: engine)
     assert main.main(["predict", str(photos), f"--out={photos.parent}/grades.csv"]) == 0
     assert ("leaves out glaucoma" in capsys.readouterr().out) == is_told

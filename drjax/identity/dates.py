@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from drjax.data.labels import words
+from drjax.identity import words
 
 _MONTH_NAMES = (  # English, Spanish, Portuguese, French and German
     "jan january ene enero janeiro janv janvier januar",

@@ -11,11 +11,11 @@ from sklearn import metrics
 
 import drjax
 from drjax import main
+from drjax.calibration import assessment, fitting, samples, thresholds
 from drjax.data import manifest, provenance
 from drjax.graders import storage
 from drjax.screening import drift
 from drjax.screening.decision import Decision
-from drjax.sites import assessment, fitting, samples, thresholds
 from tests import programmes
 
 PROBABILITIES = ["p0", "p1", "p2", "p3", "p4"]
@@ -277,8 +277,8 @@ def test_drift_is_told_for_each_sign_and_not_for_sampling():
     random = np.random.default_rng(0)
 
     def batch(count, shift=0.0, referred=0.3, retakes=0.05):
-        sketches = random.normal(shift, 1, (count, drift.SKETCH_SIZE))
-        return drift.summarize(sketches, referred, retakes)
+        projections = random.normal(shift, 1, (count, drift.PROJECTION_SIZE))
+        return drift.summarize(projections, referred, retakes)
 
     known = [batch(100, shift=3), batch(100)]
     assert not any(drift.warning(known, batch(count)) for count in [30, 200] * 10)

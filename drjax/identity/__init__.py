@@ -1,0 +1,1 @@
+"""Whose photograph it is, of which eye and from which visit."""
