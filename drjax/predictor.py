@@ -102,7 +102,7 @@ class Predictor:
             for note in taken.notes:
                 console.say(note)
             results = core.screen(self._engine, taken.photographs, self._last_call)
-        self._last_call.keep_only({result.digest for result in results})
+        self._last_call.keep_only({result.file_hash for result in results})
         if warning := core.drift_warning(self._engine.metadata, results):
             console.warn(warning)
         by_visit = visits.visits(results)

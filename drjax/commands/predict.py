@@ -106,7 +106,7 @@ def _write_tables(
     if outputs.patients:
         predict_outputs.write_table(outputs.patients, screening_tables.of_visits(by_visit))
     errors.require(was_examined, f"no photograph could be read ({faults}); {out} lists them")
-    were_known = sum(bool(x.digest) and not x.is_new for x in results)
+    were_known = sum(bool(x.file_hash) and not x.is_new for x in results)
     earlier = f" {were_known} were known from before." if were_known else ""
     console.say(
         f"Graded {graded} of {len(grades)} photographs into {out}: {_tally(results)}.{earlier}"

@@ -28,7 +28,7 @@ def render(
     by_visit = sorted(by_visit, key=lambda visit: rank(visit, screened))
     by_outcome: dict[str, list[Result]] = collections.defaultdict(list)
     for visit in by_visit:
-        by_outcome[visit.outcome] += [screened[x] for x in visit.members if screened[x].digest]
+        by_outcome[visit.outcome] += [screened[x] for x in visit.members if screened[x].file_hash]
     shown = [result for own in by_outcome.values() for result in own[:MAX_PICTURES]]
     facts = text.screening(metadata.origin)
     if count := len(metadata.members):

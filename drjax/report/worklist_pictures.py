@@ -19,7 +19,7 @@ _SIDE, _REFERRED_SIDE, _QUALITY = 448, 640, 70
 
 
 def key(result: Result) -> str:
-    return result.digest[:16]
+    return result.file_hash[:16]
 
 
 def plain(shown: list[Result], known: result_cache.ResultCache) -> dict[str, str]:
@@ -28,8 +28,8 @@ def plain(shown: list[Result], known: result_cache.ResultCache) -> dict[str, str
     for side, is_referred in (_SIDE, False), (_REFERRED_SIDE, True):
         own = [x for x in shown if (x.outcome == records.REFER) == is_referred]
         kind = f"picture {side}"
-        for result, crop in _crops([x for x in own if known.get(x.digest, kind) is None], side):
-            known.put(result.digest, kind, plots.picture(Image.fromarray(crop), _QUALITY))
+        for result, crop in _crops([x for x in own if known.get(x.file_hash, kind) is None], side):
+            known.put(result.file_hash, kind, plots.picture(Image.fromarray(crop), _QUALITY))
         found |= _kept(own, kind, known)
     return found
 
@@ -38,15 +38,15 @@ def marked(engine: Engine, shown: list[Result], known: result_cache.ResultCache)
     """The referred eyes under their lesions' outlines, or else under a heat map."""
     metadata, referred = engine.metadata, [x for x in shown if x.outcome == records.REFER]
     kind = f"marked {metadata.digest} {engine.runtime}"
-    new = [x for x in referred if known.get(x.digest, kind) is None]
+    new = [x for x in referred if known.get(x.file_hash, kind) is None]
     if new and (metadata.lesions or metadata.folder):
         for result, pixels in (_outlined if metadata.lesions else _heated)(metadata, new):
-            known.put(result.digest, kind, plots.picture(Image.fromarray(pixels), _QUALITY))
+            known.put(result.file_hash, kind, plots.picture(Image.fromarray(pixels), _QUALITY))
     return _kept(referred, kind, known)
 
 
 def _kept(shown: list[Result], kind: str, known: result_cache.ResultCache) -> dict[str, str]:
-    return {key(x): url for x in shown if (url := known.get(x.digest, kind))}
+    return {key(x): url for x in shown if (url := known.get(x.file_hash, kind))}
 
 
 def _outlined(

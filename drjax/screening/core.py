@@ -45,7 +45,10 @@ def screen(
         if answer and not keeps_embeddings:
             answer = answer._replace(embedding=None)
         found[place] = results.decide(engine.metadata, seen.examined, answer)._replace(
-            image=photograph.image, who=photograph.who, digest=digests.get(place, ""), is_new=is_new
+            image=photograph.image,
+            who=photograph.who,
+            file_hash=digests.get(place, ""),
+            is_new=is_new,
         )
 
     for place, photograph in enumerate(photographs):

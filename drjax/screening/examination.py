@@ -21,16 +21,20 @@ Kinds = Collection[str] | None  # Those that a grader was trained on, if that is
 
 
 class Examined(NamedTuple):
-    status: str  # A defect that spoils the picture is its status too.
+    """What a file's header and pixels show. One that was not decoded has only a status."""
+
+    status: str  # An ungradable photograph has its defect here too.
     defect: str = ""
-    field: str = ""  # This and the next two are there if its pixels were looked at.
+    field: str = ""
+    disc_side: int = 0  # As in `fields.View`
+    digest: str = ""  # Of the pixels
     fingerprint: str = ""  # That of `duplicates`, in hexadecimal
-    day: str = ""  # By its EXIF tags
+    day: str = ""  # By the camera's clock
 
 
 class _Seen(NamedTuple):
     defect: quality.Defect
-    field: str = fields.OTHER
+    view: fields.View = fields.View()
     fingerprint: str = ""
 
 
@@ -43,7 +47,7 @@ def examine(
             found = photographs.apply(functools.partial(_crop_and_look, size, kinds), file, size)
             if isinstance(found, str):
                 return Examined(found), None
-            photograph, seen_at_once = found
+            photograph, digest, seen_at_once = found
             if photograph.status != records.OK:
                 return Examined(photograph.status), None
             seen = seen_at_once or photographs.apply(
@@ -54,14 +58,20 @@ def examine(
             if isinstance(seen, str):
                 return Examined(seen), None
             is_disc_centred = dicom.is_dicom(file) and dicom.tags(file).is_disc_centred
-            day = "" if dicom.is_dicom(file) else photographs.day_taken(file)
+            day = photographs.day_taken(file)
     except OSError as error:
         return Examined(photographs.explain(error)), None
-    defect, field = seen.defect, fields.DISC if is_disc_centred else seen.field
-    examined = Examined(records.OK, defect.name, field, seen.fingerprint, day)
-    if defect.is_ungradable:
-        return examined._replace(status=defect.name), None
-    return examined, photograph.pixels
+    view = fields.View(fields.DISC) if is_disc_centred else seen.view
+    examined = Examined(
+        status=seen.defect.name if seen.defect.is_ungradable else records.OK,
+        defect=seen.defect.name,
+        field=view.field,
+        disc_side=view.disc_side,
+        digest=digest,
+        fingerprint=seen.fingerprint,
+        day=day,
+    )
+    return examined, None if seen.defect.is_ungradable else photograph.pixels
 
 
 def examine_all(sources: Sequence[photographs.Source], size: int, kinds: Kinds) -> list[Examined]:
@@ -80,11 +90,11 @@ def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
 
 def _crop_and_look(
     size: int, kinds: Kinds, rgb: Image.Image, is_cropped: bool
-) -> tuple[photographs.Photograph, _Seen | None]:
+) -> tuple[photographs.Photograph, str, _Seen | None]:
     """For a small crop, the file may have been decoded too small to be looked at."""
     frame = crop.Frame(rgb)
     seen = _look(kinds, frame, is_cropped) if size >= measures.SIDE else None
-    return photographs.square(frame, is_cropped, size), seen
+    return photographs.square(frame, is_cropped, size), photographs.pixel_digest(rgb), seen
 
 
 def _look(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
@@ -110,7 +120,7 @@ def _look_as_it_is(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
     view = fields.find(cropped.pixels, cropped.field)
     kind = quality.kind(measured.red, measured.green, measured.blue, measured.chroma)
     defect = quality.find(measured, cropped.diameter, view.macular_light, kind == quality.COLOUR)
-    seen = _Seen(defect, view.field, duplicates.fingerprint(cropped.pixels).tobytes().hex())
+    seen = _Seen(defect, view, duplicates.fingerprint(cropped.pixels).tobytes().hex())
     if defect.is_ungradable and defect.name in (
         quality.DARK,
         quality.BRIGHT,

@@ -29,6 +29,7 @@ class View(NamedTuple):
     field: str = OTHER
     macular_light: float = 1  # In a macular field, the darkest level near the fovea over the usual
     is_wide: bool = False
+    disc_side: int = 0  # In a macular field, -1 if the disc is on the left and 1 if on the right
 
 
 class _Maps(NamedTuple):
@@ -124,7 +125,8 @@ def _towards_the_centre(maps: _Maps, x: float, y: float) -> View:
     if spread > _MOST_SPREAD and pit < _LEAST_PIT:
         return View()
     levels = np.exp(maps.mean(maps.light, 2.5)) - 10
-    return View(MACULA, float(levels[near].min() / max(np.percentile(levels[inside], 60), 1)))
+    macular_light = levels[near].min() / max(np.percentile(levels[inside], 60), 1)
+    return View(MACULA, float(macular_light), disc_side=int(np.sign(x)))
 
 
 def _is_tiny(pixels: np.ndarray, x: float, y: float) -> bool:

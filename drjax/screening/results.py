@@ -46,10 +46,12 @@ class Result(NamedTuple):
     answer: Answer | None = None  # With the probabilities as any anchoring has shifted them
     image: str = ""
     who: patients.Identity = patients.Identity()
-    digest: str = ""  # The SHA-256 of the file, if it could be read
+    file_hash: str = ""  # Its key in the result cache, if it could be read
     is_new: bool = True  # Whether it was looked at now, and not found in the result cache
     urgency: str = ""  # Of a referral
-    field: str = ""  # This and the next two are as they were `Examined`.
+    field: str = ""  # From here on, they are as the photograph was `Examined`.
+    disc_side: int = 0
+    digest: str = ""
     fingerprint: str = ""
     day: str = ""
 
@@ -71,6 +73,8 @@ def decide(metadata: ModelMetadata, examined: Examined, answer: Answer | None) -
     status = status_of(examined, answer)
     result = Result(status, records.RETAKE, "")._replace(
         field=fields.OTHER if status == quality.NO_FUNDUS else examined.field,
+        disc_side=examined.disc_side,
+        digest=examined.digest,
         fingerprint=examined.fingerprint,
         day=examined.day,
     )

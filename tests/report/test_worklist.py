@@ -38,7 +38,7 @@ def report(data_root, tmp_path_factory):
             )
     for number in range(10_000):
         who = patients.Identity(f"x{number}", "left")
-        screened.append(result_of(f"x{number}.heic", "damaged", who)._replace(digest=""))
+        screened.append(result_of(f"x{number}.heic", "damaged", who)._replace(file_hash=""))
     engine = types.SimpleNamespace(metadata=METADATA._replace(lesions=["MA"]), runtime="")
     page = worklist.render(
         engine, screened, visits.visits(screened), [], result_cache.ResultCache()

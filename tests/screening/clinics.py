@@ -24,7 +24,7 @@ def result_of(image, kind, who, digest=None):
     examined, grade = KINDS.get(kind, (Examined(kind), None))
     answer = None if grade is None else Answer(np.eye(5)[grade], {"oedema": kind == "oedema"})
     result = results.decide(METADATA, examined, answer)
-    return result._replace(image=image, who=who, digest=digest or image)
+    return result._replace(image=image, who=who, digest=digest or image, file_hash=image)
 
 
 class Clinic:

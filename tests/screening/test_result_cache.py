@@ -68,11 +68,11 @@ def test_whatever_could_change_a_result_has_it_graded_again(photos, monkeypatch,
 
 def test_nothing_is_left_of_a_file_that_is_gone(photos):
     gone, *_ = screen(Counting(), photos)
-    (stored,) = files.cache_folder().glob("result_cache*")
-    assert gone.digest.encode() in stored.read_bytes()
+    (stored,) = files.cache_folder().glob("ledger*")
+    assert gone.file_hash.encode() in stored.read_bytes()
     min(photos.iterdir()).unlink()
     screen(Counting(), photos)
-    assert gone.digest.encode() not in stored.read_bytes()
+    assert gone.file_hash.encode() not in stored.read_bytes()
     assert gone.image.encode() not in stored.read_bytes()
 
 

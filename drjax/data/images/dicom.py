@@ -70,7 +70,8 @@ def has_signature(path: Path) -> bool:
         return False
 
 
-def decode(file: IO[bytes], max_pixels: int) -> Image.Image:
+def decode(file: IO[bytes], max_pixels: int, draft_size: tuple[int, int]) -> Image.Image:
+    """A JPEG within the file may be decoded as small as `draft_size`, as a JPEG file would be."""
     from pydicom import pixels
 
     header = _read(file, stop_before_pixels=True)
@@ -82,7 +83,7 @@ def decode(file: IO[bytes], max_pixels: int) -> Image.Image:
         raise Image.DecompressionBombError
     if int(header.get("NumberOfFrames") or 1) > 1:
         raise Refused(FRAMES)
-    array, bits = _samples(_read(file)), header.BitsStored
+    array, bits = _samples(_read(file), draft_size), header.BitsStored
     if header.PhotometricInterpretation == "PALETTE COLOR":
         array = pixels.apply_color_lut(array, header)
         bits = header.RedPaletteColorLookupTableDescriptor[2]
@@ -150,7 +151,7 @@ def _codes(header: "Dataset", sequence: str) -> set[str]:
     return {item.get("CodeValue") for item in header.get(sequence) or ()}
 
 
-def _samples(data: "Dataset") -> np.ndarray:
+def _samples(data: "Dataset", draft_size: tuple[int, int]) -> np.ndarray:
     """RGB, grey, or a palette's indices. pydicom's own decoders of JPEG convert colours twice."""
     from pydicom import encaps, pixels, uid
 
@@ -163,7 +164,7 @@ def _samples(data: "Dataset") -> np.ndarray:
     frame = next(encaps.generate_frames(data.PixelData, number_of_frames=1))
     is_ybr = data.PhotometricInterpretation in ("YBR_FULL", "YBR_FULL_422")
     if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and data.BitsStored == 8:
-        return _from_lossy_jpeg(frame, is_ybr, (data.Columns, data.Rows))
+        return _from_lossy_jpeg(frame, is_ybr, (data.Columns, data.Rows), draft_size)
     # The decoders check a stream's size against this array's, before they take any memory.
     shape = (data.Rows, data.Columns, data.SamplesPerPixel)[: 2 + (data.SamplesPerPixel > 1)]
     samples = np.zeros(shape, np.uint16 if data.BitsStored > 8 else np.uint8)
@@ -185,7 +186,9 @@ def _samples(data: "Dataset") -> np.ndarray:
     return rgb.astype(samples.dtype) << shift
 
 
-def _from_lossy_jpeg(frame: bytes, is_tagged_ybr: bool, size: tuple[int, int]) -> np.ndarray:
+def _from_lossy_jpeg(
+    frame: bytes, is_tagged_ybr: bool, size: tuple[int, int], draft_size: tuple[int, int]
+) -> np.ndarray:
     """The stream's word on its colours counts, and the tag's only where the stream has none."""
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(frame))
     if image.size != size:
@@ -193,8 +196,7 @@ def _from_lossy_jpeg(frame: bytes, is_tagged_ybr: bool, size: tuple[int, int]) -
     ids = bytes(layer[0] for layer in image.layer)
     is_marked = "jfif" in image.info or "adobe_transform" in image.info or ids == b"RGB"
     is_subsampled = JpegImagePlugin.get_sampling(image) > 0  # RGB never is.
-    if image.mode == "RGB" and not (is_marked or is_subsampled or is_tagged_ybr):
-        image.draft(
-            "YCbCr", size
-        )  # The decoder takes the samples for that, so they stay as they are.
+    holds_rgb = image.mode == "RGB" and not (is_marked or is_subsampled or is_tagged_ybr)
+    # The decoder takes unmarked samples for YCbCr, so asking for that leaves them as they are.
+    image.draft("YCbCr" if holds_rgb else "RGB", draft_size)
     return np.asarray(image)

@@ -2,6 +2,7 @@
 
 import collections
 import errno
+import hashlib
 import io
 import os
 import sys
@@ -26,6 +27,7 @@ PAGES = "several pages in one file"
 # Larger pictures are decoded in turn, and by one thread, as each thread's heap keeps what it frees.
 _MAX_PIXELS_AT_ONCE = 25_000_000
 _IN_TURN = futures.ThreadPoolExecutor(1)
+_DIGEST_SIDE = 512
 _CROPPED = "drjax-crop"  # The PNG text that marks a finished crop
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -90,12 +92,20 @@ def apply(function: Callable[[Image.Image, bool], _Out], file: IO[bytes], size: 
     return _IN_TURN.submit(decoded).result() if is_large else decoded()
 
 
+def pixel_digest(picture: Image.Image) -> str:
+    """Returns what the copies of a decoded picture share, whatever file holds each of them."""
+    sample = picture.resize((_DIGEST_SIDE, _DIGEST_SIDE), Image.Resampling.NEAREST)
+    return hashlib.sha256(sample.tobytes()).hexdigest()
+
+
 def is_dicom_or_deep(file: IO[bytes]) -> bool:
     return dicom.is_dicom(file) or _or_status(lambda: depth.is_deep(_open(file))) is True
 
 
 def day_taken(file: IO[bytes]) -> str:
-    """By the EXIF tags of a JPEG or TIFF file, as `2025:03:01`; or nothing."""
+    """Returns the day by the camera's clock, from DICOM or EXIF tags; or nothing."""
+    if dicom.is_dicom(file):
+        return dicom.tags(file).picture_date
 
     def tags() -> dict[int, object]:
         image = _open(file)
@@ -174,7 +184,7 @@ def _num_decoded_pixels(file: IO[bytes], size: int) -> int:
 
 def _whole(file: IO[bytes], size: int) -> tuple[Image.Image, bool]:
     if dicom.is_dicom(file):
-        return _to_rgb(dicom.decode(file, MAX_PIXELS)), False
+        return _to_rgb(dicom.decode(file, MAX_PIXELS, _draft_size(size))), False
     image = _open(file)
     if _has_several_pages(image):
         raise dicom.Refused(PAGES)
@@ -210,7 +220,11 @@ def _has_several_pages(image: Image.Image) -> bool:
 
 def _draft(image: Image.Image, size: int) -> None:
     """Lets a large JPEG decode at a fraction of its size."""
-    image.draft("RGB", (2 * size, 2 * size))
+    image.draft("RGB", _draft_size(size))
+
+
+def _draft_size(size: int) -> tuple[int, int]:
+    return 2 * size, 2 * size
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:

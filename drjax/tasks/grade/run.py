@@ -26,9 +26,9 @@ from drjax.tasks import inputs, networks, workdir, workload
 from drjax.tasks.grade import (
     assembly,
     finding_labels,
-    finishing,
+    head_distillation,
     insights,
-    kept_outputs,
+    post_training,
     size,
     unlabelled_photographs,
     warm_start,
@@ -55,7 +55,7 @@ def plan(
     backbone, seen = _first_weights(backbone_name, config)
     reference = _reference(config.network, backbone_name, backbone)
     spec = assembly.spec(config, backbone)
-    finishing.require_fit(config.screening, spec)
+    post_training.require_fit(config.screening, spec)
     prepared = inputs.prepare(listings, spec.crop_size, data)
     if seen:
         what = f"the {'model' if config.network.start else 'backbone'} {backbone_name}"
@@ -87,7 +87,7 @@ def plan(
         pool.examples if pool else None,
     )
     screening = warm_start.screening(config)
-    sources = finishing.plan(screening, prepared)
+    sources = post_training.plan(screening, prepared)
     origin = {
         "method": config.method.name,
         "backbone": backbone_name,
@@ -131,8 +131,8 @@ def plan(
                 pixels = prepared.train.pixels
                 if config.network.start:
                     first = warm_start.first_model(config.network)
-                    grader = kept_outputs.restore(grader, first, sources, pixels)
-                grader = finishing.finish(grader, screening, sources, pixels, labels)
+                    grader = head_distillation.restore(grader, first, sources, pixels)
+                grader = post_training.finish(grader, screening, sources, pixels, labels)
                 with files.atomic(folder / run_folder.MODEL) as partial:
                     storage.write_into(grader, partial)
                     provenance.save(partial / provenance.OF_MODEL, all_seen, {})
@@ -162,7 +162,7 @@ def _graded_views(
     """Every mirror image of the crops that the run grades."""
     pixels = prepared.train.pixels
     graded = [*prepared.validation.rows, *(row for row in prepared.targets["row"] if row >= 0)]
-    if finishing.has_checks(screening):
+    if post_training.has_checks(screening):
         graded.extend(prepared.train.rows)
     return [View(crop) for row in graded for crop in grader.mirror_images(pixels[row])]
 

@@ -43,7 +43,10 @@ def test_colours_are_those_of_the_jpeg(tmp_path, jpeg, colour, syntax):
         ours[32:96, 32:96].mean((0, 1)), expected[32:96, 32:96].mean((0, 1)), atol=1.5
     )
     with (tmp_path / "a.dcm").open("rb") as file:
-        assert np.abs(np.float32(dicom.decode(file, 10**6)) - Image.open(jpeg)).mean() < 1.5
+        assert (
+            np.abs(np.float32(dicom.decode(file, 10**6, (999, 999))) - Image.open(jpeg)).mean()
+            < 1.5
+        )
 
 
 def test_patient_and_eye_come_from_the_tags_under_any_name(tmp_path, jpeg):

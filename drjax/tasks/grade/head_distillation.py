@@ -31,7 +31,7 @@ _HEAD = "oedema_head"
 def restore(
     tuned: model.Grader, first: model.Grader, rows: pd.DataFrame, pixels: np.ndarray
 ) -> model.Grader:
-    """`rows` are the sources' photographs, as `finishing.plan` gives them."""
+    """`rows` are the sources' photographs, as `post_training.plan` gives them."""
     quality = first.variables.get(model.CHECKS, {}).get(engine.QUALITY)
     if rows["poor"].notna().any():
         quality = None
@@ -67,7 +67,7 @@ def restore(
             f"Kept the first model's {name} output. The two agree on {agrees[is_held].sum()} of "
             f"{is_held.sum()} photographs that it was not fitted to."
         )
-    origin = {**tuned.origin, "kept_outputs": list(agreements)}
+    origin = {**tuned.origin, "head_distillation": list(agreements)}
     return dataclasses.replace(tuned, spec=spec, variables=variables, origin=origin)
 
 
