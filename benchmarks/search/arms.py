@@ -1,46 +1,84 @@
-"""Arms that train a head on the frozen backbone's stored tokens, which a CPU can afford."""
+"""The arms of the search, which are ordinary runs and need a GPU.
 
-import dataclasses
+Each is configs/best.py with other values, and sets a fifth of its source aside for the temperature.
+"""
 
+import runpy
+import tempfile
+from pathlib import Path
+from typing import Any
 
-@dataclasses.dataclass(frozen=True)
-class Arm:
-    """The defaults are an attention head on the frozen backbone at 448 px."""
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict
 
-    size: int = 448
-    even_light: bool = False
-    frozen_stages: int = 5  # The others are left out.
-    two_depths: bool = False
-    centred: bool = False  # Whether each photograph's mean patch is taken from its patches
-    summary: bool = True  # Whether the head reads the class token and the mean patch
-    loss: str = "cross_entropy"  # Or `ordinal`, or `dgadr`
-    bags: bool = False  # Whether an eye's two fields are pooled together in training
-    balance: float = 0.0  # 0 draws photographs evenly, and 1 draws grades evenly.
-    # The shares of a batch that come from the groups of these names
-    copies: float = 0.0
-    pasted: float = 0.0
-    further: float = 0.0
-    masks: float = 0.0  # The weight of the lesion masks, which teach the attention's hidden layer
-    average: bool = False  # A moving average of the weights, at a constant rate
+import drjax
+from drjax import records
+from drjax.graders import model_folder
+from drjax.runtime import run_folder
+
+HOSPITALS = "idrid", "deepdrid"
 
 
-ARMS = {
-    "Frozen, 448 px": Arm(),
-    "Attention alone": Arm(summary=False),
-    "Attention alone, on centred patches": Arm(summary=False, centred=True),
-    "Five blocks": Arm(frozen_stages=3),
-    "Eight blocks": Arm(frozen_stages=4),
-    "Two depths": Arm(two_depths=True),
-    "Weight average": Arm(average=True),
-    "Two fields as a bag": Arm(bags=True),
-    "DG-ADR's loss": Arm(loss="dgadr"),
-    "Ordinal loss": Arm(loss="ordinal"),
-    "Rare grades drawn more often": Arm(balance=0.5),
-    "Lesion masks": Arm(masks=1.0),
-    "Further cameras": Arm(further=0.2),
-    "Pasted lesions": Arm(pasted=0.2),
-    "Imitated cameras": Arm(copies=0.5),
-    "Even light": Arm(even_light=True),
-    "518 px": Arm(size=518),
-    "Two depths and imitated cameras": Arm(two_depths=True, copies=0.5),
+def shipped_config(name: str) -> ConfigDict:
+    return runpy.run_path(f"{Path(__file__).parents[2]}/configs/{name}.py")["get_config"]()
+
+
+_COMMON = {
+    "data.validation_fraction": 0.2,
+    "train.num_steps": 400,
+    "train.validate_every_epochs": 1000,
+    "screening.precision": "auto",
+    "screening.fundus_check": False,
+    "report.photographs_per_domain": 0,
 }
+_ERM = {"method": shipped_config("erm").method, "loss.name": "cross_entropy"}
+_DGADR = {"method": shipped_config("dgadr").method, "loss.name": "focal"}
+_FROZEN = _ERM | {
+    "network.frozen_stages": 5,
+    "network.low_rank": 0,
+    "optimizer.learning_rate": 2e-3,
+}
+_ALL_TUNED = _ERM | {"network.frozen_stages": 1}
+_COLOURS = {"augment.jitter": 0.3, "augment.hue": 0.05, "augment.greyscale": 0.1}
+_AVERAGE = {"train.selection": "ema", "train.ema_decay": 0.99, "optimizer.schedule": "constant"}
+
+CHOSEN = "Five blocks tuned, DG-ADR's loss"
+ARMS: dict[str, dict[str, Any]] = {
+    "New views": _FROZEN,
+    "New views, 518 px": _FROZEN | {"network.image_size": 518},
+    "New views, 588 px": _FROZEN | {"network.image_size": 588},
+    "New views, eight blocks": _FROZEN | {"network.depth": 8},
+    "New views, twelve blocks": _FROZEN | {"network.depth": 12},
+    "New views, 1,200 steps": _FROZEN | {"train.num_steps": 1200},
+    "New views, grades drawn evenly": _FROZEN | {"train.sampler": "grade"},
+    "New views, ordinal loss": _FROZEN | {"loss.name": "ordinal"},
+    "New views, DG-ADR's loss": _FROZEN | _DGADR,
+    "Ten blocks tuned": _ALL_TUNED,
+    "Ten blocks tuned, 518 px": _ALL_TUNED | {"network.image_size": 518},
+    "Ten blocks tuned, 1,200 steps": _ALL_TUNED | {"train.num_steps": 1200},
+    "Ten blocks tuned, more colours and crops": _ALL_TUNED | _COLOURS | {"augment.min_area": 0.7},
+    "Ten blocks tuned, weight average": _ALL_TUNED | _AVERAGE,
+    "Ten blocks tuned, grades drawn evenly": _ALL_TUNED | {"train.sampler": "grade"},
+    "Ten blocks tuned, ordinal loss": _ALL_TUNED | {"loss.name": "ordinal"},
+    "Ten blocks tuned, DG-ADR's loss": _ALL_TUNED | _DGADR,
+    "Five blocks tuned": _ERM,
+    CHOSEN: _DGADR,
+}
+
+
+def run(arm: str, root: Path, source: str, target: str, seed: int) -> tuple[np.ndarray, float]:
+    """Returns the logits at the target, in the order of its labels, and the grader's anchor."""
+    data = {"data.root": root, "data.sources": source, "data.target": target}
+    values = _COMMON | ARMS[arm] | data | {"seed": seed}
+    config = shipped_config("best")
+    config.method = values.pop("method")
+    with tempfile.TemporaryDirectory() as place:
+        folder = Path(place)
+        drjax.run(config, workdir=folder, overrides=values)
+        graded = pd.read_csv(folder / run_folder.PREDICTIONS, index_col="image")
+        anchor = model_folder.metadata(folder).decision.anchor
+    assert anchor is not None, f"{source} has too few healthy eyes for an anchor"
+    names = pd.read_csv(root / target / "labels.csv")["image"]
+    probabilities = graded.loc[names, records.PROBABILITY_COLUMNS].to_numpy()
+    return np.log(probabilities + 1e-6), anchor

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from benchmarks.search import groups, whole_runs
+from benchmarks.search import arms
 from drjax.config import keys
 from drjax.evaluation import metrics
 from drjax.screening import anchoring
@@ -31,11 +31,11 @@ def markdown(folder: Path, names: list[str]) -> str:
     """A cell has accuracy, QWK, referable AUC, and the share of grade 4 that is given 4."""
     rows = [_HEADINGS, ("---",) * len(_HEADINGS)]
     for name in names:
-        runs = [_runs(folder, name, source) for source in groups.HOSPITALS]
+        runs = [_runs(folder, name, source) for source in arms.HOSPITALS]
         if not all(runs):
             continue
         rows.append(_row(name, runs))
-        if name == whole_runs.CHOSEN:
+        if name == arms.CHOSEN:
             rows.append(_row("The same, with the seeds' logits averaged", list(map(_mean, runs))))
             moved = [[_with_offsets(x) for x in some] for some in runs]
             rows.append(_row("Each seed with the offsets", moved))
@@ -54,7 +54,7 @@ def _mean(runs: list[_Run]) -> list[_Run]:
 
 def _with_offsets(run: _Run) -> _Run:
     """Those of the built-in grader. That of grade 0 lowers the log-odds of any retinopathy."""
-    settings = whole_runs.shipped_config("builtin").screening
+    settings = arms.shipped_config("builtin").screening
     offsets = np.array(keys.between_commas(settings.grade_offsets), float)
     return run._replace(logits=run.logits + offsets, anchor=run.anchor - offsets[0])
 
