@@ -61,7 +61,7 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     """DreamBooth with LoRA on Stable Diffusion 1.4's architecture; on a CPU, on the demo's."""
     from benchmarks import full_size_steps
     from drjax.diffusion import loading as models
-    from drjax.methods import dreambooth
+    from drjax.methods import denoising
     from drjax.tasks.draug import finetune
 
     config = loading.load("draug:lora", {"data.root": root}).config
@@ -74,14 +74,14 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     random, shapes = np.random.default_rng(0), networks.weight_shapes()
     drawn = jax.tree.map(lambda x: 0.02 * random.standard_normal(x.shape, np.float32), shapes)
     tokenizer = tiny.tokenizer if on_cpu else dataclasses.replace(tiny.tokenizer, length=77)
-    method = dreambooth.create(
+    method = denoising.dreambooth(
         models.DiffusionModel(networks, tokenizer, drawn),
         prior_weight=own.prior_weight,
         lora_rank=own.lora_rank,
     )
     side, count = 64 if on_cpu else config.diffusion.resolution, jax.device_count()
     pixels, zeros = random.integers(256, size=(8, side, side, 3), dtype=np.uint8), np.zeros(8, int)
-    parts = [loader.Examples(pixels, np.arange(8), zeros + x, zeros) for x in (0, dreambooth.CLASS)]
+    parts = [loader.Examples(pixels, np.arange(8), zeros + x, zeros) for x in (0, denoising.CLASS)]
     job = _job(method, finetune.optimizer(own, "dreambooth"), parts, count)
     return _training(job, 2 * count, config.diffusion.precision)
 

@@ -64,7 +64,7 @@ def adaptation(name: str) -> Traced:
         if name == "gues":
             return adapt_assembly.build(config, None)
         grader = model.Grader(spec, variables, {})
-        return catalogue.WHITE_BOX[name].make(grader, config.white_box.learning_rate)
+        return catalogue.WHITE_BOX[name](grader, config.white_box.learning_rate)
 
     def advance(variables: records.Tree, *arguments: Any) -> Any:
         return build(variables).step(*arguments)

@@ -6,6 +6,7 @@ what docs/extending.md gives a method. Every other name is internal.
 drjax is research software, not a medical device.
 """
 
+import importlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -66,16 +67,6 @@ def load(
 
 def __getattr__(name: str) -> Any:
     """Imports `config`, `losses` and `parts` on first use, as JAX takes seconds."""
-    if name == "config":
-        import drjax.config
-
-        return drjax.config
-    if name == "losses":
-        import drjax.losses
-
-        return drjax.losses
-    if name == "parts":
-        import drjax.parts
-
-        return drjax.parts
+    if name in ("config", "losses", "parts"):
+        return importlib.import_module(f"drjax.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,1 +1,1 @@
-"""Ways to adapt to a stream of unlabelled photographs, one file each, with no I/O."""
+"""The adapters, which learn from a stream of unlabelled photographs. They do no I/O."""

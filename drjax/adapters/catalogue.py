@@ -3,10 +3,15 @@
 from typing import NamedTuple
 
 from drjax import errors
-from drjax.adapters import sar, shot_im, statistics, tent
+from drjax.adapters import white_box
 from drjax.runtime import user_code
 
-WHITE_BOX = {"statistics": statistics, "tent": tent, "shot_im": shot_im, "sar": sar}
+WHITE_BOX = {
+    "statistics": white_box.statistics,
+    "tent": white_box.tent,
+    "shot_im": white_box.shot_im,
+    "sar": white_box.sar,
+}
 _GRADING = "mirror", *WHITE_BOX
 _PICTURE = "gues", "blend"
 NAMES = "none", "anchor", "prevalence", *_PICTURE, *_GRADING

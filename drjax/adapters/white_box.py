@@ -1,9 +1,10 @@
-"""What the adapters that open the grader share: batch statistics, and SGD on some weights.
+"""The adapters that open the grader: TENT, SHOT-IM, SAR and their control.
 
-Each grades a batch before it learns from it.
+All use the statistics of the batch, and grade it before they take a step of SGD on some weights.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -12,12 +13,17 @@ import jax.numpy as jnp
 import optax
 from flax import traverse_util
 
-from drjax import errors
+from drjax import errors, records
 from drjax.graders import model
-from drjax.models import families
+from drjax.models import families, stages
 from drjax.records import Adapted, Adapter, Tree
 
 _REFERENCE_BATCH = 64  # The rate is stated for this batch, and is in proportion for others.
+# SAR's settings
+_MARGIN = 0.4 * math.log(records.NUM_GRADES)
+_COLLAPSED = 0.2 * math.log(records.NUM_GRADES) / math.log(1000)  # 0.2 was chosen for ImageNet.
+_RADIUS = 0.05
+_UNSET = -1.0
 
 
 class Problem(NamedTuple):
@@ -33,6 +39,36 @@ class Problem(NamedTuple):
 Update = Callable[[Problem, Tree], tuple[Tree, jax.Array]]
 
 
+def statistics(grader: model.Grader, learning_rate: float) -> Adapter:
+    """The control: each batch's own BatchNorm statistics, and no update."""
+    errors.require(
+        "batch_stats" in grader.variables,
+        "the adapter statistics changes only BatchNorm, and this backbone has none; use none",
+    )
+    return _adapter(grader, _no_update, [], learning_rate)
+
+
+def tent(grader: model.Grader, learning_rate: float) -> Adapter:
+    """TENT (Wang et al. 2021): the normalization layers learn to make predictions confident."""
+    return _adapter(grader, _tent_rule, _normalization_weights(grader), learning_rate)
+
+
+def shot_im(grader: model.Grader, learning_rate: float) -> Adapter:
+    """SHOT-IM (Liang et al. 2020): the backbone learns to be confident, yet varied."""
+    return _adapter(grader, _shot_im_rule, _backbone_weights(grader), learning_rate)
+
+
+def sar(grader: model.Grader, learning_rate: float) -> Adapter:
+    """SAR (Niu et al. 2023): TENT on confident photographs, sharpness-aware, reset on collapse."""
+    paths = _normalization_weights(grader)
+    adapted = [path for path in paths if stages.of(path.split("/")[1]) < stages.LAST]
+    errors.require(
+        adapted,
+        "sar leaves the last stage alone, and a network of your own is all one stage; use tent",
+    )
+    return _adapter(grader, _sar_rule, adapted, learning_rate, running=jnp.float32(_UNSET))
+
+
 def weights(variables: Tree) -> dict[str, jax.Array]:
     """A grader's weights by path, such as `backbone/bn1/scale`."""
     return traverse_util.flatten_dict(variables["params"], sep="/")
@@ -44,25 +80,25 @@ def replace(variables: Tree, changed: Tree) -> Tree:
     return {**variables, "params": params}
 
 
-def normalization_weights(grader: model.Grader) -> list[str]:
+def _normalization_weights(grader: model.Grader) -> list[str]:
     """The paths of the scales and biases of the backbone's normalization layers."""
     layers = families.of(grader.spec.architecture).normalization_layers
-    paths = [path for path in backbone_weights(grader) if path.split("/")[-2].startswith(layers)]
+    paths = [path for path in _backbone_weights(grader) if path.split("/")[-2].startswith(layers)]
     errors.require(
         paths, "this adapter tunes normalization layers, and the model has none; use shot_im"
     )
     return paths
 
 
-def backbone_weights(grader: model.Grader) -> list[str]:
+def _backbone_weights(grader: model.Grader) -> list[str]:
     return [path for path in weights(grader.variables) if path.startswith("backbone/")]
 
 
-def entropies(logits: jax.Array) -> jax.Array:
+def _entropies(logits: jax.Array) -> jax.Array:
     return -jnp.sum(jax.nn.softmax(logits) * jax.nn.log_softmax(logits), -1)
 
 
-def minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Update:
+def _minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Update:
     """The rule of one gradient step on `objective(logits, valid)`."""
 
     def rule(problem: Problem, state: Tree) -> tuple[Tree, jax.Array]:
@@ -76,7 +112,43 @@ def minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Update
     return rule
 
 
-def make(
+def _no_update(problem: Problem, state: Tree) -> tuple[Tree, jax.Array]:
+    return state, problem.logits(state["params"])
+
+
+@_minimizing
+def _tent_rule(logits: jax.Array, valid: jax.Array) -> jax.Array:
+    return _entropies(logits).mean(where=valid)
+
+
+@_minimizing
+def _shot_im_rule(logits: jax.Array, valid: jax.Array) -> jax.Array:
+    pooled = jax.nn.logsumexp(jax.nn.log_softmax(logits), 0, where=valid[:, None])
+    return _entropies(logits).mean(where=valid) - _entropies(pooled)
+
+
+def _sar_rule(problem: Problem, state: Tree) -> tuple[Tree, jax.Array]:
+    def loss(params: Tree, among: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        logits = problem.logits(params)
+        each = _entropies(logits)
+        reliable = among & (each < _MARGIN)
+        return each.sum(where=reliable) / jnp.maximum(reliable.sum(), 1), (logits, reliable)
+
+    slope = jax.value_and_grad(loss, has_aux=True)
+    (_, (logits, reliable)), grads = slope(state["params"], problem.valid)
+    uphill = _RADIUS / (optax.tree.norm(grads) + 1e-12)
+    nearby = optax.tree.add_scale(state["params"], uphill, grads)
+    (entropy, (_, reliable)), grads = slope(nearby, reliable)
+
+    running = state["running"]
+    averaged = jnp.where(running == _UNSET, entropy, 0.9 * running + 0.1 * entropy)
+    running = jnp.where(reliable.any(), averaged, running)
+    state = {**problem.descend(state, grads), "running": running}
+    has_collapsed = (running != _UNSET) & (running < _COLLAPSED)
+    return optax.tree.where(has_collapsed, problem.first, state), logits
+
+
+def _adapter(
     grader: model.Grader,
     rule: Update,
     adapted: Sequence[str],
@@ -118,7 +190,7 @@ def advance(
 
     first = _first_state(variables, adapted, extras)
     state, graded = rule(Problem(logits, valid, descend, first), state)
-    return state, Adapted(jax.nn.softmax(graded), {"entropy": entropies(graded).mean(where=valid)})
+    return state, Adapted(jax.nn.softmax(graded), {"entropy": _entropies(graded).mean(where=valid)})
 
 
 def _sgd(learning_rate: float) -> optax.GradientTransformation:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from drjax import errors
 from drjax.config import checks
@@ -22,35 +23,17 @@ _COLUMNS = ["domain", "image", "status", "grade", "patient", "eye", "published",
 
 
 def main(values: argparse.Namespace) -> None:
-    run(
-        values.data,
-        values.out,
-        values.domains,
-        values.columns,
-        values.image_size,
-        values.tfds,
-        values.labels,
-    )
-
-
-def run(
-    data: str,
-    out: Path | None,
-    chosen: str,
-    unusual: str,
-    image_size: int,
-    export: str | None,
-    labels: Path | None = None,
-) -> None:
-    """`chosen` and `unusual` are as `data.sources` and `data.columns` are in a config."""
-    checks.IMAGE_SIZE.require(image_size, "--image-size")
-    headings, root = columns.parse(unusual), roots.local_copy(data).resolve()
-    present, strays = roots.one_or_many(root, headings)
-    selected, _ = domains.choose(present, chosen, "")
-    if labels:
+    checks.IMAGE_SIZE.require(values.image_size, "--image-size")
+    headings, root = columns.parse(values.columns), roots.local_copy(values.data).resolve()
+    present, outside = roots.one_or_many(root, headings)
+    selected, _ = domains.choose(present, values.domains, "")
+    if values.labels:
         errors.require(len(selected) == 1, "--labels is one domain's; choose it with --domains")
-        selected = [selected[0]._replace(lists=[labels.resolve()])]
-    out = out or Path("runs", re.sub(r"\W+", "-", f"prepare {root.name}"))
+        selected = [selected[0]._replace(lists=[values.labels.resolve()])]
+    out, export = (
+        values.out or Path("runs", re.sub(r"\W+", "-", f"prepare {root.name}")),
+        values.tfds,
+    )
     _check_outputs(root, out, export, [domain.name for domain in selected])
     read = domains.read_grades if export else domains.read
     listings = {domain.name: read(domain, headings) for domain in selected}
@@ -61,21 +44,16 @@ def run(
     if export and not files.is_bucket(export):
         files.require_writable(files.local(export) / tfds.INFO, "choose another --tfds")
 
-    table, pixels, num_decoded = inventory.take(listings, crop.side(image_size))
+    table, pixels, num_decoded = inventory.take(listings, crop.side(values.image_size))
     labelled = table["domain"].isin([name for name, x in listings.items() if x.is_labelled])
     table.loc[labelled, "status"] = inventory.without_ungraded(table[labelled])["status"]
     others = pd.DataFrame(
         [(name, *file) for name, x in listings.items() for file in x.others.items()]
-        + [("", name, "outside every domain") for name in strays],
+        + [("", name, "outside every domain") for name in outside],
         columns=["domain", "image", "status"],
     )
     summary = data_summary.make(listings, table, others, audit.examine(table))
-    sheet = contact_sheet.draw(table, pixels)
-    every_file = pd.concat([inventory.for_users(table, _COLUMNS), others], ignore_index=True)
-    texts = [name for name in _COLUMNS if name not in ("grade", "copies")]
-    tables.write(out / FILES, every_file.fillna(dict.fromkeys(texts, "")))
-    with files.atomic(out / SHEET) as partial:
-        sheet.save(partial, "PNG")
+    sheet = _write_files_and_sheet(table, others, pixels, out)
     files.write_text(out / run_folder.REPORT, data_summary.html(root.name, summary, sheet, pixels))
     console.say(data_summary.text(summary))
     console.say(f"Decoded {num_decoded} photographs; the cache is {files.cache_folder()}.")
@@ -90,6 +68,18 @@ def run(
     if export:
         for name, rows in table[table["row"] >= 0].groupby("domain"):
             _export(rows, pixels, f"{export.rstrip('/')}/{name}/{tfds.VERSION}")
+
+
+def _write_files_and_sheet(
+    table: pd.DataFrame, others: pd.DataFrame, pixels: np.ndarray, out: Path
+) -> Image.Image:
+    sheet = contact_sheet.draw(table, pixels)
+    every_file = pd.concat([inventory.for_users(table, _COLUMNS), others], ignore_index=True)
+    texts = [name for name in _COLUMNS if name not in ("grade", "copies")]
+    tables.write(out / FILES, every_file.fillna(dict.fromkeys(texts, "")))
+    with files.atomic(out / SHEET) as partial:
+        sheet.save(partial, "PNG")
+    return sheet
 
 
 def _check_outputs(root: Path, out: Path, export: str | None, names: list[str]) -> None:

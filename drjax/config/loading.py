@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from drjax import errors
-from drjax.config import keys, paths, settings
-from drjax.config.recipes import adapt, sweep
+from drjax.config import keys, settings
+from drjax.config.recipes import adapt, grade, sweep
 from drjax.runtime import files
 
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
@@ -45,7 +45,7 @@ def load(given: files.PathLike | ConfigDict, overrides: Mapping[str, Any]) -> Ex
         settings.assign(config, values)
         if settings.is_demo(config):
             settings.assign(config, _demo(config) | chosen | values)
-    config.update_from_flattened_dict(paths.absolute(_own_values(config)))
+    config.update_from_flattened_dict(absolute_paths(_own_values(config)))
     if grader:
         config.model = overrides["model"]  # A function's name is no path.
     settings.check(_own_values(config))
@@ -195,3 +195,50 @@ def _as_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))
     return "" if value is None else str(value)
+
+
+def absolute_paths(values: keys.Overlay) -> keys.Overlay:
+    """Returns the values that name files or folders, spelled alike from any working directory."""
+    resolved = {}
+    for key, value in values.items():
+        if not value or not isinstance(value, str):
+            continue
+        if key == "data.unlabelled":
+            resolved[key] = ",".join(map(_word_or_folder, keys.between_commas(value)))
+        elif key.endswith(("unlabelled", "quality_labels", "findings.oedema")):
+            resolved[key] = ",".join(map(_folder_or_bucket, keys.between_commas(value)))
+        elif key == "data.root":
+            resolved[key] = _folder_or_bucket(value)
+        elif key.endswith(("data.synthetic", "diffusion.reuse", "findings.lesions")) or (
+            key.endswith("diffusion.model") and files.local(value).is_dir()
+        ):
+            resolved[key] = str(files.local(value).resolve())
+        elif key in ("model", "network.start"):
+            resolved[key] = _function(value) if ".py:" in value else _if_present(value)
+        elif key in ("method.name", "network.backbone", "network.head"):
+            resolved[key] = _function(value)
+        elif key == "grader.code":
+            resolved[key] = ",".join(_function(_if_present(x)) for x in keys.between_commas(value))
+        elif key == "adapter":
+            resolved[key] = "+".join(map(_function, value.split("+")))
+    return resolved
+
+
+def _word_or_folder(name: str) -> str:
+    is_word = name.lower() in (grade.SOURCES, grade.TARGET)
+    return name.lower() if is_word else _folder_or_bucket(name)
+
+
+def _folder_or_bucket(name: str) -> str:
+    return name if files.is_bucket(name) else str(files.local(name).resolve())
+
+
+def _function(name: str) -> str:
+    """Resolves the file in `file.py:function`. Any other name stays as it is."""
+    file, _, function = name.rpartition(":")
+    return f"{_if_present(file)}:{function}" if file.endswith(".py") else name
+
+
+def _if_present(name: str) -> str:
+    path = files.local(name)
+    return str(path.resolve()) if path.exists() else name

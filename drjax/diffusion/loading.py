@@ -1,7 +1,6 @@
 """Stable Diffusion 1.x from the hub or a diffusers folder, with every tensor accounted for."""
 
 import dataclasses
-import json
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -102,10 +101,7 @@ def _find_tensors(name: str, stem: str) -> Path:
 
 
 def _json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise errors.DrjaxError(f"{path} is damaged; {_REMEDY}") from error
+    return weights.read_settings(path, f"is damaged; {_REMEDY}")
 
 
 def _config(path: Path, fixed: dict[str, Any]) -> dict[str, Any]:

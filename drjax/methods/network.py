@@ -52,31 +52,13 @@ class NetworkSetup:
         frozen = {name: layers.pop(name) for name in names}
         if self.rank:
             tunable = families.of(self.network.architecture).low_rank_layers
-            draw = jax.jit(low_rank.init, static_argnums=(2, 3))
-            fresh["params"][low_rank.COLLECTION] = draw(key, layers, self.rank, tunable)
+            fresh["params"][low_rank.COLLECTION] = low_rank.init(key, layers, self.rank, tunable)
             frozen, fresh["params"]["backbone"] = frozen | layers, {}
         return fresh["params"], frozen, {"batch_stats": fresh.get("batch_stats", {})}
 
     def view(self, batch: Batch, key: jax.Array) -> jax.Array:
         """A random view of each image: [B, S, S, 3] in [0, 1]."""
         return views.random(key, batch.image, self.image_size, self.policy)
-
-    def run(
-        self,
-        params: Tree,
-        frozen: Tree,
-        carry: Tree,
-        x: jax.Array,
-        valid: jax.Array,
-        first: int = 0,
-    ) -> tuple[jax.Array, jax.Array, Tree]:
-        """Logits, features and the new carry, in training mode.
-
-        `x` is images in [0, 1], or if `first` is not 0, what the stages before it give.
-        """
-        maps, carry = self.maps(params, frozen, carry, x, valid, first)
-        logits, features = self.network.bind(variables(params, frozen, carry)).read_out(maps)
-        return logits, features, carry
 
     def maps(
         self,
@@ -89,7 +71,11 @@ class NetworkSetup:
         key: jax.Array | None = None,
         after_stage: AfterStage | None = None,
     ) -> tuple[jax.Array, Tree]:
-        """The backbone's part of `run`. The key is for any dropout in the user's own network."""
+        """Returns the backbone's maps and the new carry, in training mode.
+
+        `x` is images in [0, 1], or if `first` is not 0, what the stages before it give. The key is
+        for any dropout in the user's own network.
+        """
 
         def through(network: classifier.Classifier, x: jax.Array) -> jax.Array:
             if not after_stage:

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from drjax.losses import contrastive
 from drjax.methods import network
+from drjax.models import classifier
 from drjax.records import Batch, Loss, Method, Tree
 
 
@@ -14,9 +15,8 @@ class _Projection(nn.Module):
 
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
-        init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # As in PyTorch.
-        hidden = nn.Dense(features.shape[-1], kernel_init=init, precision="highest")(features)
-        return nn.Dense(self.size, kernel_init=init, precision="highest")(nn.relu(hidden))
+        hidden = classifier.dense(features.shape[-1])(features)
+        return classifier.dense(self.size)(nn.relu(hidden))
 
 
 def create(setup: network.NetworkSetup, *, temperature: float, projection_size: int) -> Method:
@@ -32,7 +32,8 @@ def create(setup: network.NetworkSetup, *, temperature: float, projection_size: 
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array
     ) -> Loss:
         twice = Batch(jnp.repeat(batch.image, 2, 0), jnp.repeat(batch.valid, 2))
-        _, features, carry = setup.run(params, frozen, carry, setup.view(twice, key), twice.valid)
+        maps, carry = setup.maps(params, frozen, carry, setup.view(twice, key), twice.valid, 0)
+        _, features = setup.network.bind(network.variables(params, frozen, carry)).read_out(maps)
         projected = jnp.asarray(projection.apply(params["projection"], features))
         pairs = projected.reshape(len(batch.image), 2, -1)
         value, matched = contrastive.nt_xent(pairs[:, 0], pairs[:, 1], temperature)

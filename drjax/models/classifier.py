@@ -23,8 +23,8 @@ class LatentEncoder(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> tuple[jax.Array, jax.Array]:
         for _ in range(2):
-            x = nn.relu(_dense(1024)(x))
-        return _dense(256)(x), _dense(256)(x)
+            x = nn.relu(dense(1024)(x))
+        return dense(256)(x), dense(256)(x)
 
 
 class Attention(nn.Module):
@@ -36,8 +36,8 @@ class Attention(nn.Module):
     @nn.compact
     def __call__(self, cells: jax.Array) -> jax.Array:
         _, rows, columns, channels = cells.shape
-        hidden = nn.relu(_dense(self.width)(cells.reshape(-1, rows * columns, channels)))
-        shares = nn.softmax(_dense(self.num_heads)(hidden).swapaxes(1, 2))
+        hidden = nn.relu(dense(self.width)(cells.reshape(-1, rows * columns, channels)))
+        shares = nn.softmax(dense(self.num_heads)(hidden).swapaxes(1, 2))
         pooled = jnp.matmul(shares, hidden, precision="highest")
         return pooled.reshape(-1, self.num_heads * self.width)
 
@@ -57,7 +57,7 @@ class OedemaHead(nn.Module):
 
     @nn.compact
     def __call__(self, cells: jax.Array) -> jax.Array:
-        return _dense(1)(Attention(num_heads=2)(cells))[:, 0]
+        return dense(1)(Attention(num_heads=2)(cells))[:, 0]
 
 
 class LesionHead(nn.Module):
@@ -68,7 +68,7 @@ class LesionHead(nn.Module):
     @nn.compact
     def __call__(self, cells: jax.Array) -> jax.Array:
         rare = -3.0  # So that training starts near the share of cells that have a lesion
-        return _dense(self.num_lesions)(nn.relu(_dense(128)(cells))) + rare
+        return dense(self.num_lesions)(nn.relu(dense(128)(cells))) + rare
 
 
 class Classifier(nn.Module):
@@ -89,7 +89,7 @@ class Classifier(nn.Module):
         self.latent_encoder = LatentEncoder()
         if self.head_code:
             self.own_head = self.head_code.build(parent=None)
-        self.head = _dense(records.NUM_GRADES)
+        self.head = dense(records.NUM_GRADES)
         self.oedema_head = OedemaHead()
         self.lesion_head = LesionHead(len(self.findings.lesions))
 
@@ -157,7 +157,7 @@ class Classifier(nn.Module):
         )
 
 
-def _dense(width: int) -> nn.Dense:
+def dense(width: int) -> nn.Dense:
     init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # As in PyTorch.
     return nn.Dense(width, kernel_init=init, precision="highest")
 

@@ -3,7 +3,7 @@
 A layer's update is a pair of factors, `down` and `up`, whose product adds to its kernel.
 """
 
-from collections.abc import Collection
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,8 @@ from drjax.records import Tree
 COLLECTION = "low_rank"  # Of a classifier's variables
 
 
-def init(key: jax.Array, weights: Tree, rank: int, layers: Collection[str]) -> Tree:
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def init(key: jax.Array, weights: Tree, rank: int, layers: tuple[str, ...]) -> Tree:
     """Factors in the place of the kernel of each of the `layers`. Their product starts at 0."""
     factors = {}
     for number, (path, kernel) in enumerate(sorted(traverse_util.flatten_dict(weights).items())):

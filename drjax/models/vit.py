@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from PIL import Image
 
-from drjax.models import kernels, low_rank, pooled_norm, stages
+from drjax.models import kernels, low_rank, stages
 from drjax.records import Tree
 
 
@@ -99,11 +99,8 @@ class Embedding(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         architecture = self.architecture
-        size, side, init = (
-            architecture.patch_size,
-            x.shape[1] // architecture.patch_size,
-            nn.initializers.normal(),
-        )
+        size, init = architecture.patch_size, nn.initializers.normal()
+        side = x.shape[1] // size
         tokens = self.param("tokens", init, (architecture.num_tokens, architecture.width))
         learned = self.param(
             "positions", init, (architecture.grid_size, architecture.grid_size, architecture.width)
@@ -135,6 +132,24 @@ class Linear(nn.Module):
         return y + low_rank.update(x, factors) if factors else y
 
 
+class PooledNorm(nn.Module):
+    """For networks that pool first: normalizes every cell by the statistics of `pooled`.
+
+    The mean of the result is then the LayerNorm of `pooled`, and there is still a map to look at.
+    """
+
+    epsilon: float
+
+    @nn.compact
+    def __call__(self, cells: jax.Array, pooled: jax.Array) -> jax.Array:
+        scale = self.param("scale", nn.initializers.ones, cells.shape[-1:])
+        bias = self.param("bias", nn.initializers.zeros, cells.shape[-1:])
+        mean = pooled.mean(-1, keepdims=True)
+        variance = jnp.square(pooled - mean).mean(-1, keepdims=True)
+        normalized = (cells - mean) * jax.lax.rsqrt(variance + self.epsilon)
+        return (normalized * scale + bias).astype(cells.dtype)
+
+
 class Block(nn.Module):
     architecture: Architecture
     is_last: bool  # The last block ends with the transformer's final normalization.
@@ -143,13 +158,9 @@ class Block(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         architecture, length = self.architecture, x.shape[1]
 
-        def dense(name: str, width: int, y: jax.Array) -> jax.Array:
-            return Linear(width, name=name)(y)
-
         def norm(name: str) -> jax.Array:
-            return nn.LayerNorm(architecture.epsilon, x.dtype, use_fast_variance=False, name=name)(
-                x
-            )
+            layer = nn.LayerNorm(architecture.epsilon, x.dtype, use_fast_variance=False, name=name)
+            return layer(x)
 
         def scaled(name: str, y: jax.Array) -> jax.Array:
             if not architecture.has_scales:
@@ -157,17 +168,15 @@ class Block(nn.Module):
             return y * self.param(name, nn.initializers.ones, (architecture.width,)).astype(x.dtype)
 
         heads = -1, length, architecture.num_heads, architecture.width // architecture.num_heads
-        q, k, v = (
-            y.reshape(heads)
-            for y in jnp.split(dense("qkv", 3 * architecture.width, norm("norm1")), 3, -1)
-        )
+        projected = Linear(3 * architecture.width, name="qkv")(norm("norm1"))
+        q, k, v = (y.reshape(heads) for y in jnp.split(projected, 3, -1))
         y = kernels.attention(q, k, v).reshape(-1, length, architecture.width)
-        x += scaled("scale1", dense("proj", architecture.width, y))
-        y = kernels.gelu(dense("fc1", architecture.hidden_width, norm("norm2")))
-        x += scaled("scale2", dense("fc2", architecture.width, y))
+        x += scaled("scale1", Linear(architecture.width, name="proj")(y))
+        y = kernels.gelu(Linear(architecture.hidden_width, name="fc1")(norm("norm2")))
+        x += scaled("scale2", Linear(architecture.width, name="fc2")(y))
         if self.is_last and architecture.pools_first:
             pooled = x[:, architecture.num_tokens :].mean(1, jnp.float32, keepdims=True)
-            return pooled_norm.PooledNorm(architecture.epsilon, name="norm")(x, pooled)
+            return PooledNorm(architecture.epsilon, name="norm")(x, pooled)
         return norm("norm") if self.is_last else x
 
 

@@ -88,7 +88,7 @@ def take(
     for file in member.marks[mark]:
         beside = _download(name, file) if is_on_hub else path.with_name(file)
         if beside and beside.exists():
-            settings |= _json(beside)
+            settings |= read_settings(beside)
     for key in [key for key in tensors if key.startswith(_RECORD)]:
         tensor = tensors.pop(key)
         settings[key.removeprefix(_RECORD)] = tensor.item() if tensor.size == 1 else tensor
@@ -99,7 +99,16 @@ def take(
 def settings_beside(path: Path) -> dict[str, Any]:
     """What the `config.json` of timm or transformers says, if there is one beside the file."""
     beside = path.with_name("config.json")
-    return _json(beside) if beside.exists() else {}
+    return read_settings(beside) if beside.exists() else {}
+
+
+def read_settings(
+    path: Path, fault: str = "is not a JSON object; mend it or remove it"
+) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise errors.DrjaxError(f"{path} {fault}") from error
 
 
 def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, str]:
@@ -123,13 +132,6 @@ def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, 
         "must hold one, which drjax import --part can take out",
     )
     return matches[0]
-
-
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (TypeError, ValueError) as error:
-        raise errors.DrjaxError(f"{path} is not a JSON object; mend it or remove it") from error
 
 
 def _local(name: str) -> Path | None:

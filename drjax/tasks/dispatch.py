@@ -13,7 +13,7 @@ from drjax.config import loading, settings
 from drjax.evaluation import scoring
 from drjax.report import text, verdict
 from drjax.runtime import console, files, run_folder, run_mirror, stopping
-from drjax.tasks import pipeline, requirements, single, workdir, workload
+from drjax.tasks import planning, requirements, workdir, workload
 from drjax.tasks.sweep import run as sweep_task
 
 
@@ -59,11 +59,9 @@ def show_plan(experiment: loading.Experiment, place: files.PathLike | None) -> N
 
 
 def _plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
-    if experiment.config.task == "pipeline":
-        return workdir.plan_unless_finished(pipeline.plan, experiment, folder)
     if experiment.config.task == "sweep":
         return workdir.plan_unless_finished(sweep_task.plan, experiment, folder)
-    return single.plan(experiment, folder)
+    return planning.plan(experiment, folder)
 
 
 def _default_folder(name: str, config: ConfigDict) -> Path:

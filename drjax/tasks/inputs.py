@@ -110,9 +110,7 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
 def require_unseen(inputs: Inputs, seen: provenance.Seen, what: str, data: ConfigDict) -> Inputs:
     """Refuses weights that have seen a target, or adds the statement of an overlap that is kept."""
     statements = provenance.require_unseen(seen, inputs.targets, what, data.keep_published_overlap)
-    for statement in statements:
-        console.say(statement)
-    return inputs._replace(overlaps=[*inputs.overlaps, *statements])
+    return _with_statements(inputs, statements)
 
 
 def mark_seen(inputs: Inputs, declared: Sequence[str], weights: str) -> Inputs:
@@ -122,6 +120,10 @@ def mark_seen(inputs: Inputs, declared: Sequence[str], weights: str) -> Inputs:
         for name in inputs.targets["domain"].unique()
         if any(provenance.is_named_for(name, other) for other in declared)
     ]
+    return _with_statements(inputs, statements)
+
+
+def _with_statements(inputs: Inputs, statements: list[str]) -> Inputs:
     for statement in statements:
         console.say(statement)
     return inputs._replace(overlaps=[*inputs.overlaps, *statements])
@@ -137,8 +139,7 @@ def add_synthetic(
         len(used),
         f"no image in {images.folder} can be used: {faults}; make them from this run's sources",
     )
-    left_out = f"; left out: {faults}" if faults else ""
-    note = f"{len(used)} synthetic images join the training split{left_out}."
+    note = f"{len(used)} synthetic images join the training split{left_out(table)}."
     console.say(note)
     domain_numbers = pd.Index(inputs.names).get_indexer(used["domain"])
     train = loader.Examples(
@@ -149,6 +150,12 @@ def add_synthetic(
     )
     joined = inputs._replace(train=train, notes=[*inputs.notes, note])
     return joined, table[["image", "domain", "parent", "seed", "status"]]
+
+
+def left_out(table: pd.DataFrame) -> str:
+    """Returns the clause that counts the photographs which are not used, if there are any."""
+    faults = ", ".join(inventory.left_out(table))
+    return f"; left out: {faults}" if faults else ""
 
 
 def _announce(
@@ -162,8 +169,7 @@ def _announce(
             f"{name} has no usable photograph: {faults}; mend that, or leave the domain out with "
             f"data.sources{overlap.hint(name, others)}",
         )
-        left_out = f"; left out: {faults}" if faults else ""
-        console.say(f"{role} {name}: {usable} photographs{left_out}.")
+        console.say(f"{role} {name}: {usable} photographs{left_out(rows)}.")
         console.say(f"Read as {listing.layout}.")
         for note in listing.notes:
             console.say(f"Warning: {name}: {note}.")

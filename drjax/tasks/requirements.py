@@ -10,7 +10,7 @@ from pathlib import Path
 from ml_collections import ConfigDict
 
 from drjax import errors
-from drjax.config import keys, paths, settings
+from drjax.config import keys, loading, settings
 from drjax.data import domains, roots
 from drjax.data.labels import columns
 from drjax.evaluation import scoring
@@ -56,7 +56,7 @@ def _stages(config: ConfigDict) -> list[ConfigDict]:
 def _missing_paths(config: ConfigDict) -> dict[str, str]:
     """A fault for each key that names a file or folder which is not there."""
     faults = {}
-    for key, value in paths.absolute(keys.flatten(config.to_dict())).items():
+    for key, value in loading.absolute_paths(keys.flatten(config.to_dict())).items():
         # Some values are lists, and others may be a name or `file.py:function`.
         parts = [value] if Path(value).exists() else keys.between_commas(value)
         local = [part for part in parts if Path(part).is_absolute() and ".py:" not in part]
@@ -79,9 +79,9 @@ def _checks(config: ConfigDict) -> Iterator[tuple[str, Check]]:
             backbone, depth = config.network.backbone, config.network.depth
             yield "network.backbone", lambda: weights.load(backbone, depth)
     if config.task == "draug":
-        from drjax.diffusion import loading  # It needs diffusers, which takes seconds.
+        from drjax.diffusion import loading as diffusion  # Importing diffusers takes seconds.
 
-        yield "diffusion.model", lambda: loading.require_files(config.diffusion.model)
+        yield "diffusion.model", lambda: diffusion.require_files(config.diffusion.model)
     if config.task == "adapt":
         root, target = config.data.root, config.data.target
         yield "data.root", lambda: roots.stream(roots.of_run(root), target)

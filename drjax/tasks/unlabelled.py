@@ -8,9 +8,10 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import keys, settings
-from drjax.data import audit, domains, inventory, manifest, overlap, roots
+from drjax.data import audit, domains, inventory, loader, manifest, overlap, roots
 from drjax.data.images import duplicates
 from drjax.runtime import console
+from drjax.tasks import inputs
 
 _COPY, _GREY = "copy of another photograph", "no colour, like a mask"
 
@@ -68,12 +69,15 @@ def prepare(
 
 
 def describe(table: pd.DataFrame) -> list[str]:
-    lines = []
-    for name, rows in table.groupby("domain"):
-        count, faults = (rows["status"] == records.OK).sum(), ", ".join(inventory.left_out(rows))
-        left_out = f"; left out: {faults}" if faults else ""
-        lines.append(f"Folder {name}: {count} photographs{left_out}")
-    return lines
+    return [
+        f"Folder {name}: {(rows['status'] == records.OK).sum()} photographs{inputs.left_out(rows)}"
+        for name, rows in table.groupby("domain")
+    ]
+
+
+def examples(table: pd.DataFrame, pixels: np.ndarray) -> loader.Examples:
+    zeros = np.zeros(len(table), int)
+    return loader.Examples(pixels, table["row"].to_numpy(int), grades=zeros, domains=zeros)
 
 
 def _named_folders(listed: list[str]) -> list[manifest.Domain]:

@@ -1,10 +1,18 @@
 """What a task has planned: the work itself, and its size, which `--plan` prints."""
 
 import dataclasses
+import functools
+import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from drjax.runtime import operations
+import jax
+import numpy as np
+from jax.extend import core
+
+from drjax.graders import model
+from drjax.models import classifier
+from drjax.runtime import platforms
 from drjax.training import loop, step
 
 # The operations a second that the estimate assumes. A GPU's is about a tenth of its peak.
@@ -34,7 +42,7 @@ class Work:
 
 def training(title: str, job: loop.Job) -> Stage:
     (batch,) = job.batches(0, 1)
-    each = operations.of(lambda: step.trace(job.method, job.optimizer, batch))
+    each = operations(lambda: step.trace(job.method, job.optimizer, batch))
     return Stage(f"{title}, in batches of {len(batch.image)}", job.num_steps, each)
 
 
@@ -65,3 +73,46 @@ def _cells(stage: Stage) -> tuple[str, str, str]:
 def _hours(hours: float) -> str:
     """To two digits, as the rate is a guess."""
     return f"{float(f'{hours:.2g}'):,g}" if hours >= 0.01 else "under 0.01"
+
+
+def operations(trace: Callable[[], jax.stages.Traced]) -> float:
+    """Counts the floating-point operations of a program's matrix multiplications and convolutions.
+
+    Nothing is compiled. The count is for the stock kernels; the CPU's own need fewer.
+    """
+    with platforms.assume(platforms.STOCK):
+        return _count(trace().jaxpr)
+
+
+def operations_of_call(function: Callable[..., Any], *arguments: Any) -> float:
+    """The arguments may be shapes."""
+    return operations(lambda: jax.jit(function).trace(*arguments))
+
+
+def grading_operations(spec: model.Spec) -> float:
+    """Counts the operations of grading one photograph, with its mirror images."""
+    variables = classifier.variable_shapes(model.network({"params": {}}, spec))
+    crops = jax.ShapeDtypeStruct((1, spec.crop_size, spec.crop_size, 3), np.uint8)
+    return operations_of_call(functools.partial(model.logits, spec=spec), variables, crops)
+
+
+def _count(program: Any) -> float:
+    return sum(map(_of_equation, program.eqns))
+
+
+def _of_equation(equation: Any) -> float:
+    name, settings = equation.primitive.name, equation.params
+    if name == "dot_general":
+        (summed_axes, _), _ = settings["dimension_numbers"]
+        shape = equation.invars[0].aval.shape
+        return 2.0 * equation.outvars[0].aval.size * math.prod(shape[axis] for axis in summed_axes)
+    if name == "conv_general_dilated":
+        kernel = equation.invars[1].aval
+        num_terms = kernel.size / kernel.shape[settings["dimension_numbers"].rhs_spec[0]]
+        # A transposed convolution spreads its input out with zeros, which cost nothing.
+        return 2.0 * equation.outvars[0].aval.size * num_terms / math.prod(settings["lhs_dilation"])
+    if name == "cond":
+        return max(map(_count, settings["branches"]))
+    # A loop of unknown length counts once.
+    inner = [x for x in settings.values() if isinstance(x, (core.Jaxpr, core.ClosedJaxpr))]
+    return settings.get("length", 1) * sum(map(_count, inner))

@@ -68,10 +68,8 @@ class Checkpoints:
         options = ocp.CheckpointManagerOptions(max_to_keep=2, cleanup_tmp_directories=True)
         if not self._is_shared:
             console.say("The hosts share no folder, so the first gathers each checkpoint.")
-            self._place, host = (
-                str((workdir / run_folder.CHECKPOINTS).absolute()),
-                jax.process_index(),
-            )
+            self._place = str((workdir / run_folder.CHECKPOINTS).absolute())
+            host = jax.process_index()
             Path(self._place).mkdir(parents=True, exist_ok=True)
             options.create = False
             options.multiprocessing_options = ocp.options.MultiprocessingOptions(

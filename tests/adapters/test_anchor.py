@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from drjax.adapters import anchor, source
+from drjax.adapters import black_box
 from drjax.screening import anchoring
 from drjax.screening.decision import Decision
 
@@ -15,7 +15,9 @@ def graded(log_odds, referable=0.01):
 
 
 def stream(probabilities, decision, memory=1000, batch_size=10):
-    adapter = anchor.make(source.make(lambda images, valid: images), decision, memory=memory)
+    adapter = black_box.anchor(
+        black_box.unadapted(lambda images, valid: images), decision, memory=memory
+    )
     state, adapted = adapter.init(None), []
     for batch in probabilities.reshape(-1, batch_size, 5):
         state, result = adapter.step(state, batch, np.ones(batch_size, bool), None)

@@ -2,14 +2,14 @@ import jax
 import numpy as np
 import pytest
 
-from drjax.adapters import blend, gues, source
+from drjax.adapters import black_box, blend, gues
 
 SETTINGS = gues.GuesSettings(4, 10, 32, 1e-4, 1.0, "sgd", 0.02, False)
 MEAN, STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 
 
 def run(grader, batches, count=6):
-    adapter = gues.make(source.make(grader), SETTINGS)
+    adapter = gues.make(black_box.unadapted(grader), SETTINGS)
     state, results = adapter.init(jax.random.key(0)), []
     for step, images in enumerate(batches):
         valid = np.arange(len(images)) < count
@@ -43,7 +43,7 @@ def test_padding_changes_nothing(eyes):
 
 
 def test_the_control_is_the_blend_with_a_half(eyes):
-    adapter = blend.make(source.make(lambda images, valid: images))
+    adapter = blend.make(black_box.unadapted(lambda images, valid: images))
     _, result = adapter.step({}, eyes[0], np.ones(6, bool), None)
     expected = 255 * (MEAN + STD * (0.8 * (eyes[0] / 255 - MEAN) / STD + 0.1))
     np.testing.assert_allclose(result.probabilities, expected, atol=0.501)

@@ -1,7 +1,7 @@
 import numpy as np
 from scipy import special
 
-from drjax.adapters import prevalence, source
+from drjax.adapters import black_box
 
 TRAINED = np.array([0.6, 0.1, 0.2, 0.06, 0.04])
 
@@ -15,8 +15,8 @@ def calibrated(shares, count, seed=0):
 
 
 def correct(probabilities, size, padding=0, memory=2000):
-    inner = source.make(lambda answers, valid: answers)
-    adapter = prevalence.make(inner, source=list(TRAINED), prior_count=20, memory=memory)
+    inner = black_box.unadapted(lambda answers, valid: answers)
+    adapter = black_box.prevalence(inner, source=list(TRAINED), prior_count=20, memory=memory)
     state, found = adapter.init(None), []
     for batch in probabilities.reshape(-1, size, 5):
         padded = np.concatenate([batch, np.tile(np.float32([0, 0, 0, 0, 1]), (padding, 1))])

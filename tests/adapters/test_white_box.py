@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 from flax import traverse_util
 
-from drjax.adapters import sar, shot_im, statistics, tent
+from drjax.adapters import catalogue, white_box
 from drjax.graders import model
 from drjax.models import classifier
 
-ADAPTERS = {"statistics": statistics, "tent": tent, "shot_im": shot_im, "sar": sar}
 RATE = 0.05
 
 
@@ -31,7 +30,7 @@ def random_grader(confidence):
 
 
 def run(name, grader, batches, count=6):
-    adapter = ADAPTERS[name].make(grader, RATE)
+    adapter = catalogue.WHITE_BOX[name](grader, RATE)
     state, found = adapter.init(None), []
     for images in batches:
         state, result = adapter.step(state, images, np.arange(len(images)) < count, None)
@@ -125,5 +124,5 @@ def test_padding_changes_nothing(eyes, name):
 def test_sar_keeps_the_first_weights_when(eyes, confidence):
     grader = random_grader(confidence)
     state, found = run("sar", grader, eyes[:2])
-    jax.tree.map(np.testing.assert_array_equal, state, sar.make(grader, RATE).init(None))
+    jax.tree.map(np.testing.assert_array_equal, state, white_box.sar(grader, RATE).init(None))
     assert np.isfinite(found).all()

@@ -87,6 +87,6 @@ def test_the_manuals_page_of_keys_is_up_to_date(repository):
 
 
 def test_each_methods_config_has_the_declared_options():
-    for name in methods.names():
+    for name in methods.GRADING:
         declared = {option: key.default for option, key in OPTIONS.get(name, {}).items()}
         assert loading.load(name, DATA).config.method.to_dict() == {"name": name, **declared}

@@ -12,7 +12,7 @@ import safetensors.numpy
 from drjax import errors, records
 from drjax.data import phantom
 from drjax.diffusion import img2img, loading, text
-from drjax.methods import denoising, dreambooth
+from drjax.methods import denoising
 
 pytestmark = pytest.mark.torch
 
@@ -154,9 +154,9 @@ def test_new_tokens_and_their_embeddings(folder, model):
 
 
 def test_the_dreambooth_loss(pipeline, model):
-    key, grades = jax.random.key(1), np.array([1, 4, dreambooth.CLASS, dreambooth.CLASS])
+    key, grades = jax.random.key(1), np.array([1, 4, denoising.CLASS, denoising.CLASS])
     batch = records.Batch(IMAGES, np.ones(4, bool), grades)
-    method = dreambooth.create(model, prior_weight=0.7, lora_rank=0)
+    method = denoising.dreambooth(model, prior_weight=0.7, lora_rank=0)
     loss, _ = jax.jit(method.loss)(*method.init(key, batch), batch, key, 0)
 
     posterior, noise, timesteps = map(to_torch, denoising.draw(model.networks, key, batch))

@@ -15,13 +15,13 @@ import pytest
 from jax._src.cudnn import fused_attention_stablehlo
 
 from drjax import methods, records
-from drjax.adapters import gues, prevalence, sar, shot_im, statistics, tent
+from drjax.adapters import black_box, catalogue, gues
 from drjax.augment import views
 from drjax.config import loading
 from drjax.diffusion import img2img
 from drjax.diffusion import loading as diffusion
 from drjax.graders import model
-from drjax.methods import grading, simclr, textual_inversion
+from drjax.methods import denoising, grading, simclr
 from drjax.models import classifier, kernels, vit
 from drjax.runtime import platforms
 from drjax.training import optim, step
@@ -66,7 +66,7 @@ def training_step(name, architecture="tiny", precision="bfloat16"):
     return step_of(*method_of(name, architecture, precision), precision)
 
 
-@pytest.mark.parametrize("name", [*methods.names(), "simclr"])
+@pytest.mark.parametrize("name", [*methods.GRADING, "simclr"])
 def test_each_training_step_lowers_in_mixed_precision(name):
     exported = lower(*training_step(name))
     lines = exported.mlir_module().splitlines()
@@ -105,7 +105,7 @@ def test_jax_needs_the_padding_of_an_odd_number_of_tokens_without_a_bias_too(mon
         trace(functools.partial(jax.nn.dot_product_attention, implementation="cudnn"))
 
 
-@pytest.mark.parametrize("name", [*methods.names(), "simclr"])
+@pytest.mark.parametrize("name", [*methods.GRADING, "simclr"])
 def test_each_method_gives_every_weight_of_a_transformer_a_gradient(name):
     """A weight that the loss does not depend on has a gradient that needs no input."""
     method, _ = method_of(name, vit.ARCHITECTURES["tiny_vit"])
@@ -134,7 +134,7 @@ def tiny_diffusion():
 
 
 def inversion_step():
-    method = textual_inversion.create(tiny_diffusion(), [0, 1], 3)
+    method = denoising.textual_inversion(tiny_diffusion(), [0, 1], 3)
     return step_of(method, loading.load("draug", {}).config.inversion.optimizer)
 
 
@@ -147,15 +147,17 @@ def test_inversion_and_generation_lower():
     assert lower(generate, weights, IMAGES, tokens, LABELS).out_avals[0].shape == IMAGES.shape
 
 
-@pytest.mark.parametrize("inner", [statistics, tent, shot_im, sar])
+@pytest.mark.parametrize("inner", catalogue.WHITE_BOX)
 def test_each_adapter_lowers(inner):
     variables = jax.tree.map(
         lambda x: np.ones(x.shape, x.dtype),
         classifier.variable_shapes(classifier.Classifier("tiny")),
     )
-    adapter = inner.make(model.Grader(model.Spec("tiny", 32, 32), variables, {}), 1e-3)
-    if inner is statistics:
-        adapter = prevalence.make(adapter, source=[1.0] * 5, prior_count=10, memory=100)
+    adapter = catalogue.WHITE_BOX[inner](
+        model.Grader(model.Spec("tiny", 32, 32), variables, {}), 1e-3
+    )
+    if inner == "statistics":
+        adapter = black_box.prevalence(adapter, source=[1.0] * 5, prior_count=10, memory=100)
         adapter = gues.make(adapter, gues.GuesSettings(**loading.load("gues", {}).config.gues))
     state = jax.eval_shape(adapter.init, KEY)
     advance = jax.jit(lambda *arguments: jax.tree.leaves(adapter.step(*arguments)))

@@ -19,7 +19,7 @@ from drjax.config import loading
 from drjax.methods import grading
 from drjax.models import classifier, resnet
 from drjax.runtime import mesh
-from drjax.training import averaging, loop, optim, selection, step
+from drjax.training import loop, optim, selection, step
 
 KEY, STEPS = jax.random.key(0), 40
 GRADES, DOMAINS = np.int32(np.arange(16) % 4), np.int32(np.arange(16) // 8)
@@ -37,7 +37,7 @@ def among(names):
     ]
 
 
-each_method = pytest.mark.parametrize("name", among(methods.names()))
+each_method = pytest.mark.parametrize("name", among(methods.GRADING))
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -63,7 +63,7 @@ def job(name):
         checkpoint_every=STEPS // 2 + 1,
         validate_every=4,
         validate=lambda params, frozen, carry: {"loss": 1.0},
-        rule=averaging.swad() if config.train.selection == "swad" else selection.last(),
+        rule=selection.swad() if config.train.selection == "swad" else selection.last(),
     )
 
 
@@ -110,7 +110,7 @@ def test_the_loss_falls_and_an_interruption_changes_nothing(name, train, tmp_pat
     jax.tree.map(np.testing.assert_array_equal, resumed, whole)
 
 
-@pytest.mark.parametrize("name", among(sorted(set(methods.names()) - {"erm"})))
+@pytest.mark.parametrize("name", among(sorted(set(methods.GRADING) - {"erm"})))
 def test_the_penalty_changes_the_gradient_and_trains_the_methods_own_weights(name):
     state, frozen, key = loop.start(job(name))
 
@@ -144,5 +144,5 @@ def test_eight_devices_give_the_results_of_one(name, on_eight_devices):
 
 if __name__ == "__main__":
     with ONE_BLOCK:
-        results = {name: first_losses(name) for name in methods.names()}
+        results = {name: first_losses(name) for name in methods.GRADING}
     print(json.dumps({"devices": jax.device_count(), **results}))

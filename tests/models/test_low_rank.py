@@ -3,13 +3,13 @@ import numpy as np
 from flax import traverse_util
 
 from drjax.diffusion import loading
-from drjax.methods import dreambooth
+from drjax.methods import denoising
 from drjax.models import classifier, low_rank, vit
 
 
 def test_factors_start_at_no_change_and_then_change_only_attention():
     weights = loading.load("random:tiny").weights
-    factors = low_rank.init(jax.random.key(0), weights, 2, dreambooth.ATTENTION)
+    factors = low_rank.init(jax.random.key(0), weights, 2, denoising.ATTENTION)
     jax.tree.map(np.testing.assert_array_equal, low_rank.merge(weights, factors), weights)
     merged = low_rank.merge(weights, jax.tree.map(lambda x: x + 1, factors))
     before, after = (traverse_util.flatten_dict(x, sep="/") for x in (weights, merged))

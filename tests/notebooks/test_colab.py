@@ -12,7 +12,7 @@ from scipy import stats
 from drjax.data import phantom
 from drjax.data.images import crop
 from drjax.diffusion import img2img, loading, text
-from drjax.tasks.draug import tuned_models
+from drjax.tasks.draug import finetune
 
 pytestmark = pytest.mark.full
 
@@ -40,7 +40,7 @@ def test_the_prompted_grade_steers_the_lesions(run_as_on_colab):
     assert correlation(map(eye, grades)) > 0.85, "the measure must follow real lesions"
 
     # One model, ten healthy eyes, and the same noise for each grade: only the prompt varies.
-    model, tuned = loading.load("random:tiny"), tuned_models.load(runs / "draug")
+    model, tuned = loading.load("random:tiny"), finetune.load(runs / "draug")
     weights = tuned.weights("all-grades", model.weights)
     generate = img2img.make(model.networks, img2img.Sampling(0.5, 7.5, 20, "pndm"))
     parents = np.stack([eye(0) for _ in range(10)]).repeat(5, 0)

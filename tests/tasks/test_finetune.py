@@ -5,7 +5,7 @@ import optax
 import pandas as pd
 
 from drjax.config import loading
-from drjax.methods import textual_inversion
+from drjax.methods import denoising
 from drjax.tasks.draug import finetune
 
 POOL = pd.DataFrame(
@@ -72,6 +72,6 @@ def test_dreambooth_clips_its_gradients_and_inversion_does_not():
 
 def test_inversion_mirrors_half_of_its_photographs():
     images = np.tile(np.uint8([0, 1])[:, None], (400, 2, 1, 3))
-    seen = np.asarray(textual_inversion.flip_half(jax.random.key(0), images))
+    seen = np.asarray(denoising.flip_half(jax.random.key(0), images))
     is_flipped = (seen == images[:, :, ::-1]).all((1, 2, 3))
     assert (seen[~is_flipped] == images[0]).all() and 0.42 < is_flipped.mean() < 0.58

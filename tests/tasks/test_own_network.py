@@ -10,7 +10,7 @@ import pytest
 
 import drjax
 from drjax import main, records
-from drjax.adapters import tent
+from drjax.adapters import white_box
 from drjax.config import loading
 from drjax.graders import storage
 from drjax.methods import grading
@@ -173,7 +173,7 @@ def test_its_code_runs_only_when_named_and_must_compute_the_same(swept, refusal,
 @pytest.mark.slow
 def test_tent_sees_neither_its_dropout_nor_the_padding(swept):
     grader = storage.load(swept[1], [swept[0] / "net.py"])
-    adapter = tent.make(grader, 0.1)
+    adapter = white_box.tent(grader, 0.1)
     images = np.random.default_rng(0).integers(0, 256, (16, 37, 37, 3), np.uint8)
     other, valid = np.concatenate([images[:9], 0 * images[9:]]), np.arange(16) < 9
     first, second = (

@@ -18,7 +18,7 @@ from drjax.data import provenance, synthetic
 from drjax.diffusion import loading as diffusion
 from drjax.models import weights
 from drjax.tasks import inputs
-from drjax.tasks.draug import finetune, tuned_models
+from drjax.tasks.draug import finetune
 from drjax.training import loop
 
 DRAUG = {
@@ -109,7 +109,7 @@ def test_each_image_has_a_training_parent_of_its_grade_and_a_seed(run):
 
 @pytest.mark.slow
 def test_dreambooth_trains_two_networks_and_inversion_only_the_new_rows(run):
-    model, tuned = diffusion.load("random:tiny"), tuned_models.load(run)
+    model, tuned = diffusion.load("random:tiny"), finetune.load(run)
     before = tuned._replace(stages=["dreambooth"]).weights("all-grades", model.weights)
     after = tuned.weights("all-grades", model.weights)
     for part in ("unet", "text"):
@@ -287,7 +287,7 @@ def test_a_model_per_grade_from_another_domain_with_generated_class_images(draug
     }
     assert main.main(draug(tmp_path, changes)) == 0
     assert "DreamBooth for grade-4: 4 photographs and 3 class images" in capsys.readouterr().out
-    tuned, base = tuned_models.load(tmp_path), diffusion.load("random:tiny").weights
+    tuned, base = finetune.load(tmp_path), diffusion.load("random:tiny").weights
     assert tuned.seen.domains == ["dusk"]
     assert set(pd.read_csv(tmp_path / "synthetic/images.csv")["domain"]) == {"amber"}
     models = [tuned.weights(f"grade-{grade}", base) for grade in range(5)]

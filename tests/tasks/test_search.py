@@ -8,13 +8,13 @@ import pytest
 import drjax
 from drjax.data import protocols
 from drjax.evaluation import bootstrap
-from drjax.tasks.sweep import standings, trials
+from drjax.tasks.sweep import search, standings
 
 SETTINGS = {"a": {"rate": 0.1, "size": 8}, "b": {"rate": 0.1, "size": 8, "weight": 1.0}}
 
 
 def test_a_grid_is_whole_and_a_methods_own_values_come_first():
-    tried = trials.by_method({"b.rate": "3,4", "rate": "1, 2", "size": [5, 6]}, SETTINGS, 0)
+    tried = search.trials_by_method({"b.rate": "3,4", "rate": "1, 2", "size": [5, 6]}, SETTINGS, 0)
     assert [tuple(x.values()) for x in tried["a"]] == [
         ("1", "5"),
         ("1", "6"),
@@ -22,19 +22,19 @@ def test_a_grid_is_whole_and_a_methods_own_values_come_first():
         ("2", "6"),
     ]
     assert {x["rate"] for x in tried["b"]} == {"3", "4"}
-    assert trials.by_method({"weight": "1,2"}, SETTINGS, 0)["a"] == [{}]
+    assert search.trials_by_method({"weight": "1,2"}, SETTINGS, 0)["a"] == [{}]
 
 
 def test_draws_are_shared_and_spread_over_their_ranges():
     space = {"rate": "log(1e-4, 1)", "size": "uniform(2,9)", "weight": "1,2"}
-    tried = trials.by_method(space, SETTINGS, 400)
+    tried = search.trials_by_method(space, SETTINGS, 400)
     a, b = (pd.DataFrame(tried[name]) for name in "ab")
     assert a.equals(b[["rate", "size"]])
     assert np.log10(a["rate"].astype(float)).quantile([0, 0.5, 1]).tolist() == pytest.approx(
         [-4, -2, 0], abs=0.25
     )
     assert set(a["size"]) == set("23456789")
-    assert trials.by_method(space, SETTINGS, 3)["b"] == tried["b"][:3]
+    assert search.trials_by_method(space, SETTINGS, 3)["b"] == tried["b"][:3]
 
 
 @pytest.mark.parametrize(

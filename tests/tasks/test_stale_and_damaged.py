@@ -17,7 +17,7 @@ from drjax.data.images import cache
 from drjax.runtime import files
 from drjax.training import checkpoints, loop
 
-METHOD = "from drjax.methods import erm\nimport helper\n\nmake = erm.make\n"
+METHOD = "from drjax.methods import baselines\nimport helper\n\nmake = baselines.erm\n"
 GRADER = "import numpy as np\n\ndef grade(images):\n    return np.full(len(images), {})\n"
 
 

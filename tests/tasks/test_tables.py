@@ -14,7 +14,7 @@ from sklearn import metrics
 import drjax
 from drjax.config import loading
 from drjax.data import phantom, protocols
-from drjax.tasks.sweep import grid, progress, search
+from drjax.tasks.sweep import design, grid, search
 from tests import manual
 
 IDLE = {"shard": 9999, "num_shards": 10000}
@@ -185,7 +185,7 @@ def test_a_sweep_chooses_among_its_methods_by_sources_that_they_have_not_seen(mo
         score = scores[run.method.get("penalty_weight", "erm")][cell.target]
         return SimpleNamespace(samples={"auc": [score]})
 
-    monkeypatch.setattr(progress, "is_finished", lambda folder: True)
+    monkeypatch.setattr(design.Run, "is_finished", True)
     choice = search.choose(cells, config, scorer)
     assert list(choice.trials["score"]) == pytest.approx([0.7, 0.75, 0.7])
     assert choice.trials["by_source"][0] == "b 0.9000, c 0.5000"

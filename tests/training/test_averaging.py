@@ -2,9 +2,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from drjax.training import averaging, step
+from drjax.training import selection, step
 
-SWAD = averaging.swad()
+SWAD = selection.swad()
 
 
 def state(number):
@@ -48,4 +48,4 @@ def test_the_moving_average_warms_up():
     for number in range(1, 61):
         decay = min(0.8, (1 + number) / (10 + number))
         expected = decay * expected + (1 - decay) * number**2
-    assert chosen(averaging.moving_average(0.8), [1] * 20).params == pytest.approx(expected, 1e-5)
+    assert chosen(selection.moving_average(0.8), [1] * 20).params == pytest.approx(expected, 1e-5)

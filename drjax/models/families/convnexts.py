@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax.models import kernels, pooled_norm, stages, vit
+from drjax.models import kernels, stages, vit
 from drjax.models.families import convolutional, family
 from drjax.records import Tree
 
@@ -71,7 +71,7 @@ class Block(nn.Module):
         x += y * self.param("gamma", nn.initializers.constant(1e-6), (self.width,)).astype(x.dtype)
         if self.is_last:
             pooled = x.mean((1, 2), jnp.float32, keepdims=True)
-            x = pooled_norm.PooledNorm(_EPSILON, name="norm_head")(x, pooled)
+            x = vit.PooledNorm(_EPSILON, name="norm_head")(x, pooled)
         return x
 
 
@@ -131,9 +131,6 @@ FAMILY = family.Family(
     to_json=Architecture._asdict,
     from_json=lambda fields: Architecture(tuple(fields["depths"]), tuple(fields["widths"])),
     module=ConvNeXt,
-    size_multiple=1,
-    cells=lambda maps, architecture: maps,
-    has_class_token=False,
     has_batch_statistics=False,
     normalization_layers=("norm",),
     low_rank_layers=("fc1", "fc2"),

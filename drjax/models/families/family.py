@@ -41,12 +41,8 @@ class Family(NamedTuple):
     # Building. The module is called with `(x, train, valid, stages)`, and gives the maps. Its
     # layers are named as `drjax.models.stages` says.
     module: Callable[[Architecture], nn.Module]
-    size_multiple: int  # Of the input's side
-    cells: Callable[[jax.Array, Architecture], jax.Array]  # The maps' part that is [B, H, W, C]
-    has_class_token: bool  # It is then the first of the maps.
     has_batch_statistics: bool  # Then an image's maps depend on its batch, in training.
     normalization_layers: tuple[str, ...]  # How their names start
-    low_rank_layers: tuple[str, ...]  # Those that can take low-rank factors
 
     # Using
     heat_map_stages: Callable[[int, str], int]  # Those below Grad-CAM, by image size and pooling
@@ -54,6 +50,12 @@ class Family(NamedTuple):
     bytes_per_image: Callable[[Architecture, int], int]  # Of float32 activations alive at once
     cpu_batch_size: int
 
+    # Most families leave these as they are.
+    size_multiple: int = 1  # The input's side must be a multiple of it.
+    has_class_token: bool = False  # It is then the first of the maps.
+    low_rank_layers: tuple[str, ...] = ()  # Those that can take low-rank factors
+    # From the maps to their part that is [B, H, W, C]
+    cells: Callable[[jax.Array, Architecture], jax.Array] = lambda maps, _: maps
     # From values for the `cells` to a map that covers the image, with a number for any gaps
     in_place: Callable[[jax.Array, Architecture, float], jax.Array] = lambda values, *_: values
 

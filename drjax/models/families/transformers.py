@@ -212,7 +212,6 @@ FAMILY = family.Family(
     to_json=vit.Architecture._asdict,
     from_json=lambda fields: vit.Architecture(**fields),
     module=vit.Transformer,
-    size_multiple=1,  # Pixels beyond the last whole patch are not seen.
     cells=vit.patches,
     has_class_token=True,
     has_batch_statistics=False,

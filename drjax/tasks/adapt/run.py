@@ -1,26 +1,24 @@
 """An adaptation run: grade what is new in a stream, with the adapter and without, and compare."""
 
-import functools
 from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
 from drjax import errors, records
-from drjax.adapters import blend, catalogue
+from drjax.adapters import catalogue
 from drjax.config import keys, loading, settings
-from drjax.data import inventory, manifest, provenance, roots
+from drjax.data import manifest, provenance, roots
 from drjax.data.images import adapted, photographs
 from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
 from drjax.report import page, perturbations
 from drjax.runtime import console, mesh, run_folder
 from drjax.screening.engine import ModelMetadata
-from drjax.tasks import workdir, workload
-from drjax.tasks.adapt import assembly, journal, results, size, stream
+from drjax.tasks import inputs, workdir, workload
+from drjax.tasks.adapt import assembly, journal, results, stream
 from drjax.tasks.grade import run as grade_task
 
 _DEMO_GRADER = "source"
@@ -58,7 +56,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
             _adapt(experiment, domain, listing, grader, adapter, folder)
 
     white_box = assembled[0].white_box if assembled and assembled[0] else None
-    return workload.Work(run, lambda: size.stages(config, len(listing.rows), white_box))
+    return workload.Work(run, lambda: assembly.stages(config, len(listing.rows), white_box))
 
 
 def _check(config: ConfigDict) -> None:
@@ -90,16 +88,17 @@ def _adapt(
     init_key, key = jax.random.split(jax.random.key(config.seed))
     done = journal.Journal(folder, adapter, init_key, grader.digest if grader else "")
     table = results.check(table, pixels, done, engine, keeps_ungradable=is_held_out)
-    new, faults = stream.waiting(table, done, config.stream.order, config.seed), _faults(table)
+    new, faults = (
+        stream.waiting(table, done, config.stream.order, config.seed),
+        inputs.left_out(table),
+    )
     errors.require(done.rows or len(new), f"{domain.name} has no usable photograph{faults}")
     console.say(
         f"Stream {domain.name}: {len(new)} new photographs after {len(done.rows)}{faults}. "
         f"Adapter {config.adapter}, on {mesh.describe()}."
     )
-    write = functools.partial(_write, folder) if config.stream.write_photographs else None
-    call = grader.call if grader else None
     try:
-        stream.run(adapter, call, new, pixels, done, config.stream, key, folder, write)
+        stream.run(adapter, grader, new, pixels, done, config.stream, key, folder)
     except errors.DrjaxError as error:
         kept = f"; the {len(done.rows)} photographs before are kept" if done.rows else ""
         raise errors.DrjaxError(f"{error}{kept}") from error
@@ -121,20 +120,6 @@ def _doubt_of_novelty(metadata: ModelMetadata, name: str, table: pd.DataFrame) -
     if count := len(provenance.copies_seen(seen, table[table["row"] >= 0].assign(domain=name))):
         return f"The grader was trained on {count} photographs of {name}: it is not unseen."
     return ""
-
-
-def _faults(table: pd.DataFrame) -> str:
-    listed = ", ".join(inventory.left_out(table))
-    return f"; left out: {listed}" if listed else ""
-
-
-def _write(folder: Path, rows: pd.DataFrame, overlays: np.ndarray) -> None:
-    def one(number: int) -> None:
-        image, source = rows.iloc[number][["image", "source"]]
-        path = folder / run_folder.ADAPTED / adapted.name(image)
-        adapted.write(source, overlays[number], blend.SHARE, path)
-
-    list(photographs.in_parallel(one, range(len(rows))))
 
 
 def _report(

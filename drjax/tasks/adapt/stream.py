@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import hashlib
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,14 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from drjax import errors, records
+from drjax.adapters import blend
 from drjax.data import manifest
-from drjax.data.images import cache
+from drjax.data.images import adapted, cache, photographs
 from drjax.data.readers import layouts
 from drjax.records import Adapter
-from drjax.runtime import console, hosts, mesh, profiling, stopping
-from drjax.tasks.adapt import black_box, journal
+from drjax.runtime import console, hosts, mesh, profiling, run_folder, stopping
+from drjax.tasks.adapt import assembly, journal
 from drjax.training import history
-
-# Takes a batch's rows and its overlays.
-Writer = Callable[[pd.DataFrame, np.ndarray], None]
 
 
 def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray]:
@@ -53,14 +50,13 @@ def waiting(table: pd.DataFrame, done: journal.Journal, order: str, seed: int) -
 
 def run(
     adapter: Adapter,
-    grader: black_box.BlackBox | None,
+    grader: assembly.StreamGrader | None,
     new: pd.DataFrame,
     pixels: np.ndarray,
     done: journal.Journal,
     settings: ConfigDict,
     key: jax.Array,
     folder: Path,
-    write: Writer | None,
 ) -> None:
     """Adds the new photographs to the journal, which is saved however the pass ends."""
     size, padded = settings.batch_size, mesh.round_up(settings.batch_size)
@@ -73,35 +69,30 @@ def run(
         bar = stack.enter_context(console.progress(starts, "Adapting", len(starts), "batch"))
         for start in profiling.traced(bar):
             rows = new.iloc[start : start + size]
-            count = len(rows)
             images, valid = mesh.read_split(padded, functools.partial(_batch, pixels, rows))
-            if grader and all("unadapted" in seen for seen in rows["seen"]):
-                known = np.array([seen["unadapted"] for seen in rows["seen"]], np.float32)
-                grader.remember(images, known[np.arange(padded) % count])
-            plain = grader(images, valid) if grader else None
-            state, result = adapter.step(
-                done.state, images, valid, jax.random.fold_in(key, done.step)
-            )
+            unadapted = _unadapted(grader, rows, images, valid) if grader else []
+            step_key = jax.random.fold_in(key, done.step)
+            state, result = adapter.step(done.state, images, valid, step_key)
             result = mesh.get(result)
             errors.require(
                 all(np.isfinite(values).all() for values in jax.tree.leaves(result)),
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
                 "a new --workdir",
             )
-            entries: list[dict[str, Any]] = [
+            entries = [
                 {"image": row.image, "sha256": row.sha256, **row.seen} for row in rows.itertuples()
             ]
-            if grader and plain is not None:
-                for entry, unadapted, adapted in zip(
-                    entries, plain, result.probabilities, strict=False
+            if grader:
+                for entry, before, after in zip(
+                    entries, unadapted, result.probabilities, strict=False
                 ):
-                    entry |= {"adapted": adapted.tolist(), "unadapted": unadapted.tolist()}
+                    entry |= {"adapted": after.tolist(), "unadapted": before.tolist()}
                     entry["grades_only"] = not grader.has_probabilities
             examples = {}
             if result.overlays is not None:
-                examples = {"images": pixels[rows["row"]], "overlays": result.overlays[:count]}
-                if write and hosts.is_first():
-                    write(rows, examples["overlays"])
+                examples = {"images": pixels[rows["row"]], "overlays": result.overlays[: len(rows)]}
+                if settings.write_photographs and hosts.is_first():
+                    _write_photographs(folder, rows, examples["overlays"])
             done.add(mesh.put(state, mesh.replicated()), entries, **examples)
             if result.scalars:
                 log.add(result.scalars)
@@ -110,6 +101,23 @@ def run(
                 done.save()
             if should_stop():
                 break
+
+
+def _unadapted(grader: assembly.StreamGrader, rows: pd.DataFrame, images: Any, valid: Any) -> Any:
+    """Grades a batch as it came, unless the checks before the pass have done that."""
+    if all("unadapted" in seen for seen in rows["seen"]):
+        known = np.array([seen["unadapted"] for seen in rows["seen"]], np.float32)
+        grader.remember(images, known[np.arange(len(images)) % len(rows)])
+    return grader(images, valid)
+
+
+def _write_photographs(folder: Path, rows: pd.DataFrame, overlays: np.ndarray) -> None:
+    def one(number: int) -> None:
+        image, source = rows.iloc[number][["image", "source"]]
+        path = folder / run_folder.ADAPTED / adapted.name(image)
+        adapted.write(source, overlays[number], blend.SHARE, path)
+
+    list(photographs.in_parallel(one, range(len(rows))))
 
 
 def _batch(pixels: np.ndarray, rows: pd.DataFrame, places: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -17,15 +17,16 @@ from drjax import errors, records
 from drjax.data import loader, provenance, synthetic
 from drjax.data.images import cache
 from drjax.diffusion import img2img, loading, text
-from drjax.methods import dreambooth, textual_inversion
+from drjax.methods import denoising
 from drjax.models import low_rank
-from drjax.records import Method
-from drjax.runtime import console, mesh, operations, platforms, tensor_files
+from drjax.records import Method, Tree
+from drjax.runtime import console, mesh, platforms, run_folder, tensor_files
 from drjax.tasks import workdir, workload
-from drjax.tasks.draug import image_writer, tuned_models
+from drjax.tasks.draug import image_writer
 from drjax.training import checkpoints, loop, optim, step
 
 STAGES = {"dreambooth": "DreamBooth", "inversion": "Textual inversion"}
+WEIGHTS = "weights.safetensors"
 
 
 class Lesson(NamedTuple):
@@ -91,16 +92,16 @@ def train(
         current = model
         for stage in stages:
             place = folder / name / stage
-            if not (place / tuned_models.WEIGHTS).exists():
+            if not (place / WEIGHTS).exists():
                 parts = [examples(getattr(lesson, stage))]
                 if stage == "dreambooth" and _has_prior(config):
-                    classes = examples(lesson.classes.assign(grade=dreambooth.CLASS))
+                    classes = examples(lesson.classes.assign(grade=denoising.CLASS))
                     parts.append(classes if len(classes.rows) else _classes(config, model, folder))
                 _train_stage(
                     config, stage, method(config, stage, current, lesson.grades), parts, place
                 )
             checkpoints.remove(place)  # Three times the weights
-            trained = tuned_models.read(place)
+            trained = _read_weights(place)
             current = current._replace(weights=low_rank.merge(current.weights, trained))
     grades = {name: lesson.grades for name, lesson in planned.items()}
     details = {"base": config.diffusion.model, "grades": grades, "stages": stages}
@@ -141,7 +142,7 @@ def sizes(
         settings = config[stage]
         if planned and settings.enabled:
             num_steps = len(planned) * settings.num_steps * settings.accumulation_steps
-            each = operations.of(functools.partial(trace, config, stage, model))
+            each = workload.operations(functools.partial(trace, config, stage, model))
             images = batch_size(config, stage) * _num_parts(config, stage)
             described = f"{title} (x {len(planned)}), in batches of {images}"
             found.append(workload.Stage(described, num_steps, each))
@@ -163,16 +164,16 @@ def method(
     model = model._replace(networks=networks)
     if stage == "inversion":
         (token,) = model.tokenizer.split(config.inversion.initial_word)
-        return textual_inversion.create(model, grades, token)
+        return denoising.textual_inversion(model, grades, token)
     booth = config.dreambooth
-    return dreambooth.create(model, prior_weight=booth.prior_weight, lora_rank=booth.lora_rank)
+    return denoising.dreambooth(model, prior_weight=booth.prior_weight, lora_rank=booth.lora_rank)
 
 
 def optimizer(settings: ConfigDict, stage: str) -> optax.GradientTransformation:
     """With accumulation, an update takes the mean gradient of several steps of the loop."""
     plain = optim.make(settings.num_steps, **settings.optimizer)
     if stage == "dreambooth":
-        plain = optim.clipped(plain, dreambooth.MAX_GRADIENT_NORM)
+        plain = optim.clipped(plain, denoising.MAX_GRADIENT_NORM)
     if settings.accumulation_steps == 1:
         return plain
     return optax.MultiSteps(plain, settings.accumulation_steps).gradient_transformation()
@@ -202,7 +203,7 @@ def _train_stage(
     chosen, _, history = loop.train(job, place)
     workdir.write_history(place, history)
     tensors = traverse_util.flatten_dict(mesh.get(chosen.params), sep="/")
-    tensor_files.write(place / tuned_models.WEIGHTS, tensors)
+    tensor_files.write(place / WEIGHTS, tensors)
 
 
 def _from_noise(config: ConfigDict) -> img2img.Sampling:
@@ -227,5 +228,43 @@ def _classes(config: ConfigDict, model: loading.DiffusionModel, folder: Path) ->
     prepared = cache.prepare([order.path for order in orders], side)
     for order, row in zip(orders, prepared.rows, strict=True):
         errors.require(row >= 0, f"{order.path} is damaged; delete it, and run the command again")
-    grades = np.full(count, dreambooth.CLASS)
+    grades = np.full(count, denoising.CLASS)
     return loader.Examples(prepared.pixels, prepared.rows, grades, 0 * grades)
+
+
+class Tuned(NamedTuple):
+    """A finished folder of models.
+
+    Its `origin.safetensors` is written last, and names the base model and the grades of each model.
+    Each has a folder, with `dreambooth/` and `inversion/` if those stages were on.
+    """
+
+    folder: Path
+    seen: provenance.Seen
+    base: str
+    grades: dict[str, list[int]]  # By model
+    stages: list[str]
+
+    def weights(self, name: str, base: Tree) -> Tree:
+        for stage in self.stages:
+            base = low_rank.merge(base, _read_weights(self.folder / name / stage))
+        return base
+
+    def prompts(self, name: str, tokenizer: text.Tokenizer) -> np.ndarray:
+        learned = self.grades[name] if "inversion" in self.stages else []
+        return denoising.learned_prompts(tokenizer, learned)
+
+
+def load(run: Path) -> Tuned | None:
+    """The models of a DR-Aug run or a pipeline, if they are finished."""
+    folder = run_folder.find(run, run_folder.TUNED_MODELS)
+    origin = folder / synthetic.ORIGIN
+    record = provenance.read(origin) if folder != run and origin.is_file() else None
+    if not record:
+        return None
+    seen, details = record
+    return Tuned(folder, seen, **details)
+
+
+def _read_weights(place: Path) -> Tree:
+    return traverse_util.unflatten_dict(tensor_files.read(place / WEIGHTS), sep="/")

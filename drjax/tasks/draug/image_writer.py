@@ -11,7 +11,7 @@ from drjax import errors
 from drjax.data.images import photographs
 from drjax.diffusion import img2img, loading, spots
 from drjax.records import Tree
-from drjax.runtime import console, files, mesh, operations, run_mirror
+from drjax.runtime import console, files, mesh, run_mirror
 from drjax.tasks import workload
 
 _PUBLISH_EVERY_BATCHES = 50
@@ -73,5 +73,7 @@ class ImageWriter:
 def size(
     model: loading.DiffusionModel, settings: img2img.Sampling, count: int, side: int, title: str
 ) -> workload.Stage:
-    each = operations.of(lambda: img2img.trace(model.networks, settings, mesh.round_up(1), side))
+    each = workload.operations(
+        lambda: img2img.trace(model.networks, settings, mesh.round_up(1), side)
+    )
     return workload.Stage(f"{title}, by image", count, each / mesh.round_up(1))

@@ -17,7 +17,7 @@ from drjax.diffusion import img2img, loading
 from drjax.report import plots, variants
 from drjax.runtime import console, files, platforms, run_folder
 from drjax.tasks import inputs, workdir, workload
-from drjax.tasks.draug import finetune, image_writer, tuned_models
+from drjax.tasks.draug import finetune, image_writer
 
 _AUDIT_SIZE = 224  # As in the grading configs, whose cache and splits this run then shares
 
@@ -53,10 +53,10 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
 
     def run() -> None:
         with workdir.claim(folder, config, {run_folder.SPLIT: prepared.split}):
-            if not reuse and not tuned_models.load(folder):
+            if not reuse and not finetune.load(folder):
                 models = folder / run_folder.TUNED_MODELS
                 finetune.train(config, model, lessons, rows, pixels, seen, models)
-            tuned = tuned_models.load(Path(reuse or folder))
+            tuned = finetune.load(Path(reuse or folder))
             assert tuned
             _generate(config, model, tuned, settings, table, pixels, folder / run_folder.SYNTHETIC)
             _report(experiment, tuned, table, pixels, folder)
@@ -116,7 +116,7 @@ def _require_grades(training: pd.DataFrame, among: list[str], remedy: str) -> No
 
 
 def _check_reuse(config: ConfigDict, prepared: inputs.Inputs) -> None:
-    run, tuned = config.diffusion.reuse, tuned_models.load(Path(config.diffusion.reuse))
+    run, tuned = config.diffusion.reuse.load(Path(config.diffusion.reuse))
     if not tuned:
         raise errors.DrjaxError(
             f"there are no finished models in {run}; set diffusion.reuse to a DR-Aug run's folder"
@@ -173,7 +173,7 @@ def _read(listings: inputs.Listings, used: pd.DataFrame, size: int) -> tuple[pd.
 def _generate(
     config: ConfigDict,
     model: loading.DiffusionModel,
-    tuned: tuned_models.Tuned,
+    tuned: finetune.Tuned,
     settings: img2img.Sampling,
     table: pd.DataFrame,
     pixels: np.ndarray,
@@ -200,7 +200,7 @@ def _generate(
 
 def _report(
     experiment: configs.Experiment,
-    tuned: tuned_models.Tuned,
+    tuned: finetune.Tuned,
     table: pd.DataFrame,
     pixels: np.ndarray,
     folder: Path,

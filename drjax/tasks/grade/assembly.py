@@ -20,7 +20,7 @@ from drjax.runtime import platforms
 from drjax.screening.decision import Decision
 from drjax.tasks import networks
 from drjax.tasks.grade import finding_labels
-from drjax.training import averaging, loop, optim, selection
+from drjax.training import loop, optim, selection
 
 
 def spec(
@@ -40,8 +40,16 @@ def spec(
     )
 
 
-def grading_precision(config: ConfigDict) -> str:
-    return platforms.precision(config.screening.precision)
+def untrained(
+    config: ConfigDict,
+    backbone: weights.Backbone,
+    outputs: classifier.Findings,
+    maps: frozen_maps.FrozenMaps | None,
+) -> model.Grader:
+    precision = platforms.precision(config.screening.precision)
+    return model.Grader(
+        spec(config, backbone, outputs), {}, {}, frozen_maps=maps, precision=precision
+    )
 
 
 def stored_maps(
@@ -89,24 +97,9 @@ def job(
     )
     if validation is not None and len(validation.rows) == 0:
         validation = None
-    errors.require(
-        plan.selection in ("last", "ema") or (validation and len(set(validation.grades)) > 1),
-        f"train.selection={plan.selection} needs two grades among the validation photographs; "
-        "raise data.validation_fraction, or use --config.train.selection=last",
-    )
-    interval = math.ceil(plan.validate_every_epochs * len(train.rows) / plan.batch_size)
-    if plan.selection == "swad":
-        interval = min(interval, math.ceil(length / averaging.SWAD_VALIDATIONS))
-    rules = {
-        "best": selection.best("auc"),
-        "last": selection.last(),
-        "ema": averaging.moving_average(plan.ema_decay),
-        "swad": averaging.swad(),
-    }
-    decision = Decision(config.screening.rule)
-    untrained = model.Grader(
-        spec(config, backbone, labels.outputs), {}, {}, decision, maps, grading_precision(config)
-    )
+    rule, interval = _selection(plan, train, validation, length)
+    grader = untrained(config, backbone, labels.outputs, maps)
+    grader = dataclasses.replace(grader, decision=Decision(config.screening.rule))
     setup = _setup(config, backbone, train, length, labels.outputs)
     method = methods.build(setup, **config.method)
     if any(labels.outputs):
@@ -132,10 +125,31 @@ def job(
         log_every=plan.log_every_steps,
         checkpoint_every=plan.checkpoint_every_steps,
         validate_every=interval,
-        validate=functools.partial(_validate, untrained, validation) if validation else None,
-        rule=rules[plan.selection],
+        validate=functools.partial(_validate, grader, validation) if validation else None,
+        rule=rule,
         precision=platforms.precision(config.network.precision),
     )
+
+
+def _selection(
+    plan: ConfigDict, train: loader.Examples, validation: loader.Examples | None, length: int
+) -> tuple[selection.Rule, int]:
+    """Returns the rule that chooses the weights, and the steps between validations."""
+    errors.require(
+        plan.selection in ("last", "ema") or (validation and len(set(validation.grades)) > 1),
+        f"train.selection={plan.selection} needs two grades among the validation photographs; "
+        "raise data.validation_fraction, or use --config.train.selection=last",
+    )
+    interval = math.ceil(plan.validate_every_epochs * len(train.rows) / plan.batch_size)
+    if plan.selection == "swad":
+        interval = min(interval, math.ceil(length / selection.SWAD_VALIDATIONS))
+    rules = {
+        "best": selection.best("auc"),
+        "last": selection.last(),
+        "ema": selection.moving_average(plan.ema_decay),
+        "swad": selection.swad(),
+    }
+    return rules[plan.selection], interval
 
 
 def prevalence(config: ConfigDict, train: loader.Examples) -> list[float]:
@@ -165,9 +179,9 @@ def _setup(
 
 
 def _validate(
-    untrained: model.Grader, examples: loader.Examples, params: Tree, frozen: Tree, carry: Tree
+    grader: model.Grader, examples: loader.Examples, params: Tree, frozen: Tree, carry: Tree
 ) -> dict[str, float]:
-    grader = dataclasses.replace(untrained, variables=network.variables(params, frozen, carry))
+    grader = dataclasses.replace(grader, variables=network.variables(params, frozen, carry))
     probabilities = grader.grade_all(examples.pixels[row] for row in examples.rows)
     errors.require(
         np.isfinite(probabilities).all(),
@@ -177,6 +191,5 @@ def _validate(
     scores = metrics.score(examples.grades, grader.decision.grades(probabilities), probabilities)
     true = probabilities[np.arange(len(probabilities)), examples.grades]
     loss = -float(np.log(np.maximum(true, 1e-30)).mean())
-    return {name: scores[name] for name in metrics.TITLES if scores[name] is not None} | {
-        "loss": loss
-    }
+    defined = {name: scores[name] for name in metrics.TITLES if scores[name] is not None}
+    return {**defined, "loss": loss}

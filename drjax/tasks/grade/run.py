@@ -3,11 +3,12 @@
 import dataclasses
 import time
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import errors, records
+from drjax import records
 from drjax.config import keys, loading
 from drjax.config.recipes import grade
 from drjax.data import provenance, synthetic
@@ -17,7 +18,6 @@ from drjax.evaluation import scoring
 from drjax.graders import model, model_folder, own_code, storage
 from drjax.graders.stored_views import View
 from drjax.methods import network
-from drjax.models import families, hub, stages, weights
 from drjax.report import page
 from drjax.runtime import console, files, mesh, run_folder
 from drjax.screening import benchmark
@@ -26,12 +26,11 @@ from drjax.tasks import inputs, networks, workdir, workload
 from drjax.tasks.grade import (
     assembly,
     finding_labels,
+    first_weights,
     head_distillation,
     insights,
     post_training,
-    size,
-    unlabelled_photographs,
-    warm_start,
+    training_data,
 )
 from drjax.training import loop
 
@@ -40,120 +39,110 @@ def plan(
     experiment: loading.Experiment, folder: Path, backbone_name: str = "", images_path: str = ""
 ) -> workload.Work:
     """A pipeline passes its earlier stages in place of `network.backbone` and `data.synthetic`."""
-    config, data = experiment.config, experiment.config.data
-    backbone_name = backbone_name or config.network.backbone
-    images_path = images_path or data.synthetic
+    config = experiment.config
     networks.check_batch_size(config.train.batch_size)
-    listings = inputs.survey(data)
+    listings = inputs.survey(config.data)
+    images_path = images_path or config.data.synthetic
     images = synthetic.load(Path(images_path)) if images_path else None
-    if config.network.start:
-        errors.require(
-            backbone_name == config.network.backbone,
-            "network.start and SimCLR both give weights; add --config.simclr.enabled=false",
-        )
-        backbone_name = config.network.start
-    backbone, seen = _first_weights(backbone_name, config)
-    reference = _reference(config.network, backbone_name, backbone)
-    spec = assembly.spec(config, backbone)
-    post_training.require_fit(config.screening, spec)
-    prepared = inputs.prepare(listings, spec.crop_size, data)
-    if seen:
-        what = f"the {'model' if config.network.start else 'backbone'} {backbone_name}"
-        prepared = inputs.require_unseen(prepared, seen, what, data)
-    declared = keys.between_commas(config.network.seen)
-    prepared = inputs.mark_seen(prepared, declared, backbone_name)
-    labels, prepared = finding_labels.read(config.findings, prepared, spec.crop_size)
-    spec = dataclasses.replace(spec, findings=labels.outputs)
-    stored = {run_folder.SPLIT: prepared.split}
-    if images:
-        what = f"the diffusion model behind {images.folder}"
-        prepared = inputs.require_unseen(prepared, images.seen, what, data)
-        prepared, stored[run_folder.SYNTHETIC_USED] = inputs.add_synthetic(
-            prepared, images, spec.crop_size
-        )
-    frozen_maps = assembly.stored_maps(config, backbone, labels.outputs)
-    examples = finding_labels.with_oedema(labels, prepared)
-    pool = unlabelled_photographs.gather(config, listings, prepared, spec.crop_size)
-    if pool:
-        stored[run_folder.UNLABELLED_USED] = pool.table
-        prepared = prepared._replace(notes=[*prepared.notes, pool.note])
+    start = first_weights.load(config, backbone_name or config.network.backbone)
+    post_training.require_fit(config.screening, assembly.spec(config, start.backbone))
+    data = training_data.prepare(config, listings, images, start)
+    prepared, pixels = data.prepared, data.prepared.train.pixels
+    maps = assembly.stored_maps(config, start.backbone, data.labels.outputs)
     job = assembly.job(
         config,
-        backbone,
-        examples,
-        prepared.validation,
-        frozen_maps,
-        labels,
-        pool.examples if pool else None,
+        start.backbone,
+        train=finding_labels.with_oedema(data.labels, prepared),
+        validation=prepared.validation,
+        maps=maps,
+        labels=data.labels,
+        unlabelled=data.pool.examples if data.pool else None,
     )
-    screening = warm_start.screening(config)
+    screening = first_weights.screening(config)
     sources = post_training.plan(screening, prepared)
-    origin = {
-        "method": config.method.name,
-        "backbone": backbone_name,
-        "low_rank": config.network.low_rank,
-        "domains": list(listings.sources),
-        "pretraining_domains": list(seen.domains) if seen else [],
-        "declared_domains": declared,
-        "diffusion_domains": list(images.seen.domains) if images else [],
-        "unlabelled_domains": list(pool.table["domain"].unique()) if pool else [],
-        "components": {
-            "TrivialAugment": config.augment.trivial,
-            "DR-Aug": bool(images),
-            "DomAlign": config.method.name == "dgadr" and config.method.alignment_weight > 0,
-            "SimCLR": bool(seen) and not config.network.start,
-        },
-        "prevalence": assembly.prevalence(config, prepared.train),
-        "demo": not data.root,
-    }
-    all_seen = provenance.joined(
-        provenance.of(sources),
-        provenance.of_names(declared),
-        labels.seen,
-        *([pool.seen] if pool else []),
-        *([seen] if seen else []),
-        *([images.seen] if images else []),
-    )
-    precision = assembly.grading_precision(config)
-    untrained = model.Grader(
-        spec, {}, origin, frozen_maps=frozen_maps, precision=precision, reference=reference
-    )
-    shown = assembly.training_views(config).all_of(
-        prepared.train.pixels[row] for row in prepared.train.rows
-    )
-    if frozen_maps:
-        frozen_maps.require_room([*shown, *_graded_views(untrained, config.screening, prepared)])
+    untrained = assembly.untrained(config, start.backbone, data.labels.outputs, maps)
+    origin = _origin(config, start, data)
+    untrained = dataclasses.replace(untrained, origin=origin, reference=start.reference)
+    shown = assembly.training_views(config).all_of(pixels[row] for row in prepared.train.rows)
+    if maps:
+        maps.require_room([*shown, *_graded_views(untrained, config.screening, prepared)])
 
     def run() -> None:
-        with workdir.claim(folder, config, stored):
+        with workdir.claim(folder, config, data.tables):
             if not (folder / run_folder.MODEL).exists():
                 grader = _train(job, untrained, prepared, shown, folder)
-                pixels = prepared.train.pixels
                 if config.network.start:
-                    first = warm_start.first_model(config.network)
+                    first = first_weights.first_model(config.network)
                     grader = head_distillation.restore(grader, first, sources, pixels)
-                grader = post_training.finish(grader, screening, sources, pixels, labels)
-                with files.atomic(folder / run_folder.MODEL) as partial:
-                    storage.write_into(grader, partial)
-                    provenance.save(partial / provenance.OF_MODEL, all_seen, {})
+                grader = post_training.finish(grader, screening, sources, pixels, data.labels)
+                _save(grader, sources, start, data, folder)
             grader = storage.load(folder / run_folder.MODEL, networks.named_code(config.network))
-            grader = dataclasses.replace(
-                grader, frozen_maps=frozen_maps, precision=untrained.precision
-            )
+            grader = dataclasses.replace(grader, frozen_maps=maps, precision=untrained.precision)
             _score(experiment.name, config, grader, listings, prepared, folder)
 
-    return workload.Work(run, lambda: size.stages(job, untrained, prepared, len(shown)))
+    return workload.Work(run, lambda: _stages(job, untrained, prepared, len(shown)))
 
 
-def _first_weights(
-    name: str, config: ConfigDict
-) -> tuple[weights.Backbone, provenance.Seen | None]:
-    if not config.network.start:
-        return networks.load_backbone(name, config.network)
-    start = warm_start.load(config)
-    backbone = networks.fitted(name, start.backbone, config.network)
-    console.say(f"Starting from the model {name}.")
-    return backbone, start.seen
+def _origin(
+    config: ConfigDict, start: first_weights.Start, data: training_data.Data
+) -> dict[str, Any]:
+    """Returns what the model's metadata says of how it was made."""
+    return {
+        "method": config.method.name,
+        "backbone": start.name,
+        "low_rank": config.network.low_rank,
+        "domains": data.prepared.names,
+        "pretraining_domains": list(start.seen.domains) if start.seen else [],
+        "declared_domains": keys.between_commas(config.network.seen),
+        "diffusion_domains": list(data.images.seen.domains) if data.images else [],
+        "unlabelled_domains": list(data.pool.table["domain"].unique()) if data.pool else [],
+        "components": {
+            "TrivialAugment": config.augment.trivial,
+            "DR-Aug": bool(data.images),
+            "DomAlign": config.method.name == "dgadr" and config.method.alignment_weight > 0,
+            "SimCLR": bool(start.seen) and not config.network.start,
+        },
+        "prevalence": assembly.prevalence(config, data.prepared.train),
+        "demo": not config.data.root,
+    }
+
+
+def _save(
+    grader: model.Grader,
+    sources: pd.DataFrame,
+    start: first_weights.Start,
+    data: training_data.Data,
+    folder: Path,
+) -> None:
+    """Writes the model, with the record of every domain and photograph behind its weights."""
+    declared = provenance.of_names(grader.origin["declared_domains"])
+    seen = [provenance.of(sources), declared, data.labels.seen]
+    if data.pool:
+        seen.append(provenance.of(data.pool.table))
+    if start.seen:
+        seen.append(start.seen)
+    if data.images:
+        seen.append(data.images.seen)
+    with files.atomic(folder / run_folder.MODEL) as partial:
+        storage.write_into(grader, partial)
+        provenance.save(partial / provenance.OF_MODEL, provenance.joined(*seen), {})
+
+
+def _stages(
+    job: loop.Job, untrained: model.Grader, prepared: inputs.Inputs, num_stored_views: int
+) -> list[workload.Stage]:
+    num_graded = len(prepared.validation.rows) + int((prepared.targets["row"] >= 0).sum())
+    if untrained.frozen_maps:
+        title = "The frozen stages, once for each photograph"
+        num_graded += num_stored_views
+    else:
+        title = "Validation and the targets, by photograph"
+        num_graded += (job.num_steps - 1) // job.validate_every * len(prepared.validation.rows)
+    training = workload.training(f"Training {untrained.origin['method']}", job)
+    return [
+        training,
+        workload.Stage(title, num_graded, workload.grading_operations(untrained.spec)),
+    ]
 
 
 def _graded_views(
@@ -165,26 +154,6 @@ def _graded_views(
     if post_training.has_checks(screening):
         graded.extend(prepared.train.rows)
     return [View(crop) for row in graded for crop in grader.mirror_images(pixels[row])]
-
-
-def _reference(
-    settings: ConfigDict, name: str, backbone: weights.Backbone
-) -> dict[str, str] | None:
-    """What stands for the backbone's weights in a model that does not hold them."""
-    if settings.store_backbone:
-        return None
-    has_statistics = families.of(backbone.architecture).has_batch_statistics
-    is_unchanged = settings.low_rank or settings.frozen_stages == len(stages.ALL)
-    if has_statistics or not (is_unchanged and backbone.path):
-        raise errors.DrjaxError(
-            "network.store_backbone can be false only for a pretrained transformer or ConvNeXt "
-            "with network.frozen_stages=5 or network.low_rank; set it to true"
-        )
-    is_local = files.local(name).exists()
-    return {
-        "name": str(backbone.path.absolute()) if is_local else hub.pinned(name, backbone.path),
-        "sha256": files.digest(backbone.path),
-    }
 
 
 def _train(
@@ -216,17 +185,16 @@ def _score(
     prepared: inputs.Inputs,
     folder: Path,
 ) -> None:
-    tables.write(folder / run_folder.PREDICTIONS, _predictions(grader, prepared, folder))
+    path = folder / run_folder.PREDICTIONS
+    tables.write(path, _predictions(grader, prepared, folder))
     user_headings = columns.parse(config.data.columns)
     scores = {
-        domain.name: scoring.score(folder / run_folder.PREDICTIONS, domain, user_headings)
-        for domain in listings.to_score
+        domain.name: scoring.score(path, domain, user_headings) for domain in listings.to_score
     }
     for target_scores in scores.values():
         target_scores["notes"] += prepared.overlaps
     explained = None
     if per_domain := config.report.photographs_per_domain:
-        path = folder / run_folder.PREDICTIONS
         joined = {
             domain.name: scoring.join(path, scoring.read_labels(domain, user_headings))
             for domain in listings.to_score

@@ -1,6 +1,7 @@
 """Expands a sweep's config into its runs, and the places of their scores in the table."""
 
 import hashlib
+import inspect
 import itertools
 import re
 from collections.abc import Sequence
@@ -10,12 +11,14 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from drjax import errors
+from drjax.adapters import catalogue
 from drjax.config import keys, loading, settings
-from drjax.config.recipes import sweep
+from drjax.config.recipes import adapt, sweep
 from drjax.data import overlap, protocols
-from drjax.runtime import run_folder
+from drjax.runtime import run_folder, user_code
 from drjax.tasks import networks, workdir
-from drjax.tasks.sweep import adapter_rows, trials
+from drjax.tasks.sweep import search
+from drjax.tasks.sweep.design import Cell, Row, Run
 
 _CHOSEN = "chosen"  # The one row of a sweep that chooses among its methods
 _SET_BY = {
@@ -28,60 +31,7 @@ _SET_BY = {
     "adapter": "adapters",
     "stream.batch_size": "batch_sizes",
 }
-
-
-class Run(NamedTuple):
-    experiment: loading.Experiment
-    folder: Path
-    needs: tuple["Run", ...] = ()  # Which other runs may share
-
-
-class Row(NamedTuple):
-    name: str  # As in results.csv
-    method: str
-    adapter: str = ""
-    batch_size: int = 0
-    listed_adapter: str = ""  # As in the key `adapters`
-    is_one_table: bool = False  # Whether another code base's one table stands for all seeds
-
-
-class Contest(NamedTuple):
-    """The trials of a search that are compared with each other."""
-
-    method: str
-    split: str
-    seed: int
-
-
-class Cell(NamedTuple):
-    """One score of the table, or in a search a candidate for it."""
-
-    row: Row
-    case: protocols.Case
-    target: str
-    seed: int
-    run: Run
-    values: str = ""  # Those of its trial
-    evidence: tuple["Cell", ...] = ()  # The runs by which its trial is judged
-    is_undecided: bool = False  # Whether the search has yet to choose
-
-    @property
-    def contest(self) -> Contest:
-        return Contest(self.row.method, self.case.split.name, self.seed)
-
-    @property
-    def predictions(self) -> Path:
-        return self.run.folder / run_folder.PREDICTIONS
-
-
-class OutsideCell(NamedTuple):
-    """One score of the table, from predictions that no run of the sweep has made."""
-
-    row: Row
-    case: protocols.Case
-    target: str
-    seed: int
-    predictions: Path
+_ADAPTER_CONFIG = "gues"
 
 
 class _Method(NamedTuple):
@@ -93,6 +43,13 @@ class _Method(NamedTuple):
 
     def seed_folder(self, seed: int) -> str:
         return f"seed-{seed}-{_digest(self.values)}" if self.values else f"seed-{seed}"
+
+
+class _Adapter(NamedTuple):
+    name: str  # As listed
+    config: str  # With its preset
+    overrides: keys.Overlay
+    batch_size: int = 0  # If the sweep varies it
 
 
 def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) -> list[Cell]:
@@ -118,7 +75,7 @@ def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) ->
     return cells
 
 
-def _adapted(cell: Cell, method: _Method, adapter: adapter_rows.Adapter, folder: Path) -> Cell:
+def _adapted(cell: Cell, method: _Method, adapter: _Adapter, folder: Path) -> Cell:
     of_stream = {"seed": cell.seed, "data.target": cell.target, "model": cell.run.folder}
     if code := networks.named_code(cell.run.experiment.config.network):
         of_stream["grader.code"] = code
@@ -136,9 +93,9 @@ def _with_trials(config: ConfigDict, methods: Sequence[_Method]) -> list[_Method
     searched = _passed_on(config, "search")
     for key in searched.keys() & _passed_on(config, "run").keys():
         raise errors.DrjaxError(f"both run.{key} and search.{key} are set; keep one")
-    tried = trials.by_method(searched, free, config.num_trials)
+    tried = search.trials_by_method(searched, free, config.num_trials)
     return [
-        method._replace(overrides=method.overrides | values, values=trials.describe(values))
+        method._replace(overrides=method.overrides | values, values=search.describe(values))
         for method in methods
         for values in tried[method.name]
     ]
@@ -197,15 +154,6 @@ def _methods(
             f"run.{min(unused)}", {f"run.{name}": None for name in of_any_method}
         )
     return list(by_name.values())
-
-
-def _adapters(config: ConfigDict, data: keys.Overlay) -> list[adapter_rows.Adapter]:
-    sizes, given = _numbers("batch_sizes", config.batch_sizes), _passed_on(config, "adapt")
-    errors.require(
-        keys.between_commas(config.adapters) or not (sizes or given),
-        "batch_sizes and adapt keys need adapters; list one or more",
-    )
-    return adapter_rows.expand(config.adapters, sizes, data | given, config.preset)
 
 
 def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) -> Run:
@@ -284,3 +232,63 @@ def _folder(sweep_folder: Path, *names: str) -> Path:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:8]
+
+
+def _adapters(sweep_config: ConfigDict, data: keys.Overlay) -> list[_Adapter]:
+    """Each takes the `adapt` keys, but an option goes only to those that have it."""
+    sizes, given = (
+        _numbers("batch_sizes", sweep_config.batch_sizes),
+        _passed_on(sweep_config, "adapt"),
+    )
+    names = list(dict.fromkeys(map(catalogue.spell, keys.between_commas(sweep_config.adapters))))
+    errors.require(
+        names or not (sizes or given), "batch_sizes and adapt keys need adapters; list one or more"
+    )
+    given = data | given
+    options = keys.pick(given, adapt.OPTIONS)
+    adapters, unused = [], set(options)
+    for name in names:
+        config, adapter = _with_config(name, sweep_config.preset)
+        own = keys.flatten(loading.load(config, {}).config.to_dict())
+        values = {key: x for key, x in given.items() if key not in options or key in own}
+        unused -= set(values)
+        values["adapter"] = adapter
+        sized = [_Adapter(name, config, values | {"stream.batch_size": n}, n) for n in sizes]
+        adapters += sized or [_Adapter(name, config, values)]
+    if unused:
+        raise errors.DrjaxError(f"no adapter's config has {min(unused)}; check adapt.{min(unused)}")
+    return adapters
+
+
+def _with_config(name: str, preset: str) -> tuple[str, str]:
+    """The config of a listed adapter, and the value of its key `adapter`.
+
+    The user's function runs with the config in its file, if that is the function's own.
+    """
+    usual = loading.with_preset(_ADAPTER_CONFIG, preset)
+    *built_in, last = sorted(name.split("+"), key=lambda part: part not in catalogue.NAMES)
+    if loading.split_preset(last)[0].endswith(".py") and not _names_function(last):
+        config = loading.with_preset(last, preset)
+        settings = loading.load(config, {}).config
+        errors.require(settings.task == "adapt", f"{last} is no adapter's config; check adapters")
+        return config, "+".join([*built_in, settings.adapter])
+    reference = catalogue.parse(name).grading
+    if not user_code.is_reference(reference):
+        return usual, name
+    file = _file_of(reference)
+    if not file or b"get_config" not in file.read_bytes():
+        return usual, name
+    config = loading.with_preset(str(file), preset)
+    named = catalogue.parse(loading.load(config, {}).config.get("adapter", "none")).grading
+    is_its_own = named.rpartition(":")[2] == reference.rpartition(":")[2]
+    return config if is_its_own else usual, name
+
+
+def _names_function(entry: str) -> bool:
+    return loading.split_preset(entry)[1] not in ("", *adapt.RECIPE.presets)
+
+
+def _file_of(reference: str) -> Path | None:
+    function, place = user_code.load(reference, "adapter", "adapters"), reference.rpartition(":")[0]
+    file = place if place.endswith(".py") else getattr(inspect.getmodule(function), "__file__", "")
+    return Path(file) if file else None

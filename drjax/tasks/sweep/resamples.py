@@ -16,7 +16,7 @@ from drjax.data.labels import columns
 from drjax.evaluation import bootstrap, metrics, sampling, scoring
 from drjax.report import leaderboard
 from drjax.runtime import files, run_folder, tensor_files
-from drjax.tasks.sweep import grid, standings
+from drjax.tasks.sweep import design, standings
 
 FORMAT_VERSION = 2
 
@@ -32,7 +32,7 @@ class Scorer:
             lambda name: scoring.read_labels(domains[name], user_headings)
         )
 
-    def __call__(self, cell: grid.Cell | grid.OutsideCell) -> standings.Score:
+    def __call__(self, cell: design.Cell | design.OutsideCell) -> standings.Score:
         """From the cell's predictions, and the labels as they are now."""
         predictions = cell.predictions
         labels, seed = self._labels(cell.target), self._seeds[cell.target]

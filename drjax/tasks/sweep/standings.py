@@ -8,7 +8,7 @@ import numpy as np
 from drjax.data import protocols
 from drjax.evaluation import bootstrap
 from drjax.report import leaderboard
-from drjax.tasks.sweep import grid
+from drjax.tasks.sweep import design
 
 Samples = Mapping[str, np.ndarray]  # From `bootstrap.scores`
 _CONSTANT = "Commonest grade"
@@ -16,16 +16,16 @@ _Columns = list[Samples | None]  # None where a run is missing
 
 
 class Score(NamedTuple):
-    cell: grid.Cell | grid.OutsideCell
+    cell: design.Cell | design.OutsideCell
     num_photographs: int
     samples: Samples
     majority: Samples
 
 
 def board(
-    cells: Sequence[grid.Cell],
+    cells: Sequence[design.Cell],
     scores: Sequence[Score],
-    titles: Mapping[grid.Row, str],
+    titles: Mapping[design.Row, str],
     is_demo: bool,
     baseline_name: str = "",
 ) -> leaderboard.Board:
@@ -33,7 +33,7 @@ def board(
     rows = list(titles)
     cases = list(dict.fromkeys(cell.case for cell in cells))
     seeds = list(dict.fromkeys(cell.seed for cell in cells))
-    by_run: dict[tuple[grid.Row, int], dict[tuple[protocols.Case, str], Samples]] = {
+    by_run: dict[tuple[design.Row, int], dict[tuple[protocols.Case, str], Samples]] = {
         (row, seed): {} for row in rows for seed in seeds
     }
     for cell, _, samples, _ in scores:

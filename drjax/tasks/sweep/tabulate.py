@@ -9,21 +9,26 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
-from drjax import records
+from drjax import errors, records
 from drjax.config import keys, loading, settings
 from drjax.config.recipes import grade
 from drjax.data.labels import tables
 from drjax.evaluation import metrics, scoring
-from drjax.report import leaderboard, paper_tables, plots, published, sweep_page
+from drjax.report import leaderboard, method_names, paper_tables, plots, published, sweep_page
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import workdir
-from drjax.tasks.sweep import grid, progress, resamples, search, standings, titles
+from drjax.tasks.sweep import design, resamples, search, standings
+
+_ADAPTATION = "(adaptation)"
+_ADAPTATION_NOTE = (
+    f"A row marked {_ADAPTATION} was trained with the target's photographs, without their grades."
+)
 
 
 def write(
     experiment: loading.Experiment,
     choice: search.Choice,
-    outside: Sequence[grid.OutsideCell],
+    outside: Sequence[design.OutsideCell],
     scorer: resamples.Scorer,
     folder: Path,
 ) -> None:
@@ -31,7 +36,7 @@ def write(
     rows, scores, curves, overlaps = [], [], {}, []
     for cell in cells:
         run = cell.run.folder
-        score = scorer(cell) if progress.is_finished(run) and not cell.is_undecided else None
+        score = scorer(cell) if cell.run.is_finished and not cell.is_undecided else None
         rows.append(_result(cell, score, folder))
         if not score:
             continue
@@ -61,15 +66,15 @@ def write(
 
 
 def _board(
-    config: ConfigDict, cells: Sequence[grid.Cell], scores: Sequence[standings.Score]
+    config: ConfigDict, cells: Sequence[design.Cell], scores: Sequence[standings.Score]
 ) -> leaderboard.Board:
-    by_row = titles.of_rows(cells, titles.given(config.titles, cells))
+    by_row = _row_titles(cells, given_titles(config.titles, cells))
     own_rows = list(by_row)
     by_row |= {x.cell.row: x.cell.row.name for x in scores if x.cell.row not in own_rows}
     board = standings.board(cells, scores, by_row, settings.is_demo(config), config.baseline)
     notes = _lacking_photographs(scores, by_row)
-    if any(titles.ADAPTATION in title for title in by_row.values()):
-        notes.append(titles.ADAPTATION_NOTE)
+    if any(_ADAPTATION in title for title in by_row.values()):
+        notes.append(_ADAPTATION_NOTE)
     if board.num_seeds > 1:
         single = (title for row, title in by_row.items() if row.is_one_table)
         notes += [
@@ -80,7 +85,7 @@ def _board(
 
 
 def _lacking_photographs(
-    scores: Sequence[standings.Score], by_row: Mapping[grid.Row, str]
+    scores: Sequence[standings.Score], by_row: Mapping[design.Row, str]
 ) -> list[str]:
     """A statement for each row that is scored on fewer photographs than another."""
     most: dict[str, int] = collections.defaultdict(int)
@@ -109,7 +114,7 @@ def _search(
             return next(iter(by_seed.values()))
         return "; ".join(f"seed {seed}: {values}" for seed, values in by_seed.items())
 
-    count = choice.trials.groupby(list(grid.Contest._fields)).size().max()
+    count = choice.trials.groupby(list(design.Contest._fields)).size().max()
     where = "the sources' validation" if config.choose_on == "validation" else "left-out sources"
     return leaderboard.Search(
         f"Chosen from {count} trials by {metrics.TITLES[config.choose_by]} on {where}",
@@ -118,7 +123,7 @@ def _search(
 
 
 def _published(
-    config: ConfigDict, rows: Sequence[grid.Row], num_columns: int
+    config: ConfigDict, rows: Sequence[design.Row], num_columns: int
 ) -> list[leaderboard.Line]:
     """With another budget or other data, a paper's figures would invite a false comparison."""
     is_changed = config.run or config.search or config.data.target or ":cpu" in config.methods
@@ -132,13 +137,13 @@ def _published(
     return []
 
 
-def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
+def _result(cell: design.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
     """A row of results.csv."""
     folder, status = cell.run.folder, records.OK if score else "not run"
     if cell.is_undecided:
         status = "not chosen: a trial is not run, or none has a score"
-    elif not score and progress.failure(folder):
-        status = f"failed: {progress.failure(folder)}"
+    elif not score and cell.run.failure:
+        status = f"failed: {cell.run.failure}"
     history = workdir.read_history(folder) if score and not cell.row.adapter else []
     return {
         "row": cell.row.name,
@@ -158,3 +163,45 @@ def _result(cell: grid.Cell, score: standings.Score | None, sweep_folder: Path) 
         "adaptation": int(bool(cell.row.adapter) or grade.adapts(cell.run.experiment.config)),
         "folder": folder.relative_to(sweep_folder).as_posix(),
     }
+
+
+def given_titles(listed: str, cells: Sequence[design.Cell]) -> dict[str, str]:
+    """The user's titles for methods and adapters, from `NAME=TITLE` between commas."""
+    known = {name for cell in cells for name in (cell.row.method, cell.row.listed_adapter) if name}
+    titles = {}
+    for entry in keys.between_commas(listed):
+        name, _, title = (part.strip() for part in entry.partition("="))
+        errors.require(title, f"titles has {entry!r}; use NAME=TITLE, as in vrex=V-REx")
+        if name not in known:
+            raise errors.unknown("name in titles", name, known)
+        titles[name] = title
+    return titles
+
+
+def _row_titles(cells: Sequence[design.Cell], titles: Mapping[str, str]) -> dict[design.Row, str]:
+    methods = {}
+    for name in dict.fromkeys(cell.row.method for cell in cells):
+        runs = [x.run for x in cells if x.row.method == name and not x.row.adapter]
+        methods[name] = titles.get(name) or method_names.of_method(name) + _missing_stages(
+            name, runs[0]
+        )
+        if any(grade.adapts(run.experiment.config) for run in runs):
+            methods[name] += f" {_ADAPTATION}"
+    by_row = {}
+    for row in dict.fromkeys(cell.row for cell in cells):
+        by_row[row] = methods[row.method]
+        if name := row.listed_adapter:
+            size = row.name.removeprefix(f"{row.method} + {name}")
+            by_row[row] += f" + {titles.get(name) or method_names.of_adapter(name)}{size}"
+    return by_row
+
+
+def _missing_stages(name: str, run: design.Run) -> str:
+    """Only the whole pipeline is the paper's DG-ADR."""
+    if name.partition("-")[0] != "pipeline":
+        return ""
+    stages = {need.experiment.name for need in run.needs}
+    if run.experiment.config.data.synthetic:
+        stages.add("draug")
+    absent = [title for x, title in (("simclr", "SimCLR"), ("draug", "DR-Aug")) if x not in stages]
+    return f" without {' and '.join(absent)}" if absent else ""

@@ -3,8 +3,6 @@
 import functools
 from pathlib import Path
 
-import numpy as np
-
 from drjax import errors, records
 from drjax.config import loading
 from drjax.data import loader, overlap, provenance
@@ -39,8 +37,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
         what = f"the backbone {config.network.backbone}"
         provenance.require_unseen(earlier, held_out, what, keep_overlap)
     used = table[table["status"] == records.OK]
-    zeros = np.zeros(len(used), int)
-    examples = loader.Examples(pixels, used["row"].to_numpy(), zeros, zeros)
+    examples = unlabelled.examples(used, pixels)
     num_steps = networks.num_steps(config.train, len(used))
     job = loop.Job(
         method=simclr.create(networks.setup(config, backbone), **config.method),

@@ -1,29 +1,64 @@
-"""The photographs without grades that a method gets beside each batch."""
+"""What a grading run learns from: graded, synthetic and unlabelled photographs, and findings."""
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import keys
 from drjax.config.recipes import grade
-from drjax.data import loader, provenance, splits
-from drjax.runtime import console, mesh, user_code
+from drjax.data import loader, splits, synthetic
+from drjax.data.images import crop
+from drjax.runtime import console, mesh, run_folder, user_code
 from drjax.tasks import inputs, unlabelled
+from drjax.tasks.grade import finding_labels, first_weights
 
 _COLUMNS = ["domain", "image", "sha256"]
 
 
 class Pool(NamedTuple):
+    """The photographs without grades that a method gets beside each batch."""
+
     examples: loader.Examples
-    table: pd.DataFrame  # As in unlabelled.csv
-    seen: provenance.Seen
+    table: pd.DataFrame
     note: str
 
 
-def gather(
+class Data(NamedTuple):
+    prepared: inputs.Inputs
+    labels: finding_labels.Labels
+    images: synthetic.Images | None
+    pool: Pool | None
+    tables: dict[str, pd.DataFrame]  # What the run's folder records of them, by file
+
+
+def prepare(
+    config: ConfigDict,
+    listings: inputs.Listings,
+    images: synthetic.Images | None,
+    start: first_weights.Start,
+) -> Data:
+    """Crops, audits and splits the photographs, and refuses whatever has seen a target."""
+    size = crop.side(config.network.image_size)
+    prepared = inputs.prepare(listings, size, config.data)
+    if start.seen:
+        what = f"the {'model' if config.network.start else 'backbone'} {start.name}"
+        prepared = inputs.require_unseen(prepared, start.seen, what, config.data)
+    prepared = inputs.mark_seen(prepared, keys.between_commas(config.network.seen), start.name)
+    labels, prepared = finding_labels.read(config.findings, prepared, size)
+    tables = {run_folder.SPLIT: prepared.split}
+    if images:
+        what = f"the diffusion model behind {images.folder}"
+        prepared = inputs.require_unseen(prepared, images.seen, what, config.data)
+        prepared, tables[run_folder.SYNTHETIC_USED] = inputs.add_synthetic(prepared, images, size)
+    if pool := _unlabelled_pool(config, listings, prepared, size):
+        tables[run_folder.UNLABELLED_USED] = pool.table[_COLUMNS]
+        prepared = prepared._replace(notes=[*prepared.notes, pool.note])
+    return Data(prepared, labels, images, pool, tables)
+
+
+def _unlabelled_pool(
     config: ConfigDict, listings: inputs.Listings, prepared: inputs.Inputs, size: int
 ) -> Pool | None:
     """None unless the method asks. A target is in it only if `data.unlabelled` says `target`."""
@@ -60,10 +95,4 @@ def gather(
     if grade.adapts(config):
         note += " The target is among them, so its scores are those of adaptation."
     console.say(note)
-    zeros = np.zeros(len(table), int)
-    return Pool(
-        loader.Examples(pixels, table["row"].to_numpy(int), zeros, zeros),
-        table[_COLUMNS],
-        provenance.of(table),
-        note,
-    )
+    return Pool(unlabelled.examples(table, pixels), table, note)

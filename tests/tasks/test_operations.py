@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from drjax.models import classifier, kernels
-from drjax.runtime import operations
+from drjax.tasks import workload
 
 
 def test_resnet_50_has_its_published_count():
     """torchvision gives 4.09 billion multiply-adds at 224 px."""
     network = classifier.Classifier("resnet50")
     images = jax.ShapeDtypeStruct((1, 224, 224, 3), np.float32)
-    count = operations.of_call(network.apply, classifier.variable_shapes(network), images)
+    count = workload.operations_of_call(network.apply, classifier.variable_shapes(network), images)
     assert count / 2 == pytest.approx(4.09e9, rel=0.002)
 
 
@@ -22,12 +22,12 @@ def test_a_convolutions_two_gradients_each_cost_what_it_does(stride):
 
     arguments = np.ones((2, 8, 8, 5), np.float32), np.ones((3, 3, 5, 7), np.float32)
     forward = 2 * 2 * (8 // stride) ** 2 * 3 * 3 * 5 * 7
-    assert operations.of_call(total, *arguments) == forward
-    assert operations.of_call(jax.value_and_grad(total, (0, 1)), *arguments) == 3 * forward
+    assert workload.operations_of_call(total, *arguments) == forward
+    assert workload.operations_of_call(jax.value_and_grad(total, (0, 1)), *arguments) == 3 * forward
 
 
 def test_a_loop_counts_each_turn():
     def power(x):
         return jax.lax.scan(lambda y, _: (jax.checkpoint(jnp.matmul)(y, x), None), x, length=10)
 
-    assert operations.of_call(power, np.ones((4, 4), np.float32)) == 10 * 2 * 4**3
+    assert workload.operations_of_call(power, np.ones((4, 4), np.float32)) == 10 * 2 * 4**3

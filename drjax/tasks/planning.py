@@ -1,18 +1,36 @@
-"""SimCLR, DR-Aug and grading in one go. The first two are runs of their own, in subfolders."""
+"""Plans any task but a sweep, and chains SimCLR, DR-Aug and grading into the pipeline."""
 
 from pathlib import Path
 
 from drjax import errors
 from drjax.config import loading, settings
 from drjax.runtime import console
-from drjax.tasks import single, workdir, workload
+from drjax.tasks import simclr, workdir, workload
+from drjax.tasks.adapt import run as adapt_task
 from drjax.tasks.grade import run as grade_task
 
 _TITLES = {"simclr": "SimCLR", "draug": "DR-Aug"}
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
-    """Checks all three stages, so that a fault in the last shows before the first has run."""
+    plans = {
+        "grade": grade_task.plan,
+        "simclr": simclr.plan,
+        "draug": _draug,
+        "adapt": adapt_task.plan,
+        "pipeline": _pipeline,
+    }
+    return workdir.plan_unless_finished(plans[experiment.config.task], experiment, folder)
+
+
+def _draug(experiment: loading.Experiment, folder: Path) -> workload.Work:
+    from drjax.tasks.draug import run as draug_task  # It needs diffusers, which takes seconds.
+
+    return draug_task.plan(experiment, folder)
+
+
+def _pipeline(experiment: loading.Experiment, folder: Path) -> workload.Work:
+    """Checks all three stages before the first runs. The first two get subfolders."""
     config = experiment.config
     errors.require(
         not (config.draug.enabled and config.data.synthetic),
@@ -27,7 +45,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
         if config[name].enabled:
             console.say(f"Checking {title}.")
             stage = loading.Experiment(name, settings.stage(config, name))
-            stages[name] = single.plan(stage, folder / name)
+            stages[name] = plan(stage, folder / name)
     console.say("Checking the grading stage.")
     grading = grade_task.plan(experiment, folder).stages
     backbone = str(folder / "simclr") if "simclr" in stages else ""

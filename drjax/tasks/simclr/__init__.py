@@ -1,1 +1,0 @@
-"""The task `simclr`: pretrain a backbone without labels."""
