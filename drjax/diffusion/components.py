@@ -21,7 +21,8 @@ from flax import traverse_util
 
 from drjax import errors
 from drjax.diffusion import patches
-from drjax.models import clip_text, kernels
+from drjax.diffusion.text import TextEncoder
+from drjax.models import kernels
 from drjax.records import Tree
 from drjax.runtime import mesh
 
@@ -52,8 +53,8 @@ class Networks:
     rematerialize: bool = False
 
     @property
-    def text_encoder(self) -> clip_text.TextEncoder:
-        return _construct(clip_text.TextEncoder, self.text)
+    def text_encoder(self) -> TextEncoder:
+        return _construct(TextEncoder, self.text)
 
     @property
     def num_timesteps(self) -> int:

@@ -1,7 +1,8 @@
-"""DomAlign, the domain alignment loss of DG-ADR, with hard mining inside the batch."""
+"""The losses on features' cosine similarities: DG-ADR's DomAlign, and SimCLR's NT-Xent."""
 
 import jax
 import jax.numpy as jnp
+import optax
 from jax.typing import ArrayLike
 
 
@@ -35,12 +36,26 @@ def triplet(
     features: ArrayLike, positives: jax.Array, negatives: jax.Array, margin: float, count: int
 ) -> jax.Array:
     """The mean hinge on each anchor's `count` nearest candidates, which the masks [B, B] give."""
-    distance = 1 - cosine_similarities(features)
+    distance = 1 - _cosine_similarities(features)
     positive, negative = (_mean_nearest(distance, mask, count) for mask in (positives, negatives))
     return jax.nn.relu(positive - negative + margin).mean()
 
 
-def cosine_similarities(features: ArrayLike) -> jax.Array:
+def nt_xent(first: jax.Array, second: jax.Array, temperature: float) -> tuple[jax.Array, jax.Array]:
+    """Each of two views [B, C] must pick the other out of all 2B - 1 by cosine similarity.
+
+    Returns the mean cross-entropy, and the share of views that do.
+    """
+    count = 2 * len(first)
+    # The views of one image are neighbours, so that they stay on its device.
+    similarity = _cosine_similarities(jnp.stack([first, second], 1).reshape(count, -1))
+    logits = jnp.where(jnp.eye(count, dtype=bool), -jnp.inf, similarity / temperature)
+    partners = jnp.arange(count) ^ 1
+    loss = optax.softmax_cross_entropy_with_integer_labels(logits, partners).mean()
+    return loss, jnp.mean(logits.argmax(-1) == partners)
+
+
+def _cosine_similarities(features: ArrayLike) -> jax.Array:
     """Of all pairs of rows: float32 [B, B], from [B, C]."""
     x = jnp.asarray(features, jnp.float32)
     # The floor is inside the root, so that an all-zero feature has a finite gradient.

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from drjax.augment import fundus, views
-from drjax.losses import contrastive
+from drjax.losses import alignment
 from drjax.methods import grading
 from drjax.records import Batch, Loss, Method, Tree
 
@@ -49,7 +49,7 @@ def rebalanced(
 
 
 def contrast(weak: jax.Array, strong: jax.Array, temperature: float) -> jax.Array:
-    return contrastive.nt_xent(weak, strong, temperature)[0] * temperature / 0.07
+    return alignment.nt_xent(weak, strong, temperature)[0] * temperature / 0.07
 
 
 def make(

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax.losses import contrastive
+from drjax.losses import alignment
 from drjax.methods import network
 from drjax.models import classifier
 from drjax.records import Batch, Loss, Method, Tree
@@ -36,7 +36,7 @@ def create(setup: network.NetworkSetup, *, temperature: float, projection_size: 
         _, features = setup.network.bind(network.variables(params, frozen, carry)).read_out(maps)
         projected = jnp.asarray(projection.apply(params["projection"], features))
         pairs = projected.reshape(len(batch.image), 2, -1)
-        value, matched = contrastive.nt_xent(pairs[:, 0], pairs[:, 1], temperature)
+        value, matched = alignment.nt_xent(pairs[:, 0], pairs[:, 1], temperature)
         return value, (carry, {"matched": matched})
 
     return Method(init, loss)

@@ -66,7 +66,7 @@ def plan_unless_finished(plan: Plan, experiment: loading.Experiment, folder: Pat
     """Checks the folder, and then has the task make its own checks. Nothing is written."""
     check(folder, experiment.config)
     config = experiment.config
-    if not is_finished(folder, config.task):
+    if not _is_finished(folder, config.task):
         return plan(experiment, folder)
     staleness.require_whole(folder)
     finished, root = f"The run in {folder} is already finished.", config.data.root
@@ -108,11 +108,11 @@ def check(folder: Path, config: ConfigDict, may_be_stale: bool = False) -> None:
         return  # So that a grader's settings can be mended after its first call has failed
     _require_same_config(folder, stored, config)
     # Code that has failed before it gave anything may be mended.
-    if not may_be_stale and has_work(folder):
+    if not may_be_stale and _has_work(folder):
         _require_unchanged(folder, staleness.changed_input(folder, config))
 
 
-def has_work(folder: Path) -> bool:
+def _has_work(folder: Path) -> bool:
     kept = run_folder.MODEL, run_folder.METRICS, run_folder.JOURNAL
     is_kept = any((folder / name).exists() for name in kept)
     return is_kept or any((folder / run_folder.CHECKPOINTS).glob("[0-9]*"))
@@ -146,7 +146,7 @@ def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict)
         )
 
 
-def is_finished(folder: Path, task: str) -> bool:
+def _is_finished(folder: Path, task: str) -> bool:
     """A stream never is, nor a sweep."""
     return task in _RESULTS and all(
         (folder / x).exists() for x in (*_RESULTS[task], run_folder.REPORT, run_folder.METRICS)

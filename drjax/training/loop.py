@@ -81,11 +81,7 @@ def train(job: Job, workdir: Path) -> Result:
             if previous:
                 bar.set_postfix(loss=_finite_loss(previous, done - 1), refresh=False)
             previous = scalars
-
-            intervals = job.log_every, job.validate_every, job.checkpoint_every
-            to_log, to_validate, to_save = (
-                done % n == 0 or done == job.num_steps for n in intervals
-            )
+            to_log, to_validate, to_save = _due(job, done)
             to_stop = should_stop()
             if not (to_log or to_validate or to_save or to_stop):
                 continue
@@ -105,6 +101,12 @@ def train(job: Job, workdir: Path) -> Result:
         else:
             store.keep_latest()
     return Result(job.rule.choose(memory, state), frozen, log.rows)
+
+
+def _due(job: Job, done: int) -> list[bool]:
+    """Returns whether it is time to log, to validate and to save."""
+    intervals = job.log_every, job.validate_every, job.checkpoint_every
+    return [done % interval == 0 or done == job.num_steps for interval in intervals]
 
 
 def _finite_loss(scalars: Scalars, number: int) -> float:

@@ -9,7 +9,8 @@ import pytest
 from scipy import spatial, special
 
 import drjax
-from drjax.losses import classification, contrastive
+from drjax.losses import classification
+from drjax.losses.alignment import nt_xent
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_text())
 CASES = pytest.mark.parametrize("case", VECTORS["domain_alignment"], ids=lambda case: case["case"])
@@ -100,9 +101,9 @@ def test_domain_grade_weights_match_the_released_code():
 def test_nt_xent_matches_the_released_code():
     case = VECTORS["nt_xent"]
     first, second = np.float32(case["view_a"]), np.float32(case["view_b"])
-    loss, _ = contrastive.nt_xent(first, second, case["temperature"])
+    loss, _ = nt_xent(first, second, case["temperature"])
     assert loss == pytest.approx(case["loss"], abs=1e-5)
-    assert contrastive.nt_xent(first, 2 * first, 0.07)[1] == 1
+    assert nt_xent(first, 2 * first, 0.07)[1] == 1
 
 
 def test_the_ordinal_loss_is_four_binary_cross_entropies():
