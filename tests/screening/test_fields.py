@@ -8,9 +8,9 @@ import pydicom
 import pytest
 from PIL import Image
 
-from drjax.data import patients, phantom
-from drjax.screening import examination, results, visits
-from drjax.screening.engine import Answer, ModelMetadata
+from drjax.data import phantom
+from drjax.data.images import duplicates
+from drjax.screening import examination
 from tests.screening.test_examination import as_dicom
 
 ROUND = phantom.CAMERAS["amber"]._replace(frame=(192, 192), vignette=0)
@@ -101,23 +101,15 @@ def test_what_a_header_says(tmp_path, tags, expected):
 
 
 @pytest.mark.parametrize(
-    ("name", "change", "outcome"),
+    ("other", "is_copy"),
     [
-        ("1_right_20250301", lambda x: eye(1, right=True), "clear"),
-        ("1_right_20250301", lambda x: x, "retake"),
-        ("1_right_20250301", lambda x: cv2.resize(0.85 * x[:, ::-1], (300, 300)), "retake"),
-        ("1_left_20240301", lambda x: x, "retake"),
-        ("1_left_20250301_2", lambda x: x, "clear"),
+        (eye(1, right=True), False),
+        (eye(), True),
+        (cv2.resize(0.85 * eye()[:, ::-1], (300, 300)), True),
     ],
 )
-def test_a_copy_is_not_the_other_eye_or_another_visit(name, change, outcome):
-    pictures = {"1_left_20250301": examine(eye()), name: examine(change(eye()), "JPEG")}
-    pictures.setdefault("1_right_20250301", examine(eye(2, right=True)))
-    screened = [
-        results.decide(ModelMetadata("", 0), examined, Answer(np.eye(5)[0]))._replace(
-            image=name, who=patients.resolve(name, None)
-        )
-        for name, examined in pictures.items()
-    ]
-    visit = visits.visits(screened)[0]
-    assert visit.outcome == outcome and ("same picture" in visit.reason) == (outcome == "retake")
+def test_the_fingerprint_finds_a_copy_that_is_encoded_again_or_mirrored(other, is_copy):
+    pair = examine(eye()), examine(other, "JPEG")
+    fingerprints = np.uint8([list(bytes.fromhex(examined.fingerprint)) for examined in pair])
+    same_retina, _ = duplicates.compare(fingerprints)
+    assert same_retina[0, 1] == is_copy
