@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from drjax.data.images import depth
+from drjax.data.images import depth, truncation
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -169,7 +169,7 @@ def _samples(data: "Dataset", draft_size: tuple[int, int]) -> np.ndarray:
     shape = (data.Rows, data.Columns, data.SamplesPerPixel)[: 2 + (data.SamplesPerPixel > 1)]
     samples = np.zeros(shape, np.uint16 if data.BitsStored > 8 else np.uint8)
     if syntax in uid.JPEGTransferSyntaxes:
-        if b"\xff\xd9" not in frame[-16:]:  # The decoder would make up the rest.
+        if truncation.JPEG_END not in frame[-16:]:  # The decoder would make up the rest.
             raise ValueError("the stream is cut short")
         space = "RGB" if data.SamplesPerPixel > 1 else None  # Which leaves the samples as they are
         imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=samples)

@@ -15,14 +15,14 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, ImageSequence, PngImagePlugin
 
 from drjax import records
-from drjax.data.images import crop, depth, dicom, signatures
+from drjax.data.images import crop, depth, dicom, signatures, truncation
 
 # Naming the formats keeps Pillow from handing a file to an outside program, as it does EPS.
 _FORMATS = ("JPEG", "PNG", "TIFF", "PPM", "BMP", "WEBP")
 _JPEG_SUFFIXES = ".jpg", ".jpeg", ".jfif", ".jpe"
 SUFFIXES = (*_JPEG_SUFFIXES, ".png", ".tif", ".tiff", ".ppm", ".bmp", ".webp", *dicom.SUFFIXES)
 MAX_PIXELS = 120_000_000
-NOT_FOUND, DAMAGED, BLANK = "file not found", "damaged file", "blank image"
+NOT_FOUND, DAMAGED, BLANK = "file not found", signatures.DAMAGED, "blank image"
 PAGES = "several pages in one file"
 # Larger pictures are decoded in turn, and by one thread, as each thread's heap keeps what it frees.
 _MAX_PIXELS_AT_ONCE = 25_000_000
@@ -183,17 +183,25 @@ def _num_decoded_pixels(file: IO[bytes], size: int) -> int:
 
 
 def _whole(file: IO[bytes], size: int) -> tuple[Image.Image, bool]:
+    image = _decode(file, size)
+    rgb = _to_rgb(image)
+    if truncation.is_truncated(file, rgb, image.format):
+        raise dicom.Refused(DAMAGED)
+    return rgb, _CROPPED in image.info
+
+
+def _decode(file: IO[bytes], size: int) -> Image.Image:
     if dicom.is_dicom(file):
-        return _to_rgb(dicom.decode(file, MAX_PIXELS, _draft_size(size))), False
+        return dicom.decode(file, MAX_PIXELS, _draft_size(size))
     image = _open(file)
     if _has_several_pages(image):
         raise dicom.Refused(PAGES)
     if depth.is_deep(image):
-        return depth.decode(file, image), False
+        return depth.decode(file, image)
     _draft(image, size)
     image.load()
     ImageOps.exif_transpose(image, in_place=True)
-    return _to_rgb(image), _CROPPED in image.info
+    return image
 
 
 def _open(file: IO[bytes]) -> Image.Image:
