@@ -72,7 +72,7 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
         rematerialize=config.diffusion.rematerialize,
     )
     random, shapes = np.random.default_rng(0), networks.weight_shapes()
-    drawn = jax.tree.map(lambda x: 0.02 * random.standard_normal(x.shape, np.float32), shapes)
+    drawn = jax.tree.map(lambda like: 0.02 * random.standard_normal(like.shape, np.float32), shapes)
     tokenizer = tiny.tokenizer if on_cpu else dataclasses.replace(tiny.tokenizer, length=77)
     method = denoising.dreambooth(
         models.DiffusionModel(networks, tokenizer, drawn),
@@ -81,7 +81,10 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
     )
     side, count = 64 if on_cpu else config.diffusion.resolution, jax.device_count()
     pixels, zeros = random.integers(256, size=(8, side, side, 3), dtype=np.uint8), np.zeros(8, int)
-    parts = [loader.Examples(pixels, np.arange(8), zeros + x, zeros) for x in (0, denoising.CLASS)]
+    parts = [
+        loader.Examples(pixels, np.arange(8), zeros + grade, zeros)
+        for grade in (0, denoising.CLASS)
+    ]
     job = _job(method, finetune.optimizer(own, "dreambooth"), parts, count)
     return _training(job, 2 * count, config.diffusion.precision)
 
@@ -126,7 +129,7 @@ def feed(root: Path, batch_size: int, size: int) -> timing.Workload:
     batches = loader.batches([loader.Examples(pixels, rows, rows, rows)], 128, 0, 0, _ENDLESS)
     corner = jax.jit(lambda images: images[0, 0, 0, 0])
     return timing.Workload(
-        batches, lambda x: corner(x.image), 128, _details("uint8"), _device_bytes
+        batches, lambda batch: corner(batch.image), 128, _details("uint8"), _device_bytes
     )
 
 
@@ -137,7 +140,7 @@ def products(root: Path, batch_size: int, size: int) -> timing.Workload:
     square = jax.jit(lambda x: (x @ x, jnp.zeros(())))
     return timing.Workload(
         itertools.repeat(mesh.put(drawn, mesh.split())),
-        lambda x: square(x)[1],
+        lambda matrix: square(matrix)[1],
         0,
         _details(dtype),
         _device_bytes,

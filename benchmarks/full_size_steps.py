@@ -71,7 +71,7 @@ def adaptation(name: str) -> Traced:
 
     count, key = config.stream.batch_size, jax.random.key(0)
     variables = classifier.variable_shapes(classifier.Classifier(DEIT_BASE, pooling="token"))
-    state = jax.eval_shape(lambda x: build(x).init(key), variables)
+    state = jax.eval_shape(lambda given: build(given).init(key), variables)
     whole, split = mesh.replicated(), mesh.split()
     compiled = jax.jit(advance, in_shardings=(whole, whole, split, split, whole))
     images, valid = _images(count, spec.crop_size), np.ones(count, bool)
@@ -136,6 +136,6 @@ def _batch(config: ConfigDict) -> records.Batch:
 def _diffusion(architecture: components.Networks) -> loading.DiffusionModel:
     typed = dataclasses.replace(architecture, dtype=platforms.precision("auto"))
     # Zeros that nothing touches take no memory.
-    zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), typed.weight_shapes())
+    zeros = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), typed.weight_shapes())
     length = typed.text_encoder.max_position_embeddings
     return loading.DiffusionModel(typed, dataclasses.replace(tiny.build()[1], length=length), zeros)

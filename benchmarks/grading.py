@@ -147,7 +147,9 @@ def compare(values: argparse.Namespace, scratch: Path) -> None:
     large, num_new = tenfold(paths, scratch, model, values.all_new)
     print(f"drjax, {_NUM_COPIES * len(paths)} files, {num_new} new: {large.megabytes:.0f} MB")
     commands = ["--help"], ["predict", "--help"]
-    helping = max(statistics.median(drjax(*x).seconds for _ in range(3)) for x in commands)
+    helping = max(
+        statistics.median(drjax(*command).seconds for _ in range(3)) for command in commands
+    )
     print(f"drjax, help: {helping:.2f} s", flush=True)
     few = paths[:_NUM_FOR_RIVALS]
     others = [

@@ -78,7 +78,9 @@ def contrasts(
         ring = (distance > 2) & (distance <= 5) & ~any_lesion[near]
         if ring.any():
             greens = {name: image[near][..., 1] for name, image in versions.items()}
-            found = {name: x[own].mean() - np.median(x[ring]) for name, x in greens.items()}
+            found = {
+                name: green[own].mean() - np.median(green[ring]) for name, green in greens.items()
+            }
             rows.append({"pixels": own.sum(), **found})
     return rows
 

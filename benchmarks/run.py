@@ -108,8 +108,10 @@ def run_steps(options: argparse.Namespace) -> dict[str, Any]:
             styles = ["drjax"] if options.alone else ["drjax", *STEPS[part]]
             if len(styles) > 1 and not on_cpu:
                 styles.append(WITHOUT_LOADER)
-            rounds = [{x: once(part, x) for x in styles} for _ in range(options.rounds)]
-            results[part] = {x: summarize([found[x] for found in rounds]) for x in styles}
+            rounds = [{style: once(part, style) for style in styles} for _ in range(options.rounds)]
+            results[part] = {
+                style: summarize([found[style] for found in rounds]) for style in styles
+            }
             for style in styles:
                 print(
                     f"{part}, {style}: {describe(results[part], style, best['gflops'])}", flush=True
@@ -144,7 +146,9 @@ def run_adapt(options: argparse.Namespace) -> dict[str, Any]:
     on_cpu = timing.isolated(timing.on_cpu)
     batch_size = options.batch_size or (4 if on_cpu else 64)
     steps = options.steps or (2 if on_cpu else 50)
-    rounds: dict[str, list[float]] = {x: [] for x in adaptation.ADAPTERS + adaptation.GENERATORS}
+    rounds: dict[str, list[float]] = {
+        name: [] for name in adaptation.ADAPTERS + adaptation.GENERATORS
+    }
     os.environ["GLIBC_TUNABLES"] = allocator.TUNABLES
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DRJAX_CACHE"] = folder
@@ -210,7 +214,7 @@ def measure(
 
     workload = torch_step.start(root, batch_size, size, style != "released_style", part == "train")
     if style == WITHOUT_LOADER:
-        batch = [x.cuda() for x in next(workload.batches)]
+        batch = [tensor.cuda() for tensor in next(workload.batches)]
         workload = workload._replace(batches=itertools.repeat(batch))
     return timing.measure(workload, steps)
 

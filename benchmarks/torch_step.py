@@ -119,7 +119,7 @@ def start(
     compute = torch.compile(compute) if tuned and on_gpu else compute
 
     def step(batch: list[torch.Tensor]) -> torch.Tensor:
-        batch = [x.to(device, non_blocking=tuned) for x in batch]
+        batch = [tensor.to(device, non_blocking=tuned) for tensor in batch]
         if not is_training:
             with torch.no_grad():
                 return compute(batch[0])

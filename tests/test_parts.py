@@ -16,10 +16,10 @@ def test_prepared_data_is_a_runs(data_root, finished_run):
         rows = split[split["split"] == name]
         (batch,) = getattr(data, name).batch(1000)
         assert batch["grade"].tolist() == list(rows["grade"])
-        assert [data.sources[x] for x in batch["domain"]] == list(rows["domain"])
+        assert [data.sources[number] for number in batch["domain"]] == list(rows["domain"])
     labels = pd.read_csv(data_root / "rose/labels.csv")
     crops = [parts.crop(data_root / "rose" / name, 37).tobytes() for name in labels["image"]]
-    given = {x["image"].tobytes(): x["grade"] for x in data.targets["rose"]}
+    given = {example["image"].tobytes(): example["grade"] for example in data.targets["rose"]}
     assert given == dict(zip(crops, labels["grade"], strict=True))
 
 
@@ -50,7 +50,7 @@ def test_augmentation_takes_the_configs_keys():
 @pytest.mark.full
 def test_the_notebooks_own_loop_learns(repository):
     cells = json.loads((repository / "colab/own_loop.ipynb").read_text())["cells"]
-    (cell,) = [x["source"] for x in cells if x["source"][0].startswith("%%writefile")]
+    (cell,) = [cell["source"] for cell in cells if cell["source"][0].startswith("%%writefile")]
     assert len(cell) < 40
     exec("".join(cell[1:]), names := {})
     assert names["scores"]["auc"] > 0.7

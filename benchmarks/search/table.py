@@ -37,19 +37,19 @@ def markdown(folder: Path, names: list[str]) -> str:
         rows.append(_row(name, runs))
         if name == arms.CHOSEN:
             rows.append(_row("The same, with the seeds' logits averaged", list(map(_mean, runs))))
-            moved = [[_with_offsets(x) for x in some] for some in runs]
+            moved = [[_with_offsets(run) for run in some] for some in runs]
             rows.append(_row("Each seed with the offsets", moved))
-            anchored = [[_anchored(x) for x in some] for some in moved]
+            anchored = [[_anchored(run) for run in some] for some in moved]
             rows.append(_row("Each seed with the offsets, and anchored", anchored))
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _runs(folder: Path, name: str, source: str) -> list[_Run]:
-    return [_Run(**np.load(x)) for x in folder.glob(path(folder, name, source, "*").name)]
+    return [_Run(**np.load(file)) for file in folder.glob(path(folder, name, source, "*").name)]
 
 
 def _mean(runs: list[_Run]) -> list[_Run]:
-    return [runs[0]._replace(logits=np.mean([x.logits for x in runs], 0))] * len(runs)
+    return [runs[0]._replace(logits=np.mean([run.logits for run in runs], 0))] * len(runs)
 
 
 def _with_offsets(run: _Run) -> _Run:
@@ -68,7 +68,7 @@ def _anchored(run: _Run) -> _Run:
 
 def _row(title: str, directions: list[list[_Run]]) -> tuple[str, str, str, str]:
     means = (100 * np.mean([_scores(run) for run in runs], 0) for runs in directions)
-    there, back = (" / ".join(f"{x:.1f}" for x in scores) for scores in means)
+    there, back = (" / ".join(f"{score:.1f}" for score in scores) for scores in means)
     return title, str(min(map(len, directions))), there, back
 
 

@@ -24,7 +24,7 @@ def main(values: argparse.Namespace) -> None:
     pools_first = any(key.endswith("fc_norm.weight") for key in every_name - set(tensors))
     if values.head:
         head, beside_head = (
-            {f"{values.head.name}.{key}": x for key, x in part.items()}
+            {f"{values.head.name}.{key}": tensor for key, tensor in part.items()}
             for part in torch_files.read(values.head)
         )
         errors.require(imported.heads(head), f"{values.head} has no layer with five outputs")
@@ -45,11 +45,15 @@ def main(values: argparse.Namespace) -> None:
 
 def _part(tensors: family.Tensors, name: str) -> family.Tensors:
     start = name.rstrip(".")
-    chosen = {key: x for key, x in tensors.items() if not name or key.startswith(f"{start}.")}
+    chosen = {
+        key: tensor for key, tensor in tensors.items() if not name or key.startswith(f"{start}.")
+    }
     if name and not chosen:
         raise errors.unknown("part", name, sorted({key.partition(".")[0] for key in tensors}))
-    for key, x in chosen.items():
-        errors.require(x.ndim == 0 or np.isfinite(x).all(), f"the tensor {key} is not finite")
+    for key, tensor in chosen.items():
+        errors.require(
+            tensor.ndim == 0 or np.isfinite(tensor).all(), f"the tensor {key} is not finite"
+        )
     return chosen
 
 

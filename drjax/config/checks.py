@@ -17,27 +17,29 @@ class Check(NamedTuple):
 
 
 def between(low: float, high: float) -> Check:
-    return Check(lambda x: low <= x <= high, f"{low} to {high}")
+    return Check(lambda value: low <= value <= high, f"{low} to {high}")
 
 
 def at_least(low: float) -> Check:
-    return Check(lambda x: x >= low, f"{low} or more")
+    return Check(lambda value: value >= low, f"{low} or more")
 
 
 def one_of(*names: str) -> Check:
-    return Check(lambda x: x in names, f"{', '.join(names[:-1])} or {names[-1]}")
+    return Check(lambda value: value in names, f"{', '.join(names[:-1])} or {names[-1]}")
 
 
 def numbers(count: int) -> Check:
     pattern = ",".join([r" *[+-]?(\d+\.?\d*|\.\d+) *"] * count)
-    return Check(lambda x: bool(re.fullmatch(pattern, x)), f"{count} numbers between commas")
+    return Check(
+        lambda value: bool(re.fullmatch(pattern, value)), f"{count} numbers between commas"
+    )
 
 
 NOT_NEGATIVE = at_least(0)
-POSITIVE = Check(lambda x: x > 0, "more than 0")
+POSITIVE = Check(lambda value: value > 0, "more than 0")
 SHARE = between(0, 1)
-SHARE_ABOVE_0 = Check(lambda x: 0 < x <= 1, "more than 0 and at most 1")
-SHARE_UNDER_1 = Check(lambda x: 0 <= x < 1, "at least 0 and under 1")
+SHARE_ABOVE_0 = Check(lambda value: 0 < value <= 1, "more than 0 and at most 1")
+SHARE_UNDER_1 = Check(lambda value: 0 <= value < 1, "at least 0 and under 1")
 SEED = between(0, 2**31 - 2)
 IMAGE_SIZE = between(32, 2048)
 PRECISION = one_of("auto", "float32", "bfloat16", "float16")

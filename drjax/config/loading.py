@@ -81,7 +81,11 @@ def _chosen_values(config: ConfigDict) -> keys.Overlay:
     recipe = settings.RECIPES[config.task]
     offered = [recipe.defaults, *recipe.presets.values()]
     values = keys.flatten(config.to_dict())
-    return {key: x for key, x in values.items() if all(x != other.get(key) for other in offered)}
+    return {
+        key: value
+        for key, value in values.items()
+        if all(value != other.get(key) for other in offered)
+    }
 
 
 def _read_overrides(overrides: Mapping[str, Any], current: keys.Overlay) -> keys.Overlay:
@@ -218,7 +222,9 @@ def absolute_paths(values: keys.Overlay) -> keys.Overlay:
         elif key in ("method.name", "network.backbone", "network.head"):
             resolved[key] = _function(value)
         elif key == "grader.code":
-            resolved[key] = ",".join(_function(_if_present(x)) for x in keys.between_commas(value))
+            resolved[key] = ",".join(
+                _function(_if_present(name)) for name in keys.between_commas(value)
+            )
         elif key == "adapter":
             resolved[key] = "+".join(map(_function, value.split("+")))
     return resolved

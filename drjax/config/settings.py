@@ -29,10 +29,11 @@ RECIPES = {
     "sweep": sweep.RECIPE,
     **STAGES,
     "pipeline": keys.Recipe(
-        keys=_join(grade.RECIPE.keys, **{n: _ON | x.keys for n, x in STAGES.items()}),
+        keys=_join(grade.RECIPE.keys, **{n: _ON | recipe.keys for n, recipe in STAGES.items()}),
         presets={
             "paper": _join(
-                grade.RECIPE.presets["paper"], **{n: x.presets["paper"] for n, x in STAGES.items()}
+                grade.RECIPE.presets["paper"],
+                **{n: recipe.presets["paper"] for n, recipe in STAGES.items()},
             ),
             "lora": _join({}, draug=draug.RECIPE.presets["lora"]),
             "cpu": _join(
@@ -41,7 +42,7 @@ RECIPES = {
                 draug={"enabled": False},
             ),
         },
-        demo=_join(grade.RECIPE.demo, **{name: x.demo for name, x in STAGES.items()}),
+        demo=_join(grade.RECIPE.demo, **{name: recipe.demo for name, recipe in STAGES.items()}),
     ),
 }
 

@@ -201,7 +201,7 @@ def _run_layer(call: Any, args: Any, kwargs: Any, context: Any) -> Any:
     if kind == "LayerNorm":  # It reads the sum of the embeddings, which are sharded too.
         return call(mesh.pinned(args[0]))
     dtype, params = module.dtype or jnp.float32, module.variables["params"]
-    whole = {name: mesh.gathered(x.astype(dtype)) for name, x in params.items()}
+    whole = {name: mesh.gathered(weight.astype(dtype)) for name, weight in params.items()}
     x, kernel = args[0].astype(dtype), whole["kernel"]
     if kind == "Dense":
         y = x @ kernel
@@ -226,4 +226,9 @@ def _construct(kind: Any, config: Config) -> Any:
     is_module = dataclasses.is_dataclass(kind)
     accepted = kind.__dataclass_fields__ if is_module else inspect.signature(kind).parameters
     chosen = {name: value for name, value in config.items() if name in accepted}
-    return kind(**{name: tuple(x) if isinstance(x, list) else x for name, x in chosen.items()})
+    return kind(
+        **{
+            name: tuple(value) if isinstance(value, list) else value
+            for name, value in chosen.items()
+        }
+    )

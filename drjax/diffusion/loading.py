@@ -51,7 +51,9 @@ def load(name: str) -> DiffusionModel:
     if name == tiny.NAME:
         return DiffusionModel(*tiny.build())
     require_files(name)
-    unet, vae, encoder, schedule = (_config(_find(name, file), x) for file, x in _CONFIGS.items())
+    unet, vae, encoder, schedule = (
+        _config(_find(name, file), fixed) for file, fixed in _CONFIGS.items()
+    )
     networks = components.Networks(unet, vae, encoder, schedule)
     tokenizer = _tokenizer(name, networks)
     paths = {part: _find_tensors(name, stem) for part, stem in _TENSORS.items()}

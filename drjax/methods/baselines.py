@@ -43,7 +43,9 @@ def dct(
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array
     ) -> Loss:
         out = setup.forward(params, frozen, carry, batch, key)
-        same_grade, same_domain = (x[:, None] == x for x in (batch.grade, batch.domain))
+        same_grade, same_domain = (
+            labels[:, None] == labels for labels in (batch.grade, batch.domain)
+        )
         positives, negatives = same_grade & ~same_domain, same_domain & ~same_grade
         triplet = alignment.triplet(out.features, positives, negatives, margin, num_neighbors)
         return out.total(setup.grade_loss(out.logits, batch), alignment_weight * triplet)
@@ -65,7 +67,7 @@ def mixup(setup: grading.GradingSetup, *, alpha: float) -> Method:
         blends = share * views + (1 - share) * jnp.roll(views, 1, 0)
         partners = batch._replace(grade=jnp.roll(batch.grade, 1), domain=jnp.roll(batch.domain, 1))
         out = setup.forward(params, frozen, carry, batch, key, blends)
-        larger, smaller = (setup.grade_loss(out.logits, x) for x in (batch, partners))
+        larger, smaller = (setup.grade_loss(out.logits, labels) for labels in (batch, partners))
         return out.total(share * larger, (1 - share) * smaller)
 
     return Method(setup.init, loss)

@@ -58,7 +58,7 @@ def dreambooth(model: loading.DiffusionModel, *, prior_weight: float, lora_rank:
             params = low_rank.init(key, params, lora_rank, ATTENTION)
             kept = model.networks.frozen(kept, but=ATTENTION)
         else:
-            kept = {part: x for part, x in kept.items() if part not in _TRAINED}
+            kept = {part: tree for part, tree in kept.items() if part not in _TRAINED}
         prompts = [*map(text.prompt, range(records.NUM_GRADES)), text.CLASS_PROMPT]
         return params, {"weights": kept, "prompts": model.tokenizer(prompts)}, {}
 

@@ -68,9 +68,9 @@ def make(
     ) -> Loss:
         count, size = len(batch.image), setup.image_size
         images = pairs(key, batch.image, size, setup.policy).reshape(-1, size, size, 3)
-        twice = jax.tree.map(lambda x: jnp.repeat(x, 2, 0), batch)
+        twice = jax.tree.map(lambda array: jnp.repeat(array, 2, 0), batch)
         out = setup.forward(params, frozen, carry, twice, key, images)
-        alone = jax.tree.map(lambda x: x[:, None], (out.logits[1::2], batch))
+        alone = jax.tree.map(lambda array: array[:, None], (out.logits[1::2], batch))
         supervised = rebalanced(jax.vmap(setup.grade_loss)(*alone), batch, *sizes, balance_power)
         features = out.features.reshape(count, 2, -1)
         penalty = contrastive_weight * contrast(features[:, 0], features[:, 1], temperature)

@@ -50,7 +50,7 @@ def make(setup: grading.GradingSetup, *, logit_weight: float, feature_weight: fl
     ) -> Loss:
         key, share_key, *keys = jax.random.split(key, 4)
         out = setup.forward(params, frozen, carry, batch, key)
-        first, second = (partners(x, batch.grade) for x in keys)
+        first, second = (partners(drawn_key, batch.grade) for drawn_key in keys)
         drawn = first, second, jax.random.beta(share_key, 0.5, 0.5)
         projected = jnp.asarray(Projection().apply(params["projection"], out.features))
         penalty = logit_weight * distance(out.logits, out.logits, *drawn)

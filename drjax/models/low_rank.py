@@ -37,7 +37,7 @@ def folded(variables: Tree) -> Tree:
     """A classifier's variables with any factors added to their kernels, which grades faster."""
     if COLLECTION not in variables:
         return variables
-    others = {name: x for name, x in variables.items() if name != COLLECTION}
+    others = {name: tree for name, tree in variables.items() if name != COLLECTION}
     with jax.default_matmul_precision("highest"):
         return {**others, "params": jax.jit(merge)(variables["params"], variables[COLLECTION])}
 
@@ -48,4 +48,7 @@ def merge(weights: Tree, trained: Tree) -> Tree:
         return trained
     if "down" in trained:
         return {**weights, "kernel": weights["kernel"] + trained["down"] @ trained["up"]}
-    return {**weights, **{name: merge(weights.get(name, {}), x) for name, x in trained.items()}}
+    return {
+        **weights,
+        **{name: merge(weights.get(name, {}), part) for name, part in trained.items()},
+    }

@@ -53,8 +53,8 @@ def read(path: Path) -> Checkpoint:
             f"{path} {fault}; give a file written by torch.save(model.state_dict(), ...)"
         ) from error
     found = dict(flatten(content, ""))
-    tensors = {key: x for key, x in found.items() if isinstance(x, np.ndarray)}
-    return Checkpoint(tensors, {key: x for key, x in found.items() if key not in tensors})
+    tensors = {key: value for key, value in found.items() if isinstance(value, np.ndarray)}
+    return Checkpoint(tensors, {key: value for key, value in found.items() if key not in tensors})
 
 
 def _plain_data() -> list[Any]:

@@ -92,5 +92,5 @@ def first_weights(generator: Generator, side: int, key: jax.Array) -> Tree:
         if "kernel" in layer:
             is_transposed = name.startswith(("up", "output"))
             fan = layer["kernel"].size / layer["kernel"].shape[-2 if is_transposed else -1]
-            params[name] = {kind: x / math.sqrt(fan) for kind, x in drawn[name].items()}
+            params[name] = {kind: values / math.sqrt(fan) for kind, values in drawn[name].items()}
     return params

@@ -55,7 +55,9 @@ def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.
     if architecture.corners:
         return values
     count = values.shape[2]
-    side = next(x for x in itertools.count(math.isqrt(count)) if _row_lengths(x).sum() >= count)
+    side = next(
+        side for side in itertools.count(math.isqrt(count)) if _row_lengths(side).sum() >= count
+    )
     rows, start = [], 0
     for length in _row_lengths(side).tolist():
         row = values[:, :, start : start + length]

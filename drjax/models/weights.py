@@ -62,7 +62,11 @@ def is_hub_name(name: str) -> bool:
 
 
 def _random(name: str) -> Backbone:
-    choices = {_RANDOM + key: x for member in families.ALL for key, x in member.untrained.items()}
+    choices = {
+        _RANDOM + key: untrained
+        for member in families.ALL
+        for key, untrained in member.untrained.items()
+    }
     if name not in choices:
         raise errors.unknown("backbone", name, choices)
     return Backbone(choices[name], {})

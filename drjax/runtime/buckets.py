@@ -37,7 +37,9 @@ class RunCopy:
                 contents = json.loads(store.cat_file(f"{top}/{_CONTENTS}"))
                 files.check_version(url, contents["format_version"], FORMAT_VERSION)
                 names = [
-                    x for x in contents["files"] if run_folder.CHECKPOINTS not in x.split("/")[:-1]
+                    name
+                    for name in contents["files"]
+                    if run_folder.CHECKPOINTS not in name.split("/")[:-1]
                 ]
             for name in console.progress(names, "Downloading", len(names), "file"):
                 _download(store, top, name, folder)
@@ -47,7 +49,7 @@ class RunCopy:
         old, new = self._uploaded, self._stamps()
         if new == old:
             return
-        changed = sorted((x for x in new if new[x] != old.get(x)), key=new.__getitem__)
+        changed = sorted((name for name in new if new[name] != old.get(name)), key=new.__getitem__)
         with _connect(self._url) as (store, top):
 
             def list_only(names: Iterable[str]) -> None:

@@ -121,7 +121,9 @@ def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:
 def below(folder: Path) -> list[str]:
     """The files at any depth, without the hidden ones, which are locks and unfinished writes."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return sorted(x.as_posix() for x in paths if not any(p.startswith(".") for p in x.parts))
+    return sorted(
+        path.as_posix() for path in paths if not any(p.startswith(".") for p in path.parts)
+    )
 
 
 def digest(path: Path) -> str:

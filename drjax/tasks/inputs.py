@@ -62,7 +62,9 @@ def survey(data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
     by_name = {domain.name: domain for domain in (*trained_on, *extra)}
     sources = {name: domains.read_grades(by_name[name], user_headings) for name in sorted(by_name)}
     targets = {domain.name: scoring.hold_out(domain, user_headings) for domain in held_out}
-    columns.check_used(user_headings, (h for x in (sources | targets).values() for h in x.headings))
+    columns.check_used(
+        user_headings, (h for listing in (sources | targets).values() for h in listing.headings)
+    )
     for name, listing in sources.items():
         errors.require(
             listing.is_labelled,
@@ -74,7 +76,10 @@ def survey(data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
 
 def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     # Sources go in order of name, so that sorting a spreadsheet changes no run.
-    ordered = {n: x._replace(rows=x.rows.sort_values("image")) for n, x in listings.sources.items()}
+    ordered = {
+        n: listing._replace(rows=listing.rows.sort_values("image"))
+        for n, listing in listings.sources.items()
+    }
     table, pixels, _ = inventory.take(ordered | listings.targets, size)
     hosts.require_same(list(table["sha256"]), "the hosts find different photographs in data.root")
     table, overlaps = overlap.keep(table) if data.keep_published_overlap else (table, [])
@@ -94,7 +99,9 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     notes = _notes(sources, copies, num_moved, data.keep_published_splits)
     for note in (*notes, *overlaps):
         console.say(note)
-    notes += [f"{name}: {note}." for name, x in listings.sources.items() for note in x.notes]
+    notes += [
+        f"{name}: {note}." for name, listing in listings.sources.items() for note in listing.notes
+    ]
 
     def examples(split: str) -> loader.Examples:
         chosen = sources[sources["split"] == split]

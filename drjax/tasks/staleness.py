@@ -105,11 +105,15 @@ class Data:
 
 def _difference(then: pd.DataFrame, now: pd.DataFrame, since: float) -> str:
     """Only files that have been written `since` are read."""
-    old = {x.image: x for x in then.itertuples() if x.status != manifest.UNLISTED}
-    new = {x.image.strip(): x for x in now.itertuples() if x.status != manifest.UNLISTED}
+    old = {row.image: row for row in then.itertuples() if row.status != manifest.UNLISTED}
+    new = {row.image.strip(): row for row in now.itertuples() if row.status != manifest.UNLISTED}
     if moved := sorted(old.keys() ^ new.keys()):
         return f"{len(moved)} photographs have been added or removed, such as {moved[0]}"
-    regraded = [x for x in old if grades.parse(old[x].grade) != max(new[x].grade, grades.BLANK)]
+    regraded = [
+        image
+        for image in old
+        if grades.parse(old[image].grade) != max(new[image].grade, grades.BLANK)
+    ]
     if regraded:
         return f"{len(regraded)} labels have changed, such as that of {regraded[0]}"
     for image, row in old.items():
@@ -142,4 +146,7 @@ def _named_inputs(config: ConfigDict) -> Iterator[tuple[str, str]]:
                 yield str(path), files.digest(path)
             elif path.is_dir() and key != "network.backbone":  # That would be a run of its own.
                 top = run_folder.find(path, run_folder.MODEL)
-                yield str(path), files.digest_of([files.digest(top / x) for x in files.below(top)])
+                yield (
+                    str(path),
+                    files.digest_of([files.digest(top / name) for name in files.below(top)]),
+                )

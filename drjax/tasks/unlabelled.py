@@ -29,7 +29,9 @@ def survey(config: ConfigDict) -> tuple[dict[str, manifest.Listing], dict[str, m
         present = roots.unlabelled(roots.of_run(data.root), bool(data.target or data.sources))
         chosen, held_out = domains.choose(present, data.sources, data.target)
     if config.unlabelled:
-        sources = read_folders(keys.between_commas(config.unlabelled), [x.name for x in held_out])
+        sources = read_folders(
+            keys.between_commas(config.unlabelled), [domain.name for domain in held_out]
+        )
     else:
         sources = {domain.name: domains.read_unlabelled(domain) for domain in chosen}
     targets = {domain.name: domains.read_unlabelled(domain) for domain in held_out}
@@ -38,7 +40,7 @@ def survey(config: ConfigDict) -> tuple[dict[str, manifest.Listing], dict[str, m
 
 def read_folders(listed: list[str], target_names: list[str]) -> dict[str, manifest.Listing]:
     chosen = _named_folders(listed)
-    if both := {x.name.casefold() for x in chosen} & set(map(str.casefold, target_names)):
+    if both := {domain.name.casefold() for domain in chosen} & set(map(str.casefold, target_names)):
         raise errors.DrjaxError(f"{min(both)} is a target; take it out of the unlabelled folders")
     return {domain.name: domains.read_unlabelled(domain) for domain in chosen}
 

@@ -149,7 +149,8 @@ def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict)
 def _is_finished(folder: Path, task: str) -> bool:
     """A stream never is, nor a sweep."""
     return task in _RESULTS and all(
-        (folder / x).exists() for x in (*_RESULTS[task], run_folder.REPORT, run_folder.METRICS)
+        (folder / name).exists()
+        for name in (*_RESULTS[task], run_folder.REPORT, run_folder.METRICS)
     )
 
 

@@ -114,5 +114,7 @@ def _of_equation(equation: Any) -> float:
     if name == "cond":
         return max(map(_count, settings["branches"]))
     # A loop of unknown length counts once.
-    inner = [x for x in settings.values() if isinstance(x, (core.Jaxpr, core.ClosedJaxpr))]
+    inner = [
+        value for value in settings.values() if isinstance(value, (core.Jaxpr, core.ClosedJaxpr))
+    ]
     return settings.get("length", 1) * sum(map(_count, inner))

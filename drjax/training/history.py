@@ -55,7 +55,7 @@ class History:
         """Records the training means since the last row, and any validation scores."""
         row = {f"train/{name}": float(mean.compute()) for name, mean in self._window.items()}
         row |= {f"validation/{name}": score for name, score in validation.items()}
-        self._record(*({"step": step, "summary": summary.scalar(*x)} for x in row.items()))
+        self._record(*({"step": step, "summary": summary.scalar(*item)} for item in row.items()))
         self.rows.append({"step": step, **row})
         self._window = {}
         if callback := _CALLBACK.get():

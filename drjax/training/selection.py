@@ -120,7 +120,7 @@ def swad(convergence: int = 3, tolerance: int = 6, ratio: float = 0.3) -> Rule:
             loss <= (1 + ratio) * memory["level"],
         ]
         return jax.tree.map(
-            lambda *x: jnp.select(cases, x[:3], x[3]).astype(x[0].dtype),
+            lambda *leaves: jnp.select(cases, leaves[:3], leaves[3]).astype(leaves[0].dtype),
             memory,
             starts,
             goes_on,

@@ -24,7 +24,7 @@ class State(NamedTuple):
 
 def layout(tree: Tree, shard: bool) -> Tree:
     """The shardings of arrays that every device holds whole, or with `shard` in part."""
-    return jax.tree.map(lambda x: mesh.sharded(x.shape) if shard else mesh.replicated(), tree)
+    return jax.tree.map(lambda leaf: mesh.sharded(leaf.shape) if shard else mesh.replicated(), tree)
 
 
 def init(

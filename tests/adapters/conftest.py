@@ -11,4 +11,6 @@ def eyes():
     """Eight batches of six crops, at 32 px."""
     random = np.random.default_rng(0)
     drawn = (phantom.draw(random, i % 5, phantom.CAMERAS["rose"], False) for i in range(48))
-    return np.stack([crop.square(Image.fromarray(x), 32) for x in drawn]).reshape(8, 6, 32, 32, 3)
+    return np.stack([crop.square(Image.fromarray(eye), 32) for eye in drawn]).reshape(
+        8, 6, 32, 32, 3
+    )

@@ -85,7 +85,9 @@ def test_all_change_is_in_a_state_of_fixed_shapes(build, crops, name):
 def test_what_the_padding_shows_changes_nothing(build, crops, name):
     adapter, other = build(name), crops[:3].copy()
     other[:, 4:] = 255
-    answers = [advance(adapter, adapter.init(KEY), x, count=4)[1] for x in (crops[:3], other)]
+    answers = [
+        advance(adapter, adapter.init(KEY), images, count=4)[1] for images in (crops[:3], other)
+    ]
     np.testing.assert_allclose(*answers, atol=1e-4)
 
 

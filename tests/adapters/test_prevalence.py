@@ -31,7 +31,7 @@ def test_it_finds_a_new_prevalence_and_grades_better():
     corrected, estimate = correct(probabilities, 200)
     # The start's weight keeps the estimate a little on the side of the source.
     assert np.abs(estimate - np.array(shares)).sum() < 0.15 * np.abs(TRAINED - shares).sum()
-    before, after = (np.mean(x.argmax(1) == grades) for x in (probabilities, corrected))
+    before, after = (np.mean(found.argmax(1) == grades) for found in (probabilities, corrected))
     assert after > before + 0.08
 
 
@@ -42,7 +42,7 @@ def test_it_leaves_an_unchanged_population_nearly_alone():
 
 
 def test_a_grade_that_was_long_absent_comes_back():
-    stream = [calibrated(x, 2000)[1] for x in ([1, 0, 0, 0, 0], [0.5, 0, 0, 0, 0.5])]
+    stream = [calibrated(shares, 2000)[1] for shares in ([1, 0, 0, 0, 0], [0.5, 0, 0, 0, 0.5])]
     assert correct(np.concatenate(stream), 200, memory=300)[1][4] > 0.35
 
 

@@ -61,10 +61,16 @@ def torch_run(name, grader, batches):
     import torch
 
     flat = traverse_util.flatten_dict(grader.variables["params"], sep="/")
-    weights = {key: torch.tensor(np.float64(x), requires_grad=True) for key, x in flat.items()}
+    weights = {
+        key: torch.tensor(np.float64(weight), requires_grad=True) for key, weight in flat.items()
+    }
     backbone = [key for key in weights if "head" not in key]
     norms = [key for key in backbone if "kernel" not in key]
-    chosen = {"shot_im": backbone, "tent": norms, "sar": [x for x in norms if "layer4" not in x]}
+    chosen = {
+        "shot_im": backbone,
+        "tent": norms,
+        "sar": [key for key in norms if "layer4" not in key],
+    }
     trained = {key: weights[key] for key in chosen[name]}
     optimizer = torch.optim.SGD(trained.values(), RATE * 6 / 64, 0.9)
 
@@ -87,7 +93,7 @@ def torch_run(name, grader, batches):
             each = each[each < 0.4 * math.log(5)]
         (each.mean() - (entropy(probabilities.mean(0)) if name == "shot_im" else 0)).backward()
         optimizer.step()
-    return {key: x.detach().numpy() for key, x in trained.items()}, np.array(found)
+    return {key: weight.detach().numpy() for key, weight in trained.items()}, np.array(found)
 
 
 @pytest.mark.torch
@@ -102,15 +108,19 @@ def test_three_steps_match_pytorch(eyes, name):
     np.testing.assert_allclose(ours, theirs, atol=2e-3)
     assert set(state["params"]) == set(weights)
     moved, expected = (
-        np.concatenate([np.ravel(x[key] - start[key]) for key in weights])
-        for x in (state["params"], weights)
+        np.concatenate([np.ravel(found[key] - start[key]) for key in weights])
+        for found in (state["params"], weights)
     )
     assert np.linalg.norm(moved - expected) < 0.02 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize(
     "name",
-    ["statistics", "tent", *(pytest.param(x, marks=pytest.mark.slow) for x in ("shot_im", "sar"))],
+    [
+        "statistics",
+        "tent",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("shot_im", "sar")),
+    ],
 )
 def test_padding_changes_nothing(eyes, name):
     grader = random_grader(3)

@@ -45,7 +45,7 @@ def test_a_mask_follows_its_photograph_and_the_background_stays_black(platform):
 
     with platforms.assume(platform):
         seen, moved = map(np.asarray, jax.jit(both)(jax.random.key(0)))
-    assert len({x.tobytes() for x in moved}) == 6
+    assert len({view.tobytes() for view in moved}) == 6
     np.testing.assert_array_equal(moved[..., 0], moved[..., 3])
     for view, mask in zip(seen.mean(-1), moved[..., 0], strict=True):
         assert view[mask > 0.9].mean() > 0.25 and np.median(view[mask == 0]) < 0.01

@@ -23,9 +23,9 @@ def stirred(network):
     import torch
 
     torch.manual_seed(0)
-    for name, x in network.state_dict().items():
-        if x.is_floating_point() and (x.ndim == 1 or "token" in name):
-            x += 0.2 * torch.rand_like(x)
+    for name, tensor in network.state_dict().items():
+        if tensor.is_floating_point() and (tensor.ndim == 1 or "token" in name):
+            tensor += 0.2 * torch.rand_like(tensor)
     return network.eval()
 
 
@@ -57,7 +57,7 @@ def gues(folder):
 
     layers = {"base": transformer(), "bottleneck": torch.nn.BatchNorm1d(192)}
     whole = stirred(torch.nn.ModuleDict(layers | {"classifier": torch.nn.Linear(192, 5, False)}))
-    state = {f"module.{name}": x for name, x in whole.state_dict().items()}
+    state = {f"module.{name}": tensor for name, tensor in whole.state_dict().items()}
 
     def forward(x):
         return whole.classifier(whole.bottleneck(whole.base.forward_features(x)[:, 0]))
@@ -112,7 +112,7 @@ ALPHABETICAL = ["Mild", "Moderate", "No_DR", "Proliferate_DR", "Severe"]
     [
         ({"class_names": ALPHABETICAL}, [], [2, 0, 1, 4, 3]),
         (
-            {"class_to_idx": {x: ALPHABETICAL.index(x) for x in ALPHABETICAL[::-1]}},
+            {"class_to_idx": {name: ALPHABETICAL.index(name) for name in ALPHABETICAL[::-1]}},
             [],
             [2, 0, 1, 4, 3],
         ),

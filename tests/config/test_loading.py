@@ -31,7 +31,7 @@ def test_dgadr_is_the_published_recipe():
 
 def test_every_shipped_config_loads_with_and_without_data(repository):
     for path in repository.glob("configs/*.py"):
-        demo, real = (values(str(path), x) for x in ({}, DATA))
+        demo, real = (values(str(path), overrides) for overrides in ({}, DATA))
         assert real["data.root"].endswith("somewhere") and not demo["data.root"]
         assert demo.get("network.backbone", "random:tiny") in ("random:tiny", "random:tiny_vit")
 

@@ -58,7 +58,7 @@ def pipeline(no_gradients):
     learner.train_from_iterator([*PROMPTS[:6], "the " * 9], trainer)
     merges = [tuple(pair) for pair in json.loads(learner.to_str())["model"]["merges"]]
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    tokens = [*alphabet, *(x + "</w>" for x in alphabet), *map("".join, merges)]
+    tokens = [*alphabet, *(symbol + "</w>" for symbol in alphabet), *map("".join, merges)]
     vocabulary = {token: n for n, token in enumerate([*tokens, text.START, text.END])}
     parts = {
         "unet": diffusers.UNet2DConditionModel(
@@ -228,12 +228,15 @@ def test_the_layout_in_which_1_4_is_published(folder, model, tmp_path):
         (path,) = (copy / part).glob("*.safetensors")
         tensors = safetensors.numpy.load_file(path)
         for new, old in renames.items():
-            tensors = {name.replace(new, old): x for name, x in tensors.items()}
+            tensors = {name.replace(new, old): tensor for name, tensor in tensors.items()}
         if part == "text_encoder":
             tensors["embeddings.position_ids"] = np.arange(77)[None]
-            tensors = {"text_model." + n.removeprefix("text_model."): x for n, x in tensors.items()}
+            tensors = {
+                "text_model." + n.removeprefix("text_model."): tensor
+                for n, tensor in tensors.items()
+            }
         path.unlink()
-        halves = {name: x.astype(np.float16) for name, x in tensors.items()}
+        halves = {name: tensor.astype(np.float16) for name, tensor in tensors.items()}
         safetensors.numpy.save_file(halves, path.with_suffix(".fp16.safetensors"))
     old = loading.load(str(copy))
     np.testing.assert_array_equal(old.tokenizer(PROMPTS), model.tokenizer(PROMPTS))

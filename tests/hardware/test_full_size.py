@@ -22,9 +22,9 @@ def test_the_full_dreambooth_step_lowers_for_a_tpu():
     assert count(state.params["text"]) == 123_060_480
     assert count(frozen["weights"]) == 83_653_863
     assert max(lowering.lookups(program)) <= batch.valid.size * 77, "only tokens are looked up"
-    convolutions = [x for x in program.splitlines() if "stablehlo.convolution" in x]
+    convolutions = [line for line in program.splitlines() if "stablehlo.convolution" in line]
     assert convolutions and all("bf16" in line for line in convolutions)
-    assert {str(x.dtype) for x in jax.tree.leaves(traced.out_info)} == {"float32", "int32"}
+    assert {str(leaf.dtype) for leaf in jax.tree.leaves(traced.out_info)} == {"float32", "int32"}
 
 
 def test_the_bytes_of_a_programs_exchanges_are_added_up():

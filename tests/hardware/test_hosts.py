@@ -59,7 +59,7 @@ def assert_same_grades(first, second):
 
 
 def wait_for_checkpoint(folder, processes, after=0):
-    while not (saved := [x for x in folder.glob("checkpoints/*") if x.name.isdigit()]) or (
+    while not (saved := [path for path in folder.glob("checkpoints/*") if path.name.isdigit()]) or (
         int(saved[0].name) <= after
     ):
         assert processes[0].poll() is None, processes[0].communicate()

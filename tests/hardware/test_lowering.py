@@ -71,7 +71,7 @@ def test_each_training_step_lowers_in_mixed_precision(name):
     exported = lower(*training_step(name))
     lines = exported.mlir_module().splitlines()
     assert sum("stablehlo.convolution" in line and "bf16" in line for line in lines) >= 24
-    assert {str(x.dtype) for x in exported.out_avals} == {"float32", "int32"}
+    assert {str(output.dtype) for output in exported.out_avals} == {"float32", "int32"}
 
 
 def test_a_gpu_keeps_the_lookups_and_a_t4_trains_in_float16():
@@ -113,9 +113,9 @@ def test_each_method_gives_every_weight_of_a_transformer_a_gradient(name):
 
     def gradient(images, params, frozen, carry):
         batch = BATCH._replace(image=images)
-        return jax.grad(lambda x: method.loss(x, frozen, carry, batch, KEY, 50)[0])(params)[
-            "backbone"
-        ]
+        return jax.grad(lambda trained: method.loss(trained, frozen, carry, batch, KEY, 50)[0])(
+            params
+        )["backbone"]
 
     with platforms.assume(platforms.STOCK):
         program = jax.make_jaxpr(gradient)(IMAGES, params, frozen, carry).jaxpr
@@ -150,7 +150,7 @@ def test_inversion_and_generation_lower():
 @pytest.mark.parametrize("inner", catalogue.WHITE_BOX)
 def test_each_adapter_lowers(inner):
     variables = jax.tree.map(
-        lambda x: np.ones(x.shape, x.dtype),
+        lambda like: np.ones(like.shape, like.dtype),
         classifier.variable_shapes(classifier.Classifier("tiny")),
     )
     adapter = catalogue.WHITE_BOX[inner](
@@ -162,7 +162,7 @@ def test_each_adapter_lowers(inner):
     state = jax.eval_shape(adapter.init, KEY)
     advance = jax.jit(lambda *arguments: jax.tree.leaves(adapter.step(*arguments)))
     leaves, structure = jax.tree.flatten(state)
-    flat = jax.jit(lambda x, *rest: advance(structure.unflatten(x), *rest))
+    flat = jax.jit(lambda leaves, *rest: advance(structure.unflatten(leaves), *rest))
     assert "stablehlo.convolution" in lower(flat, leaves, IMAGES, BATCH.valid, KEY).mlir_module()
 
 
@@ -181,12 +181,17 @@ def test_eight_devices_exchange_features_and_gradients_but_no_images(repository)
     assert max(map(math.prod, moved("all-gather|all-to-all|collective-permute"))) == SIZE * features
     # Sums are of weights' gradients, whose first axis is no batch.
     assert moved("all-reduce")
-    assert not [x for x in moved("all-reduce") if len(x) > 2 and x[0] in (SIZE, SIZE // 8)]
+    assert not [
+        shape for shape in moved("all-reduce") if len(shape) > 2 and shape[0] in (SIZE, SIZE // 8)
+    ]
 
 
 def shapes_of(program, operations):
     results = re.findall(rf"= (.*?) (?:{operations})(?:-start)?\(", program)
-    return [tuple(map(int, x.split(","))) for x in re.findall(r"\[([\d,]+)\]", " ".join(results))]
+    return [
+        tuple(map(int, sides.split(",")))
+        for sides in re.findall(r"\[([\d,]+)\]", " ".join(results))
+    ]
 
 
 if __name__ == "__main__":

@@ -84,7 +84,7 @@ def first_losses(name):
     losses = []
     for batch in job(name).batches(0, 3):
         state, scalars = compiled(job(name).method, job(name).optimizer)(state, frozen, batch, key)
-        losses.append([float(scalars[x]) for x in ("loss", "gradient_norm")])
+        losses.append([float(scalars[name]) for name in ("loss", "gradient_norm")])
     return losses
 
 

@@ -85,7 +85,7 @@ def test_the_target_reaches_a_method_only_if_the_config_says_so(plan_job, data_r
         job, folder = plan_job(config, {"train.unlabelled_batch_size": 30} | changes)
         (batch,) = job.batches(0, 1)
         assert batch.unlabelled.grade is None and batch.unlabelled.domain is None
-        crops = {x.tobytes() for x in np.asarray(batch.unlabelled.image)}
+        crops = {image.tobytes() for image in np.asarray(batch.unlabelled.image)}
         return set(pd.read_csv(folder / "unlabelled.csv")["domain"]), crops
 
     (named, target), (usual, sources) = used({"data.unlabelled": "Target"}), used({})
@@ -122,6 +122,6 @@ def test_self_training_is_called_adaptation_and_reads_no_grade_of_the_target(sma
 def test_mixstyle_trains_on_batches_that_the_domains_share(plan_job, tmp_path, monkeypatch):
     job, folder = plan_job(manual.save("mixstyle.py", tmp_path), {"optimizer.name": "adam"})
     monkeypatch.undo()
-    assert all(sorted(np.bincount(x.domain)) == [5, 5, 6] for x in job.batches(0, 4))
+    assert all(sorted(np.bincount(batch.domain)) == [5, 5, 6] for batch in job.batches(0, 4))
     losses = [row["train/loss"] for row in loop.train(job, folder).history]
     assert np.mean(losses[-4:]) < np.mean(losses[:4])

@@ -107,7 +107,9 @@ def test_dct_takes_its_positives_from_other_domains():
     distance, hinges = spatial.distance.cdist(features, features, "cosine"), []
     for i in range(16):
         grade, domain = GRADES[i] == GRADES, DOMAINS[i] == DOMAINS
-        near, far = (np.sort(distance[i, x])[:5].mean() for x in (grade & ~domain, domain & ~grade))
+        near, far = (
+            np.sort(distance[i, mask])[:5].mean() for mask in (grade & ~domain, domain & ~grade)
+        )
         hinges.append(max(0, near - far + 0.1))
     assert on_outputs("dct", logits, features)[1]["penalty"] == pytest.approx(10 * np.mean(hinges))
 
@@ -128,7 +130,7 @@ def test_selfreg_against_a_loop(monkeypatch):
     shifts = iter([-4, -8])
     monkeypatch.setattr(selfreg, "partners", lambda *_: np.roll(np.arange(16), next(shifts)))
     monkeypatch.setattr(jax.random, "beta", lambda *_: 0.25)
-    layers = {f"Dense_{n}": {"kernel": np.float32(x)} for n, x in enumerate(kernels)}
+    layers = {f"Dense_{n}": {"kernel": np.float32(kernel)} for n, kernel in enumerate(kernels)}
     layers |= {f"LayerNorm_{n}": {"scale": np.ones(6), "bias": np.zeros(6)} for n in range(3)}
     scalars = on_outputs("selfreg", logits, features, params={"projection": {"params": layers}})[1]
 
@@ -150,7 +152,7 @@ def test_vae_dg_is_the_published_sum_divided_by_50000_and_the_batch():
     """With zero kernels, the latents are N(1, 4) for any photograph, and the decoder draws grey."""
     _, method = build("vae_dg")
     shapes = jax.eval_shape(method.init, KEY, BATCH)[0]
-    params = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    params = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), shapes)
     params["latent_encoder"]["Dense_2"]["bias"] += 1
     params["latent_encoder"]["Dense_3"]["bias"] += np.log(4)
     params["head"]["bias"] += np.log([1, 1, 1, 1, 6])

@@ -31,7 +31,8 @@ def test_the_patches_in_the_circle_keep_their_tokens_and_return_to_their_places(
     @jax.jit
     def both(images):
         whole, kept = (
-            vit.patches(vit.Embedding(x).apply(variables, images), x) for x in (WHOLE, ROUND)
+            vit.patches(vit.Embedding(architecture).apply(variables, images), architecture)
+            for architecture in (WHOLE, ROUND)
         )
         return whole, vit.in_place(kept, ROUND, -7.0)
 

@@ -60,7 +60,8 @@ def test_max_pool_and_its_gradient_match_the_stock_pooling(num_levels):
 def test_a_bfloat16_product_and_its_gradients_are_those_of_float32_but_for_rounding():
     random = np.random.default_rng(0)
     a, b, g = (
-        random.normal(size=x).astype(jnp.bfloat16) for x in ((2, 3, 4), (2, 4, 5), (2, 3, 5))
+        random.normal(size=shape).astype(jnp.bfloat16)
+        for shape in ((2, 3, 4), (2, 4, 5), (2, 3, 5))
     )
     product, pull = jax.vjp(cpu.matmul, jnp.asarray(a), jnp.asarray(b))
     found = product, *pull(jnp.asarray(g))
@@ -72,7 +73,7 @@ def test_a_bfloat16_product_and_its_gradients_are_those_of_float32_but_for_round
 def test_the_padding_for_cudnn_changes_nothing(monkeypatch):
     stock = jax.nn.dot_product_attention
     monkeypatch.setattr(
-        jax.nn, "dot_product_attention", lambda *x, implementation, **y: stock(*x, **y)
+        jax.nn, "dot_product_attention", lambda *arrays, implementation, **y: stock(*arrays, **y)
     )
     random = np.random.default_rng(0)
     q, k, v = (np.float32(random.normal(size=(2, length, 2, 8))) for length in (5, 7, 7))

@@ -17,7 +17,7 @@ def test_stored_weights_come_back(name, tmp_path):
     shapes = jax.eval_shape(
         parts.Backbone(architecture).init, jax.random.key(0), np.ones((1, 32, 32, 3))
     )
-    variables = jax.tree.map(lambda x: random.random(x.shape, np.float32), shapes)
+    variables = jax.tree.map(lambda like: random.random(like.shape, np.float32), shapes)
     tensor_files.write(tmp_path / "model.safetensors", weights.to_tensors(variables, architecture))
     loaded = weights.load(str(tmp_path))
     assert (loaded.architecture, loaded.dropped) == (architecture, ())

@@ -9,7 +9,7 @@ from drjax.runtime import platforms
 @pytest.mark.parametrize(("name", "count"), [("resnet18", 11_176_512), ("resnet50", 23_508_032)])
 def test_backbones_have_the_standard_number_of_weights(name, count):
     shapes = classifier.variable_shapes(classifier.Classifier(name))["params"]["backbone"]
-    assert sum(x.size for x in jax.tree.leaves(shapes)) == count
+    assert sum(leaf.size for leaf in jax.tree.leaves(shapes)) == count
 
 
 def test_batch_norm_uses_the_valid_images_only():

@@ -17,7 +17,9 @@ pytestmark = pytest.mark.torch
 def eyes(count, size):
     random = np.random.default_rng(0)
     drawn = [phantom.draw(random, i % 5, phantom.CAMERAS["amber"], False) for i in range(count)]
-    return np.float32([np.asarray(Image.fromarray(x).resize((size, size))) for x in drawn]) / 255
+    return (
+        np.float32([np.asarray(Image.fromarray(eye).resize((size, size))) for eye in drawn]) / 255
+    )
 
 
 def for_torch(images):
@@ -32,7 +34,9 @@ def with_head(backbone):
         "head"
     ]
     variables = {name: {"backbone": tree} for name, tree in backbone.variables.items()}
-    variables["params"]["head"] = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
+    variables["params"]["head"] = jax.tree.map(
+        lambda like: np.zeros(like.shape, like.dtype), shapes
+    )
     return variables
 
 

@@ -15,7 +15,10 @@ def test_the_earlier_tokens_are_standardized_and_put_before_the_usual_ones():
     @jax.jit
     def tokens(images):
         variables = vit.Transformer(ONE).init(jax.random.key(0), images, False, None)
-        one, two = (vit.Transformer(ONE._replace(two_depths=x)).bind(variables) for x in (0, 1))
+        one, two = (
+            vit.Transformer(ONE._replace(two_depths=two_depths)).bind(variables)
+            for two_depths in (0, 1)
+        )
         earlier = one(images, False, None, stages.ALL[:-1])
         in_two_parts = two(two(images, False, None, stages.ALL[:2]), False, None, stages.ALL[2:])
         return earlier, one(images, False, None), two(images, False, None), in_two_parts

@@ -16,7 +16,7 @@ def test_at_paper_size_it_has_the_released_generators_parameters():
     found, variables = jax.eval_shape(
         generator.init_with_output, jax.random.key(0), *inputs(2, 224)
     )
-    assert sum(x.size for x in jax.tree.leaves(variables)) == 41_082_519
+    assert sum(leaf.size for leaf in jax.tree.leaves(variables)) == 41_082_519
     assert found.output.shape == (2, 224, 224, 3)
 
 
@@ -24,7 +24,7 @@ def test_the_cpu_path_gives_the_stock_operations_values():
     batch = inputs(3, 32)
     shapes = jax.eval_shape(vae.Generator(2, 10).init, jax.random.key(0), *batch)
     random = np.random.default_rng(1)
-    variables = jax.tree.map(lambda x: np.float32(random.normal(0, 0.2, x.shape)), shapes)
+    variables = jax.tree.map(lambda like: np.float32(random.normal(0, 0.2, like.shape)), shapes)
     generate = jax.jit(vae.Generator(2, 10).apply)
     with platforms.assume(platforms.CPU):
         ours = generate(variables, *batch).output

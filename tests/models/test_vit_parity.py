@@ -34,7 +34,7 @@ def ours(backbone, images):
         return tokens, network.summary(tokens)
 
     variables = {"params": {"backbone": backbone.variables["params"]}}
-    return jax.jit(lambda *x: network.apply(*x, method=run))(variables, images)
+    return jax.jit(lambda *arguments: network.apply(*arguments, method=run))(variables, images)
 
 
 def assert_close(found, expected, num_tokens=1):

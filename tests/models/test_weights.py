@@ -29,7 +29,8 @@ def resnet18():
     for (conv, norm), shape in convolutions.items():
         shapes |= {f"{conv}.weight": shape, f"{norm}.num_batches_tracked": (1,)}
         shapes |= {
-            f"{norm}.{x}": shape[:1] for x in ("weight", "bias", "running_mean", "running_var")
+            f"{norm}.{leaf}": shape[:1]
+            for leaf in ("weight", "bias", "running_mean", "running_var")
         }
     random = np.random.default_rng(0)
     return {name: random.random(shape, np.float32) for name, shape in shapes.items()}
@@ -41,7 +42,9 @@ def load(tmp_path, tensors):
 
 
 def test_a_prefix_and_half_precision_load_and_the_rest_is_listed(tmp_path, resnet18):
-    tensors = {f"module.net.{name}": x.astype(jnp.bfloat16) for name, x in resnet18.items()}
+    tensors = {
+        f"module.net.{name}": tensor.astype(jnp.bfloat16) for name, tensor in resnet18.items()
+    }
     backbone = load(tmp_path, tensors | {"projector.bias": np.ones(3)})
     assert backbone.architecture == "resnet18"
     assert backbone.dropped == ("module.net.fc.weight", "projector.bias")
@@ -62,7 +65,9 @@ def test_a_prefix_and_half_precision_load_and_the_rest_is_listed(tmp_path, resne
     ],
 )
 def test_a_file_that_is_not_one_whole_resnet_is_refused(tmp_path, resnet18, name, tensor, message):
-    tensors = {key: x for key, x in (resnet18 | {name: tensor}).items() if x is not None}
+    tensors = {
+        key: value for key, value in (resnet18 | {name: tensor}).items() if value is not None
+    }
     with pytest.raises(errors.DrjaxError, match=message):
         load(tmp_path, tensors)
 
@@ -82,7 +87,9 @@ def test_an_unreachable_hub_names_the_remedy(monkeypatch):
 
 
 def test_a_pretrained_backbone_is_saved_as_timm_would_with_its_record(tmp_path, resnet18):
-    variables = {name: {"backbone": x} for name, x in load(tmp_path, resnet18).variables.items()}
+    variables = {
+        name: {"backbone": tree} for name, tree in load(tmp_path, resnet18).variables.items()
+    }
     digests, fingerprints = np.ones((2, 32), np.uint8), np.ones((2, 176), np.uint8)
     seen = provenance.Seen(["origa"], ["idrid"], digests, fingerprints)
     provenance.save(
@@ -99,8 +106,10 @@ def test_a_pretrained_backbone_is_saved_as_timm_would_with_its_record(tmp_path, 
         tensors = file.get_tensors()
     assert tensors.pop("drjax.sha256").shape == (2, 32)
     assert tensors.pop("drjax.fingerprints").shape == (2, 176)
-    assert set(resnet18) - set(tensors) == {x for x in resnet18 if "fc" in x or "tracked" in x}
-    assert all(np.array_equal(x, resnet18[name]) for name, x in tensors.items())
+    assert set(resnet18) - set(tensors) == {
+        name for name in resnet18 if "fc" in name or "tracked" in name
+    }
+    assert all(np.array_equal(tensor, resnet18[name]) for name, tensor in tensors.items())
     assert weights.load(str(tmp_path)).dropped == ()
 
 
@@ -110,10 +119,12 @@ def dinov2():
     architecture = vit.Architecture(192, 4, 3, 8, 8, 2, 5, True, 1e-6)
     random = np.random.default_rng(0)
     shapes = classifier.variable_shapes(classifier.Classifier(architecture))["params"]["backbone"]
-    params = jax.tree.map(lambda x: np.float32(random.normal(size=x.shape)), shapes)
+    params = jax.tree.map(lambda like: np.float32(random.normal(size=like.shape)), shapes)
     return {
-        name: x
-        for name, x in weights.to_tensors({"params": {"backbone": params}}, architecture).items()
+        name: tensor
+        for name, tensor in weights.to_tensors(
+            {"params": {"backbone": params}}, architecture
+        ).items()
         if not name.startswith("drjax.")
     }
 

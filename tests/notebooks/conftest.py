@@ -37,8 +37,12 @@ def execute(repository):
         client = nbclient.NotebookClient(notebook, timeout=2400, kernel_name=kernel)
         client.execute(cwd=str(folder))
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        assert any("data:image/" in x.get("data", {}).get("text/html", "") for x in outputs)
-        return folder / "runs", "".join(x.text for x in outputs if x.get("name") == "stdout")
+        assert any(
+            "data:image/" in output.get("data", {}).get("text/html", "") for output in outputs
+        )
+        return folder / "runs", "".join(
+            output.text for output in outputs if output.get("name") == "stdout"
+        )
 
     return run
 

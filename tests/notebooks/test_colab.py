@@ -63,6 +63,6 @@ def test_dgadr_learns(run_as_on_colab):
 def test_the_generator_of_gues_beats_a_flat_output(run_as_on_colab):
     runs, printed = run_as_on_colab("gues")
     assert "Demo:" in printed and "Demo:" in (runs / "gues/report.html").read_text()
-    entries = [json.loads(x.read_text()) for x in sorted(runs.glob("gues/journal/*.json"))]
+    entries = [json.loads(path.read_text()) for path in sorted(runs.glob("gues/journal/*.json"))]
     last = pd.DataFrame([row for entry in entries for row in entry["history"]])[-4:].mean()
     assert last["train/reconstruction"] < last["train/constant"]

@@ -33,8 +33,8 @@ def test_grad_cam_lands_on_the_lesions(demo, monkeypatch):
     def draw():
         randoms, side = map(np.random.default_rng, range(96)), grader.spec.crop_size
         eyes = (
-            phantom.draw(x, 2 + n % 3, phantom.CAMERAS["dusk"], False)
-            for n, x in enumerate(randoms)
+            phantom.draw(random, 2 + n % 3, phantom.CAMERAS["dusk"], False)
+            for n, random in enumerate(randoms)
         )
         return np.stack([Image.fromarray(eye).resize((side, side)) for eye in eyes])
 

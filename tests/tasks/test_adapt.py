@@ -50,12 +50,14 @@ def test_the_unadapted_grades_are_the_models_own(finished_run, data_root, tmp_pa
 
 
 def test_mirror_averages_the_graders_two_answers(photos, tmp_path):
-    _, flipped = adapt(tmp_path / "a", photos, lambda x: vendor(x[:, :, ::-1]), adapter="none")
+    _, flipped = adapt(
+        tmp_path / "a", photos, lambda images: vendor(images[:, :, ::-1]), adapter="none"
+    )
     _, both = adapt(tmp_path / "b", photos, adapter="mirror")
     assert np.abs(both[OWN] - flipped[OWN]).max(axis=None) > 0.1
     np.testing.assert_allclose(both[ADAPTED], (both[OWN] + flipped[OWN]) / 2, atol=1e-6)
     with pytest.raises(drjax.DrjaxError, match="needs probabilities"):
-        adapt(tmp_path / "c", photos, lambda x: vendor(x).argmax(1), adapter="mirror")
+        adapt(tmp_path / "c", photos, lambda images: vendor(images).argmax(1), adapter="mirror")
 
 
 def test_labels_and_names_change_no_grade(data_root, photos, tmp_path):
@@ -111,7 +113,7 @@ def test_a_failing_grader_is_named_and_its_grades_are_kept(photos, tmp_path):
 def test_a_kill_between_the_two_files_of_a_save_loses_nothing(photos, tmp_path):
     options = {"stream.order": "name"}
     _, whole = adapt(tmp_path / "whole", photos, **options)
-    hidden = [x.rename(tmp_path / x.name) for x in sorted(photos.iterdir())[12:]]
+    hidden = [path.rename(tmp_path / path.name) for path in sorted(photos.iterdir())[12:]]
     adapt(tmp_path / "run", photos, **options)
     state = (tmp_path / "run/adapter.safetensors").read_bytes()
     for path in hidden:
@@ -151,8 +153,8 @@ def test_photographs_for_a_portal_keep_their_names_and_frames(photos, tmp_path):
     options = {"adapter": "blend", "stream.write_photographs": True}
     adapt(tmp_path / "run", photos, "", **options)
     out = tmp_path / "run/adapted"
-    assert {x.relative_to(out) for x in out.rglob("*")} == {
-        x.relative_to(photos) for x in photos.rglob("*")
+    assert {path.relative_to(out) for path in out.rglob("*")} == {
+        path.relative_to(photos) for path in photos.rglob("*")
     }
     flat = 255 * (np.array([0.485, 0.456, 0.406]) + np.array([0.229, 0.224, 0.225]) / 2)
     for name, tolerance in ("day 2/é.PNG", 0.5), ("0003_left.jpg", 1.5):
@@ -225,7 +227,7 @@ def test_a_stream_gives_outcomes_and_drops_the_grade_of_a_file_gone_bad(photos, 
     _, first = adapt(tmp_path / "run", photos, healthy, adapter="none")
     assert set(first["outcome"]) == {"clear"}
     for name, divisor in ("0000_left.jpg", 12), ("0001_left.jpg", 3.3):
-        Image.open(photos / name).point(lambda x, by=divisor: x / by).save(photos / name)
+        Image.open(photos / name).point(lambda value, by=divisor: value / by).save(photos / name)
     (photos / "0002_left.jpg").write_bytes(b"")
     table = adapt(tmp_path / "run", photos, healthy, adapter="none")[1].set_index("image")
     bad = table.loc[[f"000{n}_left.jpg" for n in range(3)]]

@@ -152,7 +152,9 @@ def test_a_warm_start_begins_with_the_models_answers_and_refuses_its_domains(
     )
     assert "no output for lesions" in capsys.readouterr().out
     columns = ["p0", "p2", "p4", "oedema"]
-    before, after = (pd.read_csv(x / "predictions.csv")[columns] for x in (run, top / "warm"))
+    before, after = (
+        pd.read_csv(folder / "predictions.csv")[columns] for folder in (run, top / "warm")
+    )
     pd.testing.assert_frame_equal(after, before, atol=1e-3)
     with pytest.raises(drjax.DrjaxError, match="trained on amber, which is a target"):
         drjax.run(

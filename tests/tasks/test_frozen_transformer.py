@@ -45,12 +45,14 @@ def settings(tmp_path_factory, small, data_root):
     for domain in "amber", "pale":
         for number, path in enumerate(sorted(root.glob(f"{domain}/images/*"))):
             if number % 3 == 0:
-                Image.open(path).filter(ImageFilter.BoxBlur(4)).point(lambda x: x // 3).save(path)
+                Image.open(path).filter(ImageFilter.BoxBlur(4)).point(
+                    lambda value: value // 3
+                ).save(path)
             ratings.append(f"{domain}/images/{path.name};{'good' if number % 3 else 'Poor'}")
     (folder / "quality.csv").write_text("\n".join(ratings))
     architecture, random = vit.ARCHITECTURES["tiny_vit"], np.random.default_rng(0)
     variables = jax.tree.map_with_path(
-        lambda at, x: np.float32((at[-1].key == "scale") + random.normal(0, 0.05, x.shape)),
+        lambda at, like: np.float32((at[-1].key == "scale") + random.normal(0, 0.05, like.shape)),
         classifier.variable_shapes(classifier.Classifier(architecture)),
     )
     tensor_files.write(folder / "vit.safetensors", weights.to_tensors(variables, architecture))
@@ -131,7 +133,7 @@ def test_calibration_and_threshold_hold_on_source_validation(trained, settings):
 def test_a_mirror_image_gets_the_same_probabilities(trained, crops):
     grader = storage.load(trained)
     plain, mirrored, upended = (
-        grader.grade_all(x) for x in (crops, crops[:, :, ::-1], crops[:, ::-1])
+        grader.grade_all(images) for images in (crops, crops[:, :, ::-1], crops[:, ::-1])
     )
     np.testing.assert_allclose(mirrored, plain, atol=1e-6)
     assert np.abs(upended - plain).max() > 1e-5
@@ -199,11 +201,11 @@ def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(
     changes = {"screening.grade_offsets": "3, 0,0,-.5,2"}
     drjax.run("configs/erm.py", workdir=tmp_path, overrides=settings | changes)
     before, after = (
-        np.log(pd.read_csv(x / "predictions.csv")[COLUMNS]) for x in (trained, tmp_path)
+        np.log(pd.read_csv(folder / "predictions.csv")[COLUMNS]) for folder in (trained, tmp_path)
     )
     moved = (after - before).to_numpy()
     np.testing.assert_allclose(moved - moved[:, 1:2], [[3, 0, 0, -0.5, 2]] * len(moved), atol=0.02)
-    first, second = (storage.load(x).decision for x in (trained, tmp_path))
+    first, second = (storage.load(folder).decision for folder in (trained, tmp_path))
     assert first.threshold != second.threshold
     held, levels = pd.read_csv(tmp_path / "split.csv").query("split == 'validation'"), []
     for domain, rows in held.groupby("domain"):
@@ -236,7 +238,7 @@ def test_missing_maps_are_computed_in_whole_batches(trained, settings, crops, mo
     network = model.network(grader.variables, grader.spec)
     known = frozen_maps.FrozenMaps(network, grader.variables["params"]["backbone"], 5, 42)
     add = known._add
-    monkeypatch.setattr(known, "_add", lambda new, x: counts.append(len(new)) or add(new, x))
+    monkeypatch.setattr(known, "_add", lambda new, maps: counts.append(len(new)) or add(new, maps))
     dataclasses.replace(grader, frozen_maps=known).grade_all(255 - crops)
     assert counts == [4, 4, 2]
 
@@ -258,7 +260,7 @@ def test_stored_maps_give_the_networks_own_answers(settings, crops, pooling, num
     variables = {"params": {"backbone": backbone.variables["params"], "head": head}}
     spec = model.Spec(backbone.architecture, 42, 48, pooling)
     known = frozen_maps.FrozenMaps(network, backbone.variables["params"], num_stages, 42)
-    direct, stored = (model.Grader(spec, variables, {}, frozen_maps=x) for x in (None, known))
+    direct, stored = (model.Grader(spec, variables, {}, frozen_maps=maps) for maps in (None, known))
     np.testing.assert_allclose(stored.grade_all(crops), direct.grade_all(crops), atol=2e-3)
     assert known(crops).shape[1] == (2 if num_stages == 5 else 26)
     if num_stages == 5:
@@ -293,7 +295,7 @@ def test_an_exported_model_agrees_and_serves_as_a_black_box(
     paths = sorted(data_root.glob("rose/images/*"))
     for count in 1, 7:
         images = np.stack(
-            [photographs.read(x, grader.spec.crop_size).pixels for x in paths[:count]]
+            [photographs.read(path, grader.spec.crop_size).pixels for path in paths[:count]]
         )
         ours = grader.outputs(images)
         np.testing.assert_allclose(
@@ -304,8 +306,12 @@ def test_an_exported_model_agrees_and_serves_as_a_black_box(
     stream = {"data.root": data_root / "rose", "gues.image_size": 32, "adapter": "gues+prevalence"}
     drjax.run("configs/gues.py:cpu", workdir=tmp_path / "b", overrides=stream | {"model": path})
     adapted = pd.read_csv(tmp_path / "b/predictions.csv").sort_values("image")
-    expected = grader.grade_all(photographs.read(x, grader.spec.crop_size).pixels for x in paths)
-    np.testing.assert_allclose(adapted[[f"unadapted_{x}" for x in COLUMNS]], expected, atol=1e-4)
+    expected = grader.grade_all(
+        photographs.read(path, grader.spec.crop_size).pixels for path in paths
+    )
+    np.testing.assert_allclose(
+        adapted[[f"unadapted_{name}" for name in COLUMNS]], expected, atol=1e-4
+    )
     assert list(adapted["unadapted_grade"]) == list(grader.decision.grades(expected))
 
 
@@ -320,7 +326,10 @@ def test_a_partly_frozen_transformer_trains_from_maps_after_simclr(settings, tmp
     drjax.run("configs/pipeline.py", workdir=tmp_path, overrides=settings | changes)
     before = weights.load(str(settings["network.backbone"])).variables["params"]
     after = storage.load(tmp_path).variables["params"]["backbone"]
-    same = {x: jax.tree.all(jax.tree.map(np.array_equal, before[x], after[x])) for x in before}
+    same = {
+        name: jax.tree.all(jax.tree.map(np.array_equal, before[name], after[name]))
+        for name in before
+    }
     assert {name for name in same if not same[name]} == {"layer3_0", "layer4_0"}
 
 

@@ -86,14 +86,14 @@ def test_any_module_gets_gradients_and_drops_out_only_in_training(modules, funct
     ((first, carry), grads), ((second, _), _) = step(params, KEY), step(params, jax.random.key(1))
     moved = jax.tree.leaves(jax.tree.map(lambda a, b: bool((a != b).any()), carry, rest[1]))
     assert moved == [True, True] * (function == "new"), "batch statistics are learned"
-    assert all(np.abs(x).max() > 0 for x in jax.tree.leaves(grads) if x.ndim > 1)
+    assert all(np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(grads) if leaf.ndim > 1)
     assert (first != second) == (function != "flat")
     np.testing.assert_allclose(jax.jit(setup.predict)(params, *rest, batch).sum(1), 1, atol=1e-5)
 
 
 def test_a_module_starts_from_the_variables_that_come_with_it(modules):
     params, _, _ = set_up(modules, "pretrained").init(KEY, None)
-    assert all((x == 1).all() for x in jax.tree.leaves(params["backbone"]))
+    assert all((leaf == 1).all() for leaf in jax.tree.leaves(params["backbone"]))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +122,9 @@ def swept(made_once, small):
 
     def fill(folder):
         folder.mkdir()
-        values = {f"run.{key}": x for key, x in small.items() if not key.startswith("data.")}
+        values = {
+            f"run.{key}": value for key, value in small.items() if not key.startswith("data.")
+        }
         del values["run.network.backbone"]
         values |= {"data.root": small["data.root"], "data.target": "rose", "seeds": 0}
         values |= {"run.screening.calibrate": True, "run.report.photographs_per_domain": 20}
@@ -177,7 +179,7 @@ def test_tent_sees_neither_its_dropout_nor_the_padding(swept):
     images = np.random.default_rng(0).integers(0, 256, (16, 37, 37, 3), np.uint8)
     other, valid = np.concatenate([images[:9], 0 * images[9:]]), np.arange(16) < 9
     first, second = (
-        adapter.step(adapter.init(KEY), x, valid, KEY)[1][0][:9] for x in (images, other)
+        adapter.step(adapter.init(KEY), batch, valid, KEY)[1][0][:9] for batch in (images, other)
     )
     np.testing.assert_allclose(first, second, atol=1e-5)
     assert np.abs(first - grader(images)[:9]).max() > 0.01, "it uses the batch's statistics"
@@ -188,12 +190,12 @@ def test_it_is_calibrated_and_tuned_further(swept, small, odd_sweep, tmp_path):
     folder, run = swept
     site, code = odd_sweep["data.root"] / "dusk", shutil.copy(folder / "net.py", tmp_path)
     changes = {"network.start": run, "train.num_steps": 1, "optimizer.learning_rate": 1e-9}
-    values = {key: x for key, x in small.items() if key != "network.backbone"} | changes
+    values = {key: value for key, value in small.items() if key != "network.backbone"} | changes
     drjax.run(code, workdir=tmp_path / "tuned", overrides=values)
     command = ["calibrate", site / "images", f"--labels={site}/labels.csv", f"--model={run}"]
     assert main.main([*map(str, command), f"--code={code}", f"--out={tmp_path}/site"]) == 0
     heads = [
-        storage.load(x, [code]).variables["params"]["own_head"]["prototypes"]
-        for x in (run, tmp_path / "tuned", tmp_path / "site")
+        storage.load(folder, [code]).variables["params"]["own_head"]["prototypes"]
+        for folder in (run, tmp_path / "tuned", tmp_path / "site")
     ]
     np.testing.assert_allclose(heads[1:], [heads[0]] * 2, atol=1e-5)

@@ -113,7 +113,7 @@ def test_dreambooth_trains_two_networks_and_inversion_only_the_new_rows(run):
     before = tuned._replace(stages=["dreambooth"]).weights("all-grades", model.weights)
     after = tuned.weights("all-grades", model.weights)
     for part in ("unet", "text"):
-        old, new = (traverse_util.flatten_dict(x[part]) for x in (model.weights, before))
+        old, new = (traverse_util.flatten_dict(tree[part]) for tree in (model.weights, before))
         assert all((old[name] != new[name]).any() for name in old if name[-1] == "kernel")
     rows = after.pop("tokens")
     jax.tree.map(np.testing.assert_array_equal, after, before)
@@ -144,7 +144,10 @@ def test_tuned_models_are_reused_for_other_counts(run, draug, tmp_path, no_train
     names = list(images(tmp_path / "synthetic"))
     assert len(names) == 5
     for name in names:  # In other batches, but from the same parents and seeds
-        new, old = (np.int16(Image.open(x / "synthetic" / name)) for x in (tmp_path, run / "draug"))
+        new, old = (
+            np.int16(Image.open(folder / "synthetic" / name))
+            for folder in (tmp_path, run / "draug")
+        )
         assert np.abs(new - old).max() <= 1
 
 
@@ -201,8 +204,10 @@ def test_the_manuals_ablation_rows(
     run, flags, repository, tmp_path, monkeypatch, capsys, row, expected
 ):
     lines = (repository / "docs/pipeline.md").read_text().splitlines()
-    keys = next(x for x in lines if x.startswith("| Row |")).replace("`", "").split("|")[2:6]
-    values = next(x for x in lines if x.startswith(f"| {row} |")).split("|")[2:6]
+    keys = (
+        next(line for line in lines if line.startswith("| Row |")).replace("`", "").split("|")[2:6]
+    )
+    values = next(line for line in lines if line.startswith(f"| {row} |")).split("|")[2:6]
     switches = {key.strip(): value.strip() for key, value in zip(keys, values, strict=True)}
     for stage in ("simclr", "draug"):
         shutil.copytree(run / stage, tmp_path / stage)
@@ -272,7 +277,9 @@ def test_eight_devices_with_sharding_and_rematerialization_give_the_same(
     for name in ("simclr", *(f"draug/models/all-grades/{stage}" for stage in finetune.STAGES)):
         np.testing.assert_allclose(losses(tmp_path / name), losses(run / name), rtol=2e-3)
     for name in images(run / "draug/synthetic"):
-        eight, one = (np.int16(Image.open(x / "draug/synthetic" / name)) for x in (tmp_path, run))
+        eight, one = (
+            np.int16(Image.open(folder / "draug/synthetic" / name)) for folder in (tmp_path, run)
+        )
         assert np.abs(eight - one).mean() < 1
 
 
@@ -292,7 +299,7 @@ def test_a_model_per_grade_from_another_domain_with_generated_class_images(draug
     assert set(pd.read_csv(tmp_path / "synthetic/images.csv")["domain"]) == {"amber"}
     models = [tuned.weights(f"grade-{grade}", base) for grade in range(5)]
     assert [model["tokens"].shape for model in models] == [(1, 32)] * 5
-    kernels = np.array([x["unet"]["conv_in"]["kernel"] for x in (base, *models)])
+    kernels = np.array([tree["unet"]["conv_in"]["kernel"] for tree in (base, *models)])
     assert len(np.unique(kernels, axis=0)) == 6
     assert np.abs(kernels - kernels[0]).max() < 4e-3, "each starts from the base model"
 

@@ -92,7 +92,7 @@ def test_a_stream_counts_its_generator_and_its_grader(plan, finished_run, data_r
 
 @pytest.mark.slow
 def test_a_sweep_adds_its_runs_up(plan, small, tmp_path):
-    values = {f"run.{key}": x for key, x in small.items() if not key.startswith("data.")}
+    values = {f"run.{key}": value for key, value in small.items() if not key.startswith("data.")}
     values |= {"data.root": small["data.root"], "data.target": "rose,pale", "seeds": "0,1,2"}
     values |= {"methods": "erm", "adapters": "tent"}
     given = [f"--config.{key}={value}" for key, value in values.items()]

@@ -15,13 +15,13 @@ SETTINGS = {"a": {"rate": 0.1, "size": 8}, "b": {"rate": 0.1, "size": 8, "weight
 
 def test_a_grid_is_whole_and_a_methods_own_values_come_first():
     tried = search.trials_by_method({"b.rate": "3,4", "rate": "1, 2", "size": [5, 6]}, SETTINGS, 0)
-    assert [tuple(x.values()) for x in tried["a"]] == [
+    assert [tuple(trial.values()) for trial in tried["a"]] == [
         ("1", "5"),
         ("1", "6"),
         ("2", "5"),
         ("2", "6"),
     ]
-    assert {x["rate"] for x in tried["b"]} == {"3", "4"}
+    assert {trial["rate"] for trial in tried["b"]} == {"3", "4"}
     assert search.trials_by_method({"weight": "1,2"}, SETTINGS, 0)["a"] == [{}]
 
 
@@ -52,7 +52,8 @@ def test_draws_are_shared_and_spread_over_their_ranges():
 )
 def test_a_mistake_gets_one_line(refusal, data_root, tmp_path, flags, message):
     given = [
-        f"--config.{x}" for x in (f"data.root={data_root}", "methods=erm,dgadr", *flags.split())
+        f"--config.{flag}"
+        for flag in (f"data.root={data_root}", "methods=erm,dgadr", *flags.split())
     ]
     assert message in refusal("--config=sweep", f"--workdir={tmp_path}", *given)
 
@@ -66,14 +67,14 @@ def test_a_mistake_gets_one_line(refusal, data_root, tmp_path, flags, message):
 )
 def test_the_targets_grades_choose_nothing(small, data_root, tmp_path, choose_on):
     root = shutil.copytree(data_root, tmp_path / "data")
-    values = {f"run.{key}": x for key, x in small.items() if not key.startswith("data.")}
+    values = {f"run.{key}": value for key, value in small.items() if not key.startswith("data.")}
     values |= {"data.root": root, "data.target": "rose", "methods": "dgadr", "seeds": "0"}
     values |= {"search.train.num_steps": "1,18", "choose_on": choose_on}
     del values["run.train.num_steps"]
     found = []
     for folder in tmp_path / "true", tmp_path / "shuffled":
         board = drjax.run("sweep", workdir=folder, overrides=values)["sweep"]
-        tried, results = (pd.read_csv(folder / x) for x in ("search.csv", "results.csv"))
+        tried, results = (pd.read_csv(folder / name) for name in ("search.csv", "results.csv"))
         best = tried["values"][tried["score"].idxmax()]
         assert list(results["chosen"]) == list(tried["values"][tried["chosen"] == 1]) == [best]
         assert board["chosen"] == {"dgadr": [best]}
@@ -110,7 +111,9 @@ def test_without_noise_of_patients_the_interval_is_students():
     thousandths = np.repeat([[1.0], [2], [6]], 2001, 1)
     ends = bootstrap.interval(bootstrap.over_seeds(thousandths / 1000))
     reach = 4.303 * np.sqrt(7 / 3)
-    assert [1000 * x for x in ends.values()] == pytest.approx([3, 3 - reach, 3 + reach], abs=0.1)
+    assert [1000 * end for end in ends.values()] == pytest.approx(
+        [3, 3 - reach, 3 + reach], abs=0.1
+    )
     assert standings._difference([np.arange(9.0)], 3)["low"] is None
 
 

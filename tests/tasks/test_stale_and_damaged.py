@@ -42,7 +42,8 @@ def test_corrected_target_labels_are_scored_again(tmp_path, own_copy, flags, mon
     assert main.main(flags(tmp_path / "run", own_copy)) == 0
     assert "scored again" in capsys.readouterr().out
     truth, given = (
-        pd.read_csv(tmp_path / x)["grade"] for x in ("data/rose/labels.csv", "run/predictions.csv")
+        pd.read_csv(tmp_path / name)["grade"]
+        for name in ("data/rose/labels.csv", "run/predictions.csv")
     )
     scores = json.loads((tmp_path / "run/metrics.json").read_text())["targets"]["rose"]
     assert np.trace(scores["confusion"]) == np.sum(truth == given)
@@ -61,7 +62,7 @@ def test_changed_sources_are_named(tmp_path, own_copy, flags, refusal):
 def test_a_sweep_trains_again_after_its_method_or_labels_change(tmp_path, own_copy, small, capsys):
     (tmp_path / "method.py").write_text(METHOD)
     (tmp_path / "helper.py").write_text("")
-    values = {f"run.{key}": x for key, x in small.items() if not key.startswith("data.")}
+    values = {f"run.{key}": value for key, value in small.items() if not key.startswith("data.")}
     values |= own_copy | {"data.target": "rose", "methods": "erm", "seeds": "0"}
     values |= {"run.train.num_steps": 2, "run.method.name": f"{tmp_path}/method.py:make"}
     values |= {"run.network.seen": "Rose"}
@@ -120,7 +121,7 @@ def check_each_damage(folder, command, capsys, results):
     for name in damages(folder):
         capsys.readouterr()
         if main.main(command) == 0:
-            assert [(folder / x).read_bytes() for x in results] == whole, name
+            assert [(folder / name).read_bytes() for name in results] == whole, name
         else:
             (line,) = capsys.readouterr().err.splitlines()
             assert name.name in line, name
@@ -128,7 +129,7 @@ def check_each_damage(folder, command, capsys, results):
 
 def test_any_damage_to_a_cache_is_mended(tmp_path, data_root, monkeypatch):
     monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
-    paths, others = (sorted(data_root.glob(f"{x}/images/*"))[:4] for x in ("amber", "rose"))
+    paths, others = (sorted(data_root.glob(f"{name}/images/*"))[:4] for name in ("amber", "rose"))
 
     def crops():
         prepared = cache.prepare(paths, 32)

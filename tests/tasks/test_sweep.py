@@ -96,7 +96,7 @@ def test_names_stay_text(sweep, odd_name):
     folder = sweep[0]
     assert set(results(folder)["target"]) == {f"'{odd_name}", "rose"}
     markdown, latex, html = (
-        (folder / x).read_text() for x in ("table.md", "table.tex", "report.html")
+        (folder / name).read_text() for name in ("table.md", "table.tex", "report.html")
     )
     assert r"| =\<b\>a\_b\&\$x\$%\[1\]\|\\e#é | rose | Average |" in markdown
     assert (
@@ -111,9 +111,15 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     before = stamps(folder)
     monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("nothing may be trained"))
     resampled, resample = [], bootstrap.scores
-    monkeypatch.setattr(bootstrap, "scores", lambda *x: resampled.append(x[1:]) or resample(*x))
+    monkeypatch.setattr(
+        bootstrap,
+        "scores",
+        lambda *arguments: resampled.append(arguments[1:]) or resample(*arguments),
+    )
     compared, over_seeds = [], bootstrap.over_seeds
-    monkeypatch.setattr(bootstrap, "over_seeds", lambda x: compared.append(x) or over_seeds(x))
+    monkeypatch.setattr(
+        bootstrap, "over_seeds", lambda seeds: compared.append(seeds) or over_seeds(seeds)
+    )
     more = {
         "methods": "dgadr",
         "seeds": 1,
@@ -127,7 +133,10 @@ def test_a_sweep_grows_by_adapters_and_repeats_nothing(sweep, values, tmp_path, 
     # The stream has another order, and its rows must still be paired with the grader's.
     difference = rows["dgadr + none, batch 16"][0]["qwk"]["difference"]
     assert difference == {"value": 0, "low": None, "high": None}  # Its resamples do not vary.
-    assert any((x == 0).all() for x in compared) and not np.nan_to_num(compared).any()
+    assert (
+        any((differences == 0).all() for differences in compared)
+        and not np.nan_to_num(compared).any()
+    )
     with pytest.raises(drjax.DrjaxError, match="num_steps is 4 there and 13 here"):
         drjax.run("sweep", workdir=folder, overrides=values | {"run.train.num_steps": 13})
 
@@ -164,7 +173,7 @@ def test_the_studies_rows_differ_and_share_their_stages(preset, rows, stages, tm
     cells = grid.expand(config, protocols.cases("leave_one_out", "ab")[:1], tmp_path)
     assert len({cell.run.experiment.config.to_json() for cell in cells}) == len(cells) == 2 * rows
     needs = [need for cell in cells for need in cell.run.needs]
-    assert len({x.folder for need in needs for x in (need, *need.needs)}) == stages
+    assert len({run.folder for need in needs for run in (need, *need.needs)}) == stages
 
 
 def test_published_figures_stand_only_beside_the_papers_protocol(tmp_path):

@@ -145,7 +145,9 @@ def test_the_tables_compile_and_fit_the_page(outside, tmp_path):
     ],
 )
 def test_a_mistake_gets_one_line(refusal, data_root, tmp_path, flags, message):
-    given = [f"--config.{x}" for x in (f"data.root={data_root}", "methods=erm", *flags.split())]
+    given = [
+        f"--config.{flag}" for flag in (f"data.root={data_root}", "methods=erm", *flags.split())
+    ]
     assert message in refusal("--config=sweep", f"--workdir={tmp_path}", *given)
 
 
@@ -157,18 +159,20 @@ def test_an_adapter_runs_with_the_options_in_its_file(tmp_path):
         _, cells = expand({"methods": "erm", "adapters": listed} | changes, ":cpu")
         return [cell.run.experiment.config for cell in cells[1:]]
 
-    assert [x.options.get("rate") for x in configs()] == [0.7] * 4 + [None] * 2
+    assert [config.options.get("rate") for config in configs()] == [0.7] * 4 + [None] * 2
     assert configs()[2].adapter == f"gues+{file}:make"
-    assert {x.stream.batch_size for x in configs()} == {16}, "all have the sweep's preset"
+    assert {config.stream.batch_size for config in configs()} == {16}, "all have the sweep's preset"
     changed = configs(**{"adapt.options.rate": 0.2})
-    assert [x.options.get("rate") for x in changed] == [0.2] * 4 + [None] * 2
+    assert [config.options.get("rate") for config in changed] == [0.2] * 4 + [None] * 2
 
 
 def test_the_short_sweep_has_the_penalties_that_were_chosen_for_it():
     def weights(preset):
         _, cells = expand({"methods": "fishr,drgen,selfreg,gdrnet"}, preset, "abc")
         names = "penalty_weight", "penalty_weight", "logit_weight", "contrastive_weight"
-        return [x.run.experiment.config.method[name] for x, name in zip(cells, names, strict=True)]
+        return [
+            cell.run.experiment.config.method[name] for cell, name in zip(cells, names, strict=True)
+        ]
 
     assert weights("") == [1000, 1000, 1, 0.25] and weights(":cpu") == [10, 10, 0.01, 0.025]
 
@@ -189,7 +193,7 @@ def test_a_sweep_chooses_among_its_methods_by_sources_that_they_have_not_seen(mo
     choice = search.choose(cells, config, scorer)
     assert list(choice.trials["score"]) == pytest.approx([0.7, 0.75, 0.7])
     assert choice.trials["by_source"][0] == "b 0.9000, c 0.5000"
-    assert [(x.row.name, x.target, x.values) for x in choice.cells] == [
+    assert [(cell.row.name, cell.target, cell.values) for cell in choice.cells] == [
         ("chosen", "a", "sd, method.penalty_weight=1"),
         ("chosen + none", "a", "sd, method.penalty_weight=1"),
     ]

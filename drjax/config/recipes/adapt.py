@@ -23,7 +23,7 @@ _GRADER = {
     "layout": Key(
         "NCHW",
         "Of an ONNX file's input",
-        checks.Check(lambda x: x.upper() in ("NCHW", "NHWC"), "NCHW or NHWC"),
+        checks.Check(lambda layout: layout.upper() in ("NCHW", "NHWC"), "NCHW or NHWC"),
     ),
     "pixel_range": Key(1.0, "The value of white in an ONNX file's input", checks.POSITIVE),
     "mean": Key("0.485,0.456,0.406", "What is then subtracted from each channel"),
@@ -36,7 +36,9 @@ _GUES = {
     "image_size": Key(
         224,
         "The generator's own. Its output is resized to the grader's",
-        checks.Check(lambda x: 32 <= x <= 1024 and x % 16 == 0, "a multiple of 16, 32 to 1024"),
+        checks.Check(
+            lambda side: 32 <= side <= 1024 and side % 16 == 0, "a multiple of 16, 32 to 1024"
+        ),
     ),
     "reconstruction_weight": Key(
         1e-4, "It multiplies a sum over pixels, so raise it for a smaller size", checks.POSITIVE

@@ -64,7 +64,9 @@ _GENERATE = {
     "images_per_domain": Key(
         250,
         "In equal shares of the grades",
-        checks.Check(lambda x: 0 < x <= 100_000 and x % 5 == 0, "a multiple of 5 up to 100000"),
+        checks.Check(
+            lambda count: 0 < count <= 100_000 and count % 5 == 0, "a multiple of 5 up to 100000"
+        ),
     ),
     "strength": Key(
         0.5,

@@ -176,7 +176,9 @@ _SCREENING = {
         0.0,
         "A picture gets no grade if its features lie this many times as far from the training "
         "photographs' mean as 99% of theirs do. With 0 it is 1.3, from the span of 4 directions",
-        checks.Check(lambda x: x == 0 or x >= 1, "0 for the usual check, or else 1 or more"),
+        checks.Check(
+            lambda margin: margin == 0 or margin >= 1, "0 for the usual check, or else 1 or more"
+        ),
     ),
     "fundus_directions": Key(
         0,
@@ -217,7 +219,7 @@ _KEYS = {
         "photographs_per_domain": Key(
             200,
             "The sample behind the report's figures; 0 for none",
-            checks.Check(lambda x: x == 0 or 20 <= x <= 2000, "0, or 20 to 2000"),
+            checks.Check(lambda count: count == 0 or 20 <= count <= 2000, "0, or 20 to 2000"),
             may_change=True,
         )
     },

@@ -6,7 +6,7 @@ from drjax.config.recipes import grade
 
 _NETWORK = "backbone", "image_size", "depth", "frozen_stages", "precision"
 _DATA = "root", "target", "sources", "keep_published_overlap"
-_SHARED = "seed", *(f"data.{x}" for x in _DATA), *(f"network.{x}" for x in _NETWORK)
+_SHARED = "seed", *(f"data.{name}" for name in _DATA), *(f"network.{name}" for name in _NETWORK)
 _AS_IN_GRADING = {
     "augment": {
         "min_area": 0.08,

@@ -34,11 +34,11 @@ LACKING = {
 
 
 def of(architecture: family.Architecture) -> family.Family:
-    return next(x for x in ALL if isinstance(architecture, x.architecture_type))
+    return next(member for member in ALL if isinstance(architecture, member.architecture_type))
 
 
 def by_name(name: str) -> family.Family:
     for candidate in ALL:
         if candidate.name == name:
             return candidate
-    raise errors.unknown("family of backbones", name, [x.name for x in ALL])
+    raise errors.unknown("family of backbones", name, [member.name for member in ALL])

@@ -112,7 +112,7 @@ def _take(file: family.File) -> tuple[Architecture, Tree]:
     groups = [f"stages.{number}.blocks" for number in range(stages.LAST)]
     architecture = Architecture(
         depths=tuple(convolutional.count(file, group) for group in groups),
-        widths=tuple(convolutional.shape(file, f"{x}.0.gamma", _REMEDY)[0] for x in groups),
+        widths=tuple(convolutional.shape(file, f"{group}.0.gamma", _REMEDY)[0] for group in groups),
     )
     return architecture, convolutional.take(file, ConvNeXt(architecture), _LAYOUT)
 

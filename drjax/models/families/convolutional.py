@@ -59,8 +59,10 @@ def take(file: family.File, module: nn.Module, layout: Layout) -> Tree:
 
 def to_tensors(variables: Tree, layout: Layout) -> family.Tensors:
     return {
-        _key(path, layout): np.transpose(x, (3, 2, 0, 1)) if x.ndim == 4 else np.transpose(x)
-        for path, x in traverse_util.flatten_dict(variables).items()
+        _key(path, layout): np.transpose(tensor, (3, 2, 0, 1))
+        if tensor.ndim == 4
+        else np.transpose(tensor)
+        for path, tensor in traverse_util.flatten_dict(variables).items()
     }
 
 

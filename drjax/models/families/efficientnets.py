@@ -176,7 +176,9 @@ def _take(file: family.File) -> tuple[Architecture, Tree]:
 
 
 def _from_json(fields: dict[str, Any]) -> Architecture:
-    return Architecture(**fields)._replace(blocks=tuple(Sizes(*x) for x in fields["blocks"]))
+    return Architecture(**fields)._replace(
+        blocks=tuple(Sizes(*sizes) for sizes in fields["blocks"])
+    )
 
 
 def _bytes_per_image(architecture: Architecture, image_size: int) -> int:
@@ -190,7 +192,9 @@ FAMILY = family.Family(
     untrained={"tiny_efficientnet": _TINY},
     marks={_TIMM_MARK: ("config.json",), _TORCHVISION_MARK: ()},
     take=_take,
-    to_tensors=lambda variables, x: convolutional.to_tensors(variables, _layout(x)),
+    to_tensors=lambda variables, architecture: convolutional.to_tensors(
+        variables, _layout(architecture)
+    ),
     to_json=Architecture._asdict,
     from_json=_from_json,
     module=EfficientNet,

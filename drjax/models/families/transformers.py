@@ -51,7 +51,9 @@ class _Tensors:
 
     def __init__(self, tensors: dict[str, np.ndarray], prefix: str, name: str) -> None:
         self._tensors, self.name = tensors, name
-        self.keys = {_renamed(x.removeprefix(prefix)): x for x in tensors if x.startswith(prefix)}
+        self.keys = {
+            _renamed(key.removeprefix(prefix)): key for key in tensors if key.startswith(prefix)
+        }
 
     def shape(self, key: str) -> tuple[int, ...]:
         errors.require(key in self.keys, f"{self.name} lacks the tensor {key}; {_REMEDY}")
@@ -60,7 +62,7 @@ class _Tensors:
     def pop(self, key: str, shape: tuple[int, ...]) -> np.ndarray:
         if ".qkv." in key and key.replace("qkv", "query") in self.keys:
             parts = (key.replace("qkv", part) for part in ("query", "key", "value"))
-            return np.concatenate([self.pop(x, (shape[0] // 3, *shape[1:])) for x in parts])
+            return np.concatenate([self.pop(part, (shape[0] // 3, *shape[1:])) for part in parts])
         errors.require(
             self.shape(key) == shape, f"{key} in {self.name} has the wrong shape; {_REMEDY}"
         )
@@ -79,13 +81,13 @@ def _take(source: family.File) -> tuple[vit.Architecture, Tree]:
     )
     kept = whole._replace(depth=depth or whole.depth)
     variables: Tree = {
-        ("embedding", *path): x for path, x in _embedding(file, whole, settings).items()
+        ("embedding", *path): tensor for path, tensor in _embedding(file, whole, settings).items()
     }
     last = traverse_util.flatten_dict(vit.last_block_shapes(kept))
     # MAE's fine-tuning moves the final normalization behind the pooling.
     final = "norm" if "norm.weight" in file.keys or "fc_norm.weight" not in file.keys else "fc_norm"
     for index, block in enumerate(vit.blocks(kept.depth)):
-        for path in (x for x in last if x[0] != "norm" or index == kept.depth - 1):
+        for path in (path for path in last if path[0] != "norm" or index == kept.depth - 1):
             key = re.sub(r"^norm", final, _timm_name(index, path))
             variables[block, *path] = file.pop(key, last[path].shape[::-1]).T
     for key, name_in_file in file.keys.items():
@@ -111,8 +113,8 @@ def _to_tensors(variables: Tree, architecture: vit.Architecture) -> family.Tenso
     if architecture.num_tokens > 1:
         tensors["reg_token"] = embedding["tokens"][None, 1:]
     for index, block in enumerate(vit.blocks(architecture.depth)):
-        for path, x in traverse_util.flatten_dict(params[block]).items():
-            tensors[_timm_name(index, path)] = np.transpose(x)
+        for path, tensor in traverse_util.flatten_dict(params[block]).items():
+            tensors[_timm_name(index, path)] = np.transpose(tensor)
     for key, field in _STORED_SETTINGS.items():
         tensors[f"{tensor_files.RECORD}.{key}"] = np.array([getattr(architecture, field)])
     return tensors
@@ -153,7 +155,9 @@ def _architecture(file: _Tensors, settings: Mapping[str, Any], is_timm: bool) ->
         hidden_width=file.shape("blocks.0.mlp.fc1.weight")[0],
         patch_size=patch_size,
         grid_size=math.isqrt(file.shape("pos_embed")[-2]),
-        num_tokens=sum(file.shape(x)[-2] for x in _TOKENS if x == "cls_token" or x in file.keys),
+        num_tokens=sum(
+            file.shape(key)[-2] for key in _TOKENS if key == "cls_token" or key in file.keys
+        ),
         has_scales=has_scales,
         epsilon=float(settings.get("layer_norm_eps", 1e-6 if is_timm or has_scales else 1e-12)),
         antialias=bool(settings.get("interpolate_antialias", usually_antialiased)),

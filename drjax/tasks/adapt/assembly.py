@@ -75,7 +75,9 @@ class StreamGrader:
     def _grade(self, crops: np.ndarray) -> np.ndarray:
         if isinstance(self.engine, FunctionEngine):  # It gets the stream's own batches.
             return self.engine(crops)
-        return np.stack([x.probabilities for x in engines.answer_crops(self.engine, crops)])
+        return np.stack(
+            [answer.probabilities for answer in engines.answer_crops(self.engine, crops)]
+        )
 
 
 def load_grader(
@@ -130,7 +132,8 @@ def _foreign(path: Path, settings: ConfigDict) -> Callable[..., Any]:
 def _numbers(key: str, listed: str, count: int) -> list[float]:
     words = re.split(r"\s*,\s*|\s+", listed.strip("[]() "))
     errors.require(
-        len(words) == count and all(re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e-\d+)?", x) for x in words),
+        len(words) == count
+        and all(re.fullmatch(r"-?(\d+\.?\d*|\.\d+)(e-\d+)?", word) for word in words),
         f"{key} is {listed!r}; use {count} numbers between commas",
     )
     return [float(word) for word in words]

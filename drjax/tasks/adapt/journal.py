@@ -63,8 +63,8 @@ class Journal:
         return self._folder / run_folder.JOURNAL / f"{step:08}.json"
 
     def _write_state(self) -> None:
-        tensors = {_name(path): x for path, x in jax.tree.leaves_with_path(self.state)}
-        tensors |= {f"examples/{name}": x for name, x in self.examples.items()}
+        tensors = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(self.state)}
+        tensors |= {f"examples/{name}": array for name, array in self.examples.items()}
         record = {"format_version": FORMAT_VERSION, "step": self.step, "grader": self._grader}
         metadata = {tensor_files.RECORD: json.dumps(record)}
         tensor_files.write(self._folder / run_folder.ADAPTER, tensors, metadata)
@@ -77,7 +77,9 @@ class Journal:
                 record = json.loads(file.metadata()[tensor_files.RECORD])
             files.check_version(path, record["format_version"], FORMAT_VERSION)
             tensors = tensor_files.read(path)
-            state = jax.tree.map_with_path(lambda at, x: tensors[_name(at)].reshape(x.shape), like)
+            state = jax.tree.map_with_path(
+                lambda at, leaf: tensors[_name(at)].reshape(leaf.shape), like
+            )
         except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
             raise errors.DrjaxError(f"{path} is damaged; {remedy}") from error
         errors.require(

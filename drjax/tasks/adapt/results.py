@@ -45,7 +45,7 @@ def check(
             seen[digest] |= {"scores": answer.scores, "unadapted": answer.probabilities.tolist()}
     table = table.assign(seen=[seen.get(digest) for digest in table["sha256"]])
     if not keeps_ungradable:
-        table.loc[is_read, "status"] = [_status(x) for x in table["seen"][is_read]]
+        table.loc[is_read, "status"] = [_status(known) for known in table["seen"][is_read]]
     return table
 
 

@@ -51,7 +51,9 @@ def read(settings: ConfigDict, prepared: inputs.Inputs, size: int) -> tuple[Labe
             seen=provenance.of_fingerprints(masked.fingerprints[is_trained]),
         )
     if settings.oedema:
-        oedema = _oedema([Path(x) for x in keys.between_commas(settings.oedema)], prepared.sources)
+        oedema = _oedema(
+            [Path(name) for name in keys.between_commas(settings.oedema)], prepared.sources
+        )
         labels = labels._replace(outputs=labels.outputs._replace(oedema=True), oedema=oedema)
     return labels, prepared
 
@@ -119,7 +121,7 @@ def score_lesions(grader: model.Grader, masked: np.ndarray) -> dict[str, Any]:
 def _oedema(paths: list[Path], sources: pd.DataFrame) -> pd.Series:
     values, notes = ratings.has_oedema(paths, list(sources["domain"] + "/" + sources["image"]))
     trained = values[sources["split"] == splits.TRAIN]
-    without, having = (int(np.sum(trained == x)) for x in (0, 1))
+    without, having = (int(np.sum(trained == label)) for label in (0, 1))
     errors.require(
         min(without, having) >= MIN_EXAMPLES,
         f"findings.oedema gives {having} training photographs oedema and {without} none; at least "

@@ -29,7 +29,7 @@ def gather(
     shuffled = pd.concat([sources, targets]).sample(frac=1, random_state=0)
     ordered = shuffled.iloc[np.argsort(shuffled["split"] == splits.TRAIN, kind="stable")]
     sample = ordered.groupby("domain").head(per_domain)
-    sample = sample.groupby("domain").filter(lambda x: len(x) >= divergence.MIN_PHOTOGRAPHS)
+    sample = sample.groupby("domain").filter(lambda rows: len(rows) >= divergence.MIN_PHOTOGRAPHS)
     domains = _domains(grader, pixels, sample, set(targets["domain"])) if len(sample) else None
     return page.Insights(
         curves, cases, domains, lesion_overlays.legend(grader.spec.findings.lesions)
@@ -75,7 +75,9 @@ def _domains(
     members = [np.flatnonzero(numbers == number) for number in range(len(listed))]
     levels = [figures.levels([crops[i] for i in rows]) for rows in members]
     points = figures.embed(features)
-    by_grade = [figures.GRADE_COLOURS[x] if x >= 0 else "#cccccc" for x in sample["grade"]]
+    by_grade = [
+        figures.GRADE_COLOURS[grade] if grade >= 0 else "#cccccc" for grade in sample["grade"]
+    ]
     return page.Domains(
         legend=[
             page.LegendEntry(name, figures.domain_colour(n), name in held_out, len(members[n]))

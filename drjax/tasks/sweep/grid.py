@@ -115,7 +115,7 @@ def _evidence(config: ConfigDict, method: _Method, trial: Cell, folder: Path) ->
     )
     cells = []
     for name in split.sources:
-        others = tuple(x for x in split.sources if x != name)
+        others = tuple(source for source in split.sources if source != name)
         inner = protocols.Split(f"{split.name}-without-{name}", others, (name,))
         cells.append(trial._replace(target=name, run=_training(method, inner, trial.seed, folder)))
     return tuple(cells)
@@ -147,7 +147,7 @@ def _methods(
         )
         shared = {key: value for key, value in given.items() if key in of_method}
         overrides = data | ({overlap.KEY: True} if is_published else {}) | shared | changes
-        free = {key: x for key, x in of_method.items() if key not in (*overrides, "task")}
+        free = {key: value for key, value in of_method.items() if key not in (*overrides, "task")}
         by_name[name] = _Method(name, reference, overrides, free)
     if unused := set(given) - set(of_any_method):
         raise loading.unknown_key(
@@ -201,7 +201,9 @@ def _stage(pipeline: ConfigDict, name: str, changes: keys.Overlay, folder: Path)
     recipe = settings.STAGES[name]
     values = keys.flatten(config.to_dict()).items() - recipe.defaults.items()
     later = workdir.LATER_PRESET_KEYS
-    deciding = [(key, x) for key, x in values if not recipe.may_change(key) and key not in later]
+    deciding = [
+        (key, value) for key, value in values if not recipe.may_change(key) and key not in later
+    ]
     digest = _digest(repr(sorted(deciding)))
     return Run(loading.Experiment(name, config), folder / run_folder.STAGES / f"{name}-{digest}")
 
@@ -250,7 +252,7 @@ def _adapters(sweep_config: ConfigDict, data: keys.Overlay) -> list[_Adapter]:
     for name in names:
         config, adapter = _with_config(name, sweep_config.preset)
         own = keys.flatten(loading.load(config, {}).config.to_dict())
-        values = {key: x for key, x in given.items() if key not in options or key in own}
+        values = {key: value for key, value in given.items() if key not in options or key in own}
         unused -= set(values)
         values["adapter"] = adapter
         sized = [_Adapter(name, config, values | {"stream.batch_size": n}, n) for n in sizes]

@@ -66,7 +66,7 @@ def _compute(
     return {
         **bootstrap.scores(graded, seed),
         **_rates(graded, outcomes, seed),
-        **{f"majority/{name}": x for name, x in _of_the_commonest_grade(graded).items()},
+        **{f"majority/{name}": score for name, score in _of_the_commonest_grade(graded).items()},
         "count": np.array([np.sum(graded.grades >= 0)]),
     }
 
@@ -83,7 +83,9 @@ def _of_the_commonest_grade(graded: bootstrap.Graded) -> dict[str, np.ndarray]:
 
 def _rates(graded: bootstrap.Graded, outcomes: pd.Series, seed: int) -> dict[str, np.ndarray]:
     """Among the photographs that are referred or cleared, in the other scores' resamples."""
-    refer, clear = ((outcomes == x).to_numpy(bool) for x in (records.REFER, records.CLEAR))
+    refer, clear = (
+        (outcomes == outcome).to_numpy(bool) for outcome in (records.REFER, records.CLEAR)
+    )
     weights, is_referable = (
         (refer | clear) * graded.weights,
         graded.truth >= records.REFERABLE_GRADE,

@@ -127,7 +127,8 @@ def _cases(config: ConfigDict, by_name: dict[str, manifest.Domain]) -> list[prot
             f"{name} has no grades; add a label table, or list the other domains in data.domains",
         )
     kept = (
-        x._replace(targets=tuple(t for t in x.targets if t in wanted or not wanted)) for x in cases
+        case._replace(targets=tuple(t for t in case.targets if t in wanted or not wanted))
+        for case in cases
     )
     return [case for case in kept if case.targets]
 
@@ -200,7 +201,7 @@ def _stages(runs: Iterable[design.Run]) -> list[workload.Stage]:
     for run in {run.folder: run for run in runs}.values():
         if not run.is_finished:
             values = keys.flatten(run.experiment.config.to_dict())
-            deciding = {key: x for key, x in values.items() if key not in ("seed", "model")}
+            deciding = {key: value for key, value in values.items() if key not in ("seed", "model")}
             alike.setdefault(repr((run.experiment.name, deciding)), []).append(run)
     firsts = [_without_needs(group[0]) for group in alike.values()]
     requirements.require((run.experiment.config, run.folder) for run in firsts if run)
@@ -237,4 +238,4 @@ def _total(title: str, parts: list[workload.Stage]) -> workload.Stage:
     title = f"{title} (x {len(parts)})"
     if not num_steps or any(part.step_operations is None for part in parts):
         return workload.Stage(title, num_steps or None)
-    return workload.Stage(title, num_steps, sum(x.num_operations for x in parts) / num_steps)
+    return workload.Stage(title, num_steps, sum(part.num_operations for part in parts) / num_steps)

@@ -40,7 +40,9 @@ def choose(cells: Sequence[design.Cell], config: ConfigDict, scorer: resamples.S
     winners: dict[design.Contest, str] = {}
     rows = []
     for contest, trials in contests.items():
-        scores = pd.Series({x: _score(cell, config, scorer) for x, cell in trials.items()})
+        scores = pd.Series(
+            {values: _score(cell, config, scorer) for values, cell in trials.items()}
+        )
         runs = [other.run for cell in trials.values() for other in cell.evidence]
         is_over = all(run.is_finished or run.failure for run in runs)
         if is_over and scores.notna().any():
@@ -48,7 +50,7 @@ def choose(cells: Sequence[design.Cell], config: ConfigDict, scorer: resamples.S
         for values, score in scores.items():
             is_chosen = int(values == winners.get(contest))
             each = _by_source(trials[str(values)], config, scorer)
-            by_source = ", ".join(f"{name} {x:.4f}" for name, x in each.items())
+            by_source = ", ".join(f"{name} {value:.4f}" for name, value in each.items())
             rule = config.choose_on, config.choose_by
             rows.append([*contest, values, *rule, score, is_chosen, by_source])
     kept = []
@@ -67,13 +69,13 @@ def _by_source(
     """The trial's score on each source that a finished run has left out."""
     if config.choose_on != "left_out_source":
         return {}
-    finished = (x for x in trial.evidence if x.run.is_finished)
-    return {x.target: scorer(x).samples[config.choose_by][0] for x in finished}
+    finished = (cell for cell in trial.evidence if cell.run.is_finished)
+    return {cell.target: scorer(cell).samples[config.choose_by][0] for cell in finished}
 
 
 def _score(trial: design.Cell, config: ConfigDict, scorer: resamples.Scorer) -> float:
     """NaN if a run is missing, or the score is undefined."""
-    if not all(x.run.is_finished for x in trial.evidence):
+    if not all(cell.run.is_finished for cell in trial.evidence):
         return np.nan
     if config.choose_on == "left_out_source":
         return float(np.mean(list(_by_source(trial, config, scorer).values())))
@@ -94,7 +96,7 @@ def trials_by_method(
     errors.require(num_trials <= MAX_TRIALS, f"num_trials is over {MAX_TRIALS}; lower it")
     spaces: dict[str, dict[str, Any]] = {name: {} for name in settings}
     # What is given for one method comes last, and replaces what is given for all.
-    for entry in sorted(given, key=lambda x: x.partition(".")[0] in settings):
+    for entry in sorted(given, key=lambda name: name.partition(".")[0] in settings):
         method, _, rest = entry.partition(".")
         key, methods = (rest, [method]) if method in settings else (entry, list(settings))
         takers = [name for name in methods if key in settings[name]]
@@ -104,8 +106,10 @@ def trials_by_method(
             "make a sweep for each value",
         )
         if not takers:
-            offered = {x: None for name in methods for x in settings[name]}
-            raise loading.unknown_key(f"search.{key}", {f"search.{x}": None for x in offered})
+            offered = {option: None for name in methods for option in settings[name]}
+            raise loading.unknown_key(
+                f"search.{key}", {f"search.{option}": None for option in offered}
+            )
         for name in takers:
             spaces[name][key] = given[entry]
     trials = {name: _trials(name, spaces[name], settings[name], num_trials) for name in settings}
@@ -128,7 +132,11 @@ def _trials(
 ) -> list[Values]:
     """The draws follow from the keys alone, so methods share them, and more keep the first."""
     texts = {key: _as_text(space[key]) for key in sorted(space)}
-    ranges = {key: _range(key, x, current[key]) for key, x in texts.items() if _RANGE.fullmatch(x)}
+    ranges = {
+        key: _range(key, text, current[key])
+        for key, text in texts.items()
+        if _RANGE.fullmatch(text)
+    }
     axes = {
         key: list(dict.fromkeys(keys.between_commas(text)))
         for key, text in texts.items()
@@ -138,7 +146,7 @@ def _trials(
     errors.require(
         0 < size <= MAX_TRIALS, f"the grid of {method} has {size} points; use 1 to {MAX_TRIALS}"
     )
-    points = [dict(zip(axes, x, strict=True)) for x in itertools.product(*axes.values())]
+    points = [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
     errors.require(
         num_trials or not ranges, "a search with a range draws from it; say how often in num_trials"
     )

@@ -48,10 +48,13 @@ def board(
         entries = _line(table[row], None if row == against else table[against])
         if row.is_one_table:
             entries = [
-                {key: x._replace(deviation=None) for key, x in column.items()} for column in entries
+                {key: entry._replace(deviation=None) for key, entry in column.items()}
+                for column in entries
             ]
         lines.append(leaderboard.Line(row.name, titles[row], entries))
-    constant = _columns(cases, {(x.cell.case, x.cell.target): x.majority for x in reversed(scores)})
+    constant = _columns(
+        cases, {(score.cell.case, score.cell.target): score.majority for score in reversed(scores)}
+    )
     lines.append(leaderboard.Line(_CONSTANT, _CONSTANT, _line([constant], None), is_measured=False))
     columns = [case.title for case in cases] + ["Average"] * (len(cases) > 1)
     return leaderboard.Board(columns, lines, baseline.name, len(seeds), is_demo)

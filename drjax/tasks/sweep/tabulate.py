@@ -70,7 +70,9 @@ def _board(
 ) -> leaderboard.Board:
     by_row = _row_titles(cells, given_titles(config.titles, cells))
     own_rows = list(by_row)
-    by_row |= {x.cell.row: x.cell.row.name for x in scores if x.cell.row not in own_rows}
+    by_row |= {
+        score.cell.row: score.cell.row.name for score in scores if score.cell.row not in own_rows
+    }
     board = standings.board(cells, scores, by_row, settings.is_demo(config), config.baseline)
     notes = _lacking_photographs(scores, by_row)
     if any(_ADAPTATION in title for title in by_row.values()):
@@ -118,7 +120,10 @@ def _search(
     where = "the sources' validation" if config.choose_on == "validation" else "left-out sources"
     return leaderboard.Search(
         f"Chosen from {count} trials by {metrics.TITLES[config.choose_by]} on {where}",
-        {method: [text(by_case.get(x, {})) for x in columns] for method, by_case in chosen.items()},
+        {
+            method: [text(by_case.get(column, {})) for column in columns]
+            for method, by_case in chosen.items()
+        },
     )
 
 
@@ -133,7 +138,9 @@ def _published(
         return published.dgadr_lines([row.name for row in rows])
     of_source = [row for row in rows if row.method == published.GUES_SOURCE]
     if config.protocol == "gues" and of_source and not config.adapt:
-        return published.gues_lines([(x.adapter, x.batch_size) for x in of_source], num_columns)
+        return published.gues_lines(
+            [(row.adapter, row.batch_size) for row in of_source], num_columns
+        )
     return []
 
 
@@ -181,7 +188,7 @@ def given_titles(listed: str, cells: Sequence[design.Cell]) -> dict[str, str]:
 def _row_titles(cells: Sequence[design.Cell], titles: Mapping[str, str]) -> dict[design.Row, str]:
     methods = {}
     for name in dict.fromkeys(cell.row.method for cell in cells):
-        runs = [x.run for x in cells if x.row.method == name and not x.row.adapter]
+        runs = [cell.run for cell in cells if cell.row.method == name and not cell.row.adapter]
         methods[name] = titles.get(name) or method_names.of_method(name) + _missing_stages(
             name, runs[0]
         )
@@ -203,5 +210,7 @@ def _missing_stages(name: str, run: design.Run) -> str:
     stages = {need.experiment.name for need in run.needs}
     if run.experiment.config.data.synthetic:
         stages.add("draug")
-    absent = [title for x, title in (("simclr", "SimCLR"), ("draug", "DR-Aug")) if x not in stages]
+    absent = [
+        title for stage, title in (("simclr", "SimCLR"), ("draug", "DR-Aug")) if stage not in stages
+    ]
     return f" without {' and '.join(absent)}" if absent else ""
