@@ -62,7 +62,7 @@ def assume(machine: Machine) -> Iterator[None]:
 
 
 def _target_config(card: Card) -> str:
-    """XLA's `GpuTargetConfigProto`, as text."""
+    """Returns XLA's `GpuTargetConfigProto`, as text."""
     major, minor = card.capability
     extension = "ACCELERATED_FEATURES" if major >= 9 else "NONE"
     return f"""

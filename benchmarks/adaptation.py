@@ -22,7 +22,7 @@ GENERATORS = "drjax", "eager_torch"
 
 
 def steps(name: str, batch_size: int, size: int) -> Iterator[Any]:
-    """Endless steps of an adapter, grading included, or of a generator alone. Each is a scalar."""
+    """Returns an endless run of an adapter's steps, or of a generator's. Each gives a scalar."""
     images = _photographs(batch_size, size)
     if name == "eager_torch":
         return _torch_steps(images)

@@ -48,7 +48,7 @@ def _dgadr(backbone: weights.Backbone, root: Path, batch_size: int, size: int) -
 
 
 def pretrain(root: Path, batch_size: int, size: int) -> timing.Workload:
-    """Half as many photographs, as each has two views."""
+    """Takes half as many photographs, as each has two views."""
     count = mesh.round_up(max(batch_size // 2, 2))
     config = _config("simclr", root, count, size)
     setup = networks.setup(config, weights.load("random:resnet50"))
@@ -90,7 +90,7 @@ def diffusion(root: Path, batch_size: int, size: int) -> timing.Workload:
 
 
 def infer(root: Path, batch_size: int, size: int) -> timing.Workload:
-    """From prepared crops to probabilities, as validation and the scoring of a target go."""
+    """Times prepared crops to probabilities, as in validation and in the scoring of a target."""
     return _grading(model.Spec("resnet50", size, crop.side(size)), "float32", root, batch_size)
 
 
@@ -120,7 +120,7 @@ def _grading(spec: model.Spec, precision: str, root: Path, batch_size: int) -> t
 
 
 def feed(root: Path, batch_size: int, size: int) -> timing.Workload:
-    """The loader alone, in shuffled batches of 128 from a mapped file of 4,000 crops."""
+    """Returns the loader alone, in shuffled batches of 128 from a mapped file of 4,000 crops."""
     examples, count = _examples(root, size), 4000
     with tempfile.TemporaryFile() as file:
         pixels = np.memmap(file, np.uint8, "w+", shape=(count, *examples.pixels.shape[1:]))
@@ -185,7 +185,7 @@ def _training(job: loop.Job, num_images: int, precision: str) -> timing.Workload
 
 
 def _flops(function: Any, *arguments: Any) -> float | None:
-    """XLA's count for the program as written, where the backend has one."""
+    """Returns XLA's count for the program as written, where the backend has one."""
     return (function.lower(*arguments).cost_analysis() or {}).get("flops")
 
 

@@ -84,7 +84,7 @@ def record(name: str, machine: str, folder: Path) -> Record:
 
 
 def exchanges(program: str, kind: str) -> list[int]:
-    """The bytes of each result of one of the `COLLECTIVES` in a compiled program."""
+    """Returns the bytes of each result of one of the `COLLECTIVES` in a compiled program."""
     results = re.findall(rf"= (.*?) {kind}(?:-done)?\(", program)
     return [sum(map(_bytes, _ARRAY.finditer(result))) for result in results]
 

@@ -91,7 +91,7 @@ def generation(reference: str) -> Traced:
 
 
 def grading() -> Traced:
-    """The built-in grader in float32, at the largest batch that it takes on the device."""
+    """Returns the built-in grader in float32, at the largest batch that it takes on the device."""
     with mesh.assume(jax.devices()):  # Its weights need a device that is there.
         grader = storage.load(model_folder.BUILT_IN)
         variables = jax.eval_shape(low_rank.folded, grader.variables)

@@ -106,7 +106,7 @@ def rivals(model: Path, scratch: Path) -> dict[str, Grade]:
 
 
 def tenfold(paths: list[Path], scratch: Path, model: Path, are_all_new: bool) -> tuple[Cost, int]:
-    """The cost of ten copies of each photograph, and how many of them are not cached."""
+    """Returns the cost of ten copies of each photograph, and how many of them are not cached."""
     (folder := scratch / "tenfold").mkdir()
     count = _NUM_COPIES * len(paths)
     num_new = count if are_all_new else min(count, _NUM_UNKNOWN)

@@ -68,7 +68,7 @@ def _versions(parent: np.ndarray, decoded: np.ndarray) -> dict[str, np.ndarray]:
 def contrasts(
     versions: dict[str, np.ndarray], mask: np.ndarray, any_lesion: np.ndarray
 ) -> list[dict[str, float]]:
-    """For each lesion in the mask, its `pixels` and its contrast in every version."""
+    """Returns each lesion's `pixels`, and its contrast in every version."""
     labels, _ = ndimage.label(mask, np.ones((3, 3)))
     rows = []
     for number, box in enumerate(ndimage.find_objects(labels), 1):
@@ -86,7 +86,7 @@ def contrasts(
 
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
-    """The median share of a lesion's contrast that is left, and the share that keep under half."""
+    """Returns the median share of contrast that is left, and the share that keep under half."""
     visible = table[table["parent"].abs() >= _VISIBLE_LEVELS]
     shares = visible.loc[:, "round trip":].div(visible["parent"], axis=0)
     sizes = np.where(visible["pixels"] <= _SMALL_PIXELS, "small", "large")

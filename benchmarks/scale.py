@@ -63,7 +63,7 @@ def write(folder: Path, prepared: cache.Prepared, count: int) -> None:
 
 
 def run(scratch: Path) -> tuple[float, int]:
-    """The seconds and the peak bytes of one `drjax prepare`."""
+    """Returns the seconds and the peak bytes of one `drjax prepare`."""
     command = [
         sys.executable,
         "-m",

@@ -53,7 +53,7 @@ def step(
     images: torch.Tensor,
     noise: torch.Tensor,
 ) -> tuple[torch.Tensor, ...]:
-    """For images [B, 3, S, S] in [0, 1]: the two losses, and the adapted images after an update."""
+    """Updates on images [B, 3, S, S] in [0, 1]. Returns the two losses and the adapted images."""
     centre, scale = MEAN.to(images), STD.to(images)
     x, target = (images - centre) / scale, (saliency(images) - centre) / scale
     output, mean, log_variance = generator(x, noise)

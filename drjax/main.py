@@ -41,7 +41,7 @@ def _run_config(arguments: list[str], may_restart: bool) -> None:
 
 
 def _run_command(name: str, arguments: list[str]) -> None:
-    """Only the one that is called is imported, and only once its arguments are found right."""
+    """Imports only the command that is called, and only once its arguments are found right."""
     if name not in subcommands.COMMANDS:
         raise errors.unknown("command", name, [*subcommands.COMMANDS, "--config"])
     make_parser = subcommands.COMMANDS[name]

@@ -41,7 +41,7 @@ class Backbone(classifier.Classifier):
 
 
 def crop(item: items.Item, size: int = 256) -> np.ndarray:
-    """A photograph's field of view, centred on black: uint8 [size, size, 3]."""
+    """Returns a photograph's field of view, centred on black: uint8 [size, size, 3]."""
     source, *others = intake.sources(item)
     errors.require(not others, "crop takes one photograph; call it for each")
     with console.quiet_decoders():
@@ -52,7 +52,7 @@ def crop(item: items.Item, size: int = 256) -> np.ndarray:
 
 
 def backbone(name: str, *, seed: int = 0) -> tuple[Backbone, records.Tree]:
-    """A Flax module and its variables, for any value of `network.backbone`."""
+    """Returns a Flax module and its variables, for any value of `network.backbone`."""
     startup.start()
     loaded = weights.load(str(name))
     module = Backbone(loaded.architecture)
@@ -62,19 +62,19 @@ def backbone(name: str, *, seed: int = 0) -> tuple[Backbone, records.Tree]:
 
 
 def augment(key: jax.Array, images: Any, size: int = 224, **changes: Any) -> jax.Array:
-    """Random views [B, size, size, 3] in [0, 1] of uint8 crops. `changes` are `augment` keys."""
+    """Draws views [B, size, size, 3] in [0, 1] of uint8 crops. `changes` are `augment` keys."""
     overrides = {f"augment.{name}": value for name, value in changes.items()}
     config = loading.load(settings.defaults(), {"data.root": ".", **overrides}).config
     return views.random(key, _crops(images), size, views.Policy(**config.augment))
 
 
 def plain(images: Any, size: int = 224) -> jax.Array:
-    """As `augment`, for validation and grading."""
+    """Returns the views of uint8 crops that validation and grading use, without augmentation."""
     return views.plain(_crops(images), size)
 
 
 def scores(grades: Any, probabilities: Any) -> dict[str, Any]:
-    """The scores in `metrics.json` for true grades [N] and probabilities [N, 5]."""
+    """Returns the scores in `metrics.json` for true grades [N] and probabilities [N, 5]."""
     grades, probabilities = np.asarray(grades), np.asarray(probabilities, float)
     errors.require(
         grades.ndim == 1 and np.isin(grades, range(records.NUM_GRADES)).all(),

@@ -53,14 +53,14 @@ def _mean(runs: list[_Run]) -> list[_Run]:
 
 
 def _with_offsets(run: _Run) -> _Run:
-    """Those of the built-in grader. That of grade 0 lowers the log-odds of any retinopathy."""
+    """Adds the built-in grader's offsets. That of grade 0 lowers the log-odds of retinopathy."""
     settings = arms.shipped_config("builtin").screening
     offsets = np.array(keys.between_commas(settings.grade_offsets), float)
     return run._replace(logits=run.logits + offsets, anchor=run.anchor - offsets[0])
 
 
 def _anchored(run: _Run) -> _Run:
-    """After anchoring on all of the unseen hospital's photographs."""
+    """Anchors the run on all of the unseen hospital's photographs."""
     at_home, probabilities = _MEDIAN._replace(anchor=run.anchor), special.softmax(run.logits, 1)
     at_site = anchoring.anchor(probabilities, at_home) or at_home
     return run._replace(logits=np.log(at_site.anchored(probabilities)))

@@ -12,7 +12,7 @@ SHARE = 0.2  # Of the perturbation
 
 
 def to_overlay(perturbation: jax.Array) -> jax.Array:
-    """The picture, in [0, 1], that normalizes to the perturbation."""
+    """Returns the picture, in [0, 1], that normalizes to the perturbation."""
     return jnp.array(imagenet.MEAN) + jnp.array(imagenet.STD) * perturbation
 
 

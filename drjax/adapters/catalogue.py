@@ -31,7 +31,7 @@ class Choice(NamedTuple):
 
 
 def spell(text: str) -> str:
-    """The text with the built-in names in their own spelling."""
+    """Returns the text with the built-in names in their own spelling."""
     return "+".join(_as_name(part) if _as_name(part) in NAMES else part for part in text.split("+"))
 
 

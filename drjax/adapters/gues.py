@@ -70,7 +70,7 @@ def learn(
     valid: jax.Array,
     key: jax.Array,
 ) -> tuple[Tree, jax.Array, Scalars]:
-    """One update on a batch, and then that batch's overlays from the latent mean."""
+    """Updates on a batch. Returns the state, the overlays from the latent mean, and the losses."""
     generator = vae.Generator(settings.width, settings.num_latents)
     view = views.plain(images, settings.image_size)
     x = imagenet.normalize(view)

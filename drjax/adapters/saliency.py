@@ -11,7 +11,7 @@ _FAINTEST = 1e-3  # Scaling a flatter map up would show nothing but rounding.
 
 
 def maps(images: jax.Array) -> jax.Array:
-    """For images [B, H, W, 3] in [0, 1], maps [B, H, W, 1] that each reach from 0 to 1.
+    """Returns maps [B, H, W, 1] that each reach from 0 to 1, for images [B, H, W, 3] in [0, 1].
 
     A pixel is salient by how much brighter it is than the mean of each square around it. At the
     border, that is the mean of the neighbours that exist.
@@ -26,7 +26,7 @@ def maps(images: jax.Array) -> jax.Array:
 
 
 def _overlap(side: int, radius: int) -> np.ndarray:
-    """How many pixels of a row lie within `radius` of each."""
+    """Returns how many pixels of a row lie within `radius` of each."""
     before = np.minimum(np.arange(side, dtype=np.float32), radius)
     return before + 1 + before[::-1]
 

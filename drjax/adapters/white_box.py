@@ -70,18 +70,18 @@ def sar(grader: model.Grader, learning_rate: float) -> Adapter:
 
 
 def weights(variables: Tree) -> dict[str, jax.Array]:
-    """A grader's weights by path, such as `backbone/bn1/scale`."""
+    """Returns a grader's weights by path, such as `backbone/bn1/scale`."""
     return traverse_util.flatten_dict(variables["params"], sep="/")
 
 
 def replace(variables: Tree, changed: Tree) -> Tree:
-    """The variables, with some weights replaced by path."""
+    """Returns the variables, with some weights replaced by path."""
     params = traverse_util.unflatten_dict(weights(variables) | changed, sep="/")
     return {**variables, "params": params}
 
 
 def _normalization_weights(grader: model.Grader) -> list[str]:
-    """The paths of the scales and biases of the backbone's normalization layers."""
+    """Returns the paths of the scales and biases of the backbone's normalization layers."""
     layers = families.of(grader.spec.architecture).normalization_layers
     paths = [path for path in _backbone_weights(grader) if path.split("/")[-2].startswith(layers)]
     errors.require(
@@ -99,7 +99,7 @@ def _entropies(logits: jax.Array) -> jax.Array:
 
 
 def _minimizing(objective: Callable[[jax.Array, jax.Array], jax.Array]) -> Update:
-    """The rule of one gradient step on `objective(logits, valid)`."""
+    """Returns the rule of one gradient step on `objective(logits, valid)`."""
 
     def rule(problem: Problem, state: Tree) -> tuple[Tree, jax.Array]:
         def loss(params: Tree) -> tuple[jax.Array, jax.Array]:

@@ -38,7 +38,7 @@ _TO_YCC = np.array([[0.299, 0.587, 0.114], [-0.1687, -0.3313, 0.5], [0.5, -0.418
 
 
 def affine(key: jax.Array, size: int) -> jax.Array:
-    """Any rotation, with a zoom and a squash, about the centre; as `geometry.warp` takes it."""
+    """Draws a rotation, a zoom and a squash about the centre, as `geometry.warp` takes them."""
     turn, zoom, squash = jax.random.uniform(key, (3,), minval=-1)
     cos, sin = jnp.cos(jnp.pi * turn), jnp.sin(jnp.pi * turn)
     scales = (1 + _ZOOM * zoom) * (1 + _SQUASH * squash) ** jnp.array([0.5, -0.5])
@@ -47,7 +47,7 @@ def affine(key: jax.Array, size: int) -> jax.Array:
 
 
 def develop(key: jax.Array, image: jax.Array) -> jax.Array:
-    """The image as another camera might have lit, focused and stored it."""
+    """Returns the image as another camera might have lit, focused and stored it."""
     light_key, noise_key, key = jax.random.split(key, 3)
     chances, amounts = jax.random.uniform(key, (2, 5))
     is_blurred, is_sharpened, is_noisy, is_shrunk, is_compressed = chances < jnp.array(
@@ -80,7 +80,7 @@ def rescale(image: jax.Array, scale: jax.Array) -> jax.Array:
 
 
 def compress(image: jax.Array, quality: jax.Array) -> jax.Array:
-    """JPEG's loss at a quality of 1 to 100, with the colours at full resolution."""
+    """Applies JPEG's loss at a quality of 1 to 100, with the colours at full resolution."""
     size, count = len(image), -(-len(image) // _BLOCK)
     padded = jnp.pad(image, [(0, count * _BLOCK - size)] * 2 + [(0, 0)], "edge")
     blocks = (255 * padded - 128).reshape(count, _BLOCK, count, _BLOCK, 3)

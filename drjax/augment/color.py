@@ -9,23 +9,23 @@ _BORDER = (1, 1), (1, 1), (0, 0)
 
 
 def grey(image: jax.Array) -> jax.Array:
-    """The luma, [H, W, 1]."""
+    """Returns the luma, [H, W, 1]."""
     return 0.2989 * image[..., :1] + 0.587 * image[..., 1:2] + 0.114 * image[..., 2:]
 
 
 def blend(image: jax.Array, other: jax.Array, factor: jax.Array) -> jax.Array:
-    """`other` at factor 0, `image` at 1, and further from `other` beyond."""
+    """Returns `other` at factor 0, `image` at 1, and further from `other` beyond."""
     return jnp.clip(factor * image + (1 - factor) * other, 0, 1)
 
 
 def neutral(image: jax.Array, kind: jax.Array) -> jax.Array:
-    """The image with no `BRIGHTNESS`, no `CONTRAST` or no `SATURATION`."""
+    """Returns the image with no `BRIGHTNESS`, no `CONTRAST` or no `SATURATION`."""
     luma = grey(image)
     return jnp.where(kind == SATURATION, luma, jnp.where(kind == CONTRAST, luma.mean(), 0))
 
 
 def smooth(image: jax.Array) -> jax.Array:
-    """The image with no sharpness: Pillow's 3x3 smoothing, which keeps the border."""
+    """Returns the image with no sharpness: Pillow's 3x3 smoothing, which keeps the border."""
     rows = image[:-2] + image[1:-1] + image[2:]
     inner = (rows[:, :-2] + rows[:, 1:-1] + rows[:, 2:] + 4 * image[1:-1, 1:-1]) / 13
     is_inner = np.pad(np.ones((*inner.shape[:2], 1), bool), _BORDER)
@@ -33,7 +33,7 @@ def smooth(image: jax.Array) -> jax.Array:
 
 
 def blur(image: jax.Array, sigma: jax.Array, radius: int) -> jax.Array:
-    """A Gaussian blur of a square image that is mirrored at its border, as two matrix products."""
+    """Blurs a square image, mirrored at its border, in two matrix multiplications."""
     last = len(image) - 1
     at = jnp.arange(len(image))
     # Each pixel stands at its own place, and at its mirror images beyond the two borders.

@@ -22,7 +22,7 @@ def sharpness(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def halo(key: jax.Array, image: jax.Array) -> jax.Array:
-    """Stray light at the rim: a warm ring with an inner diameter of 0.75 to 1 of the side."""
+    """Adds glare at the rim: a warm ring with an inner diameter of 0.75 to 1 of the side."""
     u = jax.random.uniform(key, (6,))
     beyond = _distance(len(image), 0.5 + 0.125 * (2 * u[:2] - 1)) - (0.375 + 0.125 * u[2])
     tint = jnp.array([1, 0.7 + 0.3 * u[3], 0.4 + 0.6 * u[3] * u[4]])
@@ -30,7 +30,7 @@ def halo(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def hole(key: jax.Array, image: jax.Array) -> jax.Array:
-    """A small pupil's shadow: a disc of 0.4 to 0.9 of the side, 0.28 darker."""
+    """Adds a small pupil's shadow: a disc of 0.4 to 0.9 of the side, 0.28 darker."""
     u = jax.random.uniform(key, (3,))
     radius = 0.2 + 0.25 * u[2]
     within = radius - _distance(len(image), 0.375 + 0.25 * u[:2])
@@ -38,7 +38,7 @@ def hole(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def spots(key: jax.Array, image: jax.Array) -> jax.Array:
-    """Dust on the lens: 5 to 10 bright spots, each 1 to 5% of the side across."""
+    """Adds dust on the lens: 5 to 10 bright spots, each 1 to 5% of the side across."""
     count_key, key = jax.random.split(key)
     is_drawn = jnp.arange(_MAX_SPOTS) < jax.random.randint(count_key, (), 5, _MAX_SPOTS + 1)
     u = jax.random.uniform(key, (4, _MAX_SPOTS, 1))
@@ -62,11 +62,11 @@ def _places(side: int) -> jax.Array:
 
 
 def _distance(side: int, centre: jax.Array) -> jax.Array:
-    """From a point, in sides: [S, S, 1]."""
+    """Returns each pixel's distance from a point, as a share of the side: [S, S, 1]."""
     rows, columns = (_places(side) - centre[:, None]) ** 2
     return jnp.sqrt(rows[:, None] + columns)[..., None]
 
 
 def _step(x: jax.Array) -> jax.Array:
-    """Nearly an edge under a Gaussian blur of deviation 1."""
+    """Approximates an edge under a Gaussian blur of deviation 1."""
     return jax.nn.sigmoid(1.7 * x)

@@ -13,7 +13,7 @@ _TILE = 16  # Larger tiles need larger windows, and smaller ones need more of th
 
 
 def by_lookup(image: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """At any places [S, S], by fetching the four neighbours of each."""
+    """Samples at any places [S, S], by fetching the four neighbours of each."""
     # One lookup of a packed word fetches all channels, of which there are at most four.
     shifts = 8 * jnp.arange(image.shape[-1])
     packed = (image.astype(jnp.int32) << shifts).sum(-1).ravel()
@@ -26,13 +26,13 @@ def by_lookup(image: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def by_axis(image: jax.Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """At the crossings of the columns `x` [S] and the rows `y` [S]."""
+    """Samples at the crossings of the columns `x` [S] and the rows `y` [S]."""
     rows, columns = _weights(y, image.shape[0]), _weights(x, image.shape[1])
     return jnp.einsum("yi,xj,ijc->yxc", rows, columns, jnp.float32(image), precision="highest")
 
 
 def by_tile(image: jax.Array, x: jax.Array, y: jax.Array, spacing: float) -> jax.Array:
-    """At places [S, S] that move by at most `spacing` along an axis in a diagonal step.
+    """Samples at places [S, S] that move by at most `spacing` along an axis in a diagonal step.
 
     Weighing the whole image for every place would cost as much as a ResNet. But the places of
     a small tile all lie in a small window, so each tile cuts its window out and weighs that.
@@ -53,18 +53,18 @@ def by_tile(image: jax.Array, x: jax.Array, y: jax.Array, spacing: float) -> jax
 
 
 def _neighbours(at: jax.Array) -> list[tuple[jax.Array, jax.Array]]:
-    """The pixels before and after each place, with their weights."""
+    """Returns the pixels before and after each place, with their weights."""
     low = jnp.floor(at)
     return [(low.astype(int), 1 - (at - low)), (jnp.ceil(at).astype(int), at - low)]
 
 
 def _weights(at: jax.Array, length: int) -> jax.Array:
-    """For each place, the bilinear weight of each of `length` pixels, as a new last axis."""
+    """Returns each place's bilinear weights for `length` pixels, as a new last axis."""
     return jnp.maximum(1 - jnp.abs(at[..., None] - jnp.arange(length)), 0)
 
 
 def _to_tiles(at: jax.Array) -> jax.Array:
-    """From [S, S] to [tiles, places of a tile]. The last places fill up the last tiles."""
+    """Reshapes [S, S] to [tiles, places of a tile]. The last places fill up the last tiles."""
     count = math.ceil(len(at) / _TILE)
     padded = jnp.pad(at, (0, count * _TILE - len(at)), "edge")
     return padded.reshape(count, _TILE, count, _TILE).swapaxes(1, 2).reshape(count**2, -1)

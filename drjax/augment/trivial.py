@@ -14,9 +14,20 @@ from drjax.augment import color
 from drjax.runtime import platforms
 
 OPERATIONS = (
-    *("Identity", "ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate"),
-    *("Brightness", "Color", "Contrast", "Sharpness"),
-    *("Posterize", "Solarize", "AutoContrast", "Equalize"),
+    "Identity",
+    "ShearX",
+    "ShearY",
+    "TranslateX",
+    "TranslateY",
+    "Rotate",
+    "Brightness",
+    "Color",
+    "Contrast",
+    "Sharpness",
+    "Posterize",
+    "Solarize",
+    "AutoContrast",
+    "Equalize",
 )
 NUM_MAGNITUDES = 31
 
@@ -29,7 +40,7 @@ class Draw(NamedTuple):
         return self.operation == OPERATIONS.index(name)
 
     def amount(self, *names: str) -> jax.Array:
-        """The strength if one of these operations was drawn, and 0 otherwise."""
+        """Returns the strength if one of these operations was drawn, and 0 otherwise."""
         return self.strength * sum(self.is_(name) for name in names)
 
 
@@ -40,7 +51,7 @@ def draw(key: jax.Array) -> Draw:
 
 
 def affine(drawn: Draw, size: int) -> jax.Array:
-    """The geometric operations, as a map [2, 3] from output to input coordinates."""
+    """Returns the geometric operations, as a map [2, 3] from output to input coordinates."""
     shear_x, shear_y = 0.99 * drawn.amount("ShearX"), 0.99 * drawn.amount("ShearY")
     # Whole pixels, up to 32 at 224 px. The addend guards exact products against rounding down.
     reach = 32 * size / 224 + 1e-4
@@ -57,7 +68,7 @@ def affine(drawn: Draw, size: int) -> jax.Array:
 
 
 def recolor(image: jax.Array, drawn: Draw) -> jax.Array:
-    """The other operations, on an image [H, W, 3] in [0, 1]."""
+    """Applies the colour operations to an image [H, W, 3] in [0, 1]."""
     kind = jnp.select(
         [drawn.is_("Color"), drawn.is_("Contrast")],
         [color.SATURATION, color.CONTRAST],
@@ -80,7 +91,7 @@ def recolor(image: jax.Array, drawn: Draw) -> jax.Array:
 
 
 def _table(histogram: jax.Array, drawn: Draw) -> jax.Array:
-    """The new value of each of one channel's 256 levels."""
+    """Returns the new value of each of one channel's 256 levels."""
     level, strength = jnp.arange(256), jnp.abs(drawn.strength)
     dropped_bits = jnp.round(6 * strength).astype(int)
     low, high = jnp.argmax(histogram > 0), 255 - jnp.argmax(histogram[::-1] > 0)

@@ -34,7 +34,7 @@ def plain(images: jax.Array, size: int) -> jax.Array:
 
 
 def random(key: jax.Array, images: jax.Array, size: int, policy: Policy) -> jax.Array:
-    """Like `plain`, with augmentations drawn for each image."""
+    """Returns views as `plain` does, with augmentations drawn for each image."""
     keys = jax.random.split(key, len(images))
     views = jax.vmap(lambda key, image: _view(key, image, size, policy))(keys, images)
     # Or XLA repeats the last operations for every kernel position of the first convolution.

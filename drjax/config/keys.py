@@ -31,7 +31,7 @@ class Recipe(NamedTuple):
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Overlay:
-    """The values of nested settings by dotted key."""
+    """Returns the values of nested settings by dotted key."""
     flat: Overlay = {}
     for key, value in tree.items():
         if isinstance(value, Mapping):
@@ -42,13 +42,13 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Overlay:
 
 
 def pick(values: Overlay, *names: str) -> Overlay:
-    """The named keys and groups."""
+    """Returns the values of the named keys and groups."""
     groups = tuple(f"{name}." for name in names)
     return {key: value for key, value in values.items() if key in names or key.startswith(groups)}
 
 
 def with_defaults(declared: Mapping[str, Key], defaults: Overlay) -> dict[str, Key]:
-    """Those of another task's keys that `defaults` names, with these defaults."""
+    """Returns the keys of another task that `defaults` names, with these defaults."""
     return {name: declared[name]._replace(default=value) for name, value in defaults.items()}
 
 

@@ -53,7 +53,7 @@ def load(given: files.PathLike | ConfigDict, overrides: Mapping[str, Any]) -> Ex
 
 
 def split_preset(reference: str) -> tuple[str, str]:
-    """The file and the preset of `path:preset`. The preset may be absent."""
+    """Returns the file and the preset of `path:preset`. The preset may be absent."""
     file, colon, preset = reference.rpartition(":")
     if colon and re.fullmatch(r"\w+", preset):
         return file, preset
@@ -67,7 +67,7 @@ def with_preset(reference: str, preset: str) -> str:
 
 
 def _demo(config: ConfigDict) -> keys.Overlay:
-    """The task's demo overlay, with a backbone that suits the config."""
+    """Returns the task's demo overlay, with a backbone that suits the config."""
     overlay, network = settings.RECIPES[config.task].demo, config.get("network", {})
     if ".py:" in network.get("backbone", ""):  # The user's own network is what they want to try.
         return overlay | {"network.backbone": network.backbone}
@@ -77,7 +77,7 @@ def _demo(config: ConfigDict) -> keys.Overlay:
 
 
 def _chosen_values(config: ConfigDict) -> keys.Overlay:
-    """Those that a program has set, which the demo overlay must not undo."""
+    """Returns the values that a program has set, which the demo overlay must not undo."""
     recipe = settings.RECIPES[config.task]
     offered = [recipe.defaults, *recipe.presets.values()]
     values = keys.flatten(config.to_dict())
@@ -103,7 +103,7 @@ def _read_overrides(overrides: Mapping[str, Any], current: keys.Overlay) -> keys
 
 
 def _is_passed_on(key: str, values: Mapping[str, Any]) -> bool:
-    """Whether a key is for a sweep's runs, which check it."""
+    """Returns whether a key is for a sweep's runs, which check it."""
     return values["task"] == "sweep" and key.startswith(sweep.OPEN_GROUPS)
 
 
@@ -157,7 +157,7 @@ def _check_keys(config: ConfigDict, name: str) -> None:
 
 
 def unknown_key(key: str, declared: Mapping[str, Any]) -> errors.DrjaxError:
-    """Also finds the right name in the wrong group, such as `batch_size`."""
+    """Suggests the nearest key, even the right name in the wrong group, such as `batch_size`."""
     if declared.get("task") == "sweep" and key in settings.RECIPES["pipeline"].keys:
         remedy = "use seeds" if key == "seed" else f"for its runs, use run.{key}"
         return errors.DrjaxError(f"a sweep has no key {key!r}; {remedy}")
@@ -167,7 +167,7 @@ def unknown_key(key: str, declared: Mapping[str, Any]) -> errors.DrjaxError:
 
 
 def _nearest(key: str, names: list[str]) -> str | None:
-    """The key in a group, or else one spelled nearly alike, or else one that ends nearly alike."""
+    """Returns a key that has this one as its ending, or else one that is spelled alike."""
     for name in names:
         if name.endswith(f".{key}"):
             return name

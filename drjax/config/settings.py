@@ -48,7 +48,7 @@ RECIPES = {
 
 
 def defaults(preset: str = "", *, task: str = "grade") -> ConfigDict:
-    """The settings of a task: grade, simclr, draug, pipeline, adapt or sweep."""
+    """Returns the settings of a task: grade, simclr, draug, pipeline, adapt or sweep."""
     if task not in RECIPES:
         raise errors.unknown("task", task, RECIPES)
     chosen = RECIPES[task]
@@ -91,7 +91,7 @@ def assign(config: ConfigDict, values: keys.Overlay) -> ConfigDict:
 
 
 def stage(pipeline: ConfigDict, name: str) -> ConfigDict:
-    """The config with which a pipeline's stage would run by itself."""
+    """Returns the config with which a pipeline's stage would run by itself."""
     values, config = keys.flatten(pipeline.to_dict()), defaults(task=name)
     config.update_from_flattened_dict(
         {key: values.get(f"{name}.{key}", values.get(key)) for key in STAGES[name].defaults}
@@ -100,7 +100,7 @@ def stage(pipeline: ConfigDict, name: str) -> ConfigDict:
 
 
 def grading_stage(pipeline: ConfigDict, changes: keys.Overlay) -> ConfigDict:
-    """The grading config that does the rest of a pipeline, once `changes` name its stages."""
+    """Returns the grading config for the rest of a pipeline, once `changes` name its stages."""
     grading = {
         key: value for key, value in pipeline.to_dict().items() if key not in ("task", *STAGES)
     }

@@ -81,7 +81,7 @@ class Networks:
         )
 
     def frozen(self, weights: Tree, but: Collection[str] = ()) -> Tree:
-        """The weights with the UNet's kernels in `dtype`, to which every step would cast them.
+        """Casts the UNet's kernels to `dtype` once, as every step would otherwise do.
 
         The layers that are named in `but` stay as they are.
         """
@@ -98,7 +98,7 @@ class Networks:
             return jnp.asarray(self.text_encoder.apply(variables, tokens, weights.get("tokens")))
 
     def encode(self, weights: Tree, images: jax.Array, noise: jax.Array) -> jax.Array:
-        """Scaled latents of uint8 images: the posterior's mean, plus `noise` deviations."""
+        """Returns scaled latents of uint8 images: the posterior's mean, plus `noise` deviations."""
         x = images / 127.5 - 1
         if not self.autoencoder:
             return patches.encode(x)
@@ -106,7 +106,7 @@ class Networks:
         return (posterior.mean + posterior.std * noise) * self._autoencoder.scaling_factor
 
     def decode(self, weights: Tree, latents: jax.Array) -> jax.Array:
-        """Images in [0, 1]."""
+        """Returns images in [0, 1]."""
         if self.autoencoder:
             scaled = latents / self._autoencoder.scaling_factor
             x = self._apply_autoencoder(weights, scaled, "decode")[0].transpose(0, 2, 3, 1)
@@ -127,7 +127,7 @@ class Networks:
         return scheduler.add_noise(scheduler.create_state(), latents, noise, timesteps)
 
     def sampler(self, name: str, num_steps: int, shape: tuple[int, ...]) -> Sampler:
-        """Its `step(state, noise, timestep, latents)` gives the next latents and state."""
+        """Returns a sampler. `step(state, noise, timestep, latents)` gives latents and state."""
         scheduler = self._scheduler(name)
         state = scheduler.set_timesteps(scheduler.create_state(), num_steps, shape)
         return Sampler(state.timesteps, state, functools.partial(scheduler.step, return_dict=False))
@@ -142,7 +142,7 @@ class Networks:
         return _construct(diffusers.FlaxAutoencoderKL, config)
 
     def _latent(self) -> tuple[int, int]:
-        """By how much the autoencoder shrinks a side, and its latent channels."""
+        """Returns the factor by which the autoencoder shrinks a side, and its latent channels."""
         if not self.autoencoder:
             return patches.SIDE, patches.NUM_CHANNELS
         module = self._autoencoder

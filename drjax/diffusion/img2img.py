@@ -34,7 +34,7 @@ def sample(
     tokens: jax.Array,
     noise: jax.Array,
 ) -> jax.Array:
-    """Variants of uint8 images, as floats in [0, 1].
+    """Returns variants of uint8 images, as floats in [0, 1].
 
     Args:
         tokens: [B, 2, L], of the prompt to move away from and the one to move towards.
@@ -83,7 +83,7 @@ def make(
 def trace(
     networks: components.Networks, settings: Sampling, count: int, side: int
 ) -> jax.stages.Traced:
-    """The program that makes `count` images, from shapes alone."""
+    """Returns the program that makes `count` images, from shapes alone."""
     length = networks.text_encoder.max_position_embeddings
     images = jax.ShapeDtypeStruct((count, side, side, 3), jnp.uint8)
     tokens = jax.ShapeDtypeStruct((count, 2, length), jnp.int32)

@@ -78,7 +78,7 @@ def require_files(name: str) -> None:
 
 
 def with_autoencoder(model: DiffusionModel, name: str) -> DiffusionModel:
-    """The model with an autoencoder that is published alone, such as stabilityai/sd-vae-ft-mse."""
+    """Swaps in an autoencoder that is published alone, such as stabilityai/sd-vae-ft-mse."""
     config = _config(_find(name, "config.json"), _CONFIGS["vae/config.json"])
     networks = dataclasses.replace(model.networks, autoencoder=config)
     path, shapes = _find_tensors(name, "diffusion_pytorch_model"), networks.weight_shapes()
@@ -87,7 +87,7 @@ def with_autoencoder(model: DiffusionModel, name: str) -> DiffusionModel:
 
 
 def _find(name: str, *alternatives: str) -> Path:
-    """The first of these files that the folder or the hub's model has."""
+    """Returns the first of these files that the folder or the hub's model has."""
     folder = files.local(name)
     if folder.is_dir():
         path = next((folder / file for file in alternatives if (folder / file).is_file()), None)

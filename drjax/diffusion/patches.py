@@ -28,7 +28,7 @@ _MEAN = -0.5
 
 
 def encode(images: jax.Array) -> jax.Array:
-    """From [B, S, S, 3] in [-1, 1] to [B, S / 4, S / 4, 8]."""
+    """Turns images [B, S, S, 3] in [-1, 1] into latents [B, S / 4, S / 4, 8]."""
     count, side = len(images), images.shape[1] // SIDE
     tiles = (images - _MEAN).reshape(count, side, SIDE, side, SIDE, 3)
     return jnp.einsum("byixjc,kijc->byxk", tiles, _BASIS) / _DIVISORS

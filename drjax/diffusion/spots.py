@@ -21,7 +21,7 @@ def restore(variant: np.ndarray, parent: np.ndarray) -> np.ndarray:
 
 
 def _depths(image: np.ndarray) -> np.ndarray:
-    """By how much each pixel of a dark spot lies below its surroundings."""
+    """Returns how far each pixel of a dark spot lies below its surroundings."""
     return _without_dark_spots(image).astype(np.int16) - image
 
 
@@ -32,7 +32,7 @@ def _without_dark_spots(image: np.ndarray) -> np.ndarray:
 
 
 def _is_near_vessel(image: np.ndarray) -> np.ndarray:
-    """[S, S, 1]. What is narrow and still dark once the spots are gone is a vessel."""
+    """Returns a mask [S, S, 1]. A vessel is what is narrow and dark once the spots are gone."""
     radius = _radius(image)
     disk = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
     darkness = cv2.morphologyEx(_without_dark_spots(image[..., 1]), cv2.MORPH_BLACKHAT, disk)

@@ -26,7 +26,7 @@ def new_token(grade: int) -> str:
 
 
 def prompt(grade: int, learned: bool = False) -> str:
-    """A grade's prompt, in words or with the token that textual inversion learns."""
+    """Returns a grade's prompt, in words or with the token that textual inversion learns."""
     name = new_token(grade) if learned else f"{GRADE_WORDS[grade]} diabetic retinopathy"
     return f"{CLASS_PROMPT} with {name}"
 
@@ -39,7 +39,7 @@ class Tokenizer:
     num_rows: int  # Of the encoder's embedding, after which new tokens are numbered
 
     def __call__(self, prompts: Sequence[str], new_tokens: Sequence[str] = ()) -> np.ndarray:
-        """int32 [prompts, length], each cut or padded to the length."""
+        """Returns int32 [prompts, length], each cut or padded to the length."""
         start, end = self.vocabulary[START], self.vocabulary[END]
         rows = np.full((len(prompts), self.length), end, np.int32)
         for row, words in zip(rows, prompts, strict=True):
@@ -48,7 +48,7 @@ class Tokenizer:
         return rows
 
     def split(self, words: str, new_tokens: Sequence[str] = ()) -> list[int]:
-        """The tokens of the words alone."""
+        """Returns the tokens of the words alone."""
         whole = {token: self.num_rows + number for number, token in enumerate(new_tokens)}
         whole |= {token: self.vocabulary[token] for token in (START, END)}
         tokens = []

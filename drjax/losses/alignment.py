@@ -14,7 +14,7 @@ def domain_alignment(
     margin: float = 0.1,
     num_neighbors: int = 5,
 ) -> jax.Array:
-    """The mean over anchors of `max(0, positive distance - negative distance + margin)`.
+    """Returns the mean over anchors of `max(0, positive distance - negative distance + margin)`.
 
     Each distance is the mean cosine distance to the `num_neighbors` nearest candidates, or
     to those that there are, and is 0 with none. Positives share the anchor's grade, in any
@@ -35,7 +35,7 @@ def domain_alignment(
 def triplet(
     features: ArrayLike, positives: jax.Array, negatives: jax.Array, margin: float, count: int
 ) -> jax.Array:
-    """The mean hinge on each anchor's `count` nearest candidates, which the masks [B, B] give."""
+    """Returns the mean hinge on each anchor's `count` nearest candidates in the masks [B, B]."""
     distance = 1 - _cosine_similarities(features)
     positive, negative = (_mean_nearest(distance, mask, count) for mask in (positives, negatives))
     return jax.nn.relu(positive - negative + margin).mean()
@@ -56,7 +56,7 @@ def nt_xent(first: jax.Array, second: jax.Array, temperature: float) -> tuple[ja
 
 
 def _cosine_similarities(features: ArrayLike) -> jax.Array:
-    """Of all pairs of rows: float32 [B, B], from [B, C]."""
+    """Returns the similarity of every pair of rows [B, C], as float32 [B, B]."""
     x = jnp.asarray(features, jnp.float32)
     # The floor is inside the root, so that an all-zero feature has a finite gradient.
     unit = x * jax.lax.rsqrt(jnp.maximum(jnp.sum(x * x, -1, keepdims=True), 1e-16))

@@ -8,7 +8,7 @@ from jax.typing import ArrayLike
 
 
 def cross_entropies(logits: ArrayLike, grades: ArrayLike, smoothing: float = 0.0) -> jax.Array:
-    """`-log p` of each true grade: [B], from logits [B, 5] and integer grades [B].
+    """Returns `-log p` of each true grade: [B], from logits [B, 5] and integer grades [B].
 
     With `smoothing`, that share of each label is spread over all grades.
     """
@@ -20,7 +20,7 @@ def cross_entropies(logits: ArrayLike, grades: ArrayLike, smoothing: float = 0.0
 
 
 def focal(logits: ArrayLike, grades: ArrayLike, *, gamma: float = 2.0) -> jax.Array:
-    """The batch mean of `-(1 - p) ** gamma * log p`, where `p` is the true grade's probability.
+    """Returns the mean of `-(1 - p) ** gamma * log p`, with `p` the true grade's probability.
 
     Args:
         logits: [B, 5].
@@ -33,7 +33,7 @@ def focal(logits: ArrayLike, grades: ArrayLike, *, gamma: float = 2.0) -> jax.Ar
 
 
 def ordinal(logits: jax.Array, grades: jax.Array) -> jax.Array:
-    """The batch mean of four binary cross-entropies: is the grade at least 1, 2, 3 and 4?
+    """Returns the batch mean of four binary cross-entropies: is the grade at least 1, 2, 3 and 4?
 
     A miss by three grades is wrong three times. The true probabilities still minimize it.
     """
@@ -45,7 +45,7 @@ def ordinal(logits: jax.Array, grades: jax.Array) -> jax.Array:
 
 
 def domain_grade_weights(grade_counts: np.ndarray, domain_sizes: np.ndarray) -> np.ndarray:
-    """The weights [domains, 5] of DG-ADR's supplement, section 8.
+    """Returns the weights [domains, 5] of DG-ADR's supplement, section 8.
 
     Each is the inverse frequency of the grade in its domain times the inverse frequency of
     the domain, both scaled to a maximum of 1. A grade that a domain lacks gets 0.

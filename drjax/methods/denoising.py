@@ -41,7 +41,7 @@ def draw(networks: components.Networks, key: jax.Array, batch: Batch) -> Draws:
 def squared_errors(
     networks: components.Networks, weights: Tree, prompts: jax.Array, batch: Batch, key: jax.Array
 ) -> jax.Array:
-    """The mean squared error of each image, [B], under the prompt `prompts[batch.grade]`."""
+    """Returns each image's mean squared error, [B], under the prompt `prompts[batch.grade]`."""
     posterior, noise, timesteps = draw(networks, key, batch)
     noisy = networks.add_noise(networks.encode(weights, batch.image, posterior), noise, timesteps)
     context = networks.embed(weights, prompts[batch.grade])
@@ -77,7 +77,7 @@ def dreambooth(model: loading.DiffusionModel, *, prior_weight: float, lora_rank:
 
 
 def learned_prompts(tokenizer: text.Tokenizer, grades: Sequence[int]) -> np.ndarray:
-    """The tokens [5, L] of every grade's prompt, in which those of `grades` are the new ones."""
+    """Returns the tokens [5, L] of every grade's prompt, with new tokens for `grades`."""
     words = [text.prompt(grade, learned=grade in grades) for grade in range(records.NUM_GRADES)]
     return tokenizer(words, [text.new_token(grade) for grade in grades])
 

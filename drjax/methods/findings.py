@@ -23,7 +23,7 @@ _MIN_COVER = 0.2  # Of a pixel, after resampling
 
 
 def graded_losses(oedema: jax.Array | None, lesions: jax.Array | None, batch: Batch) -> Scalars:
-    """The losses on the graded photographs' logits, from `Classifier.find`."""
+    """Returns the losses on the graded photographs' logits, from `Classifier.find`."""
     losses = {}
     if oedema is not None:
         each = optax.sigmoid_binary_cross_entropy(oedema, batch.oedema == 1)
@@ -37,7 +37,7 @@ def graded_losses(oedema: jax.Array | None, lesions: jax.Array | None, batch: Ba
 def add(
     method: Method, setup: network.NetworkSetup, *, oedema_weight: float, lesion_weight: float
 ) -> Method:
-    """The method, with the losses of the outputs that the network has."""
+    """Returns the method, with the losses of the outputs that the network has."""
     outputs = setup.network.findings
 
     def loss(
@@ -62,12 +62,12 @@ def add(
 
 
 def unpack(masked: jax.Array | np.ndarray, count: int) -> jax.Array:
-    """The `count` masks of `Batch.masked`, as uint8 [M, H, W, count] of 0 and 255."""
+    """Returns the `count` masks of `Batch.masked`, as uint8 [M, H, W, count] of 0 and 255."""
     return 255 * (jnp.asarray(masked)[..., 3:] >> jnp.arange(count, dtype=jnp.uint8) & 1)
 
 
 def in_cells(masks: jax.Array, side: int) -> jax.Array:
-    """Whether each of `side` by `side` cells holds any of the masks [M, S, S, L] in [0, 1]."""
+    """Returns whether each of `side` by `side` cells holds any of the masks [M, S, S, L]."""
     size = masks.shape[1]
     holds = np.float32(np.arange(size) * side // size == np.arange(side)[:, None])
     return jnp.einsum("yi,xj,mijl->myxl", holds, holds, jnp.float32(masks > _MIN_COVER)) > 0

@@ -11,7 +11,7 @@ from drjax.records import Batch, Loss, Method, Tree
 def variances(
     logits: jax.Array, features: jax.Array, grades: jax.Array, members: jax.Array
 ) -> jax.Array:
-    """Of the per-photograph gradients of cross-entropy, in each domain: [D, C + 1, 5].
+    """Returns each domain's variance of the per-photograph gradients: [D, C + 1, 5].
 
     The last row is the bias's, and `members` is one-hot [B, D]. A gradient is the outer product
     of the features and the error, so the sums need no gradient to be stored. The domains' shares

@@ -15,7 +15,7 @@ _DARK = 0.04  # Outside the field of view, no channel is brighter.
 
 
 def pairs(key: jax.Array, images: jax.Array, size: int, policy: views.Policy) -> jax.Array:
-    """A weak and a strong view of each image, from one draw of `policy`: [B, 2, size, size, 3]."""
+    """Returns a weak and a strong view [B, 2, size, size, 3] from one draw of `policy`."""
     key, own_key = jax.random.split(key)
     side = images.shape[1]
     shared = views.random(key, images, side, policy)
@@ -41,7 +41,7 @@ def pairs(key: jax.Array, images: jax.Array, size: int, policy: views.Policy) ->
 def rebalanced(
     losses: jax.Array, batch: Batch, domain_sizes: np.ndarray, grade_sizes: np.ndarray, power: float
 ) -> jax.Array:
-    """The mean of `losses` [B] under inverse frequencies, each scaled to a batch mean of 1."""
+    """Averages `losses` [B] under inverse frequencies, each scaled to a batch mean of 1."""
     for sizes, index in (domain_sizes, batch.domain), (grade_sizes, batch.grade):
         weights = jnp.asarray(sizes, jnp.float32)[index] ** -power
         losses *= weights / weights.mean()

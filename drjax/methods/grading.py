@@ -24,7 +24,7 @@ class Outputs(NamedTuple):
     scalars: records.Scalars
 
     def total(self, grade_loss: jax.Array, penalty: jax.Array) -> records.Loss:
-        """What a method's loss returns: the sum of its two terms, which are both logged."""
+        """Returns what a method's loss does: the sum of the two terms, which are both logged."""
         scalars = {**self.scalars, "grade_loss": grade_loss, "penalty": penalty}
         return grade_loss + penalty, (self.carry, scalars)
 
@@ -49,7 +49,7 @@ class GradingSetup(network.NetworkSetup):
         *,
         after_stage: network.AfterStage | None = None,
     ) -> Outputs:
-        """The network in training mode, on `images` or else on a random view of the batch.
+        """Runs the network in training mode, on `images` or else on a random view of the batch.
 
         `after_stage` sees the maps of each of the backbone's stages, and may change them.
         """
@@ -68,7 +68,7 @@ class GradingSetup(network.NetworkSetup):
         return Outputs(logits, features, carry, scalars)
 
     def predict(self, params: Tree, frozen: Tree, carry: Tree, batch: Batch) -> jax.Array:
-        """Probabilities [B, 5] as in grading: of the plain view, and without a gradient."""
+        """Returns probabilities [B, 5] as in grading: of the plain view, and without a gradient."""
         bound = self.network.bind(network.variables(params, frozen, carry))
         logits, _ = bound(views.plain(batch.image, self.image_size))
         return jax.lax.stop_gradient(jax.nn.softmax(logits))
@@ -97,7 +97,7 @@ def grade_loss(
     focal_weight: float,
     smoothing: float = 0.0,
 ) -> GradeLoss:
-    """The named loss. `grade_counts` [domains, 5] counts the training split."""
+    """Returns the named loss. `grade_counts` [domains, 5] counts the training split."""
     errors.require(
         not smoothing or name.endswith("cross_entropy"),
         f"loss.smoothing is for cross-entropy, and loss.name is {name}; change one of them",

@@ -57,7 +57,7 @@ class NetworkSetup:
         return fresh["params"], frozen, {"batch_stats": fresh.get("batch_stats", {})}
 
     def view(self, batch: Batch, key: jax.Array) -> jax.Array:
-        """A random view of each image: [B, S, S, 3] in [0, 1]."""
+        """Returns a random view of each image: [B, S, S, 3] in [0, 1]."""
         return views.random(key, batch.image, self.image_size, self.policy)
 
     def maps(

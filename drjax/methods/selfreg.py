@@ -21,7 +21,7 @@ class Projection(nn.Module):
 
 
 def partners(key: jax.Array, grades: jax.Array) -> jax.Array:
-    """A random permutation of the batch that keeps each grade in its places."""
+    """Returns a random permutation of the batch that keeps each grade in its places."""
     shuffled = jnp.lexsort((jax.random.uniform(key, grades.shape), grades))
     return jnp.zeros_like(shuffled).at[jnp.argsort(grades)].set(shuffled)
 
@@ -29,7 +29,7 @@ def partners(key: jax.Array, grades: jax.Array) -> jax.Array:
 def distance(
     anchors: jax.Array, partners: jax.Array, first: jax.Array, second: jax.Array, share: jax.Array
 ) -> jax.Array:
-    """The mean squared distance to the first partner, and to a mix of both."""
+    """Returns the mean squared distance to the first partner, and to a mix of both."""
     mixed = share * partners[first] + (1 - share) * partners[second]
     return (
         share * ((anchors - partners[first]) ** 2).mean()

@@ -23,7 +23,7 @@ class Decoder(nn.Module):
 
 
 def make(setup: grading.GradingSetup, *, reconstruction_weight: float, kl_weight: float) -> Method:
-    """The published loss, divided by 50,000 and the batch size so that any optimizer serves."""
+    """Divides the published loss by 50,000 and the batch size, so that any optimizer serves."""
     setup.require_linear_head("vae_dg")
     setup = dataclasses.replace(setup, network=setup.network.clone(has_encoder=True))
 

@@ -12,7 +12,7 @@ from drjax.models import families, imagenet, own, stages
 from drjax.models.families import family
 from drjax.runtime import platforms
 
-ENCODER = "latent_encoder"  # Among the weights, it marks a classifier that has one.
+ENCODER = "latent_encoder"  # Among the weights, it shows that a classifier has one.
 ABOVE_BACKBONE = ("attention", ENCODER, own.HEAD, "head", "oedema_head", "lesion_head")
 _NO_LESION = -30.0  # The logit of a place that the backbone does not read
 
@@ -104,7 +104,7 @@ class Classifier(nn.Module):
     def from_stage(
         self, x: jax.Array, first: int, train: bool = False, valid: jax.Array | None = None
     ) -> tuple[jax.Array, jax.Array]:
-        """Logits and features from what the stages before `first` give."""
+        """Returns logits and features from what the stages before `first` give."""
         return self.read_out(self.maps(x, stages.ALL[first:], train, valid))
 
     def maps(
@@ -121,18 +121,18 @@ class Classifier(nn.Module):
             return self.backbone(x.astype(self.dtype), train, valid, chosen)
 
     def cells(self, maps: jax.Array) -> jax.Array:
-        """The part of the maps that has a place in the image: [B, H, W, C].
+        """Returns the part of the maps that has a place in the image: [B, H, W, C].
 
         A transformer without corners has them all in one row, until they are put `in_place`.
         """
         return families.of(self.architecture).cells(maps, self.architecture)
 
     def in_place(self, values: jax.Array, fill: float) -> jax.Array:
-        """Values for the `cells` as a map of the image, with `fill` where it has no cell."""
+        """Lays values for the `cells` out as a map, with `fill` where there is no cell."""
         return families.of(self.architecture).in_place(values, self.architecture, fill)
 
     def summary(self, maps: jax.Array) -> jax.Array:
-        """The mean of the cells, after any class token."""
+        """Returns the mean of the cells, after any class token."""
         mean = self.cells(maps).mean((1, 2), dtype=jnp.float32)
         if families.of(self.architecture).has_class_token:
             return jnp.concatenate([maps[:, 0], mean], 1)
@@ -149,7 +149,7 @@ class Classifier(nn.Module):
         return self.head(code), features
 
     def find(self, maps: jax.Array) -> tuple[jax.Array | None, jax.Array | None]:
-        """The logits of oedema [B] and of lesions [B, H, W, L]; None for one that it lacks."""
+        """Returns the logits of oedema [B] and of lesions [B, H, W, L], or None for each."""
         cells = self.cells(maps).astype(jnp.float32)
         return (
             self.oedema_head(cells) if self.findings.oedema else None,
@@ -163,12 +163,12 @@ def dense(width: int) -> nn.Dense:
 
 
 def num_features(network: Classifier) -> int:
-    """The width of the pooled features."""
+    """Returns the width of the pooled features."""
     plain = network.clone(has_encoder=False, head_code=None)
     return variable_shapes(plain)["params"]["head"]["kernel"].shape[0]
 
 
 def variable_shapes(network: Classifier) -> records.Tree:
-    """The tree of a classifier's variables, with shapes in place of values."""
+    """Returns the tree of a classifier's variables, with shapes in place of values."""
     with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
         return jax.eval_shape(lambda: network.init(jax.random.key(0), jnp.zeros((1, 32, 32, 3))))

@@ -44,7 +44,7 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=2)  # Traced once per shape, not once per layer.
 def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """As `conv`, with each channel by itself: the kernel is [side, side, 1, C]."""
+    """Convolves each channel by itself, padded as in `conv`. The kernel is [side, side, 1, C]."""
     side, (_, height, width, _) = len(kernel), x.shape
     padded = _pad(x, side // 2, side // 2, side // 2).astype(jnp.float32)
     products = [
@@ -82,7 +82,7 @@ def conv_transpose(
 
 
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
-    """`a @ b` for arrays with the same leading axes."""
+    """Returns `a @ b` for arrays with the same leading axes."""
     return _bfloat16_matmul(a, b) if a.dtype == jnp.bfloat16 else a @ b
 
 
@@ -103,7 +103,7 @@ def _bfloat16_matmul(a: jax.Array, b: jax.Array) -> jax.Array:
 
 @jax.custom_vjp
 def max_pool(x: jax.Array) -> jax.Array:
-    """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
+    """Returns the 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
     return _pool_with_winners(x)[0]
 
 

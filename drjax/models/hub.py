@@ -13,7 +13,7 @@ NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
 
 
 def fetch(name: str, *alternatives: str, remedy: str) -> Path | None:
-    """The first of the files that is here, or else that the hub has. None if it has none.
+    """Returns the first of the files that is here, or else that the hub has. None if it has none.
 
     A file that is already here is used without a word to the hub, which may be out of reach.
     """
@@ -41,5 +41,5 @@ def fetch(name: str, *alternatives: str, remedy: str) -> Path | None:
 
 
 def pinned(name: str, file: Path) -> str:
-    """The name that always gives this fetched file. The cache keeps it under its commit."""
+    """Returns the name that always gives this fetched file. The cache keeps it under its commit."""
     return f"{name.partition('@')[0]}@{file.parent.name}"

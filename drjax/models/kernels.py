@@ -25,7 +25,7 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 
 
 def depthwise(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """As `conv`, with each channel by itself: the kernel is [side, side, 1, C]."""
+    """Convolves each channel by itself, padded as in `conv`. The kernel is [side, side, 1, C]."""
     if platforms.current().kernels == "cpu":
         return cpu.depthwise(x, kernel, stride)
     padding = [(len(kernel) // 2, len(kernel) // 2)] * 2
@@ -52,7 +52,7 @@ def conv_transpose(
 
 
 def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`x @ kernel` in the precision of `x`, for [..., inputs] and [inputs, outputs]."""
+    """Returns `x @ kernel` in the precision of `x`, for [..., inputs] and [inputs, outputs]."""
     kernel = kernel.astype(x.dtype)
     if platforms.current().kernels == "cpu":
         return cpu.matmul(x.reshape(-1, x.shape[-1]), kernel).reshape(*x.shape[:-1], -1)
@@ -62,7 +62,7 @@ def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
 
 def gelu(x: jax.Array) -> jax.Array:
-    """The exact form. On a CPU, `jax.nn.gelu` takes three times as long."""
+    """Uses the exact form. On a CPU, `jax.nn.gelu` takes three times as long."""
     if platforms.current().kernels == "onnx":
         return onnx_ops.gelu(x, platforms.current().eight_bits)
     y = x.astype(jnp.float32)
@@ -70,7 +70,7 @@ def gelu(x: jax.Array) -> jax.Array:
 
 
 def max_pool(x: jax.Array) -> jax.Array:
-    """The 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
+    """Returns the 3x3 maximum at stride 2 with padding 1, for images of even height and width."""
     if platforms.current().kernels == "cpu":
         return cpu.max_pool(x)
     if platforms.current().kernels == "onnx":

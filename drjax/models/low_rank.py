@@ -17,7 +17,7 @@ COLLECTION = "low_rank"  # Of a classifier's variables
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def init(key: jax.Array, weights: Tree, rank: int, layers: tuple[str, ...]) -> Tree:
-    """Factors in the place of the kernel of each of the `layers`. Their product starts at 0."""
+    """Returns factors for the kernel of each of the `layers`. Their product starts at 0."""
     factors = {}
     for number, (path, kernel) in enumerate(sorted(traverse_util.flatten_dict(weights).items())):
         if path[-1] == "kernel" and path[-2].rpartition(".")[2] in layers:
@@ -29,12 +29,12 @@ def init(key: jax.Array, weights: Tree, rank: int, layers: tuple[str, ...]) -> T
 
 
 def update(x: jax.Array, factors: Tree) -> jax.Array:
-    """What the factors add to a layer's output. Unlike `merge`, it needs no kernel's gradient."""
+    """Returns what the factors add to a layer's output, without needing a kernel's gradient."""
     return kernels.linear(kernels.linear(x, factors["down"]), factors["up"])
 
 
 def folded(variables: Tree) -> Tree:
-    """A classifier's variables with any factors added to their kernels, which grades faster."""
+    """Adds any factors among a classifier's variables to their kernels, which grades faster."""
     if COLLECTION not in variables:
         return variables
     others = {name: tree for name, tree in variables.items() if name != COLLECTION}
@@ -43,7 +43,7 @@ def folded(variables: Tree) -> Tree:
 
 
 def merge(weights: Tree, trained: Tree) -> Tree:
-    """The weights with the trained ones in their place, and the products of any factors added."""
+    """Puts the trained weights in their places, and adds any factors to their kernels."""
     if not isinstance(trained, dict):
         return trained
     if "down" in trained:

@@ -56,7 +56,7 @@ def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, eight_bits: bool)
 
 
 def attention(q: jax.Array, k: jax.Array, v: jax.Array, eight_bits: bool) -> jax.Array:
-    """For [B, T, heads, C]."""
+    """Computes scaled dot-product attention for [B, T, heads, C]."""
     if eight_bits:
         scores = _eight_bit_scores(q, k)
     else:

@@ -16,7 +16,7 @@ from drjax.records import Tree
 from drjax.runtime import user_code
 
 LAYER = f"layer{stages.LAST}_0"  # drjax cannot see inside the module, so it is all the last stage.
-HEAD = "own_head"  # Among the weights, it marks a classifier that has one.
+HEAD = "own_head"  # Among the weights, it shows that a classifier has one.
 _TRAINING_FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": False}
 
 
@@ -114,8 +114,8 @@ def load_backbone(reference: str) -> tuple[Architecture, Tree]:
 def check_backbone(architecture: Architecture, pretrained: Tree) -> None:
     """Traces the module as training will, so that a fault in it gets one line."""
     what = f"the network {architecture.code.reference}"
-    module, key = Backbone(architecture), jax.random.key(0)
-    images, valid = jnp.zeros((2, *[architecture.image_size] * 2, 3)), jnp.ones(2, bool)
+    module, key, size = Backbone(architecture), jax.random.key(0), architecture.image_size
+    images, valid = jnp.zeros((2, size, size, 3)), jnp.ones(2, bool)
 
     def trace() -> Tree:
         variables = module.init(key, images, False, valid)
@@ -135,7 +135,7 @@ def check_backbone(architecture: Architecture, pretrained: Tree) -> None:
     )
     errors.require(
         not pretrained or jax.tree.map(jnp.shape, pretrained) == jax.tree.map(jnp.shape, shapes),
-        f"the variables of {what} are not those that its init gives at {images.shape[1]} px",
+        f"the variables of {what} are not those that its init gives at {size} px",
     )
 
 
@@ -154,7 +154,7 @@ def check_head(code: Code, num_features: int) -> None:
 
 
 def _flags(module: Any, train: bool) -> dict[str, bool]:
-    """The arguments by which this module is told whether it is being trained."""
+    """Returns the arguments by which this module is told whether it is being trained."""
     parameters = inspect.signature(type(module).__call__).parameters
     return {name: value == train for name, value in _TRAINING_FLAGS.items() if name in parameters}
 

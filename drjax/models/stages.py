@@ -14,13 +14,13 @@ def of(layer: str) -> int:
 
 
 def heights(layers: Iterable[str]) -> dict[str, int]:
-    """How far each layer is below the head: 1 for the last block. The stem counts as one block."""
+    """Returns how many blocks each layer is below the head. The stem counts as one block."""
     places = {layer: place(layer) for layer in layers}
     ordered = sorted(set(places.values()), reverse=True)
     return {layer: ordered.index(places[layer]) + 1 for layer in places}
 
 
 def place(layer: str) -> tuple[int, int]:
-    """Its stage, and its block in that stage."""
+    """Returns the layer's stage, and its block in that stage."""
     stage, block = layer.removeprefix("layer").split("_") if layer.startswith("layer") else (0, 0)
     return int(stage), int(block)

@@ -58,7 +58,7 @@ def read(path: Path) -> Checkpoint:
 
 
 def _plain_data() -> list[Any]:
-    """What training scripts save beside their weights: their arguments, and NumPy's numbers."""
+    """Returns the types that scripts save beside weights: their arguments, and NumPy's numbers."""
     number = np.float64().__reduce__()[0]
     kinds = np.dtypes.Float64DType, np.dtypes.Float32DType, np.dtypes.Int64DType
     return [argparse.Namespace, number, (number, "numpy.core.multiarray.scalar"), np.dtype, *kinds]

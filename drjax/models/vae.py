@@ -81,7 +81,7 @@ class Generator(nn.Module):
 
 
 def first_weights(generator: Generator, side: int, key: jax.Array) -> Tree:
-    """PyTorch's initial weights. They are cut from one draw, as each draw is slow to compile."""
+    """Draws PyTorch's initial weights. They are cut from one draw, as each is slow to compile."""
     inputs = jnp.zeros((1, side, side, 3)), jnp.ones(1, bool), jnp.zeros((1, generator.num_latents))
     with platforms.assume(platforms.STOCK):  # It is the quickest to trace.
         params = generator.init(key, *inputs)["params"]

@@ -38,20 +38,20 @@ LINEAR_LAYERS = "qkv", "proj", "fc1", "fc2"  # Of a block
 
 
 def blocks(depth: int) -> list[str]:
-    """The blocks' names, from the first."""
+    """Returns the blocks' names, from the first."""
     numbers = [1 + stages.LAST * index // depth for index in range(depth)]
     return [f"layer{n}_{numbers[:index].count(n)}" for index, n in enumerate(numbers)]
 
 
 def patches(tokens: jax.Array, architecture: Architecture) -> jax.Array:
-    """The patches' tokens as a map [B, H, W, C], or without the corners as one row [B, 1, N, C]."""
+    """Returns the patches' tokens as a map [B, H, W, C], or without corners as [B, 1, N, C]."""
     own = tokens[:, architecture.num_tokens :]
     num_rows = math.isqrt(own.shape[1]) if architecture.corners else 1
     return own.reshape(-1, num_rows, own.shape[1] // num_rows, own.shape[2])
 
 
 def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.Array:
-    """Values laid out as `patches` gives them, as a square map with `fill` in any gaps."""
+    """Returns values laid out as `patches` gives them, as a square map with `fill` in any gaps."""
     if architecture.corners:
         return values
     count = values.shape[2]
@@ -68,13 +68,13 @@ def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.
 
 
 def _row_lengths(side: int) -> np.ndarray:
-    """How many patches of each row have their centre within the inscribed circle."""
+    """Returns how many patches of each row have their centre within the inscribed circle."""
     centres = np.arange(side) + 0.5 - side / 2
     return np.sum(np.hypot(centres, centres[:, None]) <= side / 2, 1)
 
 
 def _without_corners(x: jax.Array, side: int) -> jax.Array:
-    """From all patches [B, side * side, C], row after row, to those of the round field."""
+    """Keeps the patches of the round field, from all [B, side * side, C] in rows."""
     rows = []
     for number, length in enumerate(_row_lengths(side).tolist()):
         start = number * side + (side - length) // 2
@@ -83,7 +83,7 @@ def _without_corners(x: jax.Array, side: int) -> jax.Array:
 
 
 def _resizing(architecture: Architecture, side: int) -> np.ndarray:
-    """PyTorch's bicubic resizing of the learned positions along one axis, as a matrix.
+    """Returns PyTorch's bicubic resizing of the learned positions along one axis, as a matrix.
 
     Its weights are Pillow's with antialiasing, and OpenCV's without.
     """
@@ -183,7 +183,7 @@ class Block(nn.Module):
 
 
 def last_block_shapes(architecture: Architecture) -> Tree:
-    """The last block's parameters, with shapes in place of values. The others lack `norm`."""
+    """Returns the shapes of the last block's parameters. The other blocks lack `norm`."""
     tokens = jax.ShapeDtypeStruct((1, 1, architecture.width), jnp.float32)
     init = Block(architecture, is_last=True).init
     return jax.eval_shape(lambda x: init(jax.random.key(0), x), tokens)["params"]

@@ -46,7 +46,7 @@ def load(name: str, depth: int = 0) -> Backbone:
 
 
 def to_tensors(variables: records.Tree, architecture: family.Architecture) -> family.Tensors:
-    """The backbone among a classifier's variables, under the names and in the layout of timm."""
+    """Returns the backbone among a classifier's variables, in the names and layout of timm."""
     backbone = {name: tree["backbone"] for name, tree in variables.items() if "backbone" in tree}
     return families.of(architecture).to_tensors(backbone, architecture)
 
@@ -101,7 +101,7 @@ def take(
 
 
 def settings_beside(path: Path) -> dict[str, Any]:
-    """What the `config.json` of timm or transformers says, if there is one beside the file."""
+    """Reads the `config.json` of timm or transformers, if there is one beside the file."""
     beside = path.with_name("config.json")
     return read_settings(beside) if beside.exists() else {}
 
@@ -116,7 +116,7 @@ def read_settings(
 
 
 def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, str]:
-    """The family of the file's one backbone, the mark of its layout, and its names' prefix."""
+    """Returns the family of the file's one backbone, its signature, and its names' prefix."""
     matches = [
         (member, mark, key.removesuffix(mark))
         for member in families.ALL
@@ -139,7 +139,7 @@ def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, 
 
 
 def _local(name: str) -> Path | None:
-    """None for a name on the hub."""
+    """Returns the file of weights that the name leads to, or None for a name on the hub."""
     path = files.local(name)
     for candidate in (path, path / FILE_NAME, run_folder.find(path, run_folder.BACKBONE)):
         if candidate.is_file():

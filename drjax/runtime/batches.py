@@ -8,7 +8,7 @@ Item = TypeVar("Item")
 
 
 def of(items: Iterable[Item], count: int) -> Iterator[list[Item]]:
-    """Lists of `count` items in a row. The last may be shorter."""
+    """Yields lists of `count` items in a row. The last may be shorter."""
     stream = iter(items)
     while batch := list(itertools.islice(stream, count)):
         yield batch

@@ -88,7 +88,7 @@ def upload(folder: Path, url: str, last: str) -> None:
 
 
 def copy_folders(url: str, marker: str) -> Path | None:
-    """A copy in the cache of those folders below `url` that have a file named `marker`, if any."""
+    """Copies into the cache the folders below `url` that have a file named `marker`, if any."""
     with _connect(url) as (store, top):
         objects = store.find(top, detail=True)
         whole = {posixpath.dirname(path) for path in objects if path.endswith(f"/{marker}")}

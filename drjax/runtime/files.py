@@ -19,7 +19,7 @@ _SETTLE_SECONDS = 2  # A younger file could change again within one tick of its 
 
 
 def local(path: PathLike) -> Path:
-    """A path as the user typed it. A URL would otherwise become a folder named `gs:`."""
+    """Returns a path as the user typed it. A URL would otherwise become a folder named `gs:`."""
     errors.require("://" not in str(path), f"{path} is not a local path; copy or mount it first")
     return Path(path).expanduser()
 
@@ -29,7 +29,7 @@ def is_bucket(path: PathLike) -> bool:
 
 
 def cache_folder() -> Path:
-    """Where prepared photographs, results, phantoms and compiled programs are kept.
+    """Returns where prepared photographs, results, phantoms and compiled programs are kept.
 
     It holds patients' data, so it is made private, unless others have been allowed to write there.
     """
@@ -87,7 +87,7 @@ def writing(path: Path) -> Iterator[None]:
 
 
 def start(path: Path) -> bytes:
-    """Enough of a file to tell what wrote it; nothing if there is none."""
+    """Returns enough of a file to tell what wrote it, or nothing if there is no file."""
     if not path.is_file():
         return b""
     with path.open("rb") as file:
@@ -119,7 +119,7 @@ def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:
 
 
 def below(folder: Path) -> list[str]:
-    """The files at any depth, without the hidden ones, which are locks and unfinished writes."""
+    """Lists the files at any depth, but not hidden ones, which are locks and unfinished writes."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
     return sorted(
         path.as_posix() for path in paths if not any(p.startswith(".") for p in path.parts)
@@ -132,7 +132,7 @@ def digest(path: Path) -> str:
 
 
 def stamp(path: Path) -> tuple[bytes, bool]:
-    """What changes whenever the file does, and whether it is safe to remember yet.
+    """Returns what changes whenever the file does, and whether it is safe to remember yet.
 
     The time of change is in it, which, unlike that of modification, no program can restore.
     """
@@ -143,7 +143,7 @@ def stamp(path: Path) -> tuple[bytes, bool]:
 
 
 def digest_of(value: object) -> str:
-    """The SHA-256 of text, numbers, and lists or tuples of them."""
+    """Returns the SHA-256 of text, numbers, and lists or tuples of them."""
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 

@@ -60,12 +60,12 @@ def suit_compilation_cache() -> None:
 
 
 def is_first() -> bool:
-    """Whether this is the host that writes the run's folder."""
+    """Returns whether this is the host that writes the run's folder."""
     return jax.process_index() == 0
 
 
 def gather(array: np.ndarray) -> np.ndarray:
-    """Every host's array, stacked."""
+    """Returns every host's array, stacked."""
     return multihost_utils.process_allgather(array)
 
 
@@ -74,7 +74,7 @@ def wait() -> None:
 
 
 def share(folder: Path) -> bool:
-    """Whether every host finds a new file that the first one puts into the folder."""
+    """Returns whether every host finds a new file that the first one puts into the folder."""
     token = gather(np.frombuffer(uuid.uuid4().bytes, np.uint8))[0]
     probe = folder / f".probe-{token.tobytes().hex()}"
     if is_first():

@@ -25,7 +25,7 @@ def _mesh(local: bool = False) -> Mesh:
 
 
 def split(local: bool = False) -> NamedSharding:
-    """The sharding of an array whose first axis is the batch, over all hosts or this one."""
+    """Returns the sharding that splits the first axis, over all hosts' devices or this one's."""
     return NamedSharding(_mesh(local), PartitionSpec("batch"))
 
 
@@ -34,7 +34,7 @@ def replicated(local: bool = False) -> NamedSharding:
 
 
 def gathered(weight: jax.Array) -> jax.Array:
-    """Inside a compiled function, a weight that may be sharded, whole on every device."""
+    """Puts a weight that may be sharded whole on every device, inside a compiled function."""
     if _mesh().size == 1:
         return weight
     # Without the barrier, XLA gathers a float32 weight before its cast, at twice the size.
@@ -49,7 +49,7 @@ def pinned(activation: jax.Array) -> jax.Array:
 
 
 def put(tree: Any, sharding: Any) -> Any:
-    """`jax.device_put`, without its comparing of the hosts' values across the network."""
+    """Does what `jax.device_put` does, without comparing the hosts' values across the network."""
 
     def one(x: Any, wanted: NamedSharding) -> jax.Array:
         if wanted.is_fully_addressable or not getattr(x, "is_fully_addressable", True):
@@ -60,7 +60,7 @@ def put(tree: Any, sharding: Any) -> Any:
 
 
 def read_split(count: int, read: Callable[[np.ndarray], Any], local: bool = False) -> Any:
-    """A split batch, of which this host reads its devices' part: `read` gets those places."""
+    """Returns a split batch, of which this host reads its devices' places through `read`."""
     sharding, places = split(local), np.arange(count)
     parts = sharding.addressable_devices_indices_map((count,))
     local_parts = [jax.device_put(read(places[part]), device) for device, part in parts.items()]
@@ -73,7 +73,7 @@ def read_split(count: int, read: Callable[[np.ndarray], Any], local: bool = Fals
 
 
 def get(tree: Any) -> Any:
-    """Whole NumPy arrays. All hosts must call it together."""
+    """Returns whole NumPy arrays. All hosts must call it together."""
 
     def one(x: Any) -> np.ndarray:
         if isinstance(x, jax.Array) and not (x.is_fully_addressable or x.is_fully_replicated):
@@ -84,7 +84,7 @@ def get(tree: Any) -> Any:
 
 
 def sharded(shape: tuple[int, ...]) -> NamedSharding:
-    """The sharding that splits a weight along its longest axis that the devices divide."""
+    """Returns the sharding that splits a weight along its longest axis that the devices divide."""
     axes = [axis for axis, side in enumerate(shape) if side % _mesh().size == 0]
     if not axes or np.prod(shape) < _MIN_SHARDED_SIZE:
         return replicated()
@@ -93,12 +93,12 @@ def sharded(shape: tuple[int, ...]) -> NamedSharding:
 
 
 def round_up(batch_size: int) -> int:
-    """The smallest batch of at least this size that the devices divide."""
+    """Returns the smallest batch of at least this size that the devices divide."""
     return batch_size + -batch_size % _mesh().size
 
 
 def memory() -> int:
-    """The bytes that each device has. The CPU reports none."""
+    """Returns the bytes that each device has. The CPU reports none."""
     return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
 
 

@@ -28,7 +28,7 @@ _assumed = jax.make_user_context(None)
 
 
 def current() -> Platform:
-    """The platform that is assumed, or else that `DRJAX_IMITATE` names, or else the devices'."""
+    """Returns the assumed platform, or else the one in `DRJAX_IMITATE`, or else the devices'."""
     if _assumed.value:
         return _assumed.value
     name = os.environ.get("DRJAX_IMITATE")
@@ -67,7 +67,7 @@ def has_accelerator() -> bool:
 
 
 def precision(setting: str) -> str:
-    """The type of activations, for a setting that may be `auto`."""
+    """Returns the type of activations, for a setting that may be `auto`."""
     return current().precision if setting == "auto" else setting
 
 

@@ -20,7 +20,7 @@ _TASK_OF = {BACKBONE: "simclr", TUNED_MODELS: "draug", SYNTHETIC: "draug"}
 
 
 def find(given: Path, result: str) -> Path:
-    """The `result` in a run's folder or in a pipeline's. Otherwise `given` stands for it."""
+    """Returns the `result` in a run's folder or in a pipeline's, or else `given` itself."""
     places = [given / result]
     if result in _TASK_OF:
         places.append(given / _TASK_OF[result] / result)

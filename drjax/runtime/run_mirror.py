@@ -22,7 +22,7 @@ _stand_in = contextvars.ContextVar[tuple[Path, str] | None]("stand_in", default=
 
 @contextlib.contextmanager
 def of(place: files.PathLike) -> Iterator[Path]:
-    """The folder in which this host does the run that is kept at `place`."""
+    """Yields the folder in which this host does the run that is kept at `place`."""
     with contextlib.ExitStack() as stack:
         if hosts.is_first() and not files.is_bucket(place):
             folder = files.local(place)
@@ -54,7 +54,7 @@ def of(place: files.PathLike) -> Iterator[Path]:
 
 
 def original(path: Path) -> str:
-    """The folder or `gs://` path for which a path in this host's folder stands."""
+    """Returns the folder or `gs://` path for which a path in this host's folder stands."""
     if stand_in := _stand_in.get():
         folder, kept_at = stand_in
         return f"{kept_at}/{path.relative_to(folder).as_posix()}"

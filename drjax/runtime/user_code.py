@@ -38,7 +38,7 @@ def load(reference: str, role: str, key: str) -> Callable[..., Any]:
 
 
 def digest(reference: str) -> str:
-    """What changes with the function's code: its file, and the neighbours which that imports.
+    """Returns a digest of the function's file, and of the neighbours which that imports.
 
     It is empty if there is no such file.
     """

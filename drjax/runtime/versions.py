@@ -11,14 +11,14 @@ _PACKAGE = Path(__file__).parents[1]
 
 @functools.cache
 def of_code(*folders: str) -> str:
-    """A digest of drjax's source: of these folders, or else of all."""
+    """Returns a digest of drjax's source: of these folders, or else of all."""
     paths = (path for name in folders or ["."] for path in (_PACKAGE / name).rglob("*.py"))
     return files.digest_of([files.digest(path) for path in sorted(paths)])
 
 
 @functools.cache
 def of_package(name: str) -> str:
-    """Its version, without importing it; nothing if it is not installed."""
+    """Returns a package's version without importing it, or nothing if it is not installed."""
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:

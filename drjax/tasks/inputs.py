@@ -44,7 +44,7 @@ class Inputs(NamedTuple):
 
     @property
     def split(self) -> pd.DataFrame:
-        """As in split.csv."""
+        """The table that is written as split.csv."""
         return inventory.for_users(self.sources, _SPLIT_COLUMNS)
 
 

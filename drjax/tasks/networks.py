@@ -24,7 +24,7 @@ def check_batch_size(batch_size: int) -> None:
 def load_backbone(
     name: str, settings: ConfigDict
 ) -> tuple[weights.Backbone, provenance.Seen | None]:
-    """The backbone, and what it has seen if drjax pretrained it. `settings` are the network's."""
+    """Returns the backbone that the network's `settings` want, and what drjax pretrained it on."""
     backbone = fitted(name, weights.load(name, settings.depth), settings)
     dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
     console.say(f"Backbone {name}{dropped}.")
@@ -33,12 +33,12 @@ def load_backbone(
 
 
 def named_code(settings: ConfigDict) -> list[str]:
-    """The user's own functions among the network's `settings`."""
+    """Returns the user's own functions among the network's `settings`."""
     return [name for name in (settings.backbone, settings.head) if weights.is_code(name)]
 
 
 def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:
-    """The backbone as the network's `settings` want it, if they suit it."""
+    """Returns the backbone as the network's `settings` want it, if they suit it."""
     member = families.of(backbone.architecture)
     errors.require(
         settings.image_size % member.size_multiple == 0,

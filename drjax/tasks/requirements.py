@@ -54,7 +54,7 @@ def _stages(config: ConfigDict) -> list[ConfigDict]:
 
 
 def _missing_paths(config: ConfigDict) -> dict[str, str]:
-    """A fault for each key that names a file or folder which is not there."""
+    """Returns a fault for each key that names a file or folder which is not there."""
     faults = {}
     for key, value in loading.absolute_paths(keys.flatten(config.to_dict())).items():
         # Some values are lists, and others may be a name or `file.py:function`.
@@ -66,7 +66,7 @@ def _missing_paths(config: ConfigDict) -> dict[str, str]:
 
 
 def _checks(config: ConfigDict) -> Iterator[tuple[str, Check]]:
-    """Each with the key that it is about."""
+    """Yields each check with the key that it is about."""
     if config.data.root and config.task in ("grade", "draug", "sweep"):
         yield from (("data.root", check) for check in _of_domains(config.data))
     if config.task in ("grade", "simclr"):
@@ -90,7 +90,7 @@ def _checks(config: ConfigDict) -> Iterator[tuple[str, Check]]:
 
 
 def _of_domains(data: ConfigDict) -> Iterator[Check]:
-    """The names, and then each chosen domain's label files."""
+    """Yields checks of the names, and then of each chosen domain's label files."""
     find = functools.cache(lambda: inputs.find(data))
     yield find
     try:

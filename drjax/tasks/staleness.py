@@ -46,7 +46,7 @@ def record(folder: Path, config: ConfigDict, is_finished: bool = False) -> None:
 
 
 def require_whole(folder: Path) -> None:
-    """For a finished run."""
+    """Refuses a finished run whose results have been changed or lost."""
     for name, digest in _stored(folder)["results"].items():
         path = folder / name
         is_derived = name in (run_folder.PREDICTIONS, run_folder.REPORT)
@@ -87,7 +87,7 @@ class Data:
         return ""
 
     def has_other_scores(self, folder: Path) -> bool:
-        """Whether the targets' labels now give other scores than the finished run has."""
+        """Returns whether the targets' labels now give other scores than the finished run has."""
         stored = files.read_json(folder / run_folder.METRICS, scoring.FORMAT_VERSION)["targets"]
         for name, then in stored.items():
             if name in self._domains:
@@ -104,7 +104,7 @@ class Data:
 
 
 def _difference(then: pd.DataFrame, now: pd.DataFrame, since: float) -> str:
-    """Only files that have been written `since` are read."""
+    """Says how a source's rows differ. Only files that have been written `since` are read."""
     old = {row.image: row for row in then.itertuples() if row.status != manifest.UNLISTED}
     new = {row.image.strip(): row for row in now.itertuples() if row.status != manifest.UNLISTED}
     if moved := sorted(old.keys() ^ new.keys()):
@@ -132,7 +132,7 @@ def _stored(folder: Path) -> dict[str, dict[str, str]]:
 
 
 def _named_inputs(config: ConfigDict) -> Iterator[tuple[str, str]]:
-    """Each that is present, with its checksum."""
+    """Yields the code and files that the config names, where present, with their checksums."""
     values = keys.flatten(config.to_dict())
     references = [part for key in _CODE for part in values.get(key, "").split("+")]
     if weights.is_code(backbone := values.get("network.backbone", "")):

@@ -51,7 +51,7 @@ def prepare(
     size: int,
     keep_overlap: bool,
 ) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
-    """The inventories of the folders and of the targets, and the cache's pixels."""
+    """Returns the inventories of the folders and of the targets, and the cache's pixels."""
     table, pixels, _ = inventory.take(sources | targets, size)
     table, overlaps = overlap.keep(table) if keep_overlap else (table, [])
     for statement in overlaps:
@@ -83,7 +83,7 @@ def examples(table: pd.DataFrame, pixels: np.ndarray) -> loader.Examples:
 
 
 def _named_folders(listed: list[str]) -> list[manifest.Domain]:
-    """Each goes by its own name, or by its whole path if another has that name."""
+    """Returns a domain for each folder, by its name, or by its path if another has that name."""
     paths = {name: roots.local_copy(name) for name in sorted(listed)}
     short = [Path(name).name for name in paths]
     for name, path in paths.items():

@@ -147,7 +147,7 @@ def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict)
 
 
 def _is_finished(folder: Path, task: str) -> bool:
-    """A stream never is, nor a sweep."""
+    """A stream or a sweep is never finished, as it may grow."""
     return task in _RESULTS and all(
         (folder / name).exists()
         for name in (*_RESULTS[task], run_folder.REPORT, run_folder.METRICS)

@@ -71,7 +71,7 @@ def _cells(stage: Stage) -> tuple[str, str, str]:
 
 
 def _hours(hours: float) -> str:
-    """To two digits, as the rate is a guess."""
+    """Rounds to two digits, as the rate is a guess."""
     return f"{float(f'{hours:.2g}'):,g}" if hours >= 0.01 else "under 0.01"
 
 
@@ -85,7 +85,7 @@ def operations(trace: Callable[[], jax.stages.Traced]) -> float:
 
 
 def operations_of_call(function: Callable[..., Any], *arguments: Any) -> float:
-    """The arguments may be shapes."""
+    """Counts the operations of a call, whose arguments may be shapes."""
     return operations(lambda: jax.jit(function).trace(*arguments))
 
 

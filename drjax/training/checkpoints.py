@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 
 
 def shapes(arrays: Tree) -> Tree:
-    """The shapes and shardings of arrays, which is all that restoring needs of them."""
+    """Returns the shapes and shardings of arrays, which is all that restoring needs of them."""
     return jax.tree.map(ocp.utils.to_shape_dtype_struct, arrays)
 
 
@@ -97,7 +97,7 @@ class Checkpoints:
         return self._manager.latest_step() is not None
 
     def restore(self, like: Tree) -> tuple[Tree, dict[str, Any]]:
-        """The latest checkpoint, sharded as `like` is, whatever devices it was saved from."""
+        """Returns the latest checkpoint, sharded as `like` is, whatever devices saved it."""
         *earlier, latest = sorted(self._manager.all_steps())
         try:
             return self._restore(latest, like)

@@ -42,7 +42,7 @@ class Result(NamedTuple):
 
 
 def start(job: Job) -> tuple[step.State, Tree, jax.Array]:
-    """The first state, the frozen weights and the key that every step takes."""
+    """Returns the first state, the frozen weights and the key that every step takes."""
     init_key, key = jax.random.split(jax.random.key(job.seed))
     (batch,) = job.batches(0, 1)
     return *step.init(job.method, job.optimizer, init_key, batch, job.shard), key

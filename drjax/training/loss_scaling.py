@@ -23,7 +23,7 @@ class _Attempt(NamedTuple):
 
 
 def value_and_grad(objective: Callable[[Tree], Loss]) -> Callable[[Tree], tuple[Loss, Tree]]:
-    """As `jax.value_and_grad` with `has_aux`. It adds `loss_scale` to the scalars."""
+    """Works as `jax.value_and_grad` with `has_aux`, and adds `loss_scale` to the scalars."""
 
     def differentiate(params: Tree) -> tuple[Loss, Tree]:
         # The forward pass is inside the loop, though only the backward pass depends on the scale.

@@ -23,7 +23,7 @@ def make(
     restart_step: int = 0,
     layer_decay: float = 1.0,
 ) -> optax.GradientTransformation:
-    """Nesterov SGD or Adam, with decay added to the gradient, or AdamW.
+    """Returns nesterov SGD or Adam, with decay added to the gradient, or AdamW.
 
     `momentum` is Adam's beta 1. The rate rises, holds, and then follows the schedule. Each
     block of the backbone has `layer_decay` times the rate of what is above it.
@@ -51,11 +51,12 @@ def make(
     if name not in directions:
         raise errors.unknown("optimizer.name", name, directions)
     direction, restart = directions[name], restart_at(restart_step, num_steps)
-    return optax.chain(
-        _restarting(direction, restart) if restart else direction,
-        optax.scale_by_learning_rate(rate),
-        *([_by_height(layer_decay)] if layer_decay < 1 else []),
-    )
+    if restart:
+        direction = _restarting(direction, restart)
+    transformations = [direction, optax.scale_by_learning_rate(rate)]
+    if layer_decay < 1:
+        transformations.append(_by_height(layer_decay))
+    return optax.chain(*transformations)
 
 
 def clipped(inner: optax.GradientTransformation, max_norm: float) -> optax.GradientTransformation:
@@ -69,7 +70,7 @@ def clipped(inner: optax.GradientTransformation, max_norm: float) -> optax.Gradi
 
 
 def restart_at(restart_step: int, num_steps: int) -> int:
-    """The step of the restart, which comes earlier in a short run."""
+    """Returns the step of the restart, which comes earlier in a short run."""
     return min(restart_step, int(_LATEST_RESTART * num_steps))
 
 

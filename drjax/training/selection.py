@@ -41,7 +41,7 @@ def _copy(state: step.State) -> Chosen:
 
 
 def last() -> Rule:
-    """The weights after the final step."""
+    """Keeps the weights after the final step."""
     return Rule(
         init=lambda state: {},
         observe=lambda memory, state, scores: memory,
@@ -50,7 +50,7 @@ def last() -> Rule:
 
 
 def best(metric: str) -> Rule:
-    """The weights with the highest validation `metric`; of equals, the later ones."""
+    """Keeps the weights with the highest validation `metric`; of equals, the later ones."""
 
     @jax.jit
     def remember(state: step.State, score: float) -> Tree:
@@ -72,7 +72,7 @@ class _Mean(NamedTuple):
 
 
 def moving_average(decay: float) -> Rule:
-    """An exponential average, which forgets faster at first so that short runs can use it."""
+    """Keeps an exponential average, which forgets faster at first so that short runs can use it."""
 
     @functools.partial(jax.jit, donate_argnums=0)
     def track(memory: Chosen, state: step.State) -> Chosen:

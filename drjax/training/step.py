@@ -23,7 +23,7 @@ class State(NamedTuple):
 
 
 def layout(tree: Tree, shard: bool) -> Tree:
-    """The shardings of arrays that every device holds whole, or with `shard` in part."""
+    """Returns the shardings of arrays that every device holds whole, or with `shard` in part."""
     return jax.tree.map(lambda leaf: mesh.sharded(leaf.shape) if shard else mesh.replicated(), tree)
 
 
@@ -34,7 +34,7 @@ def init(
     batch: Batch,
     shard: bool = False,
 ) -> tuple[State, Tree]:
-    """The state before the first step and the method's frozen weights, on the devices."""
+    """Returns the state before the first step and the method's frozen weights, on the devices."""
     trees = jnp.zeros((), jnp.int32), *method.init(key, batch)
     count, params, frozen, carry = mesh.put(trees, layout(trees, shard))
     shardings = layout(jax.eval_shape(optimizer.init, params), shard)
@@ -90,7 +90,7 @@ def trace(
     shard: bool = False,
     precision: str = "float32",
 ) -> jax.stages.Traced:
-    """The step's program, from shapes alone. It can be counted, lowered or compiled."""
+    """Returns the step's program, from shapes alone. It can be counted, lowered or compiled."""
 
     def start(key: jax.Array, batch: Batch) -> tuple[State, Tree]:
         params, frozen, carry = method.init(key, batch)

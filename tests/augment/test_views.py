@@ -52,7 +52,7 @@ def test_lookup_operations_match_pillow():
 
 
 def test_the_tpus_products_give_the_levels_of_the_lookups():
-    """On noise, where a wrong neighbour shows most, and with every operation at any strength."""
+    """It uses noise, where a wrong neighbour shows most, and every operation at any strength."""
     random, size, side = np.random.default_rng(0), 23, 26
     images = random.integers(0, 256, (56, side, side, 3), np.uint8)
     strengths = np.float32(np.r_[[1, -1] * 14, random.uniform(-1, 1, 28)])

@@ -59,7 +59,8 @@ def test_prepare_accounts_for_every_file_and_finds_the_leaks(messy, tmp_path, ca
         **dict.fromkeys(["labels.csv", "Befunde.xlsx"], "label file"),
     }
     assert files[files["copies"] != ""].groupby("copies")["image"].agg(list).tolist() == [
-        *(["images/0004_left.jpg", "Fotos/<b>.png"], ["Fotos/again.webp", "0002_left.jpg"])
+        ["images/0004_left.jpg", "Fotos/<b>.png"],
+        ["Fotos/again.webp", "0002_left.jpg"],
     ]
     report = (tmp_path / "out/report.html").read_text()
     assert "Fotos/&lt;b&gt;.png" in report and "Fotos/<b>" not in report
@@ -97,7 +98,8 @@ def test_training_applies_the_audit_and_grades_an_unlabelled_target(messy, small
     assert split["split"][names].isna().all()
     assert list(split["status"][names]) == [
         "copy of a target photograph",
-        *["copies with different grades"] * 2,
+        "copies with different grades",
+        "copies with different grades",
     ]
     assert pd.read_csv(tmp_path / "run/predictions.csv")["grade"].count() == 30
 

@@ -166,7 +166,8 @@ def test_the_dreambooth_loss(pipeline, model):
     prompts = [
         "a photo of fundus with mild diabetic retinopathy",
         "a photo of fundus with proliferative diabetic retinopathy",
-        *["a photo of fundus"] * 2,
+        "a photo of fundus",
+        "a photo of fundus",
     ]
     context = pipeline.text_encoder(tokenize(pipeline.tokenizer, prompts))[0]
     squares = (pipeline.unet(noisy, timesteps, context).sample - noise) ** 2

@@ -37,7 +37,7 @@ def test_compiling_waiting_and_work_are_told_apart(monkeypatch):
 @pytest.mark.torch
 @pytest.mark.full
 def test_the_benchmark_measures_every_part(tmp_path, monkeypatch):
-    """With a tiny network for ResNet-50, and so in this process, but for PyTorch's workers."""
+    """A tiny network stands in for ResNet-50, so only PyTorch's workers leave this process."""
     isolated, out = timing.isolated, tmp_path / "speed.json"
 
     def call(function, *arguments):

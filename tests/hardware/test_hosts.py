@@ -99,7 +99,7 @@ def test_every_stage_gives_what_one_process_gives(flags, pair, tmp_path):
 
 @pytest.mark.full
 def test_a_run_outlives_its_hosts(flags, pair, tmp_path, tmp_path_factory, capsys):
-    """With ERM and small steps, as hard mining and a high rate would magnify rounding."""
+    """It uses ERM and small steps, as hard mining and a high rate would magnify rounding."""
     changes = {
         "train.num_steps": 30,
         "train.checkpoint_every_steps": 2,

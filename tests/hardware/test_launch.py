@@ -108,9 +108,15 @@ def test_a_preempted_tpu_is_replaced_and_the_run_gets_its_arguments(launch, tmp_
     _, delete, create, *rest = calls(tmp_path)
     assert delete[2:7] == ["queued-resources", "delete", "eye", "--force", "--quiet"]
     assert create[3:] == [
-        *("create", "eye", "--node-id=eye", "--accelerator-type=v5litepod-16"),
-        *("--runtime-version=v2-alpha-tpuv5-lite", "--autocheckpoint-enabled", "--spot"),
-        *("--zone=z-1", "--project=a b"),
+        "create",
+        "eye",
+        "--node-id=eye",
+        "--accelerator-type=v5litepod-16",
+        "--runtime-version=v2-alpha-tpuv5-lite",
+        "--autocheckpoint-enabled",
+        "--spot",
+        "--zone=z-1",
+        "--project=a b",
     ]
     assert all("--worker=all" in call for call in rest if call[2] == "tpu-vm")
 

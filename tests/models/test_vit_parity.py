@@ -26,7 +26,7 @@ def for_torch(images, mean, std):
 
 
 def ours(backbone, images):
-    """All tokens, and the features that a head would get."""
+    """Returns all tokens, and the features that a head would get."""
     network = classifier.Classifier(backbone.architecture)
 
     def run(network, images):

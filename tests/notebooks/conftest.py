@@ -49,7 +49,7 @@ def execute(repository):
 
 @pytest.fixture(scope="session")
 def run_here(execute, repository, offline_path, tmp_path_factory):
-    """With drjax installed, and without the network."""
+    """Runs the notebook with drjax installed, and without the network."""
 
     def run(name):
         path = os.pathsep.join([str(offline_path), str(repository)])
@@ -61,7 +61,7 @@ def run_here(execute, repository, offline_path, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run_as_on_colab(execute, repository, tmp_path_factory):
-    """In a kernel with Colab's Python, JAX and NumPy, to which the last commit is uploaded.
+    """Runs the last commit in a kernel with Colab's Python, JAX and NumPy.
 
     The notebooks then install the newest JAX and Flax.
     """

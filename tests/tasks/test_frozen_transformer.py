@@ -216,7 +216,7 @@ def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(
 
 
 def test_heads_learn_from_stored_views_of_two_depths_in_eight_bits(settings, tmp_path, monkeypatch):
-    """As the built-in grader's do."""
+    """The built-in grader's heads are trained so."""
     monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
     changes = {"network.stored_views": 2, "network.two_depths": True, "augment.vertical_flip": True}
     changes |= {"screening.flips": "none", "screening.eight_bits": True, "train.num_steps": 5}

@@ -170,8 +170,11 @@ def test_a_latent_encoder_and_averaged_weights_are_saved_whole(small, data_root,
     assert all("validation/loss" in row for row in history(tmp_path))
     names = safetensors.numpy.load_file(tmp_path / "model/model.safetensors")
     assert {"/".join(name.split("/")[:2]) for name in names} == {
-        *("params/backbone", "params/latent_encoder", "params/head"),
-        *("batch_stats/backbone", "checks/fundus"),
+        "params/backbone",
+        "params/latent_encoder",
+        "params/head",
+        "batch_stats/backbone",
+        "checks/fundus",
     }
     saved = pd.read_csv(tmp_path / "predictions.csv").loc[:, "p0":"p4"]
     again = drjax.load(tmp_path).predict(data_root / "rose").loc[:, "p0":"p4"]

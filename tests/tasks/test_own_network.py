@@ -85,7 +85,7 @@ def test_any_module_gets_gradients_and_drops_out_only_in_training(modules, funct
     step = jax.jit(jax.value_and_grad(loss, has_aux=True))
     ((first, carry), grads), ((second, _), _) = step(params, KEY), step(params, jax.random.key(1))
     moved = jax.tree.leaves(jax.tree.map(lambda a, b: bool((a != b).any()), carry, rest[1]))
-    assert moved == [True, True] * (function == "new"), "batch statistics are learned"
+    assert moved == ([True, True] if function == "new" else []), "batch statistics are learned"
     assert all(np.abs(leaf).max() > 0 for leaf in jax.tree.leaves(grads) if leaf.ndim > 1)
     assert (first != second) == (function != "flat")
     np.testing.assert_allclose(jax.jit(setup.predict)(params, *rest, batch).sum(1), 1, atol=1e-5)

@@ -13,7 +13,7 @@ def opened(place):
 
 
 def test_a_run_that_is_deleted_from_its_bucket_is_not_remembered(bucket):
-    """As when a notebook goes on after `gcloud storage rm`."""
+    """This happens when a notebook goes on after `gcloud storage rm`."""
     place = "gs://eyes/deleted"
     with opened(place) as (folder, saved):
         (folder / "config.json").write_text("{}")

@@ -7,7 +7,7 @@ from drjax.config.recipes import grade
 _SHARED = "seed", "data.root", "data.target", "data.columns"
 OPTIONS = "options"  # The group that holds any options of the user's own adapter
 _STREAM = {
-    "batch_size": Key(64, "On any number of devices", checks.POSITIVE),
+    "batch_size": Key(64, "Photographs per batch, on any number of devices", checks.POSITIVE),
     "order": Key(
         "shuffled",
         "The shuffle follows the seed and each file's content, as paths may spell out the grade",
@@ -19,10 +19,10 @@ _STREAM = {
 _GRADER = {
     "code": Key("", "The files of a network of your own that the model needs, between commas"),
     "image_size": Key(224, "The side of the crops that a black box gets", checks.IMAGE_SIZE),
-    "logits": Key(False, "Whether it returns logits"),
+    "logits": Key(False, "Whether a black box returns logits"),
     "layout": Key(
         "NCHW",
-        "Of an ONNX file's input",
+        "The order of the axes in an ONNX file's input",
         checks.Check(lambda layout: layout.upper() in ("NCHW", "NHWC"), "NCHW or NHWC"),
     ),
     "pixel_range": Key(1.0, "The value of white in an ONNX file's input", checks.POSITIVE),
@@ -31,11 +31,11 @@ _GRADER = {
     "output": Key("", "The name of an ONNX file's output, if it has several"),
 }
 _GUES = {
-    "width": Key(128, "Of the generator's first layer", checks.between(1, 256)),
-    "num_latents": Key(10, "Of the generator", checks.between(1, 256)),
+    "width": Key(128, "Channels in the generator's first layer", checks.between(1, 256)),
+    "num_latents": Key(10, "The generator's latent dimensions", checks.between(1, 256)),
     "image_size": Key(
         224,
-        "The generator's own. Its output is resized to the grader's",
+        "The side of the generator's input. Its output is resized to the grader's",
         checks.Check(
             lambda side: 32 <= side <= 1024 and side % 16 == 0, "a multiple of 16, 32 to 1024"
         ),
@@ -43,8 +43,8 @@ _GUES = {
     "reconstruction_weight": Key(
         1e-4, "It multiplies a sum over pixels, so raise it for a smaller size", checks.POSITIVE
     ),
-    "kl_weight": Key(1.0, "Of the latents' KL divergence", checks.NOT_NEGATIVE),
-    "optimizer": Key("rmsprop", "Of the generator", checks.one_of("rmsprop", "sgd")),
+    "kl_weight": Key(1.0, "Multiplies the latents' KL divergence", checks.NOT_NEGATIVE),
+    "optimizer": Key("rmsprop", "The generator's optimizer", checks.one_of("rmsprop", "sgd")),
     "learning_rate": Key(0.3, "RMSProp's is scaled down for each layer", checks.POSITIVE),
     "start_dark": Key(
         True, "The generator's first output is near 0, as its ideal output mostly is"
@@ -74,7 +74,7 @@ _KEYS = {
     "prevalence": _PREVALENCE,
     "white_box.learning_rate": Key(
         2.5e-4,
-        "Of TENT, SHOT-IM and SAR at batch 64, and in proportion at other sizes",
+        "The rate of TENT, SHOT-IM and SAR at batch 64, and in proportion at other sizes",
         checks.POSITIVE,
     ),
 }

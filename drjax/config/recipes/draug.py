@@ -6,7 +6,7 @@ from drjax.config.recipes import grade
 
 
 def _training(batch_size: int, num_steps: int, learning_rate: float) -> dict[str, Key]:
-    """The keys that both stages of tuning have."""
+    """Returns the keys that both stages of tuning have."""
     optimizer = {
         "name": "adamw",
         "learning_rate": learning_rate,
@@ -46,7 +46,7 @@ _DIFFUSION = {
 }
 _DREAMBOOTH = {
     **_training(batch_size=2, num_steps=30000, learning_rate=5e-6),
-    "photographs_per_grade": Key(200, "At most so many", checks.POSITIVE),
+    "photographs_per_grade": Key(200, "The most that are used of a grade", checks.POSITIVE),
     "num_class_images": Key(500, "For prior preservation, which doubles a batch", checks.POSITIVE),
     "generate_class_images": Key(False, "Generates them even if the data has some"),
     "prior_weight": Key(1.0, "0 switches prior preservation off", checks.NOT_NEGATIVE),
@@ -56,7 +56,7 @@ _DREAMBOOTH = {
 }
 _INVERSION = {
     **_training(batch_size=1, num_steps=1000, learning_rate=5e-4),
-    "photographs_per_grade": Key(16, "At most so many", checks.POSITIVE),
+    "photographs_per_grade": Key(16, "The most that are used of a grade", checks.POSITIVE),
     "initial_word": Key("the", "The new tokens start from this one"),
 }
 _GENERATE = {
@@ -77,7 +77,7 @@ _GENERATE = {
     "guidance": Key(7.5, "The scale of classifier-free guidance", checks.NOT_NEGATIVE),
     "negative_prompt": Key("", "What guidance moves away from"),
     "scheduler": Key("pndm", "The sampler", checks.one_of("pndm", "ddim")),
-    "num_steps": Key(200, "Of the whole schedule", checks.POSITIVE),
+    "num_steps": Key(200, "Steps in the whole schedule", checks.POSITIVE),
     "batch_size": Key(4, "Rounded up to the number of devices", checks.POSITIVE),
 }
 _SHARED = keys.pick(grade.RECIPE.keys, "seed", "data")
@@ -137,7 +137,7 @@ RECIPE = keys.Recipe(
         "inversion.optimizer.schedule": "cosine",
         "generate.images_per_domain": 20,
         "generate.strength": 0.3,
-        # The tiny model has never been taught the empty prompt.
+        # The tiny model has never been trained on the empty prompt.
         "generate.negative_prompt": "a photo of fundus",
         "generate.num_steps": 40,
         "generate.batch_size": 20,

@@ -41,7 +41,9 @@ _NETWORK = {
     ),
     "head": Key("", "Your own head, as `file.py:function`. By default it is linear"),
     "start": Key("", "A drjax model, or `builtin`, to fine-tune in place of the backbone"),
-    "seen": Key("", "Domains that others' weights were trained on, between commas, to be marked"),
+    "seen": Key(
+        "", "Domains that others' weights were trained on, between commas. Reports name them"
+    ),
     "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),
     "depth": Key(0, "If not 0, the blocks that a transformer keeps", checks.NOT_NEGATIVE),
     "corners": Key(
@@ -72,7 +74,9 @@ _NETWORK = {
         True, "Whether `model/` holds the weights of a frozen or low-rank transformer"
     ),
     "precision": Key(
-        "auto", "Of activations in training; `auto` is the device's fastest", checks.PRECISION
+        "auto",
+        "The type of activations in training; `auto` is the device's fastest",
+        checks.PRECISION,
     ),
 }
 _AUGMENT = {
@@ -106,7 +110,7 @@ _LOSS = {
 _OPTIMIZER = {
     "name": Key("sgd", "Nesterov `sgd` or `adam`, with decay added to the gradient, or `adamw`"),
     "learning_rate": Key(1e-3, "The highest rate", checks.POSITIVE),
-    "weight_decay": Key(5e-4, "On all trained weights", checks.NOT_NEGATIVE),
+    "weight_decay": Key(5e-4, "Applies to all trained weights", checks.NOT_NEGATIVE),
     "momentum": Key(0.9, "SGD's momentum, or Adam's beta 1", checks.SHARE_UNDER_1),
     "schedule": Key(
         "constant", "`constant`; `cosine`, down to zero; or `halfway`, a tenth from the middle on"
@@ -138,7 +142,7 @@ _TRAIN = {
     "selection": Key(
         "best", "Which weights are kept", checks.one_of("best", "last", "ema", "swad")
     ),
-    "ema_decay": Key(0.999, "For the selection `ema`", checks.SHARE_UNDER_1),
+    "ema_decay": Key(0.999, "The decay of the selection `ema`", checks.SHARE_UNDER_1),
     "validate_every_epochs": Key(5, "The final step is always validated", checks.POSITIVE),
     "log_every_steps": Key(
         50, "Steps between points of the curves", checks.POSITIVE, may_change=True
@@ -158,7 +162,7 @@ _SCREENING = {
     ),
     "grade_offsets": Key(
         "0,0,0,0,0",
-        "Added to the five logits after the temperature, to move the lines between the grades",
+        "Added to the five logits after the temperature, to move the grade thresholds",
         checks.numbers(records.NUM_GRADES),
     ),
     "rule": Key(
@@ -196,12 +200,14 @@ _SCREENING = {
         "", "Tables that rate the sources' quality, between commas, to learn the flag from"
     ),
     "precision": Key(
-        "float32", "Of activations in validation and in grading the targets", checks.PRECISION
+        "float32",
+        "The type of activations in validation and in grading the targets",
+        checks.PRECISION,
     ),
     "eight_bits": Key(
         False,
-        "For a transformer: fits the threshold and the checks, and scores the targets, with 8-bit "
-        "products on the CPU. The model then grades so on any CPU, about 1.6 times as fast",
+        "For a transformer: fits the threshold and the checks, and scores the targets, with int8 "
+        "quantization on the CPU. The model then grades so on any CPU, about 1.6 times as fast",
     ),
 }
 _KEYS = {
@@ -279,6 +285,6 @@ RECIPE = keys.Recipe(keys.flatten(_KEYS), _PRESETS, _DEMO)
 
 
 def adapts(config: ConfigDict) -> bool:
-    """Whether the run trains on its target's photographs, which are then not unseen."""
+    """Returns whether the run trains on its target's photographs, which are then not unseen."""
     listed = keys.between_commas(config.data.unlabelled)
     return TARGET in listed and config.train.unlabelled_batch_size > 0

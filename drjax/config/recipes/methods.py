@@ -7,13 +7,13 @@ from drjax.config import checks
 from drjax.config.keys import Key
 
 _TRIPLET = {
-    "alignment_weight": Key(10.0, "Of the triplet loss", checks.NOT_NEGATIVE),
+    "alignment_weight": Key(10.0, "Multiplies the triplet loss", checks.NOT_NEGATIVE),
     "margin": Key(0.1, "By which negatives must be further than positives"),
     "num_neighbors": Key(5, "Positives and negatives mined per anchor", checks.at_least(1)),
 }
 _FISHR = {
-    "penalty_weight": Key(1000.0, "Of the mismatch of the variances", checks.NOT_NEGATIVE),
-    "decay": Key(0.95, "Of their moving average", checks.SHARE_UNDER_1),
+    "penalty_weight": Key(1000.0, "Multiplies the mismatch of the variances", checks.NOT_NEGATIVE),
+    "decay": Key(0.95, "The decay of their moving average", checks.SHARE_UNDER_1),
 }
 OPTIONS = {
     "dgadr": _TRIPLET,
@@ -21,21 +21,25 @@ OPTIONS = {
     "fishr": _FISHR,
     "drgen": _FISHR,
     "gdrnet": {
-        "contrastive_weight": Key(0.25, "Of NT-Xent between the two views", checks.NOT_NEGATIVE),
-        "balance_power": Key(0.5, "Of the inverse frequencies of domain and grade", checks.SHARE),
-        "temperature": Key(0.1, "Of NT-Xent", checks.POSITIVE),
+        "contrastive_weight": Key(
+            0.25, "Multiplies NT-Xent between the two views", checks.NOT_NEGATIVE
+        ),
+        "balance_power": Key(
+            0.5, "The power of the inverse frequencies of domain and grade", checks.SHARE
+        ),
+        "temperature": Key(0.1, "NT-Xent's temperature", checks.POSITIVE),
         "single_source_temperature": Key(0.01, "The same, with one source", checks.POSITIVE),
     },
-    "mixup": {"alpha": Key(1.0, "Of the Beta distribution", checks.POSITIVE)},
-    "sd": {"penalty_weight": Key(1e-4, "Of the mean squared logit", checks.NOT_NEGATIVE)},
+    "mixup": {"alpha": Key(1.0, "The Beta distribution's parameter", checks.POSITIVE)},
+    "sd": {"penalty_weight": Key(1e-4, "Multiplies the mean squared logit", checks.NOT_NEGATIVE)},
     "selfreg": {
-        "logit_weight": Key(1.0, "Of the distance between logits", checks.NOT_NEGATIVE),
-        "feature_weight": Key(0.3, "Of the distance between features", checks.NOT_NEGATIVE),
+        "logit_weight": Key(1.0, "Multiplies the distance between logits", checks.NOT_NEGATIVE),
+        "feature_weight": Key(0.3, "Multiplies the distance between features", checks.NOT_NEGATIVE),
     },
     "vae_dg": {
         "reconstruction_weight": Key(
-            1 / 50_000, "Of the summed squared error", checks.NOT_NEGATIVE
+            1 / 50_000, "Multiplies the summed squared error", checks.NOT_NEGATIVE
         ),
-        "kl_weight": Key(1.0, "Of the latents' KL divergence", checks.NOT_NEGATIVE),
+        "kl_weight": Key(1.0, "Multiplies the latents' KL divergence", checks.NOT_NEGATIVE),
     },
 }

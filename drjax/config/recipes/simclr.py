@@ -4,9 +4,9 @@ from drjax.config import checks, keys
 from drjax.config.keys import Key
 from drjax.config.recipes import grade
 
-_NETWORK = "backbone", "image_size", "depth", "frozen_stages", "precision"
-_DATA = "root", "target", "sources", "keep_published_overlap"
-_SHARED = "seed", *(f"data.{name}" for name in _DATA), *(f"network.{name}" for name in _NETWORK)
+_DATA = ["data.root", "data.target", "data.sources", "data.keep_published_overlap"]
+_NETWORK = ["backbone", "image_size", "depth", "frozen_stages", "precision"]
+_SHARED = ["seed", *_DATA] + [f"network.{name}" for name in _NETWORK]
 _AS_IN_GRADING = {
     "augment": {
         "min_area": 0.08,
@@ -35,9 +35,9 @@ _AS_IN_GRADING = {
 _KEYS = {
     **keys.pick(grade.RECIPE.keys, *_SHARED),
     "unlabelled": Key("", "Folders to pretrain on, between commas, in place of the sources"),
-    "method.temperature": Key(0.07, "Of NT-Xent", checks.POSITIVE),
+    "method.temperature": Key(0.07, "NT-Xent's temperature", checks.POSITIVE),
     "method.projection_size": Key(128, "The output of the two-layer projection", checks.POSITIVE),
-    "augment.jitter_probability": Key(0.8, "Of the colour jitter", checks.SHARE),
+    "augment.jitter_probability": Key(0.8, "The probability of colour jitter", checks.SHARE),
     "augment.blur": Key(1.0, "The probability of a Gaussian blur, of sigma 0.1 to 2", checks.SHARE),
     "optimizer.hold_fraction": Key(
         0.05, "The share of steps before the schedule starts", checks.SHARE_UNDER_1

@@ -11,7 +11,7 @@ OPEN_GROUPS = "run.", "adapt.", "search."  # They hold any keys of the runs.
 
 
 def _only(*parts: str) -> keys.Overlay:
-    """The changes to the pipeline that switch its other components off."""
+    """Returns the changes to the pipeline that switch its other components off."""
     names = {"trivial": "augment.trivial", "draug": "draug.enabled", "simclr": "simclr.enabled"}
     switches: keys.Overlay = {key: part in parts for part, key in names.items()}
     return switches if "alignment" in parts else switches | {"method.alignment_weight": 0}
@@ -58,9 +58,9 @@ RECIPE = keys.Recipe(
             "Configs by name or path, or the studies' rows. By default, all that suit the protocol",
         ),
         "preset": Key("", "The preset of every run whose config names none"),
-        "seeds": Key("0,1,2", "Between commas"),
+        "seeds": Key("0,1,2", "The runs' seeds, between commas"),
         "adapters": Key("", "Each is applied to each method's grader"),
-        "batch_sizes": Key("", "Of the adapters' streams. By default, their own"),
+        "batch_sizes": Key("", "The streams' batch sizes. By default, their own"),
         "baseline": Key("", "The method that the others are compared with. By default, `erm`"),
         "titles": Key("", "Names for the tables, as in `vrex=V-REx`, between commas"),
         "predictions": Key(

@@ -30,7 +30,7 @@ class Layout(NamedTuple):
 
 
 def take(file: family.File, module: nn.Module, layout: Layout) -> Tree:
-    """The module's variables. Their tensors leave the file, and none of its kind may remain."""
+    """Moves the module's variables out of the file, where none of its kind may remain."""
     name, tensors, prefix = file.name, file.tensors, file.prefix
     _require_imagenet_pixels(file)
     variables = {}
@@ -73,13 +73,13 @@ def shape(file: family.File, key: str, remedy: str) -> tuple[int, ...]:
 
 
 def count(file: family.File, group: str) -> int:
-    """The number of blocks whose names are the group's, and then a number."""
+    """Returns the number of blocks whose names are the group's, and then a number."""
     pattern = re.compile(re.escape(f"{file.prefix}{group}.") + r"(\d+)\.")
     return len({match[1] for key in file.tensors if (match := pattern.match(key))})
 
 
 def heat_map_stages(image_size: int, pooling: str) -> int:
-    """Up to the last one whose map is fine enough."""
+    """Returns the number of stages up to the last one whose map is fine enough."""
     return 1 + max(n for n in stages.ALL if image_size >= _MIN_HEAT_MAP_SIDE * 2 ** (n + 1))
 
 

@@ -18,10 +18,8 @@ _REMEDY = "use efficientnet_b0 to efficientnet_b5 of timm, or one of torchvision
 # Of the seven groups of blocks. The first has no expansion.
 _STRIDES = 1, 2, 2, 2, 1, 2, 1
 _STAGES = 1, 1, 2, 3, 3, 4, 4
-_TIMM_MARK, _TORCHVISION_MARK = (
-    "blocks.0.0.se.conv_reduce.weight",
-    "features.1.0.block.1.fc1.weight",
-)
+_TIMM_MARK = "blocks.0.0.se.conv_reduce.weight"
+_TORCHVISION_MARK = "features.1.0.block.1.fc1.weight"
 # timm's names for torchvision's layers: outside the blocks, in the first group, and in the others
 _OUTER = {"0.0": "conv_stem", "0.1": "bn1", "8.0": "conv_head", "8.1": "bn2"}
 _PLAIN = {"0.0": "conv_dw", "0.1": "bn1", "1.fc1": "se.conv_reduce", "1.fc2": "se.conv_expand"}
@@ -119,7 +117,7 @@ class EfficientNet(nn.Module):
 
 
 def _places(architecture: Architecture) -> dict[str, tuple[int, int]]:
-    """For each block's name, in order, its group and its number in that group."""
+    """Returns each block's group and its number in that group, by name and in order."""
     groups = [block.group for block in architecture.blocks]
     places = {}
     for number, group in enumerate(groups):

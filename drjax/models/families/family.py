@@ -61,7 +61,7 @@ class Family(NamedTuple):
 
 
 def pixel_statistics(settings: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    """The mean and the deviation by which a file's pixels are normalized."""
+    """Returns the mean and the deviation by which a file's pixels are normalized."""
     timm = settings.get("pretrained_cfg", {})
     mean = settings.get("image_mean", timm.get("mean", imagenet.MEAN))
     return np.array(mean), np.array(settings.get("image_std", timm.get("std", imagenet.STD)))

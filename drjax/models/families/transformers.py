@@ -100,7 +100,7 @@ def _take(source: family.File) -> tuple[vit.Architecture, Tree]:
 
 
 def _to_tensors(variables: Tree, architecture: vit.Architecture) -> family.Tensors:
-    """As timm stores a transformer whose positions are for the patches alone."""
+    """Returns the tensors as timm stores them, with positions for the patches alone."""
     params = variables["params"]
     embedding, size = params["embedding"], architecture.patch_size
     kernel = np.reshape(embedding["projection"]["kernel"], (size, size, 3, -1))

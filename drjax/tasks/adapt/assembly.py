@@ -52,7 +52,7 @@ class StreamGrader:
         return self._last[1]
 
     def remember(self, images: Any, probabilities: np.ndarray) -> None:
-        """For a batch that has been graded already."""
+        """Takes the probabilities of a batch that has been graded already."""
         self._last = images, probabilities
 
     def _share(self, images: Any, valid: Any) -> np.ndarray:
@@ -170,7 +170,7 @@ def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
 
 
 def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Adapter:
-    """The innermost adapter, which gives the probabilities."""
+    """Returns the innermost adapter, which gives the probabilities."""
     if not name:
         return black_box.unadapted(grader)
     if name == "mirror":

@@ -52,7 +52,7 @@ def check(
 def predictions(
     done: journal.Journal, table: pd.DataFrame, metadata: ModelMetadata, keeps_ungradable: bool
 ) -> pd.DataFrame:
-    """Every grade so far in the stream's order, and then the photographs that have none."""
+    """Returns every grade so far in the stream's order, and then the photographs without one."""
     graded = _still_true(done.rows, table)
     rest = table[~table["image"].isin(graded)]
     statuses = rest["status"].replace(records.OK, "waiting")
@@ -128,7 +128,7 @@ def _status(seen: _Row) -> str:
 
 
 def _still_true(rows: list[_Row], table: pd.DataFrame) -> dict[str, _Row]:
-    """The journal's rows that belong in the table, by the name that each has there.
+    """Returns the journal's rows that belong in the table, by the name that each has there.
 
     A camera may use a name again. Once the new file has been graded, the earlier grade stays under
     a name that no label has. While the new file is bad or waiting, that name has no grade at all.

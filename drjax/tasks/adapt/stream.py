@@ -23,7 +23,7 @@ from drjax.training import history
 
 
 def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """The photographs' `status`, `sha256`, `row` and `fingerprint`, and the cache's pixels."""
+    """Returns the photographs' `status`, `sha256`, `row` and `fingerprint`, and the pixels."""
     table = listing.rows[["image", "source", "status"]].assign(sha256="", row=-1)
     # A clinic's labels lag behind its photographs, but what a download leaves unlisted is no eye.
     if listing.layout.startswith(layouts.OTHER.name):
@@ -38,7 +38,7 @@ def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray
 
 
 def waiting(table: pd.DataFrame, done: journal.Journal, order: str, seed: int) -> pd.DataFrame:
-    """The photographs that are new, or whose file has changed, in the order to take them."""
+    """Returns the photographs that are new or have changed, in the order to take them."""
     graded = table["image"].map({row["image"]: row["sha256"] for row in done.rows})
     new = table[(table["status"] == records.OK) & (table["sha256"] != graded)].sort_values("image")
     if order == "name":

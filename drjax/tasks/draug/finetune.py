@@ -109,7 +109,7 @@ def train(
 
 
 def batch_size(config: ConfigDict, stage: str) -> int:
-    """The photographs of a step. With prior preservation, it has as many class images too."""
+    """Returns the photographs in a step. Prior preservation adds as many class images."""
     size = config[stage].batch_size
     if not config.diffusion.fill_devices:
         return size
@@ -117,7 +117,7 @@ def batch_size(config: ConfigDict, stage: str) -> int:
 
 
 def trace(config: ConfigDict, stage: str, model: loading.DiffusionModel) -> jax.stages.Traced:
-    """A stage's step, from shapes alone."""
+    """Returns a stage's step, from shapes alone."""
     count = mesh.round_up(batch_size(config, stage) * _num_parts(config, stage))
     side, labels = config.diffusion.resolution, np.zeros(count, np.int32)
     images = jax.ShapeDtypeStruct((count, side, side, 3), np.uint8)
@@ -256,7 +256,7 @@ class Tuned(NamedTuple):
 
 
 def load(run: Path) -> Tuned | None:
-    """The models of a DR-Aug run or a pipeline, if they are finished."""
+    """Returns the models of a DR-Aug run or a pipeline, if they are finished."""
     folder = run_folder.find(run, run_folder.TUNED_MODELS)
     origin = folder / synthetic.ORIGIN
     record = provenance.read(origin) if folder != run and origin.is_file() else None

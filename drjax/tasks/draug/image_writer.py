@@ -50,7 +50,7 @@ class ImageWriter:
         )
         done = len(batches) - len(left)
         for number, batch in enumerate(console.progress(left, label, len(batches), "batch", done)):
-            padded = [*batch, *[batch[-1]] * (size - len(batch))]
+            padded = list(batch) + [batch[-1]] * (size - len(batch))
             parents = np.stack([order.parent for order in padded])
             tokens = np.array([(self._negative, order.prompt) for order in padded])
             seeds = np.array([order.seed for order in padded], np.int32)

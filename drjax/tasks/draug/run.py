@@ -69,18 +69,16 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
 
 
 def _survey(config: ConfigDict) -> tuple[inputs.Listings, list[str], list[str]]:
-    """The listings, the domains that tune the models, and those whose photographs get variants."""
+    """Returns the listings, the fine-tuning domains, and the domains that get variants."""
     present = inputs.find(config.data)
 
     def listed_domains(key: str, listed: str) -> list[manifest.Domain]:
         key, listed = (key, listed) if listed else ("data.sources", config.data.sources)
         return domains.choose(present, listed, config.data.target, key)[0]
 
-    teachers = (
-        []
-        if config.diffusion.reuse
-        else listed_domains("diffusion.domains", config.diffusion.domains)
-    )
+    teachers = []
+    if not config.diffusion.reuse:
+        teachers = listed_domains("diffusion.domains", config.diffusion.domains)
     parents = listed_domains("generate.domains", config.generate.domains)
     listings = inputs.survey(config.data, teachers + parents)
     unread = set(present) - {*listings.sources, *listings.targets}
@@ -95,7 +93,7 @@ def _survey(config: ConfigDict) -> tuple[inputs.Listings, list[str], list[str]]:
 
 
 def _to_tune_on(sources: pd.DataFrame, teachers: list[str]) -> pd.DataFrame:
-    """Without copies of the other domains' photographs, so that the models serve each as target."""
+    """Returns their training split less other domains' copies, so that those can be targets."""
     is_taught = sources["domain"].isin(teachers)
     elsewhere = sources["copies"][~is_taught & (sources["copies"] >= 0)]
     pool = sources[is_taught & (sources["split"] == splits.TRAIN)]
@@ -157,7 +155,7 @@ def _settings(config: ConfigDict, model: loading.DiffusionModel) -> img2img.Samp
 
 
 def _read(listings: inputs.Listings, used: pd.DataFrame, size: int) -> tuple[pd.Series, np.ndarray]:
-    """For each photograph, its row of the cache at this size; and that cache's pixels."""
+    """Returns each photograph's row of the cache at this size, and that cache's pixels."""
     chosen = {}
     for name, rows in used.groupby("domain", sort=False):
         listing = listings.sources[str(name)]

@@ -153,7 +153,7 @@ def _selection(
 
 
 def prevalence(config: ConfigDict, train: loader.Examples) -> list[float]:
-    """The grades' shares as training draws and weighs them, which the probabilities assume."""
+    """Returns the grades' shares as training draws and weighs them, which the model assumes."""
     counts = loader.counts_as_drawn(train, config.train.sampler).sum(0)
     is_weighted = config.loss.name == "weighted_cross_entropy"
     power = 1 if is_weighted else config.method.get("balance_power", 0)

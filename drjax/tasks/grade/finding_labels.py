@@ -39,7 +39,7 @@ NONE = Labels()
 
 
 def read(settings: ConfigDict, prepared: inputs.Inputs, size: int) -> tuple[Labels, inputs.Inputs]:
-    """The labels, and the inputs as these change them."""
+    """Returns the labels, and the inputs as these change them."""
     labels = NONE
     if settings.lesions:
         masked = lesion_masks.read(files.local(settings.lesions), size)
@@ -59,7 +59,7 @@ def read(settings: ConfigDict, prepared: inputs.Inputs, size: int) -> tuple[Labe
 
 
 def with_oedema(labels: Labels, prepared: inputs.Inputs) -> loader.Examples:
-    """The training examples. One of grade 0 that has no label has no oedema."""
+    """Returns the training examples. One of grade 0 that has no label has no oedema."""
     train = prepared.train
     if labels.oedema is None:
         return train
@@ -91,7 +91,7 @@ def with_masks(
 
 
 def lesion_level(lesions: np.ndarray, grades: np.ndarray) -> float:
-    """The probability from which a lesion is drawn: what few healthy eyes reach."""
+    """Returns the probability from which a lesion is drawn: what few healthy eyes reach."""
     peaks = special.expit(lesions[grades == 0].max((1, 2, 3)))
     if len(peaks) < MIN_EXAMPLES:
         return 0.5
@@ -99,14 +99,14 @@ def lesion_level(lesions: np.ndarray, grades: np.ndarray) -> float:
 
 
 def score_oedema(logits: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    """For validation photographs, of which those without a label have NaN."""
+    """Scores the validation photographs. Those without a label have NaN as their `truth`."""
     logits, truth = logits[~np.isnan(truth)], truth[~np.isnan(truth)]
     auc = float(metrics.roc_auc_score(truth, logits)) if len(set(truth)) == 2 else None
     return {"auc": auc, "count": len(truth)}
 
 
 def score_lesions(grader: model.Grader, masked: np.ndarray) -> dict[str, Any]:
-    """Each lesion's average precision over the cells of the test photographs."""
+    """Returns each lesion's average precision over the cells of the test photographs."""
     kinds, precisions = grader.spec.findings.lesions, {}
     if len(masked):
         logits = grader.measure(masked[..., :3]).lesions
@@ -134,7 +134,7 @@ def _oedema(paths: list[Path], sources: pd.DataFrame) -> pd.Series:
 def _keep_apart(
     masked: lesion_masks.Masked, prepared: inputs.Inputs
 ) -> tuple[np.ndarray, inputs.Inputs]:
-    """Which masks to train on, and the inputs without copies of the masks' test photographs.
+    """Returns which masks to train on, and the inputs without copies of the test photographs.
 
     A mask's photograph is not trained on if a copy of it is held out, for whatever purpose.
     """

@@ -43,7 +43,7 @@ def first_model(settings: ConfigDict) -> model.Grader:
 
 
 def screening(config: ConfigDict) -> ConfigDict:
-    """The run's settings, with which it fits `unusual` anew if its first model has that output."""
+    """Returns the run's settings, which fit `unusual` anew if the first model has that output."""
     settings = ConfigDict(config.screening.to_dict())
     if config.network.start and not settings.unusual_share:
         facts = model_folder.metadata(_folder(config.network)).origin.get("screening", {})
@@ -82,7 +82,7 @@ def _backbone_of(grader: model.Grader, config: ConfigDict) -> weights.Backbone:
 def _reference(
     settings: ConfigDict, name: str, backbone: weights.Backbone
 ) -> dict[str, str] | None:
-    """What stands for the backbone's weights in a model that does not hold them."""
+    """Returns what stands for the backbone's weights in a model that does not hold them."""
     if settings.store_backbone:
         return None
     has_statistics = families.of(backbone.architecture).has_batch_statistics

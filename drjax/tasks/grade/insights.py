@@ -52,7 +52,7 @@ def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
 def _cases(
     grader: model.Grader, pixels: np.ndarray, rows: pd.DataFrame
 ) -> dict[str, list[page.Example]]:
-    """Right and wrong grades at random, with the labels taking turns from the worst down."""
+    """Draws right and wrong grades at random, with the labels taking turns from the worst down."""
     rows = rows[rows["answer"] >= 0].sample(frac=1, random_state=0)
     is_right, examples = rows["grade"] == rows["answer"], {}
     for title, part in ("Right", rows[is_right]), ("Wrong", rows[~is_right]):

@@ -148,7 +148,7 @@ def _stages(
 def _graded_views(
     grader: model.Grader, screening: ConfigDict, prepared: inputs.Inputs
 ) -> list[View]:
-    """Every mirror image of the crops that the run grades."""
+    """Returns every mirror image of the crops that the run grades."""
     pixels = prepared.train.pixels
     graded = [*prepared.validation.rows, *(row for row in prepared.targets["row"] if row >= 0)]
     if post_training.has_checks(screening):

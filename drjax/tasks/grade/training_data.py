@@ -61,7 +61,7 @@ def prepare(
 def _unlabelled_pool(
     config: ConfigDict, listings: inputs.Listings, prepared: inputs.Inputs, size: int
 ) -> Pool | None:
-    """None unless the method asks. A target is in it only if `data.unlabelled` says `target`."""
+    """Returns None unless the method asks. It has a target only if `data.unlabelled` says so."""
     count, listed = config.train.unlabelled_batch_size, keys.between_commas(config.data.unlabelled)
     if not count:
         if listed != [grade.SOURCES]:

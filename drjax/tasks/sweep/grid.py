@@ -53,7 +53,7 @@ class _Adapter(NamedTuple):
 
 
 def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) -> list[Cell]:
-    """In the order of the work: seed by seed, so that a whole table comes early."""
+    """Returns the cells in the order of the work: by seed, so that a whole table comes early."""
     seeds = _numbers("seeds", config.seeds)
     errors.require(seeds, "seeds is empty; list one or more, as in 0,1,2")
     data = {"data.root": config.data.root} if config.data.root else {}
@@ -81,7 +81,9 @@ def _adapted(cell: Cell, method: _Method, adapter: _Adapter, folder: Path) -> Ce
         of_stream["grader.code"] = code
     experiment = loading.load(adapter.config, adapter.overrides | of_stream)
     resolved, size = experiment.config.adapter, experiment.config.stream.batch_size
-    name = f"{cell.row.method} + {adapter.name}" + f", batch {size}" * bool(adapter.batch_size)
+    name = f"{cell.row.method} + {adapter.name}"
+    if adapter.batch_size:
+        name += f", batch {size}"
     parts = f"{method.name}+{resolved}-{size}", cell.case.split.name, cell.target
     place = _folder(folder, *parts, method.seed_folder(cell.seed))
     row = Row(name, cell.row.method, resolved, size, adapter.name)
@@ -102,7 +104,7 @@ def _with_trials(config: ConfigDict, methods: Sequence[_Method]) -> list[_Method
 
 
 def _evidence(config: ConfigDict, method: _Method, trial: Cell, folder: Path) -> tuple[Cell, ...]:
-    """The trial's own run, for its validation; or a run for each source, which it holds out."""
+    """Returns the trial's own run, for its validation, or else a run without each source."""
     if config.choose_on == "validation":
         errors.require(
             trial.run.experiment.config.data.validation_fraction > 0,
@@ -124,7 +126,7 @@ def _evidence(config: ConfigDict, method: _Method, trial: Cell, folder: Path) ->
 def _methods(
     config: ConfigDict, cases: Sequence[protocols.Case], data: keys.Overlay
 ) -> list[_Method]:
-    """Each takes those of the `run` keys that its config has."""
+    """Returns the listed methods, each with those of the `run` keys that its config has."""
     split = cases[0].split
     usual = sweep.ONE_SOURCE if len(split.sources) == 1 else sweep.ALL
     is_published = protocols.is_published(config.protocol, [*split.sources, *split.targets])
@@ -237,7 +239,7 @@ def _digest(text: str) -> str:
 
 
 def _adapters(sweep_config: ConfigDict, data: keys.Overlay) -> list[_Adapter]:
-    """Each takes the `adapt` keys, but an option goes only to those that have it."""
+    """Returns the listed adapters with the `adapt` keys. An option goes to those that have it."""
     sizes, given = (
         _numbers("batch_sizes", sweep_config.batch_sizes),
         _passed_on(sweep_config, "adapt"),
@@ -263,7 +265,7 @@ def _adapters(sweep_config: ConfigDict, data: keys.Overlay) -> list[_Adapter]:
 
 
 def _with_config(name: str, preset: str) -> tuple[str, str]:
-    """The config of a listed adapter, and the value of its key `adapter`.
+    """Returns the config of a listed adapter, and the value of its key `adapter`.
 
     The user's function runs with the config in its file, if that is the function's own.
     """

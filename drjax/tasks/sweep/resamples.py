@@ -33,7 +33,7 @@ class Scorer:
         )
 
     def __call__(self, cell: design.Cell | design.OutsideCell) -> standings.Score:
-        """From the cell's predictions, and the labels as they are now."""
+        """Scores the cell's predictions against the labels as they are now."""
         predictions = cell.predictions
         labels, seed = self._labels(cell.target), self._seeds[cell.target]
         inputs = FORMAT_VERSION, files.digest(predictions), cell.target, labels.digest, seed
@@ -82,14 +82,12 @@ def _of_the_commonest_grade(graded: bootstrap.Graded) -> dict[str, np.ndarray]:
 
 
 def _rates(graded: bootstrap.Graded, outcomes: pd.Series, seed: int) -> dict[str, np.ndarray]:
-    """Among the photographs that are referred or cleared, in the other scores' resamples."""
+    """Resamples sensitivity and specificity, among the referred and the cleared photographs."""
     refer, clear = (
         (outcomes == outcome).to_numpy(bool) for outcome in (records.REFER, records.CLEAR)
     )
-    weights, is_referable = (
-        (refer | clear) * graded.weights,
-        graded.truth >= records.REFERABLE_GRADE,
-    )
+    weights = (refer | clear) * graded.weights
+    is_referable = graded.truth >= records.REFERABLE_GRADE
     sick, well = weights * is_referable, weights * ~is_referable
 
     @np.errstate(divide="ignore", invalid="ignore")

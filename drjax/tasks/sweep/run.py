@@ -90,7 +90,7 @@ def _check_names(
 
 
 def _share(cell: design.Cell) -> Path | design.Contest:
-    """What goes to one machine: a run, or all the trials among which it is to choose."""
+    """Returns what goes to one machine: a run, or all the trials among which it is to choose."""
     return cell.contest if cell.evidence else cell.run.folder
 
 
@@ -217,7 +217,7 @@ def _stages(runs: Iterable[design.Run]) -> list[workload.Stage]:
 
 
 def _without_needs(run: design.Run) -> design.Run | None:
-    """A run of the same size that can be checked today, if there is one."""
+    """Returns a run of the same size that can be checked today, if there is one."""
     waiting = [need for need in run.needs if not need.is_finished]
     if not waiting:
         return run

@@ -66,7 +66,7 @@ def choose(cells: Sequence[design.Cell], config: ConfigDict, scorer: resamples.S
 def _by_source(
     trial: design.Cell, config: ConfigDict, scorer: resamples.Scorer
 ) -> dict[str, float]:
-    """The trial's score on each source that a finished run has left out."""
+    """Returns the trial's score on each source that a finished run has left out."""
     if config.choose_on != "left_out_source":
         return {}
     finished = (cell for cell in trial.evidence if cell.run.is_finished)
@@ -74,7 +74,7 @@ def _by_source(
 
 
 def _score(trial: design.Cell, config: ConfigDict, scorer: resamples.Scorer) -> float:
-    """NaN if a run is missing, or the score is undefined."""
+    """Returns the trial's score, which is NaN if a run is missing or the score is undefined."""
     if not all(cell.run.is_finished for cell in trial.evidence):
         return np.nan
     if config.choose_on == "left_out_source":
@@ -168,7 +168,7 @@ def _as_text(value: Any) -> str:
 
 
 def _range(key: str, text: str, current: Any) -> Callable[[float], str]:
-    """From a share of the way through the range to the value there."""
+    """Returns the function that turns a share from 0 to 1 into a value of the range."""
     kind, *ends = _RANGE.findall(text)[0]
     fault = f"search.{key} is {text}; give a numeric key a lower and a higher end, above 0 for log"
     try:

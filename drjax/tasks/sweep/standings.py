@@ -56,7 +56,9 @@ def board(
         cases, {(score.cell.case, score.cell.target): score.majority for score in reversed(scores)}
     )
     lines.append(leaderboard.Line(_CONSTANT, _CONSTANT, _line([constant], None), is_measured=False))
-    columns = [case.title for case in cases] + ["Average"] * (len(cases) > 1)
+    columns = [case.title for case in cases]
+    if len(cases) > 1:
+        columns.append("Average")
     return leaderboard.Board(columns, lines, baseline.name, len(seeds), is_demo)
 
 
@@ -77,7 +79,7 @@ def _mean(parts: _Columns) -> Samples | None:
 def _line(
     of_row: list[_Columns], of_baseline: list[_Columns] | None
 ) -> list[dict[str, leaderboard.Entry]]:
-    """Both have their columns for each seed. A difference is over the seeds that both finished."""
+    """Returns a row's entries from each seed's columns. A difference is over the shared seeds."""
     entries = []
     for column in range(len(of_row[0])):
         finished = [samples for seed in of_row if (samples := seed[column])]

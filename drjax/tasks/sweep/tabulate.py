@@ -89,7 +89,7 @@ def _board(
 def _lacking_photographs(
     scores: Sequence[standings.Score], by_row: Mapping[design.Row, str]
 ) -> list[str]:
-    """A statement for each row that is scored on fewer photographs than another."""
+    """Returns a statement for each row that is scored on fewer photographs than another."""
     most: dict[str, int] = collections.defaultdict(int)
     for score in scores:
         most[score.cell.target] = max(most[score.cell.target], score.num_photographs)
@@ -145,7 +145,7 @@ def _published(
 
 
 def _result(cell: design.Cell, score: standings.Score | None, sweep_folder: Path) -> dict[str, Any]:
-    """A row of results.csv."""
+    """Returns the cell's row of results.csv."""
     folder, status = cell.run.folder, records.OK if score else "not run"
     if cell.is_undecided:
         status = "not chosen: a trial is not run, or none has a score"
@@ -173,7 +173,7 @@ def _result(cell: design.Cell, score: standings.Score | None, sweep_folder: Path
 
 
 def given_titles(listed: str, cells: Sequence[design.Cell]) -> dict[str, str]:
-    """The user's titles for methods and adapters, from `NAME=TITLE` between commas."""
+    """Returns the user's titles for methods and adapters, from `NAME=TITLE` between commas."""
     known = {name for cell in cells for name in (cell.row.method, cell.row.listed_adapter) if name}
     titles = {}
     for entry in keys.between_commas(listed):
@@ -204,7 +204,7 @@ def _row_titles(cells: Sequence[design.Cell], titles: Mapping[str, str]) -> dict
 
 
 def _missing_stages(name: str, run: design.Run) -> str:
-    """Only the whole pipeline is the paper's DG-ADR."""
+    """Names the stages that a pipeline lacks, as only the whole one is the paper's DG-ADR."""
     if name.partition("-")[0] != "pipeline":
         return ""
     stages = {need.experiment.name for need in run.needs}
