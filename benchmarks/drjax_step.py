@@ -134,7 +134,7 @@ def feed(root: Path, batch_size: int, size: int) -> timing.Workload:
 
 
 def products(root: Path, batch_size: int, size: int) -> timing.Workload:
-    """A large matrix product on each device, in the precision that training has there."""
+    """A large matrix multiplication on each device, in the precision of training there."""
     side, dtype = 2048 if timing.on_cpu() else 8192, platforms.precision("auto")
     drawn = jax.random.normal(jax.random.key(0), (jax.device_count(), side, side), dtype)
     square = jax.jit(lambda x: (x @ x, jnp.zeros(())))

@@ -31,7 +31,7 @@ _STEPS = full_size_steps.STEPS | full_size_steps.SMALL_STEPS
 _NOT_MEANT = {("dreambooth", "t4"), ("lora", "8xh100")}
 _OPTIONS = {
     # On a card, XLA tries Triton's tilings beside cuBLAS and drops those that fail. Without one it
-    # takes the first tiling, and stops if that fails. So here every product goes to cuBLAS.
+    # takes the first tiling, and stops if that fails. So every multiplication goes to cuBLAS.
     "xla_gpu_enable_triton_gemm": False,
     # Buffers are assigned before machine code is made, so polishing that would only take time.
     "xla_backend_optimization_level": 0,

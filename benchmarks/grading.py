@@ -3,7 +3,7 @@
     python benchmarks/grading.py PHOTOS [--model RUN] [--previous CHECKOUT]
 
 Every figure is of a whole process, from JPEG files to a table. A further photograph's cost is the
-time for many less the time for one. The rivals run the same network at the same size, on all of
+time for many less the time for one. The peers run the same network at the same size, on all of
 its patches. On two cores and 596 photographs, this takes about five minutes.
 """
 
@@ -25,8 +25,8 @@ sys.path.insert(0, str(REPOSITORY))
 
 from drjax.graders import model_folder  # noqa: E402
 
-_RIVALS = REPOSITORY / "benchmarks/grading_rivals.py"
-_NUM_FOR_RIVALS, _NUM_FOR_SLOW_RIVALS = 40, 4
+_PEERS = REPOSITORY / "benchmarks/grading_peers.py"
+_NUM_FOR_PEERS, _NUM_FOR_SLOW_PEERS = 40, 4
 _SLOW = 2.0  # Seconds for a further photograph, as bfloat16 takes on a processor without it
 _NUM_COPIES, _NUM_UNKNOWN = 10, 40
 _MEMORY_LIMIT = 700
@@ -68,7 +68,7 @@ def drjax(*arguments: object, checkout: Path = REPOSITORY) -> Cost:
 def speed(grade: Grade, paths: list[Path], repeats: int, may_be_slow: bool = False) -> Speed:
     grade(paths[:1])  # To warm every cache
     one = sorted(grade(paths[:1]) for _ in range(repeats))[(repeats - 1) // 2]
-    for count in [_NUM_FOR_SLOW_RIVALS, len(paths)] if may_be_slow else [len(paths)]:
+    for count in [_NUM_FOR_SLOW_PEERS, len(paths)] if may_be_slow else [len(paths)]:
         many = grade(paths[:count])
         further = (many.seconds - one.seconds) / (count - 1)
         if further > _SLOW:
@@ -89,9 +89,9 @@ def predicting(scratch: Path, *flags: object, checkout: Path = REPOSITORY) -> Gr
     return grade
 
 
-def rivals(model: Path, scratch: Path) -> dict[str, Grade]:
-    def rival(file: Path, *flags: str) -> Grade:
-        return lambda paths: cost(_RIVALS, file, *paths, *flags, "--out", scratch / "rival.csv")
+def peers(model: Path, scratch: Path) -> dict[str, Grade]:
+    def peer(file: Path, *flags: str) -> Grade:
+        return lambda paths: cost(_PEERS, file, *paths, *flags, "--out", scratch / "peer.csv")
 
     description = shutil.copytree(model, scratch / "whole") / model_folder.DESCRIPTION
     content = json.loads(description.read_text())
@@ -99,9 +99,9 @@ def rivals(model: Path, scratch: Path) -> dict[str, Grade]:
     description.write_text(json.dumps(content))
     drjax("export", description.parent, "--float32", "--out", scratch / "whole.onnx")
     return {
-        "PyTorch float32": rival(description),
-        "PyTorch bfloat16": rival(description, "--precision=bfloat16"),
-        "ONNX Runtime float32": rival(scratch / "whole.onnx"),
+        "PyTorch float32": peer(description),
+        "PyTorch bfloat16": peer(description, "--precision=bfloat16"),
+        "ONNX Runtime float32": peer(scratch / "whole.onnx"),
     }
 
 
@@ -151,10 +151,10 @@ def compare(values: argparse.Namespace, scratch: Path) -> None:
         statistics.median(drjax(*command).seconds for _ in range(3)) for command in commands
     )
     print(f"drjax, help: {helping:.2f} s", flush=True)
-    few = paths[:_NUM_FOR_RIVALS]
+    few = paths[:_NUM_FOR_PEERS]
     others = [
         show(name, speed(grade, few, repeats=1, may_be_slow="bfloat16" in name))
-        for name, grade in rivals(model, scratch).items()
+        for name, grade in peers(model, scratch).items()
     ]
     earlier = None
     if values.previous:
@@ -162,7 +162,7 @@ def compare(values: argparse.Namespace, scratch: Path) -> None:
         earlier = show("The previous release's built-in grader", speed(predict, few, repeats=2))
     print()
     fastest = min(other.further for other in others)
-    judge("A further photograph, over the fastest rival's", ours.further / fastest, 0.5)
+    judge("A further photograph, over the fastest peer's", ours.further / fastest, 0.5)
     judge("Megabytes", max(ours.megabytes, large.megabytes), _MEMORY_LIMIT)
     if earlier:
         judge("One photograph, over the previous release's", ours.one / earlier.one, 0.25)

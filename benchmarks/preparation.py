@@ -49,5 +49,5 @@ def measure(folder: Path | None, rounds: int) -> dict[str, Any]:
 
 def with_pillow(path: Path) -> np.ndarray:
     with Image.open(path) as image:
-        box = image.getchannel(0).point(lambda level: 255 * (level > 20)).getbbox()
+        box = image.getchannel(0).point(lambda value: 255 * (value > 20)).getbbox()
         return np.asarray(ImageOps.pad(image.crop(box), (_SIDE, _SIDE)))

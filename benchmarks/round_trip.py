@@ -24,7 +24,7 @@ from drjax.runtime import files
 
 SIDE = 512
 _SMALL_PIXELS = 20
-_VISIBLE_LEVELS = 3  # Of 255. The share that is left of a fainter lesion is mostly noise.
+_VISIBLE_CONTRAST = 3  # Of 255. The share that is left of a fainter lesion is mostly noise.
 
 
 def main() -> None:
@@ -87,7 +87,7 @@ def contrasts(
 
 def summary(table: pd.DataFrame) -> pd.DataFrame:
     """Returns the median share of contrast that is left, and the share that keep under half."""
-    visible = table[table["parent"].abs() >= _VISIBLE_LEVELS]
+    visible = table[table["parent"].abs() >= _VISIBLE_CONTRAST]
     shares = visible.loc[:, "round trip":].div(visible["parent"], axis=0)
     sizes = np.where(visible["pixels"] <= _SMALL_PIXELS, "small", "large")
     groups = [visible["lesion"], sizes]

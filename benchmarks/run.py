@@ -103,7 +103,7 @@ def run_steps(options: argparse.Namespace) -> dict[str, Any]:
             return found
 
         results["products"] = best = once("products", "drjax")
-        print("Matrix products: {gflops:.0f} GFLOP/s in {precision}, {device}".format(**best))
+        print("Matrix multiplication: {gflops:.0f} GFLOP/s in {precision}, {device}".format(**best))
         for part in (name for name in STEPS if name in options.only):
             styles = ["drjax"] if options.alone else ["drjax", *STEPS[part]]
             if len(styles) > 1 and not on_cpu:
@@ -136,7 +136,7 @@ def describe(styles: dict[str, Any], style: str, best_gflops: float) -> str:
     facts.append(f"compiling {own['compile_seconds']:.0f} s, peak {own['peak_gib']:.1f} GiB")
     facts.append(f"waiting for input {own['input_wait']:.1%}")
     if own["gflops"]:
-        facts.append(f"{own['gflops']:.0f} GFLOP/s, {own['gflops'] / best_gflops:.0%} of products'")
+        facts.append(f"{own['gflops']:.0f} GFLOP/s, {own['gflops'] / best_gflops:.0%} of the peak")
     return ", ".join(facts)
 
 

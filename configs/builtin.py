@@ -1,4 +1,4 @@
-"""The built-in grader: configs/best.py in 8 bits, with all of a grader's checks.
+"""The built-in grader: configs/best.py quantized to int8, with all of a grader's checks.
 
 drjax/builtin/README.md has the command and the scores. The run's `model` folder is what ships.
 """

@@ -53,7 +53,7 @@ def start(settings: GuesSettings, key: jax.Array) -> Tree:
     generator = vae.Generator(settings.width, settings.num_latents)
     params = vae.first_weights(generator, settings.image_size, key)
     if settings.start_dark:
-        # The ideal output is 0 at nine pixels in ten. From grey, the sigmoid saturates on its way
+        # The ideal output is 0 at nine pixels in ten. From grey, the sigmoid saturates on the way
         # there before the others are told apart. So start dark, and free of the latents' noise.
         kernel = params["output"]["kernel"]
         kernel *= 2.8 / (kernel.std() * math.sqrt(kernel[..., 0].size))

@@ -42,7 +42,7 @@ def spots(key: jax.Array, image: jax.Array) -> jax.Array:
     count_key, key = jax.random.split(key)
     is_drawn = jnp.arange(_MAX_SPOTS) < jax.random.randint(count_key, (), 5, _MAX_SPOTS + 1)
     u = jax.random.uniform(key, (4, _MAX_SPOTS, 1))
-    # A Gaussian is a row times a column, so all spots are one matrix product.
+    # A Gaussian is a row times a column, so all spots are one matrix multiplication.
     offsets = (_places(len(image)) - 0.1 - 0.8 * u[:2]) / (0.005 + 0.02 * u[2])
     rows, columns = jnp.exp2(-(offsets**2))
     return image + ((is_drawn[:, None] * (0.2 + 0.3 * u[3]) * rows).T @ columns)[..., None]

@@ -60,14 +60,14 @@ def warp(
         places.append(start + jnp.clip(at * length / size - 0.5, 0, length - 1))
     x, y = places
     if platforms.current().has_fast_lookups:
-        levels = sampling.by_lookup(image, x, y)
+        intensities = sampling.by_lookup(image, x, y)
     elif not affines:
-        levels = sampling.by_axis(image, x[0], y[:, 0])
+        intensities = sampling.by_axis(image, x[0], y[:, 0])
     else:
-        levels = sampling.by_tile(
+        intensities = sampling.by_tile(
             image, x, y, MAX_STRETCH ** len(affines) * max(image.shape[:2]) / size
         )
-    return jnp.clip(levels * coverage[..., None] / 255, 0, 1)
+    return jnp.clip(intensities * coverage[..., None] / 255, 0, 1)
 
 
 def erase(image: jax.Array, box: jax.Array, color: jax.Array) -> jax.Array:

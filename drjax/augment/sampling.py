@@ -1,7 +1,7 @@
-"""Bilinear sampling of a uint8 image [H, W, C], in three forms that give the same levels.
+"""Bilinear sampling of a uint8 image [H, W, C], in three forms that give the same values.
 
 Places are in pixels from the first pixel's centre, and lie inside the image. A TPU fetches
-single pixels very slowly, so the last two forms are matrix products.
+single pixels very slowly, so the last two forms are matrix multiplications.
 """
 
 import math
@@ -40,15 +40,15 @@ def by_tile(image: jax.Array, x: jax.Array, y: jax.Array, spacing: float) -> jax
     size, window = len(x), math.ceil((_TILE - 1) * spacing) + 2
     x, y = _to_tiles(x), _to_tiles(y)
     left, top = (jnp.floor(at.min(1, keepdims=True)) for at in (x, y))
-    # These products only select, and bfloat16 holds every level exactly.
+    # These multiplications only select, and bfloat16 holds every intensity exactly.
     rows = _weights(top + jnp.arange(window), image.shape[0]).astype(jnp.bfloat16)
     columns = _weights(left + jnp.arange(window), image.shape[1]).astype(jnp.bfloat16)
     strips = jnp.einsum("tih,hwc->tciw", rows, image.astype(jnp.bfloat16))
     windows = jnp.einsum("tciw,tjw->tcij", strips, columns).astype(jnp.float32)
     lines = jnp.einsum("tpi,tcij->tcjp", _weights(y - top, window), windows, precision="highest")
-    levels = jnp.sum(lines * _weights(x - left, window).mT[:, None], 2)
-    count = math.isqrt(len(levels))
-    tiles = levels.reshape(count, count, -1, _TILE, _TILE).transpose(0, 3, 1, 4, 2)
+    values = jnp.sum(lines * _weights(x - left, window).mT[:, None], 2)
+    count = math.isqrt(len(values))
+    tiles = values.reshape(count, count, -1, _TILE, _TILE).transpose(0, 3, 1, 4, 2)
     return tiles.reshape(count * _TILE, count * _TILE, -1)[:size, :size]
 
 

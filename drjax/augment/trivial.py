@@ -76,37 +76,37 @@ def recolor(image: jax.Array, drawn: Draw) -> jax.Array:
     )
     other = jnp.where(drawn.is_("Sharpness"), color.smooth(image), color.neutral(image, kind))
     factor = 1 + 0.99 * drawn.amount("Brightness", "Color", "Contrast", "Sharpness")
-    levels = jnp.round(255 * color.blend(image, other, factor)).astype(int)
+    intensities = jnp.round(255 * color.blend(image, other, factor)).astype(int)
     make_tables = jax.vmap(_table, (0, None))
     if platforms.current().has_fast_lookups:
-        entries = levels + 256 * jnp.arange(3)
+        entries = intensities + 256 * jnp.arange(3)
         histogram = jnp.zeros(3 * 256, int).at[entries].add(1, mode="promise_in_bounds")
         tables = make_tables(histogram.reshape(3, 256), drawn)
         return (tables.ravel() / 255).at[entries].get(mode="promise_in_bounds")
     # Each comparison feeds one sum, so that the compiler need not store either.
-    channels, every_level = levels.reshape(-1, 3).T, jnp.arange(256)
-    tables = make_tables(jnp.sum(channels[..., None] == every_level, 1), drawn)
-    mapped = jnp.where(channels[:, None] == every_level[:, None], tables[..., None], 0).sum(1)
+    channels, every_value = intensities.reshape(-1, 3).T, jnp.arange(256)
+    tables = make_tables(jnp.sum(channels[..., None] == every_value, 1), drawn)
+    mapped = jnp.where(channels[:, None] == every_value[:, None], tables[..., None], 0).sum(1)
     return mapped.T.reshape(image.shape) / 255
 
 
 def _table(histogram: jax.Array, drawn: Draw) -> jax.Array:
-    """Returns the new value of each of one channel's 256 levels."""
-    level, strength = jnp.arange(256), jnp.abs(drawn.strength)
+    """Returns the new value of each of one channel's 256 intensities."""
+    value, strength = jnp.arange(256), jnp.abs(drawn.strength)
     dropped_bits = jnp.round(6 * strength).astype(int)
     low, high = jnp.argmax(histogram > 0), 255 - jnp.argmax(histogram[::-1] > 0)
     step = (histogram.sum() - histogram[high]) // 255
     below = jnp.cumsum(histogram) - histogram
     tables = [
-        (drawn.is_("Posterize"), level >> dropped_bits << dropped_bits),
-        (drawn.is_("Solarize") & (level >= 255 * (1 - strength) - 1e-3), 255 - level),
+        (drawn.is_("Posterize"), value >> dropped_bits << dropped_bits),
+        (drawn.is_("Solarize") & (value >= 255 * (1 - strength) - 1e-3), 255 - value),
         (
             drawn.is_("AutoContrast") & (high > low),
-            (level - low) * 255 // jnp.maximum(high - low, 1),
+            (value - low) * 255 // jnp.maximum(high - low, 1),
         ),
         (drawn.is_("Equalize") & (step > 0), (below + step // 2) // jnp.maximum(step, 1)),
     ]
-    result = level
+    result = value
     for chosen, table in tables:
         result = jnp.where(chosen, table, result)
     return jnp.clip(result, 0, 255)

@@ -41,10 +41,10 @@ def random(key: jax.Array, images: jax.Array, size: int, policy: Policy) -> jax.
     return jax.lax.optimization_barrier(views)
 
 
-def masks(key: jax.Array, marked: jax.Array, size: int, policy: Policy) -> jax.Array:
+def masks(key: jax.Array, originals: jax.Array, size: int, policy: Policy) -> jax.Array:
     """Moves uint8 masks [B, S, S, C] as `random` moves their images with the same key."""
-    keys = jax.random.split(key, len(marked))
-    return jax.vmap(lambda key, mask: _frame(key, mask, size, policy))(keys, marked)
+    keys = jax.random.split(key, len(originals))
+    return jax.vmap(lambda key, mask: _frame(key, mask, size, policy))(keys, originals)
 
 
 def _frame(key: jax.Array, image: jax.Array, size: int, policy: Policy) -> jax.Array:

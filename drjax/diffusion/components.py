@@ -163,7 +163,7 @@ class Networks:
 
     @contextlib.contextmanager
     def _computing(self) -> Iterator[None]:
-        # Left to itself, an accelerator rounds the operands of a float32 product.
+        # Left to itself, an accelerator rounds the operands of a float32 multiplication.
         precision = "highest" if self.dtype == "float32" else None
         with jax.default_matmul_precision(precision), nn.intercept_methods(_run_layer):
             yield

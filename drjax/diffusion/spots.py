@@ -10,7 +10,7 @@ import numpy as np
 
 _LINE_SHARE = 11 / 512  # Of the image's side. A spot is shorter than this in every direction.
 _NUM_DIRECTIONS = 12
-_VESSEL_LEVELS = 8  # Of 255 in green. A line that is so much darker than the retina is a vessel.
+_VESSEL_CONTRAST = 8  # A line that is so much darker than the retina, in green, is a vessel.
 
 
 def restore(variant: np.ndarray, parent: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def _is_near_vessel(image: np.ndarray) -> np.ndarray:
     radius = _radius(image)
     disk = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * radius + 1,) * 2)
     darkness = cv2.morphologyEx(_without_dark_spots(image[..., 1]), cv2.MORPH_BLACKHAT, disk)
-    return cv2.dilate(darkness, np.ones((radius, radius), np.uint8))[..., None] >= _VESSEL_LEVELS
+    return cv2.dilate(darkness, np.ones((radius, radius), np.uint8))[..., None] >= _VESSEL_CONTRAST
 
 
 def _radius(image: np.ndarray) -> int:

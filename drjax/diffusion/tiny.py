@@ -1,4 +1,4 @@
-"""`random:tiny`: an untrained model in Stable Diffusion's form, which a CPU can teach phantoms."""
+"""`random:tiny`: an untrained model in Stable Diffusion's form, small enough to tune on a CPU."""
 
 import itertools
 

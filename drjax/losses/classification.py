@@ -37,9 +37,9 @@ def ordinal(logits: jax.Array, grades: jax.Array) -> jax.Array:
 
     A miss by three grades is wrong three times. The true probabilities still minimize it.
     """
-    levels = jnp.arange(logits.shape[-1])
-    is_above = levels >= levels[1:, None]
-    is_true_side = is_above == (grades[:, None] >= levels[1:])[..., None]
+    scale = jnp.arange(logits.shape[-1])
+    is_above = scale >= scale[1:, None]
+    is_true_side = is_above == (grades[:, None] >= scale[1:])[..., None]
     logs = jax.nn.log_softmax(logits.astype(jnp.float32))[:, None]
     return -jax.nn.logsumexp(jnp.where(is_true_side, logs, -jnp.inf), -1).sum(1).mean()
 

@@ -1,7 +1,7 @@
 """Trains the outputs for macular oedema and for lesions beside any method's grade.
 
-Graded photographs teach oedema where it is labelled, and those of grade 0 teach that nothing is
-there. Photographs with masks need no grade: a few go through the network with each batch.
+Graded photographs train the oedema output where it is labelled, and those of grade 0 are negatives
+for both. Photographs with masks need no grade: a few go through the network with each batch.
 """
 
 import dataclasses
@@ -17,8 +17,8 @@ from drjax.methods import network
 from drjax.models import imagenet, stages
 from drjax.records import Batch, Loss, Method, Scalars, Tree
 
-_OEDEMA, _FALSE_MARKS, _MASKS = "oedema_loss", "false_mark_loss", "mask_loss"
-_FALSE_MARK_WEIGHT = 0.25  # Against the masks. An eye of grade 0 may hold a lesion that was missed.
+_OEDEMA, _FALSE_LESIONS, _MASKS = "oedema_loss", "false_mark_loss", "mask_loss"
+_FALSE_LESION_WEIGHT = 0.25  # It is low, as an eye of grade 0 may hold a lesion that was missed.
 _MIN_COVER = 0.2  # Of a pixel, after resampling
 
 
@@ -30,7 +30,7 @@ def graded_losses(oedema: jax.Array | None, lesions: jax.Array | None, batch: Ba
         losses[_OEDEMA] = jnp.mean(each * (batch.oedema >= 0))
     if lesions is not None:
         strongest = lesions.max((1, 2, 3))
-        losses[_FALSE_MARKS] = jnp.mean(jax.nn.softplus(strongest) * (batch.grade == 0))
+        losses[_FALSE_LESIONS] = jnp.mean(jax.nn.softplus(strongest) * (batch.grade == 0))
     return losses
 
 
@@ -45,7 +45,7 @@ def add(
     ) -> Loss:
         total, (new_carry, scalars) = method.loss(params, frozen, carry, batch, key, step)
         errors.require(
-            _OEDEMA in scalars or _FALSE_MARKS in scalars,
+            _OEDEMA in scalars or _FALSE_LESIONS in scalars,
             "this method shows the network pictures of its own making, which the labels of "
             "findings do not fit; use another method, or leave findings unset",
         )
@@ -55,7 +55,9 @@ def add(
             variables = network.variables(params, frozen, carry)
             mask_key = jax.random.fold_in(key, len(batch.valid))
             scalars = {**scalars, _MASKS: _mask_loss(setup, variables, batch, mask_key)}
-            total += lesion_weight * (scalars[_MASKS] + _FALSE_MARK_WEIGHT * scalars[_FALSE_MARKS])
+            total += lesion_weight * (
+                scalars[_MASKS] + _FALSE_LESION_WEIGHT * scalars[_FALSE_LESIONS]
+            )
         return total, (new_carry, scalars)
 
     return Method(method.init, loss)
@@ -79,8 +81,8 @@ def _mask_loss(
     size, policy = setup.image_size, dataclasses.replace(setup.policy, erase=0.0)
     if batch.masked_maps is not None:  # They are those of the plain view.
         policy = views.Policy()
-    marked = unpack(batch.masked, len(setup.network.findings.lesions))
-    masks = views.masks(key, marked, size, policy)
+    unpacked = unpack(batch.masked, len(setup.network.findings.lesions))
+    masks = views.masks(key, unpacked, size, policy)
     bound = setup.network.bind(variables)  # So few images must not set BatchNorm's statistics.
     if batch.masked_maps is None:
         images = views.random(key, batch.masked[..., :3], size, policy)

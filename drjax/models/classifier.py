@@ -116,7 +116,7 @@ class Classifier(nn.Module):
     ) -> jax.Array:
         """Takes normalized images, or an earlier stage's maps, through the `chosen` stages."""
         valid = jnp.ones(x.shape[0], bool) if valid is None else valid
-        # Left to itself, an accelerator rounds the operands of a float32 product.
+        # Left to itself, an accelerator rounds the operands of a float32 multiplication.
         with jax.default_matmul_precision("highest" if self.dtype == "float32" else None):
             return self.backbone(x.astype(self.dtype), train, valid, chosen)
 

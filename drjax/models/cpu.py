@@ -1,8 +1,8 @@
 """The CPU's forms of the operations in `kernels`.
 
 XLA's CPU convolutions, and above all their weight gradients, run far below its matrix
-products. These functions give the values of the stock operations, which stay in use on
-GPU and TPU, from matrix products and slices. Images are NHWC and kernels HWIO.
+multiplications. These functions give the values of the stock operations, which stay in use on
+GPU and TPU, from matrix multiplications and slices. Images are NHWC and kernels HWIO.
 """
 
 import functools
@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 # Winograd's F(4x4, 3x3), for flattened tiles (Lavin and Gray 2016). A 6x6 tile gives
-# 4x4 outputs with 36 products per pair of channels, where the direct sum takes 144.
+# 4x4 outputs with 36 multiplications per pair of channels, where the direct sum takes 144.
 _INPUT = np.array(
     [
         [4, 0, -5, 0, 1, 0],
@@ -87,7 +87,7 @@ def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
 
 
 def attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
-    """`jax.nn.dot_product_attention` for [B, T, heads, C], dividing after the second product."""
+    """`jax.nn.dot_product_attention` for [B, T, heads, C], and normalizing last."""
     q, k, v = (x.swapaxes(1, 2) for x in (q, k, v))
     scores = matmul(q * q.shape[-1] ** -0.5, k.mT).astype(jnp.float32)
     shares = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
@@ -97,7 +97,7 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:
 
 @jax.custom_vjp
 def _bfloat16_matmul(a: jax.Array, b: jax.Array) -> jax.Array:
-    """XLA uses the processor's bfloat16 instructions only for a product that gives float32."""
+    """XLA uses the processor's bfloat16 instructions only if the result is float32."""
     return jnp.matmul(a, b, preferred_element_type=jnp.float32).astype(a.dtype)
 
 

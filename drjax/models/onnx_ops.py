@@ -38,14 +38,14 @@ def layer_norm(x: jax.Array, scale: Any, bias: Any, epsilon: float) -> jax.Array
     return _call("LayerNormalization", x.shape, x, scale, bias, epsilon=epsilon)
 
 
-def gelu(x: jax.Array, eight_bits: bool) -> jax.Array:
-    """The form with tanh takes half the time, and is off by far less than a step of 8 bits."""
-    return _call("Gelu", x.shape, x, approximate="tanh" if eight_bits else "none")
+def gelu(x: jax.Array, int8: bool) -> jax.Array:
+    """The form with tanh takes half the time, and is off by far less than an int8 step."""
+    return _call("Gelu", x.shape, x, approximate="tanh" if int8 else "none")
 
 
-def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, eight_bits: bool) -> jax.Array:
-    """With `eight_bits`, each column of the kernel has its own scale, and all of `x` has one."""
-    if not eight_bits:
+def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, int8: bool) -> jax.Array:
+    """With `int8`, each column of the kernel has its own scale, and all of `x` has one."""
+    if not int8:
         return matmul(x, kernel) + bias
     scales = np.maximum(np.abs(kernel).max(0), _TINY) / _MAX_WEIGHT
     whole = np.round(kernel / scales).astype(np.int8)
@@ -55,17 +55,17 @@ def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, eight_bits: bool)
     )
 
 
-def attention(q: jax.Array, k: jax.Array, v: jax.Array, eight_bits: bool) -> jax.Array:
+def attention(q: jax.Array, k: jax.Array, v: jax.Array, int8: bool) -> jax.Array:
     """Computes scaled dot-product attention for [B, T, heads, C]."""
-    if eight_bits:
-        scores = _eight_bit_scores(q, k)
+    if int8:
+        scores = _int8_scores(q, k)
     else:
         scores = matmul((q * q.shape[-1] ** -0.5).transpose(0, 2, 1, 3), k.transpose(0, 2, 3, 1))
     weights = _call("Softmax", scores.shape, scores)
     return matmul(weights, v.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
 
 
-def _eight_bit_scores(q: jax.Array, k: jax.Array) -> jax.Array:
+def _int8_scores(q: jax.Array, k: jax.Array) -> jax.Array:
     """The keys stand in for a kernel, each with its own scale.
 
     Their mean is taken away first. The softmax ignores it, and it would use up most of the bits.

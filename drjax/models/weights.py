@@ -87,9 +87,9 @@ def take(
     tensors: family.Tensors, name: str, path: Path, depth: int = 0, is_on_hub: bool = False
 ) -> Backbone:
     """Takes the backbone out of the `tensors` of the file at `path`, and leaves the others."""
-    member, mark, prefix = _recognize(tensors, name)
+    member, signature, prefix = _recognize(tensors, name)
     settings: dict[str, Any] = {}
-    for file in member.marks[mark]:
+    for file in member.signatures[signature]:
         beside = _download(name, file) if is_on_hub else path.with_name(file)
         if beside and beside.exists():
             settings |= read_settings(beside)
@@ -118,11 +118,11 @@ def read_settings(
 def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, str]:
     """Returns the family of the file's one backbone, its signature, and its names' prefix."""
     matches = [
-        (member, mark, key.removesuffix(mark))
+        (member, signature, key.removesuffix(signature))
         for member in families.ALL
-        for mark in member.marks
+        for signature in member.signatures
         for key in tensors
-        if key.endswith(mark)
+        if key.endswith(signature)
     ]
     prefixes = tuple(prefix for *_, prefix in matches) or ""
     every_name = "\n".join(key for key in tensors if key.startswith(prefixes))

@@ -15,7 +15,7 @@ from typing import Any
 from drjax import errors
 
 PathLike = str | os.PathLike[str]
-_SETTLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
+_STABLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
 
 
 def local(path: PathLike) -> Path:
@@ -138,8 +138,8 @@ def stamp(path: Path) -> tuple[bytes, bool]:
     """
     stat = path.stat()
     facts = (str(path.absolute()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
-    is_settled = time.time() - max(stat.st_ctime, stat.st_mtime) > _SETTLE_SECONDS
-    return hashlib.sha256(ascii(facts).encode()).digest(), is_settled
+    is_stable = time.time() - max(stat.st_ctime, stat.st_mtime) > _STABLE_SECONDS
+    return hashlib.sha256(ascii(facts).encode()).digest(), is_stable
 
 
 def digest_of(value: object) -> str:

@@ -48,7 +48,7 @@ def join(hosts: str) -> None:
 
 
 def suit_compilation_cache() -> None:
-    """Settles how GPUs use JAX's cache of compiled programs, before anything is compiled."""
+    """Sets how GPUs use JAX's cache of compiled programs, before anything is compiled."""
     if jax.default_backend() != "gpu":
         return
     # cuDNN's attention on several GPUs would put an address in the key, so that it never recurs.

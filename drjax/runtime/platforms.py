@@ -13,7 +13,7 @@ class Platform(NamedTuple):
     kernels: str  # `cpu`, `cuda`, `onnx` or `stock`, for `drjax.models.kernels`
     has_fast_lookups: bool  # Whether it can gather and scatter pixel by pixel
     precision: str  # The fastest for activations
-    eight_bits: bool = False  # Whether a transformer multiplies in 8 bits, as only ONNX can
+    eight_bits: bool = False  # Whether a transformer is quantized to int8, as only ONNX can do
 
 
 CPU = Platform("cpu", True, "float32")

@@ -120,7 +120,7 @@ def require_unseen(inputs: Inputs, seen: provenance.Seen, what: str, data: Confi
     return _with_statements(inputs, statements)
 
 
-def mark_seen(inputs: Inputs, declared: Sequence[str], weights: str) -> Inputs:
+def state_declared(inputs: Inputs, declared: Sequence[str], weights: str) -> Inputs:
     """Adds a statement for each target that others' weights are declared to have seen."""
     statements = [
         f"{name} is not unseen: {weights} was trained on it."

@@ -58,8 +58,9 @@ def describe(stages: Sequence[Stage]) -> str:
         hours = _hours(total / rate / 3600)
         lines.append(f"  {hours} hours on {device}, at an assumed {rate / 1e12:g} TFLOP/s")
     lines.append(
-        "Only products and convolutions count, and a GPU's rate is for half precision. Preparing, "
-        "compiling, saving and small batches add to the time, and several devices share it."
+        "Only matrix multiplications and convolutions count, and a GPU's rate is for half "
+        "precision. Preparing, compiling, saving and small batches add to the time, and several "
+        "devices share it."
     )
     return "\n".join(lines)
 

@@ -25,7 +25,7 @@ def stream(probabilities, decision, memory=1000, batch_size=10):
     return np.concatenate(adapted)
 
 
-def test_the_level_is_the_lower_quartile_of_the_mild_eyes_whatever_the_sick_ones_are():
+def test_the_baseline_is_the_lower_quartile_of_the_mild_eyes_whatever_the_sick_ones_are():
     mild, sick = graded(np.linspace(-4, 4, 41)), graded(np.full(200, 5), referable=0.9)
     assert anchoring.level(np.r_[sick, mild], Decision("median")) == pytest.approx(-2)
     assert anchoring.level(np.r_[sick, mild[:9]], Decision("median")) is None

@@ -15,7 +15,7 @@ from drjax.runtime import platforms
 pytestmark = pytest.mark.torch
 SIZE = 224
 NO_FLIPS = np.array([False, False])
-OPTIMIZED = {"xla_backend_optimization_level": 3}  # Without, the products take seconds an image.
+OPTIMIZED = {"xla_backend_optimization_level": 3}  # Without, the TPU's forms take seconds an image.
 warp = jax.jit(geometry.warp, static_argnums=1, compiler_options=OPTIMIZED)
 
 
@@ -54,7 +54,7 @@ def apply_trivial(image, drawn):
     return 255 * trivial.recolor(moved, drawn)
 
 
-@pytest.fixture(params=[platforms.CPU, platforms.TPU], ids=["lookups", "products"])
+@pytest.fixture(params=[platforms.CPU, platforms.TPU], ids=["lookups", "matmuls"])
 def each_form(request):
     with platforms.assume(request.param):
         yield
@@ -78,7 +78,7 @@ def test_every_trivial_operation_at_every_magnitude(torch, transforms, name):
         )
         drawn = trivial.Draw(trivial.OPERATIONS.index(name), sign * index / 30)
         error = np.abs(np.round(apply_trivial(image, drawn)) - as_array(expected))
-        # torchvision truncates to whole levels, in some operations twice.
+        # torchvision truncates to whole intensities, in some operations twice.
         exact = name in (
             "Identity",
             "TranslateX",

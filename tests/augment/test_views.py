@@ -51,7 +51,7 @@ def test_lookup_operations_match_pillow():
         )
 
 
-def test_the_tpus_products_give_the_levels_of_the_lookups():
+def test_the_tpus_multiplications_give_the_values_of_the_lookups():
     """It uses noise, where a wrong neighbour shows most, and every operation at any strength."""
     random, size, side = np.random.default_rng(0), 23, 26
     images = random.integers(0, 256, (56, side, side, 3), np.uint8)

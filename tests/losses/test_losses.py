@@ -111,8 +111,8 @@ def test_the_ordinal_loss_is_four_binary_cross_entropies():
     logits, grades = random.normal(0, 3, (20, 5)), np.arange(20) % 5
     total = 0
     for odds, grade in zip(np.exp(logits), grades, strict=True):
-        for level in range(1, 5):
-            above = odds[level:].sum() / odds.sum()
-            total -= np.log(above if grade >= level else 1 - above)
+        for threshold in range(1, 5):
+            above = odds[threshold:].sum() / odds.sum()
+            total -= np.log(above if grade >= threshold else 1 - above)
     assert classification.ordinal(logits, grades) == pytest.approx(total / 20, rel=1e-5)
     assert np.isfinite(jax.grad(classification.ordinal)(1000 * logits, grades)).all()

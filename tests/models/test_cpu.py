@@ -49,9 +49,9 @@ def test_attention_and_its_gradients_match_the_stock_attention():
         np.testing.assert_allclose(actual, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("num_levels", [3, 10**6], ids=["ties", "distinct"])
-def test_max_pool_and_its_gradient_match_the_stock_pooling(num_levels):
-    x = -np.random.default_rng(0).integers(1, num_levels, (2, 8, 6, 3)).astype(np.float32)
+@pytest.mark.parametrize("num_values", [3, 10**6], ids=["ties", "distinct"])
+def test_max_pool_and_its_gradient_match_the_stock_pooling(num_values):
+    x = -np.random.default_rng(0).integers(1, num_values, (2, 8, 6, 3)).astype(np.float32)
     stock = value_and_gradients(lambda x: nn.max_pool(x, (3, 3), (2, 2), [(1, 1)] * 2), x)
     for actual, expected in zip(value_and_gradients(cpu.max_pool, x), stock, strict=True):
         np.testing.assert_allclose(actual, expected, atol=1e-6)

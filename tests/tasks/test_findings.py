@@ -123,11 +123,11 @@ def test_the_exported_file_has_every_output(top, run):
     crops = np.stack([photographs.read(path, grader.crop_size).pixels for path in paths])
     oedema, lesions = session.run(["oedema", "lesions"], {"crops": crops})
     np.testing.assert_allclose(oedema, pd.read_csv(run / "predictions.csv")["oedema"], atol=1e-3)
-    is_marked = lesions.max((1, 2, 3)) > grader.decision.lesion_level
-    assert list(is_marked) == [
+    has_overlay = lesions.max((1, 2, 3)) > grader.decision.lesion_level
+    assert list(has_overlay) == [
         (a != b).any() for a, b in zip(explanations.draw(grader, crops), crops, strict=True)
     ]
-    assert 0 < is_marked.sum() < len(crops)
+    assert 0 < has_overlay.sum() < len(crops)
 
 
 def test_a_stream_refers_on_oedema_too(top, run):

@@ -24,19 +24,19 @@ def test_class_photographs_are_never_a_models_own():
         dreambooth__num_class_images=30,
         inversion__photographs_per_grade=3,
     )
-    lessons = finetune.lessons(counts, POOL)
-    assert list(lessons) == [f"grade-{grade}" for grade in range(5)]
-    for grade, (_, own, classes, few) in enumerate(lessons.values()):
+    sets = finetune.tuning_sets(counts, POOL)
+    assert list(sets) == [f"grade-{grade}" for grade in range(5)]
+    for grade, (_, own, classes, few) in enumerate(sets.values()):
         assert (list(own["grade"]), list(few["grade"])) == ([grade] * 8, [grade] * 3)
         assert len(classes) == 30 and not set(classes.index) & set(own.index)
-    assert finetune.lessons(counts, POOL[::-1])["grade-2"].classes.equals(
-        lessons["grade-2"].classes
+    assert finetune.tuning_sets(counts, POOL[::-1])["grade-2"].classes.equals(
+        sets["grade-2"].classes
     )
 
 
 def test_none_are_left_when_one_model_takes_every_photograph():
-    (lesson,) = finetune.lessons(config(diffusion__per_grade=False), POOL).values()
-    assert (len(lesson.dreambooth), len(lesson.classes)) == (60, 0)
+    (tuning_set,) = finetune.tuning_sets(config(diffusion__per_grade=False), POOL).values()
+    assert (len(tuning_set.dreambooth), len(tuning_set.classes)) == (60, 0)
 
 
 def test_accumulation_updates_with_the_mean_gradient():

@@ -207,12 +207,12 @@ def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(
     np.testing.assert_allclose(moved - moved[:, 1:2], [[3, 0, 0, -0.5, 2]] * len(moved), atol=0.02)
     first, second = (storage.load(folder).decision for folder in (trained, tmp_path))
     assert first.threshold != second.threshold
-    held, levels = pd.read_csv(tmp_path / "split.csv").query("split == 'validation'"), []
+    held, baselines = pd.read_csv(tmp_path / "split.csv").query("split == 'validation'"), []
     for domain, rows in held.groupby("domain"):
         paths = [f"{settings['data.root']}/{domain}/{image}" for image in rows["image"]]
         probabilities = drjax.load(tmp_path).predict(paths)[COLUMNS].dropna().to_numpy(float)
-        levels.append(anchoring.level(probabilities, second))
-    assert second.anchor == pytest.approx(np.mean(levels), abs=0.05)
+        baselines.append(anchoring.level(probabilities, second))
+    assert second.anchor == pytest.approx(np.mean(baselines), abs=0.05)
 
 
 def test_heads_learn_from_stored_views_of_two_depths_in_eight_bits(settings, tmp_path, monkeypatch):

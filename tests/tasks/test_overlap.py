@@ -76,7 +76,7 @@ def test_a_diffusion_model_is_tuned_on_nothing_that_a_later_target_has(root, tmp
         pools.append(pool)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(finetune, "lessons", stop)
+    monkeypatch.setattr(finetune, "tuning_sets", stop)
     values = {"data.root": root, "diffusion.domains": "EyePACS", "generate.domains": "IDRiD"}
     values |= {"diffusion.resolution": 32, "data.validation_fraction": 0}
     for changes in {}, KEEP:

@@ -38,7 +38,7 @@ def take(file: family.File, module: nn.Module, layout: Layout) -> Tree:
         key = prefix + _key(path, layout)
         errors.require(key in tensors, f"{name} lacks the tensor {key}; {layout.remedy}")
         tensor = tensors.pop(key).astype(np.float32)
-        if expected.ndim == 2 and tensor.shape[2:] == (1, 1):  # A convolution that is a product
+        if expected.ndim == 2 and tensor.shape[2:] == (1, 1):  # A 1x1 convolution, used as dense
             tensor = tensor[:, :, 0, 0]
         tensor = tensor.transpose(2, 3, 1, 0) if tensor.ndim == 4 else tensor.T
         errors.require(

@@ -18,8 +18,8 @@ _REMEDY = "use efficientnet_b0 to efficientnet_b5 of timm, or one of torchvision
 # Of the seven groups of blocks. The first has no expansion.
 _STRIDES = 1, 2, 2, 2, 1, 2, 1
 _STAGES = 1, 1, 2, 3, 3, 4, 4
-_TIMM_MARK = "blocks.0.0.se.conv_reduce.weight"
-_TORCHVISION_MARK = "features.1.0.block.1.fc1.weight"
+_TIMM_SIGNATURE = "blocks.0.0.se.conv_reduce.weight"
+_TORCHVISION_SIGNATURE = "features.1.0.block.1.fc1.weight"
 # timm's names for torchvision's layers: outside the blocks, in the first group, and in the others
 _OUTER = {"0.0": "conv_stem", "0.1": "bn1", "8.0": "conv_head", "8.1": "bn2"}
 _PLAIN = {"0.0": "conv_dw", "0.1": "bn1", "1.fc1": "se.conv_reduce", "1.fc2": "se.conv_expand"}
@@ -157,7 +157,7 @@ def _take(file: family.File) -> tuple[Architecture, Tree]:
     def shape(key: str) -> tuple[int, ...]:
         return convolutional.shape(file, f"{key}.weight", _REMEDY)
 
-    if file.prefix + _TORCHVISION_MARK in file.tensors:
+    if file.prefix + _TORCHVISION_SIGNATURE in file.tensors:
         _rename_torchvisions(file)
     # TensorFlow's ports have the same tensors, and another padding and epsilon.
     stated = file.settings.get("architecture", "efficientnet_b")
@@ -188,7 +188,7 @@ FAMILY = family.Family(
     name="efficientnet",
     architecture_type=Architecture,
     untrained={"tiny_efficientnet": _TINY},
-    marks={_TIMM_MARK: ("config.json",), _TORCHVISION_MARK: ()},
+    signatures={_TIMM_SIGNATURE: ("config.json",), _TORCHVISION_SIGNATURE: ()},
     take=_take,
     to_tensors=lambda variables, architecture: convolutional.to_tensors(
         variables, _layout(architecture)

@@ -15,7 +15,7 @@ Tensors = dict[str, np.ndarray]
 
 
 class File(NamedTuple):
-    """A file of pretrained weights, in which a family has found one of its marks."""
+    """A file of pretrained weights, in which a family has found one of its signatures."""
 
     name: str  # For messages
     tensors: Tensors
@@ -30,7 +30,8 @@ class Family(NamedTuple):
     untrained: Mapping[str, Architecture]  # For `random:NAME`
 
     # Recognizing and loading
-    marks: Mapping[str, tuple[str, ...]]  # For each layout, a tensor's name and its JSON files
+    # For each layout, the name of a tensor that identifies it, and the JSON files to read
+    signatures: Mapping[str, tuple[str, ...]]
     take: Callable[[File], tuple[Architecture, Tree]]  # It removes the tensors that it reads.
 
     # Storing

@@ -7,8 +7,8 @@ from drjax.models import resnet
 from drjax.models.families import convolutional, family
 from drjax.records import Tree
 
-_MARK = "layer1.0.conv1.weight"
-_TRANSFORMERS_MARK = "embedder.embedder.convolution.weight"
+_SIGNATURE = "layer1.0.conv1.weight"
+_TRANSFORMERS_SIGNATURE = "embedder.embedder.convolution.weight"
 _REMEDY = "use a whole ResNet-18 or ResNet-50"
 # From the names of transformers, which count from 0, to those of timm, in order
 _RENAMED = {
@@ -23,10 +23,10 @@ _RENAMED = {
 
 def _take(file: family.File) -> tuple[str, Tree]:
     tensors, prefix = file.tensors, file.prefix
-    if prefix + _TRANSFORMERS_MARK in tensors:
+    if prefix + _TRANSFORMERS_SIGNATURE in tensors:
         _rename(file)
     architecture = "resnet50" if f"{prefix}layer1.0.conv3.weight" in tensors else "resnet18"
-    if convolutional.shape(file, _MARK, _REMEDY)[0] == resnet.ARCHITECTURES["tiny"].width:
+    if convolutional.shape(file, _SIGNATURE, _REMEDY)[0] == resnet.ARCHITECTURES["tiny"].width:
         architecture = "tiny"  # From the SimCLR demo
     variables = convolutional.take(file, resnet.ResNet(architecture), _layout(architecture))
     return architecture, variables
@@ -68,7 +68,10 @@ FAMILY = family.Family(
     name="resnet",
     architecture_type=str,
     untrained={name: name for name in resnet.ARCHITECTURES},
-    marks={_MARK: (), _TRANSFORMERS_MARK: ("config.json", "preprocessor_config.json")},
+    signatures={
+        _SIGNATURE: (),
+        _TRANSFORMERS_SIGNATURE: ("config.json", "preprocessor_config.json"),
+    },
     take=_take,
     to_tensors=lambda variables, name: convolutional.to_tensors(variables, _layout(name)),
     to_json=str,

@@ -14,8 +14,8 @@ from drjax.models.families import family
 from drjax.records import Tree
 from drjax.runtime import tensor_files
 
-_TIMM_MARK = "patch_embed.proj.weight"  # The end of one name in every file of that layout
-_TRANSFORMERS_MARK = "embeddings.patch_embeddings.projection.weight"
+_TIMM_SIGNATURE = "patch_embed.proj.weight"  # The end of one name in every file of that layout
+_TRANSFORMERS_SIGNATURE = "embeddings.patch_embeddings.projection.weight"
 # What the tensors' shapes do not say, under the names that `config.json` has for it
 _STORED_SETTINGS = {
     "num_attention_heads": "num_heads",
@@ -71,7 +71,7 @@ class _Tensors:
 
 def _take(source: family.File) -> tuple[vit.Architecture, Tree]:
     name, tensors, prefix, settings, depth = source
-    is_timm = prefix + _TIMM_MARK in tensors
+    is_timm = prefix + _TIMM_SIGNATURE in tensors
     file = _Tensors(tensors, prefix, name)
     whole = _architecture(file, settings, is_timm)
     errors.require(
@@ -105,7 +105,7 @@ def _to_tensors(variables: Tree, architecture: vit.Architecture) -> family.Tenso
     embedding, size = params["embedding"], architecture.patch_size
     kernel = np.reshape(embedding["projection"]["kernel"], (size, size, 3, -1))
     tensors = {
-        _TIMM_MARK: kernel.transpose(3, 2, 0, 1),
+        _TIMM_SIGNATURE: kernel.transpose(3, 2, 0, 1),
         "patch_embed.proj.bias": embedding["projection"]["bias"],
         "pos_embed": np.reshape(embedding["positions"], (1, -1, architecture.width)),
         "cls_token": embedding["tokens"][None, :1],
@@ -135,7 +135,7 @@ def _timm_name(index: int, path: tuple[str, ...]) -> str:
 
 
 def _architecture(file: _Tensors, settings: Mapping[str, Any], is_timm: bool) -> vit.Architecture:
-    width, *_, patch_size = file.shape(_TIMM_MARK)
+    width, *_, patch_size = file.shape(_TIMM_SIGNATURE)
     num_heads = settings.get("num_attention_heads")
     errors.require(
         num_heads or width in _USUAL_WIDTHS,
@@ -175,7 +175,7 @@ def _embedding(file: _Tensors, architecture: vit.Architecture, settings: Mapping
     )
     tokens[: len(leading)] += leading
     kernel = file.pop(
-        _TIMM_MARK, (architecture.width, 3, architecture.patch_size, architecture.patch_size)
+        _TIMM_SIGNATURE, (architecture.width, 3, architecture.patch_size, architecture.patch_size)
     )
     # The classifier normalizes as for ImageNet. The projection is linear, so it can make up the
     # difference to the weights' own normalization.
@@ -207,9 +207,9 @@ FAMILY = family.Family(
     name="transformer",
     architecture_type=vit.Architecture,
     untrained=vit.ARCHITECTURES,
-    marks={
-        _TIMM_MARK: ("config.json",),
-        _TRANSFORMERS_MARK: ("config.json", "preprocessor_config.json"),
+    signatures={
+        _TIMM_SIGNATURE: ("config.json",),
+        _TRANSFORMERS_SIGNATURE: ("config.json", "preprocessor_config.json"),
     },
     take=_take,
     to_tensors=_to_tensors,

@@ -1,4 +1,4 @@
-"""The tuning of DR-Aug's models: which photographs teach each, stage after stage."""
+"""The fine-tuning of DR-Aug's models, stage after stage, and the folder that keeps them."""
 
 import dataclasses
 import functools
@@ -29,8 +29,8 @@ STAGES = {"dreambooth": "DreamBooth", "inversion": "Textual inversion"}
 WEIGHTS = "weights.safetensors"
 
 
-class Lesson(NamedTuple):
-    """The photographs of one model, as rows of an inventory."""
+class TuningSet(NamedTuple):
+    """The photographs on which one model is fine-tuned, as rows of an inventory."""
 
     grades: list[int]
     dreambooth: pd.DataFrame
@@ -41,7 +41,7 @@ class Lesson(NamedTuple):
         return [*self.dreambooth.index, *self.classes.index, *self.inversion.index]
 
 
-def lessons(config: ConfigDict, training: pd.DataFrame) -> dict[str, Lesson]:
+def tuning_sets(config: ConfigDict, training: pd.DataFrame) -> dict[str, TuningSet]:
     """Class photographs are of any grade, but never among the model's own."""
     pool = synthetic.shuffled(training, config.seed, "fine-tuning")
     place = pool.groupby("grade").cumcount()
@@ -57,7 +57,7 @@ def lessons(config: ConfigDict, training: pd.DataFrame) -> dict[str, Lesson]:
         for_booth = has_grade & (place < booth.photographs_per_grade) & booth.enabled
         for_inversion = has_grade & (place < inversion.photographs_per_grade) & inversion.enabled
         classes = pool[~for_booth].head(num_classes)
-        result[name] = Lesson(grades, pool[for_booth], classes, pool[for_inversion])
+        result[name] = TuningSet(grades, pool[for_booth], classes, pool[for_inversion])
     return result
 
 
@@ -75,7 +75,7 @@ def check(config: ConfigDict, model: loading.DiffusionModel) -> None:
 def train(
     config: ConfigDict,
     model: loading.DiffusionModel,
-    planned: Mapping[str, Lesson],
+    sets: Mapping[str, TuningSet],
     rows: pd.Series,
     pixels: np.ndarray,
     seen: provenance.Seen,
@@ -88,22 +88,22 @@ def train(
         grades = table["grade"].to_numpy()
         return loader.Examples(pixels, rows[table.index].to_numpy(), grades, 0 * grades)
 
-    for name, lesson in planned.items():
+    for name, tuning_set in sets.items():
         current = model
         for stage in stages:
             place = folder / name / stage
             if not (place / WEIGHTS).exists():
-                parts = [examples(getattr(lesson, stage))]
+                parts = [examples(getattr(tuning_set, stage))]
                 if stage == "dreambooth" and _has_prior(config):
-                    classes = examples(lesson.classes.assign(grade=denoising.CLASS))
+                    classes = examples(tuning_set.classes.assign(grade=denoising.CLASS))
                     parts.append(classes if len(classes.rows) else _classes(config, model, folder))
                 _train_stage(
-                    config, stage, method(config, stage, current, lesson.grades), parts, place
+                    config, stage, method(config, stage, current, tuning_set.grades), parts, place
                 )
             checkpoints.remove(place)  # Three times the weights
             trained = _read_weights(place)
             current = current._replace(weights=low_rank.merge(current.weights, trained))
-    grades = {name: lesson.grades for name, lesson in planned.items()}
+    grades = {name: tuning_set.grades for name, tuning_set in sets.items()}
     details = {"base": config.diffusion.model, "grades": grades, "stages": stages}
     provenance.save(folder / synthetic.ORIGIN, seen, details)
 
@@ -132,19 +132,19 @@ def trace(config: ConfigDict, stage: str, model: loading.DiffusionModel) -> jax.
 
 
 def sizes(
-    config: ConfigDict, model: loading.DiffusionModel, planned: Mapping[str, Lesson]
+    config: ConfigDict, model: loading.DiffusionModel, sets: Mapping[str, TuningSet]
 ) -> list[workload.Stage]:
     found = []
-    if _has_prior(config) and any(lesson.classes.empty for lesson in planned.values()):
+    if _has_prior(config) and any(tuning_set.classes.empty for tuning_set in sets.values()):
         count, side = config.dreambooth.num_class_images, config.diffusion.resolution
         found.append(image_writer.size(model, _from_noise(config), count, side, "Class images"))
     for stage, title in STAGES.items():
         settings = config[stage]
-        if planned and settings.enabled:
-            num_steps = len(planned) * settings.num_steps * settings.accumulation_steps
+        if sets and settings.enabled:
+            num_steps = len(sets) * settings.num_steps * settings.accumulation_steps
             each = workload.operations(functools.partial(trace, config, stage, model))
             images = batch_size(config, stage) * _num_parts(config, stage)
-            described = f"{title} (x {len(planned)}), in batches of {images}"
+            described = f"{title} (x {len(sets)}), in batches of {images}"
             found.append(workload.Stage(described, num_steps, each))
     return found
 

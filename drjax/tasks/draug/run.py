@@ -25,37 +25,39 @@ _AUDIT_SIZE = 224  # As in the grading configs, whose cache and splits this run 
 def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
     config = experiment.config
     resolution, reuse = config.diffusion.resolution, config.diffusion.reuse
-    listings, teachers, parents = _survey(config)
+    listings, tuning_domains, parents = _survey(config)
     prepared = inputs.prepare(listings, crop.side(min(resolution, _AUDIT_SIZE)), config.data)
     training = prepared.sources[prepared.sources["split"] == splits.TRAIN]
     for name in parents:
         _require_grades(training, [name], "leave it out with generate.domains")
     per_grade = config.generate.images_per_domain // records.NUM_GRADES
     table = synthetic.plan(training[training["domain"].isin(parents)], per_grade, config.seed)
-    lessons = {}
+    sets = {}
     if reuse:
         _check_reuse(config, prepared)
     else:
-        pool = _to_tune_on(prepared.sources, teachers)
-        _require_grades(pool, teachers, "name other domains in diffusion.domains")
-        lessons = finetune.lessons(config, pool)
+        pool = _to_tune_on(prepared.sources, tuning_domains)
+        _require_grades(pool, tuning_domains, "name other domains in diffusion.domains")
+        sets = finetune.tuning_sets(config, pool)
     model = _load_model(config)
     settings = _settings(config, model)
     finetune.check(config, model)
 
     # Only the photographs that are used are decoded at the full resolution.
-    taught = training.index.isin([row for lesson in lessons.values() for row in lesson.rows()])
-    used = training[taught | training["sha256"].isin(table["parent_sha256"])]
+    is_tuned_on = training.index.isin(
+        [row for tuning_set in sets.values() for row in tuning_set.rows()]
+    )
+    used = training[is_tuned_on | training["sha256"].isin(table["parent_sha256"])]
     rows, pixels = _read(listings, used, resolution)
     table["row"] = table["parent_sha256"].map(dict(zip(used["sha256"], rows, strict=True)))
-    audited = overlap.audited(listings.targets, teachers, config.data.keep_published_overlap)
-    seen = provenance.of(training[taught], audited)
+    audited = overlap.audited(listings.targets, tuning_domains, config.data.keep_published_overlap)
+    seen = provenance.of(training[is_tuned_on], audited)
 
     def run() -> None:
         with workdir.claim(folder, config, {run_folder.SPLIT: prepared.split}):
             if not reuse and not finetune.load(folder):
                 models = folder / run_folder.TUNED_MODELS
-                finetune.train(config, model, lessons, rows, pixels, seen, models)
+                finetune.train(config, model, sets, rows, pixels, seen, models)
             tuned = finetune.load(Path(reuse or folder))
             assert tuned
             _generate(config, model, tuned, settings, table, pixels, folder / run_folder.SYNTHETIC)
@@ -63,7 +65,7 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
 
     def stages() -> list[workload.Stage]:
         generation = image_writer.size(model, settings, len(table), resolution, "Variants")
-        return [*finetune.sizes(config, model, lessons), generation]
+        return [*finetune.sizes(config, model, sets), generation]
 
     return workload.Work(run, stages)
 
@@ -76,27 +78,27 @@ def _survey(config: ConfigDict) -> tuple[inputs.Listings, list[str], list[str]]:
         key, listed = (key, listed) if listed else ("data.sources", config.data.sources)
         return domains.choose(present, listed, config.data.target, key)[0]
 
-    teachers = []
+    tuning_domains = []
     if not config.diffusion.reuse:
-        teachers = listed_domains("diffusion.domains", config.diffusion.domains)
+        tuning_domains = listed_domains("diffusion.domains", config.diffusion.domains)
     parents = listed_domains("generate.domains", config.generate.domains)
-    listings = inputs.survey(config.data, teachers + parents)
+    listings = inputs.survey(config.data, tuning_domains + parents)
     unread = set(present) - {*listings.sources, *listings.targets}
-    for domain in teachers:
+    for domain in tuning_domains:
         partners = overlap.partners(domain.name, unread)
         if partners and not config.data.keep_published_overlap:
             console.say(
                 f"Warning: {domain.name} shares photographs with {partners[0]}, for which these "
                 "models will be refused; add it to data.sources to leave those photographs out."
             )
-    return listings, [domain.name for domain in teachers], [domain.name for domain in parents]
+    return listings, [domain.name for domain in tuning_domains], [domain.name for domain in parents]
 
 
-def _to_tune_on(sources: pd.DataFrame, teachers: list[str]) -> pd.DataFrame:
+def _to_tune_on(sources: pd.DataFrame, tuning_domains: list[str]) -> pd.DataFrame:
     """Returns their training split less other domains' copies, so that those can be targets."""
-    is_taught = sources["domain"].isin(teachers)
-    elsewhere = sources["copies"][~is_taught & (sources["copies"] >= 0)]
-    pool = sources[is_taught & (sources["split"] == splits.TRAIN)]
+    is_tuned_on = sources["domain"].isin(tuning_domains)
+    elsewhere = sources["copies"][~is_tuned_on & (sources["copies"] >= 0)]
+    pool = sources[is_tuned_on & (sources["split"] == splits.TRAIN)]
     is_copy = pool["copies"].isin(elsewhere)
     if is_copy.any():
         console.say(f"Tuning leaves out {is_copy.sum()} photographs that other domains have too.")

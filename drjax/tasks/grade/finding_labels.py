@@ -24,7 +24,7 @@ from drjax.tasks import inputs
 IN_MASK_TEST = "copy of a photograph that tests the lesions"
 MIN_EXAMPLES = 10
 _GRADED_PER_MASKED = 8  # In a step
-_MARKED_HEALTHY_SHARE, _LOWEST_LEVEL = 0.05, 0.1
+_FLAGGED_HEALTHY_SHARE, _LOWEST_THRESHOLD = 0.05, 0.1
 
 
 class Labels(NamedTuple):
@@ -95,7 +95,7 @@ def lesion_level(lesions: np.ndarray, grades: np.ndarray) -> float:
     peaks = special.expit(lesions[grades == 0].max((1, 2, 3)))
     if len(peaks) < MIN_EXAMPLES:
         return 0.5
-    return max(_LOWEST_LEVEL, float(np.quantile(peaks, 1 - _MARKED_HEALTHY_SHARE)))
+    return max(_LOWEST_THRESHOLD, float(np.quantile(peaks, 1 - _FLAGGED_HEALTHY_SHARE)))
 
 
 def score_oedema(logits: np.ndarray, truth: np.ndarray) -> dict[str, Any]:

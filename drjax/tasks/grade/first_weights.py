@@ -70,7 +70,7 @@ def _backbone_of(grader: model.Grader, config: ConfigDict) -> weights.Backbone:
     )
     if grader.spec.findings.lesions and not config.findings.lesions:
         console.say(
-            "Warning: the new model will have no output for lesions, as tuning would spoil one "
+            "Warning: the new model will have no output for lesions, as tuning would degrade one "
             "that has no labels; set findings.lesions to keep it."
         )
     pretrained = {"params": params.pop("backbone")}

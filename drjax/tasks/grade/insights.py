@@ -73,7 +73,7 @@ def _domains(
     crops = [pixels[row] for row in sample["row"]]
     features = inspection.features(grader, crops)
     members = [np.flatnonzero(numbers == number) for number in range(len(listed))]
-    levels = [figures.levels([crops[i] for i in rows]) for rows in members]
+    intensities = [figures.levels([crops[i] for i in rows]) for rows in members]
     points = figures.embed(features)
     by_grade = [
         figures.GRADE_COLOURS[grade] if grade >= 0 else "#cccccc" for grade in sample["grade"]
@@ -86,6 +86,6 @@ def _domains(
         by_domain=figures.scatter(points, list(map(figures.domain_colour, numbers))),
         by_grade=figures.scatter(points, by_grade),
         divergences=divergence.between_domains([features[rows] for rows in members]).tolist(),
-        histograms=figures.histograms(levels),
-        means=[(shares @ np.arange(256)).tolist() for shares in levels],
+        histograms=figures.histograms(intensities),
+        means=[(shares @ np.arange(256)).tolist() for shares in intensities],
     )

@@ -45,7 +45,7 @@ def prepare(
     if start.seen:
         what = f"the {'model' if config.network.start else 'backbone'} {start.name}"
         prepared = inputs.require_unseen(prepared, start.seen, what, config.data)
-    prepared = inputs.mark_seen(prepared, keys.between_commas(config.network.seen), start.name)
+    prepared = inputs.state_declared(prepared, keys.between_commas(config.network.seen), start.name)
     labels, prepared = finding_labels.read(config.findings, prepared, size)
     tables = {run_folder.SPLIT: prepared.split}
     if images:
