@@ -116,7 +116,7 @@ def _require_grades(training: pd.DataFrame, among: list[str], remedy: str) -> No
 
 
 def _check_reuse(config: ConfigDict, prepared: inputs.Inputs) -> None:
-    run, tuned = config.diffusion.reuse.load(Path(config.diffusion.reuse))
+    run, tuned = config.diffusion.reuse, finetune.load(Path(config.diffusion.reuse))
     if not tuned:
         raise errors.DrjaxError(
             f"there are no finished models in {run}; set diffusion.reuse to a DR-Aug run's folder"
