@@ -6,10 +6,11 @@ import numpy as np
 def for_sensitivity(
     risks: np.ndarray, is_referable: np.ndarray, weights: np.ndarray, sensitivity: float
 ) -> float:
-    """A threshold at a referable eye's risk misses those below it, and on average one more.
+    """Returns the risk from which to refer. Each label stands for `weights` photographs.
 
-    That one stands for the eyes that the labels happen to lack. It is as heavy as the heaviest
-    label so far down, since there it is that the fewest photographs were labelled.
+    A threshold at a referable eye's risk misses those below it, and on average one more. That one
+    stands for the eyes that the labels happen to lack. It is as heavy as the heaviest label so far
+    down, since that is where the fewest photographs were labelled.
     """
     order = np.lexsort((~is_referable, risks))
     risks, is_referable, weights = risks[order], is_referable[order], weights[order]
@@ -17,12 +18,14 @@ def for_sensitivity(
     one_more = np.maximum.accumulate(weights)[places]
     missed = weights[places].cumsum() - weights[places] + one_more
     total = weights[places].sum() + one_more[-1]
-    # Labels of equal weight thus put the threshold at one of them.
-    allowed = np.floor((1 - sensitivity) * total / weights.min() + 1e-6) * weights.min()
-    # Between two referable labels, disease is taken to be spread as the risks say.
+    allowed = (1 - sensitivity) * total
+    if np.ptp(weights) == 0 and allowed >= weights[0]:
+        # At a referable label, the average holds however poorly the risks are calibrated.
+        allowed = np.floor(allowed / weights[0] + 1e-6) * weights[0]
+    # Below and between the referable labels, disease is taken to be spread as the risks say.
     expected = (weights * risks).cumsum()
-    reach = np.interp(max(allowed, weights.min()), np.r_[0, missed], np.r_[0, expected[places]])
-    place = min(np.searchsorted(expected, reach * (1 - 1e-9)), len(risks) - 1)
+    reach = np.interp(allowed, np.r_[0, missed], np.r_[0, expected[places]])
+    place = max(np.searchsorted(expected, reach * (1 + 1e-9), "right") - 1, 0)
     # Going down to a further referable eye costs no specificity.
     while place > 0 and is_referable[place - 1]:
         place -= 1

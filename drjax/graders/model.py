@@ -20,7 +20,7 @@ from drjax.runtime import batches
 from drjax.screening import drift, engine
 from drjax.screening.decision import Decision
 
-CHECKS = model_folder.CHECKS  # The collection of variables that holds those of `calibration`
+CHECKS = model_folder.CHECKS  # The collection of variables that holds those of `calibration.checks`
 Outputs = dict[str, Any]  # Arrays for a batch, by the names in `screening.engine`
 # The axes of a batch to reverse, for each view
 FLIPS: dict[str, list[tuple[int, ...]]] = {

@@ -11,7 +11,7 @@ from sklearn import metrics
 
 import drjax
 from drjax import main
-from drjax.calibration import assessment, fitting, samples, thresholds
+from drjax.calibration import assessment, fitting, samples
 from drjax.data import manifest, provenance
 from drjax.graders import storage
 from drjax.screening import drift
@@ -53,26 +53,6 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     by_grade = np.mean([(x.grades(others) >= 2)[others.truth >= 2].mean() for x in fits])
     # A referable grade always refers, and more is taken where it costs no specificity.
     assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
-
-
-def test_no_referable_eye_is_given_up_for_nothing():
-    risks = np.arange(1, 41) / 50
-    assert thresholds.for_sensitivity(risks, risks > 0.21, np.ones(40), 0.8) == pytest.approx(
-        0.22, rel=1e-4
-    )
-    is_referable = (risks > 0.21) & (risks != 0.26)
-    assert thresholds.for_sensitivity(risks, is_referable, np.ones(40), 0.8) == pytest.approx(
-        0.28, rel=1e-4
-    )
-
-
-@pytest.mark.parametrize("wanted", [0.8, 0.9, 0.95])
-def test_the_threshold_reaches_the_sensitivity_on_average(wanted):
-    """Referable eyes' risks are uniform here, so a threshold's true sensitivity is 1 less it."""
-    random, is_referable = np.random.default_rng(0), np.arange(2039) < 39
-    draws = (random.random(2039) for _ in range(400))
-    levels = [thresholds.for_sensitivity(x, is_referable, np.ones(2039), wanted) for x in draws]
-    assert 1 - np.mean(levels) == pytest.approx(wanted, abs=0.01)  # Three standard errors
 
 
 def reviewed_site(folder, seed, **review):

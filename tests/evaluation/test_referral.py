@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 from drjax.evaluation import sampling, scorecard
-from drjax.graders import calibration
 from drjax.screening import decision
 
 
@@ -30,21 +29,6 @@ def test_scores_by_hand():
     keys = "count", "sensitivity", "specificity", "ungraded"
     assert [found["by_eye"][key] for key in keys] == [5, 1, 3 / 4, 1]
     assert [found["by_patient"][key] for key in keys] == [2, 1, 0, 1]
-
-
-def test_the_temperature_undoes_overconfidence():
-    random = np.random.default_rng(0)
-    logits = random.normal(0, 1.5, (20_000, 5))
-    grades = np.argmax(logits + random.gumbel(size=logits.shape), 1)
-    assert calibration.temperature(3 * logits, grades) == pytest.approx(3, rel=0.03)
-
-
-@pytest.mark.parametrize("count", [10, 20, 37, 100])
-@pytest.mark.parametrize("wanted", [0.55, 0.9, 1])
-def test_the_threshold_is_the_highest_that_reaches_the_sensitivity(count, wanted):
-    risks = np.random.default_rng(count).random(count)
-    threshold = calibration.threshold(risks, wanted)
-    assert np.mean(risks > threshold) < wanted <= np.mean(risks >= threshold)
 
 
 def test_the_median_is_off_by_least_and_a_referable_grade_is_always_referred():

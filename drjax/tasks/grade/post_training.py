@@ -12,22 +12,24 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 from drjax import errors, records
+from drjax.calibration import checks, thresholds
 from drjax.config import keys
 from drjax.data import splits
 from drjax.data.labels import ratings
 from drjax.evaluation import metrics
-from drjax.graders import calibration, eight_bits, model
+from drjax.graders import eight_bits, model, unusual
 from drjax.models import vit
 from drjax.report import text
 from drjax.runtime import console, mesh
-from drjax.screening import drift, engine, examination, results
+from drjax.screening import anchoring, drift, engine, examination, results
 from drjax.screening.decision import Decision, risk
 from drjax.tasks import inputs
-from drjax.tasks.grade import finding_labels, healthy_eyes
+from drjax.tasks.grade import finding_labels
 
 MIN_EXAMPLES = 10  # Of each kind that a fit tells apart
-# The fundus check where none is stated. It lets other cameras pass, at the cost of a few strays.
+# The fundus check where none is stated. It lets other cameras pass, and a few other pictures too.
 _USUAL_MARGIN, _USUAL_DIRECTIONS, _USUAL_PHOTOGRAPHS = 1.3, 4, 1000
+_MIN_HEALTHY, _MAX_HEALTHY = 10, 100  # Photographs of a camera, for the bank of `unusual`
 
 
 def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
@@ -47,7 +49,7 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
         f"{MIN_EXAMPLES} of each are needed",
     )
     if settings.unusual_share:
-        healthy_eyes.cameras(rows)  # It refuses too few.
+        _healthy_by_camera(rows)  # It refuses too few.
     return rows
 
 
@@ -91,27 +93,29 @@ def finish(
         held = (rows["split"] == splits.VALIDATION).to_numpy()
         logits, grades = logits[held], rows["grade"].to_numpy(int)[held]
         if settings.calibrate:
-            facts["temperature"] = divisor = calibration.temperature(logits, grades)
+            facts["temperature"] = divisor = checks.temperature(logits, grades)
             head = {name: x / divisor for name, x in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
         domains, logits = rows["domain"].to_numpy()[held], logits + offsets
-        anchor = healthy_eyes.anchor(special.softmax(logits, 1), domains, decision)
-        decision = decision._replace(anchor=anchor)
-        decision, facts["referral"] = _referral(decision, logits, grades, settings.sensitivity)
+        probabilities, wanted = special.softmax(logits, 1), settings.sensitivity
+        decision = decision._replace(anchor=_anchor(probabilities, domains, decision))
+        decision, facts["referral"] = _referral(decision, probabilities, grades, wanted)
         if held.any():
-            facts["validation"] = _scores(decision, logits, grades)
+            scores = metrics.score(grades, decision.grades(probabilities), probabilities)
+            facts["validation"] = {name: scores[name] for name in (*metrics.TITLES, "count")}
         if labels.oedema is not None:
             truth = labels.oedema[rows.index].to_numpy()
             facts["oedema"] = finding_labels.score_oedema(oedema[held], truth[held])
         if lesions is not None:
             level = finding_labels.lesion_level(lesions[held], grades)
             decision = decision._replace(lesion_level=level)
-        checks = dict(variables.get(model.CHECKS, {}))  # Any that a fine-tuned model has kept
+        fitted = variables.setdefault(model.CHECKS, {})  # A fine-tuned model may have kept some.
         if settings.fundus_check:
-            checks[engine.FUNDUS] = _fundus(features[~held], settings)
+            margin = settings.fundus_margin or _USUAL_MARGIN
+            num_directions = settings.fundus_directions or _USUAL_DIRECTIONS
+            fitted[engine.FUNDUS] = checks.fundus_check(features[~held], margin, num_directions)
         if settings.quality_labels:
-            checks[engine.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
-        variables[model.CHECKS] = checks
+            fitted[engine.QUALITY], facts["quality"] = _quality(features, rows["poor"], held)
         found = None if oedema is None else oedema[held]
         measures = model.Measures(logits, features[held], None, found, None)
         outputs = mesh.get(model.outputs_from(variables, measures))
@@ -122,8 +126,8 @@ def finish(
         variables["params"]["head"] = {**head, "bias": head["bias"] + offsets}
         facts["grade_offsets"] = offsets.tolist()
     if settings.unusual_share:
-        bank = healthy_eyes.unusual_check(grader, all_rows, pixels, settings.unusual_share)
-        variables[model.CHECKS] = {**variables.get(model.CHECKS, {}), engine.UNUSUAL: bank}
+        bank = _unusual_check(grader, all_rows, pixels, settings.unusual_share)
+        variables.setdefault(model.CHECKS, {})[engine.UNUSUAL] = bank
         facts["unusual_share"] = settings.unusual_share
     if labels.test_masks is not None:
         facts["lesions"] = finding_labels.score_lesions(grader, labels.test_masks)
@@ -134,10 +138,12 @@ def finish(
     )
 
 
-def _scores(decision: Decision, logits: np.ndarray, grades: np.ndarray) -> dict[str, Any]:
-    probabilities = special.softmax(logits, 1)
-    scores = metrics.score(grades, decision.grades(probabilities), probabilities)
-    return {name: scores[name] for name in (*metrics.TITLES, "count")}
+def _anchor(probabilities: np.ndarray, domains: np.ndarray, decision: Decision) -> float | None:
+    """Returns the mean of the sources' baselines, from their validation photographs."""
+    by_domain = [probabilities[domains == name] for name in np.unique(domains)]
+    baselines = [anchoring.level(own, decision) for own in by_domain]
+    known = [baseline for baseline in baselines if baseline is not None]
+    return float(np.mean(known)) if known else None
 
 
 def _summaries(
@@ -152,14 +158,14 @@ def _summaries(
 
 
 def _referral(
-    decision: Decision, logits: np.ndarray, grades: np.ndarray, sensitivity: float
+    decision: Decision, probabilities: np.ndarray, grades: np.ndarray, sensitivity: float
 ) -> tuple[Decision, dict[str, float] | None]:
     is_referable = grades >= records.REFERABLE_GRADE
     if min(is_referable.sum(), (~is_referable).sum()) < MIN_EXAMPLES:
         return decision, None
-    probabilities = special.softmax(logits, 1)
-    risks = risk(probabilities)[is_referable]
-    decision = decision._replace(threshold=calibration.threshold(risks, sensitivity))
+    risks, weights = risk(probabilities), np.ones(len(grades))
+    threshold = thresholds.for_sensitivity(risks, is_referable, weights, sensitivity)
+    decision = decision._replace(threshold=threshold)
     refers = decision.refers(probabilities)
     return decision, {
         "wanted_sensitivity": sensitivity,
@@ -169,20 +175,37 @@ def _referral(
     }
 
 
-def _fundus(features: np.ndarray, settings: ConfigDict) -> calibration.Check:
-    margin, num_directions = settings.fundus_margin, settings.fundus_directions
-    if not margin:
-        margin, num_directions = _USUAL_MARGIN, num_directions or _USUAL_DIRECTIONS
-    if num_directions:
-        return calibration.fundus_subspace_check(features, margin, num_directions)
-    return calibration.fundus_check(features, margin)
-
-
 def _quality(
     features: np.ndarray, is_poor: pd.Series, held: np.ndarray
-) -> tuple[calibration.Check, dict[str, Any]]:
+) -> tuple[checks.Check, dict[str, Any]]:
     poor, rated = is_poor.to_numpy() == 1, is_poor.notna().to_numpy()
-    check = calibration.quality_check(features[rated & ~held], poor[rated & ~held])
+    check = checks.quality_check(features[rated & ~held], poor[rated & ~held])
     truth, scores = poor[rated & held], features[rated & held] @ check["kernel"]
     auc = float(roc_auc_score(truth, scores)) if len(set(truth)) == 2 else None
     return check, {"auc": auc, "count": len(truth)}
+
+
+def _healthy_by_camera(rows: pd.DataFrame) -> list[pd.DataFrame]:
+    """A sample of each source's sound, healthy photographs. A single source is cut in two."""
+    healthy = rows[(rows["grade"] == 0) & (rows["poor"] != 1)]
+    groups = [x for _, x in healthy.groupby("domain") if len(x) >= _MIN_HEALTHY]
+    if len(groups) == 1:
+        by_patient = groups[0].sort_values("patient", kind="stable")
+        groups = [by_patient[: len(by_patient) // 2], by_patient[len(by_patient) // 2 :]]
+    errors.require(
+        groups and min(map(len, groups)) >= _MIN_HEALTHY,
+        f"the output for unusual retinas needs {_MIN_HEALTHY} photographs of grade 0 from each of two "
+        f"sources, or {2 * _MIN_HEALTHY} from one; add some",
+    )
+    return [x.sample(min(len(x), _MAX_HEALTHY), random_state=0) for x in groups]
+
+
+def _unusual_check(
+    grader: model.Grader, rows: pd.DataFrame, pixels: np.ndarray, share: float
+) -> checks.Check:
+    by_camera = []
+    for sample in _healthy_by_camera(rows):
+        crops = [pixels[row] for row in sample["row"]]
+        shown = console.progress(crops, "Healthy patches", len(crops), "photograph")
+        by_camera.append(np.concatenate([x.cells for x in grader.measure_by_batch(shown)]))
+    return unusual.fit(by_camera, share)

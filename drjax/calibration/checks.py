@@ -1,10 +1,8 @@
-"""What is fitted to the sources after training: temperature, threshold and the two checks.
+"""What is fitted to the sources after training: the temperature, and the fundus and quality checks.
 
 A check is a `bias`, and a `kernel` or a `basis`. It fails where its score on unit-length features
 is above 0. `model.outputs_from` computes that score.
 """
-
-import math
 
 import numpy as np
 from scipy import optimize, special
@@ -25,20 +23,7 @@ def temperature(logits: np.ndarray, grades: np.ndarray) -> float:
     return float(optimize.minimize_scalar(loss, bounds=_TEMPERATURES).x)
 
 
-def threshold(risks: np.ndarray, sensitivity: float) -> float:
-    """The highest threshold that so many of the referable photographs' `risks` reach."""
-    needed = math.ceil(round(sensitivity * len(risks), 6))
-    return float(np.sort(risks)[-needed])
-
-
-def fundus_check(features: np.ndarray, margin: float) -> Check:
-    """Fails `margin` times as far from the features' mean direction as 99% of them lie."""
-    centre = features.mean(0) / np.linalg.norm(features.mean(0))
-    radius = margin * np.percentile(np.linalg.norm(features - centre, axis=1), 99)
-    return _check(-centre, 1 - radius**2 / 2)
-
-
-def fundus_subspace_check(features: np.ndarray, margin: float, num_directions: int) -> Check:
+def fundus_check(features: np.ndarray, margin: float, num_directions: int) -> Check:
     """Fails `margin` times as far from the span of the features' main directions as 99% lie.
 
     Tuning spreads the grades so far apart that other pictures lie as near to their mean as they do.
@@ -65,10 +50,8 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
     directions of the features, in which another camera's sound photographs lie far out.
     """
     mean, deviation = features.mean(0), features.std(0) + 1e-9
-    standard, regression = (
-        (features - mean) / deviation,
-        linear_model.LogisticRegression(max_iter=1000),
-    )
+    standard = (features - mean) / deviation
+    regression = linear_model.LogisticRegression(max_iter=1000)
     # The less the photographs weigh, the stronger the penalty. Its own option is being renamed.
     trials = [{"sample_weight": np.full(len(features), x)} for x in _QUALITY_WEIGHTS]
     scores = [
@@ -79,7 +62,8 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
     ]
     regression.fit(standard, is_poor, **trials[_first_as_good_as_the_best(np.array(scores))])
     kernel = regression.coef_[0] / deviation
-    return _check(kernel, regression.intercept_[0] - mean @ kernel)
+    bias = regression.intercept_ - mean @ kernel
+    return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
 
 
 def _first_as_good_as_the_best(scores: np.ndarray) -> int:
@@ -87,7 +71,3 @@ def _first_as_good_as_the_best(scores: np.ndarray) -> int:
     means, standard_errors = scores.mean(1), scores.std(1) / _FOLDS**0.5
     best = means.argmax()
     return int(np.argmax(means >= means[best] - standard_errors[best]))
-
-
-def _check(kernel: np.ndarray, bias: float) -> Check:
-    return {"kernel": kernel.astype(np.float32), "bias": np.array([bias], np.float32)}
