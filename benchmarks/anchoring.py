@@ -14,8 +14,7 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import calibration
-from drjax.calibration import fitting, samples
-from drjax.data import manifest
+from drjax.calibration import fitting
 from drjax.graders import model_folder
 from drjax.screening.decision import Decision
 
@@ -35,15 +34,16 @@ def site(truth: np.ndarray, healthy_share: float | None, random: np.random.Gener
 
 def trial(whole: fitting.Sample, present: Decision, count: int | None) -> dict[str, float]:
     fit = fitting.anchored(whole.take(np.arange(len(whole.truth))[:count]), present)
-    grades, refers = (fit.grades(whole), fit.refers(whole)) if fit else (whole.grades, whole.refers)
-    before = calibration.scores(whole, whole.grades, whole.refers)
-    after = calibration.scores(whole, grades, refers)
+    anchored = whole.under(fit) if fit else whole
+    before, after = calibration.scores(whole), calibration.scores(anchored)
     return {
         **before[["accuracy", "qwk"]].add_suffix(" before"),
         **after,
         "qwk fell by over 1": 100.0 * (after["qwk"] < before["qwk"] - 1),
         "refused": 100.0 * (fit is None),
-        "referrals lost": np.sum(whole.refers & (~refers | (grades < whole.grades))),
+        "referrals lost": np.sum(
+            whole.refers & (~anchored.refers | (anchored.grades < whole.grades))
+        ),
     }
 
 
@@ -54,8 +54,7 @@ def main() -> None:
     parser.add_argument("--model", help="a run's folder; by default the built-in grader")
     parser.add_argument("--draws", type=int, default=50)
     options = parser.parse_args()
-    labels = samples.Labels(manifest.of_labels(options.labels), {})
-    sample = samples.of_table(options.grades, labels).sample
+    sample = calibration.read(options.grades, options.labels)
     present = model_folder.metadata(model_folder.locate(model_folder.named(options.model))).decision
     rows = {}
     for mix, share in _HEALTHY_SHARES.items():

@@ -11,9 +11,8 @@ import pandas as pd
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from drjax import errors
-from drjax.calibration import assessment, fitting, samples
-from drjax.data import manifest
-from drjax.evaluation import bootstrap, metrics
+from drjax.calibration import assessment, fitting, regrading, samples
+from drjax.evaluation import bootstrap, metrics, truth
 from drjax.screening.decision import Decision
 
 _SENSITIVITY = 0.9
@@ -27,10 +26,15 @@ def draw(patients: np.ndarray, count: int, random: np.random.Generator) -> list[
     return [np.flatnonzero(is_drawn), np.flatnonzero(~is_drawn)]
 
 
-def scores(sample: fitting.Sample, grades: np.ndarray, refers: np.ndarray) -> pd.Series:
-    truth = sample.truth
-    plain = metrics.weighted(truth, grades, None, np.ones((1, len(truth))))
-    rates = {"sensitivity": refers[truth > 1].mean(), "specificity": 1 - refers[truth < 2].mean()}
+def read(grades: Path, labels: Path) -> fitting.Sample:
+    source = truth.of_flags(labels, "", is_unweighted=False)
+    return samples.of_table(regrading.read(grades), grades, source).sample
+
+
+def scores(sample: fitting.Sample) -> pd.Series:
+    sick, refers = sample.is_referable, sample.refers
+    plain = metrics.weighted(sample.truth, sample.grades, None, np.ones((1, len(sick))))
+    rates = {"sensitivity": refers[sick].mean(), "specificity": 1 - refers[~sick].mean()}
     return 100 * pd.Series({"qwk": plain["qwk"][0], "accuracy": plain["accuracy"][0], **rates})
 
 
@@ -42,8 +46,8 @@ def trial(sample: fitting.Sample, present: Decision, count: int, seed: int) -> p
     except errors.DrjaxError:
         return None
     fit = fitting.fit(labelled, present, _SENSITIVITY)
-    after = scores(rest, fit.grades(rest), fit.refers(rest))
-    change = (after - scores(rest, rest.grades, rest.refers))[["qwk", "accuracy"]]
+    after = scores(rest.under(fit))
+    change = (after - scores(rest))[["qwk", "accuracy"]]
     fell = pd.Series({"qwk fell by over 2": 100.0 * (change["qwk"] < -2)})
     return pd.concat([change.add_prefix("change of "), after.iloc[2:], fell])
 
@@ -54,16 +58,15 @@ def main() -> None:
     parser.add_argument("target", type=Path, help="that domain's folder")
     parser.add_argument("--draws", type=int, default=50)
     arguments = parser.parse_args()
-    labels = samples.Labels(manifest.of_labels(arguments.target), {})
-    sample = samples.of_table(arguments.run / "predictions.csv", labels).sample
+    sample = read(arguments.run / "predictions.csv", arguments.target)
     present = Decision.from_json(
         json.loads((arguments.run / "model/model.json").read_text())["decision"]
     )
-    print("Before:", scores(sample, sample.grades, sample.refers).round(1).to_dict())
+    print("Before:", scores(sample).round(1).to_dict())
     rows = {}
     for count in 50, 100, 200:
         trials = [trial(sample, present, count, seed) for seed in range(arguments.draws)]
-        done = [x for x in trials if x is not None]
+        done = [result for result in trials if result is not None]
         rows[count] = {**pd.DataFrame(done).mean(), "refused": len(trials) - len(done)}
     print(pd.DataFrame(rows).T.round(1).to_string())
 

@@ -12,16 +12,16 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import calibration
 from drjax.calibration import fitting, samples
-from drjax.data import manifest
 from drjax.engines import opening
+from drjax.engines.calibrated import Calibration
+from drjax.evaluation import truth
 from drjax.screening import anchoring, drift, intake
 
 _DRAWS = 100
 
 
-def summary(site: samples.Site, fit: fitting.Fit, rows: np.ndarray) -> drift.Summary:
-    assert site.projections is not None
-    refers = fit.refers(site.sample.take(rows))
+def summary(site: samples.Site, fit: Calibration, rows: np.ndarray) -> drift.Summary:
+    refers = site.sample.take(rows).under(fit).refers
     return drift.summarize(
         site.projections[rows],
         refers.mean(),
@@ -30,7 +30,7 @@ def summary(site: samples.Site, fit: fitting.Fit, rows: np.ndarray) -> drift.Sum
 
 
 def measure(
-    sites: dict[str, samples.Site], unchanged: fitting.Fit, known: list[drift.Summary]
+    sites: dict[str, samples.Site], unchanged: Calibration, known: list[drift.Summary]
 ) -> pd.DataFrame:
     """Percent of draws with a warning. The rows are what the model remembers."""
     random, results = np.random.default_rng(0), []
@@ -42,7 +42,7 @@ def measure(
             summaries[name] = [summary(site, fits[name], labelled)]
             batches[name] = rest[calibration.draw(site.sample.patients[rest], 200, random)[0]]
         for (a, fit), (b, site) in itertools.product(fits.items(), sites.items()):
-            probabilities = fit.probabilities(site.sample.take(batches[b]))
+            probabilities = site.sample.take(batches[b]).probabilities(fit)
             regraded = (
                 anchoring.num_regraded(probabilities, fit.decision) if fit is unchanged else 0
             )
@@ -65,9 +65,9 @@ def main() -> None:
         count = min(arguments.most, len(taken))
         rows, _ = calibration.draw(patients, count, np.random.default_rng(0))
         chosen = [taken[row] for row in rows]
-        labels = samples.Labels(manifest.of_labels(folder), {}, is_unweighted=True)
+        labels = truth.of_flags(folder, "", is_unweighted=True)
         sites[folder.name] = samples.of_photographs(chosen, labels, engine)
-    unchanged = fitting.Fit(fitting.UNCHANGED, engine.metadata.decision)
+    unchanged = Calibration(engine.metadata.decision)
     print(measure(sites, unchanged, list(engine.metadata.summaries)))
 
 

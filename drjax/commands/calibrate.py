@@ -2,22 +2,24 @@
 
 import argparse
 import contextlib
+import dataclasses
 import shutil
 from pathlib import Path
-from typing import Any
 
-from drjax import errors
-from drjax.calibration import assessment, fitting, regrading, samples, saving
+import numpy as np
+
+from drjax import errors, records
+from drjax.calibration import assessment, fitting, regrading, samples
 from drjax.config import checks
-from drjax.data import manifest, provenance
-from drjax.data.labels import columns, tables
+from drjax.data import provenance
+from drjax.data.labels import tables
 from drjax.engines import calibrated, jax_engine, opening
+from drjax.engines.calibrated import Calibration
 from drjax.evaluation import scoring, truth
-from drjax.graders import model_folder, storage
+from drjax.graders import model, model_folder, storage
 from drjax.report import site as site_report
-from drjax.runtime import console, files, run_folder, user_code
-from drjax.screening import intake, result_cache
-from drjax.screening.decision import Decision
+from drjax.runtime import console, files, mesh, run_folder, user_code
+from drjax.screening import drift, intake, result_cache
 from drjax.screening.engine import Engine
 
 _SENSITIVITY = 0.9
@@ -29,67 +31,46 @@ _NO_PATIENT = (
 
 def main(values: argparse.Namespace) -> None:
     _check(values)
-    labels = _labels(values) if values.labels else None
+    labels = values.labels and truth.of_flags(values.labels, values.columns, values.unweighted)
     engine, grader, photographs = None, None, []
-    if _is_table(values.photos[0]):
-        site = samples.of_table(values.photos[0], labels)
-        present = regrading.decision(values.photos[0])
+    is_function = opening.names_function(values.model)
+    if _is_table(path := values.photos[0]):
+        table = regrading.read(path)
+        site, present = samples.of_table(table, path, labels), regrading.decision(table)
     else:
         engine = _open(values.model, values.image_size, values.code)
         grader = jax_engine.load(engine.metadata) if engine.metadata.folder else None
         photographs = intake.take(values.photos, values.names).photographs
         has_linear_head = bool(grader and grader.has_linear_head)
         # A function's weights can change while its code stays, so it is always asked anew.
-        with (
-            contextlib.nullcontext()
-            if _is_function(values.model)
-            else result_cache.opened() as known
-        ):
+        with contextlib.nullcontext() if is_function else result_cache.opened() as known:
             site = samples.of_photographs(photographs, labels, engine, known, has_linear_head)
         present = engine.metadata.decision
     if labels:
-        fit, scores = _fit(site.sample, present, values.sensitivity or _SENSITIVITY)
+        fit, scores = assessment.calibrate(site.sample, present, values.sensitivity or _SENSITIVITY)
         notes = site.notes if all(site.sample.patients) else [*site.notes, _NO_PATIENT]
-        summary = site_report.summary(scores, fit, notes)
-        html = site_report.html(labels.domain.name, scores, fit, notes)
+        summary, html = site_report.of_calibration(labels.domain.name, scores, notes)
     else:
         fit, scores = assessment.anchor(site.sample, present)
         summary, html = site_report.of_anchoring(scores)
 
     with files.atomic(values.out) as folder:
         if engine and grader:
-            storage.write_into(saving.into_model(grader, fit, site, scores), folder)
-            learned = set(site.images if fit.way in fitting.REFITS else ())
-            added = provenance.of_files([x.source for x in photographs if x.image in learned])
-            seen = provenance.joined(
-                provenance.of_model(engine.metadata.folder, grader.origin), added
-            )
-            provenance.save(folder / provenance.OF_MODEL, seen, {})
+            storage.write_into(_calibrated_grader(grader, fit, site), folder)
+            learned = set(site.images if fit.method in fitting.REFITS else ())
+            added = provenance.of_files([own.source for own in photographs if own.image in learned])
+            seen = provenance.of_model(engine.metadata.folder, grader.origin)
+            provenance.save(folder / provenance.OF_MODEL, provenance.joined(seen, added), {})
         else:
-            _write_calibration(saving.as_calibration(fit, scores), engine, values.model, folder)
+            _write_calibration(fit, engine, values.model, folder)
         files.write_text(folder / run_folder.REPORT, html)
-        results = {"calibration": scores | {"way": fit.way}}
+        results = {"calibration": scores}
         files.write_json(folder / run_folder.METRICS, results, scoring.FORMAT_VERSION)
     console.say(summary)
     given = "PHOTOS" if engine else "TABLE"
-    function = f" --grader {values.model}" if _is_function(values.model) else ""
+    function = f" --grader {values.model}" if is_function else ""
     console.say(f"Report: {values.out / run_folder.REPORT}")
     console.say(f"Next: drjax predict {given} --model {values.out}{function} --out grades.csv")
-
-
-def _labels(values: argparse.Namespace) -> samples.Labels:
-    domain, headings = manifest.of_labels(values.labels), columns.parse(values.columns)
-    columns.check_domains(headings, [domain.name])
-    truth.check_columns(domain, headings)
-    return samples.Labels(domain, headings, values.unweighted)
-
-
-def _fit(
-    sample: fitting.Sample, present: Decision, sensitivity: float
-) -> tuple[fitting.Fit, dict[str, Any]]:
-    assessment.require_enough(sample, sensitivity)
-    scores = assessment.assess(sample, present, sensitivity)
-    return fitting.fit(sample, present, sensitivity), scores
 
 
 def _check(values: argparse.Namespace) -> None:
@@ -120,12 +101,8 @@ def _is_table(path: Path) -> bool:
     return path.suffix.lower() in tables.SUFFIXES and not path.is_dir()
 
 
-def _is_function(name: str | None) -> bool:
-    return bool(name and user_code.is_reference(name) and not Path(name).exists())
-
-
 def _open(name: str | None, image_size: int, code: list[str]) -> Engine:
-    if name and _is_function(name):
+    if name and opening.names_function(name):
         return opening.of_function(name, image_size, "--model")
     errors.require(
         not calibrated.is_in(model_folder.named(name)),
@@ -134,13 +111,32 @@ def _open(name: str | None, image_size: int, code: list[str]) -> Engine:
     return opening.open_model(name, code=code)
 
 
-def _write_calibration(
-    calibration: calibrated.Calibration, engine: Engine | None, name: str, folder: Path
-) -> None:
-    """Of a table, which has no engine; a function; or an exported file, which goes beside it."""
+def _calibrated_grader(grader: model.Grader, fit: Calibration, site: samples.Site) -> model.Grader:
+    """The head is linear, so it takes the fit up. The checks and other outputs do not read it."""
+    variables, sample = mesh.get(grader.variables), site.sample.under(fit)
+    head, added = variables["params"]["head"], 0 if fit.kernel is None else fit.kernel
+    head["kernel"] = np.float32(fit.scale * head["kernel"] + added)
+    head["bias"] = np.float32(fit.scale * head["bias"] + np.array(fit.biases))
+    origin = {key: value for key, value in grader.origin.items() if key != calibrated.ANCHORED}
+    origin |= fit.origin
+    if fit.method in fitting.REFITS:  # The probabilities now assume the site's shares.
+        weights = sample.weights / sample.weights.mean()
+        counts = np.bincount(sample.truth, weights, records.NUM_GRADES) + 0.5
+        origin["prevalence"] = (counts / counts.sum()).tolist()
+    shares = (1 - site.share_ungraded) * sample.weights / sample.weights.sum()
+    retakes = site.share_ungraded + shares[sample.has_defect & ~sample.refers].sum()
+    summary = drift.summarize(site.projections, shares[sample.refers].sum(), retakes)
+    return dataclasses.replace(
+        grader, variables=variables, origin=origin, decision=fit.decision, summaries=[summary]
+    )
+
+
+def _write_calibration(fit: Calibration, engine: Engine | None, name: str, folder: Path) -> None:
+    """A table has no engine. An exported file is copied beside its calibration."""
+    is_function = opening.names_function(name)
     if engine:
-        digest = user_code.digest(name) if _is_function(name) else engine.metadata.digest
-        calibration = calibration._replace(image_size=engine.metadata.crop_size, digest=digest)
-    calibrated.write_into(calibration, folder)
-    if engine and not _is_function(name):
+        digest = user_code.digest(name) if is_function else engine.metadata.digest
+        fit = fit._replace(image_size=engine.metadata.crop_size, digest=digest)
+    calibrated.write_into(fit, folder)
+    if engine and not is_function:
         shutil.copyfile(model_folder.named(name), folder / calibrated.EXPORTED)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from drjax import errors
-from drjax.data import manifest
 from drjax.data.labels import columns
 from drjax.evaluation import grade_tables, scoring, truth
 from drjax.report import page, text, verdict
@@ -15,25 +14,23 @@ from drjax.runtime import console, files, run_folder
 
 def main(values: argparse.Namespace) -> None:
     grades, labels, out = values.grades, values.labels, values.out
-    headings = columns.parse(values.columns)
     _check_out(out)
     errors.require(
-        "grade" in headings or not (labels and labels.resolve() == grades.resolve()),
+        not labels
+        or labels.resolve() != grades.resolve()
+        or "grade" in columns.parse(values.columns),
         f"{labels} is given as both grades and labels; name the labels' column with --columns",
     )
     errors.require(labels or not values.by, "--by groups the scores, which need --labels")
-    domain, scores, outcomes = manifest.of_labels(labels) if labels else None, {}, {}
-    name = domain.name if domain else ""
+    source = labels and truth.of_flags(labels, values.columns, values.unweighted)
+    name, scores, outcomes = source.domain.name if source else "", {}, {}
     tables = grade_tables.read_pair(grades, values.unadapted, name, values.grades_scale)
-    if domain:
-        columns.check_domains(headings, [name])
-        truth.check_columns(domain, headings)
-        choices = scoring.Choices(values.by, values.unweighted)
-        scores[name], sample = scoring.evaluate(tables, domain, headings, choices)
+    if source:
+        scores[name], sample = scoring.evaluate(tables, source, values.by)
         outcomes[name] = scoring.details(scores[name], sample)
     changes = scoring.changes_in(tables)
     errors.require(
-        domain or changes, "there is nothing to compare with; add --labels or --unadapted"
+        source or changes, "there is nothing to compare with; add --labels or --unadapted"
     )
     results: dict[str, Any] = {"targets": scores, "outcomes": outcomes}
     if changes:

@@ -1,12 +1,13 @@
 """What adaptation did to the grades of the same photographs, with labels and without."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from drjax import records
-from drjax.evaluation import bootstrap, rates
+from drjax.evaluation import bootstrap, rates, referral
 
 HELPS, HURTS, UNKNOWN = "helps", "hurts", "too few labels to tell"
 TITLES = {"accuracy": "Accuracy", "qwk": "QWK", "mean": "Their mean"}
@@ -15,37 +16,42 @@ _RECENT = 200
 
 
 def paired(adapted: pd.DataFrame, unadapted: pd.DataFrame) -> dict[str, Any]:
-    """Adapted less unadapted scores, with 95% intervals over patients.
+    """Returns the `differences` of adapted less unadapted, and a verdict by QWK's interval."""
+    result = differences(adapted, unadapted, [*TITLES, *REFERRAL])
+    cases = rates.Cases.of(adapted)
+    now, then = referral.definitions(adapted), referral.definitions(unadapted)
+    for name in REFERRAL:
+        (is_hit, among), (was_hit, was_among) = now[name], then[name]
+        result[name]["adapted"] = cases.share(is_hit, among & was_among).value
+        result[name]["unadapted"] = cases.share(was_hit, among & was_among).value
+    patients = len(set(cases.owners))
+    verdict = {1: HELPS, -1: HURTS, 0: UNKNOWN}[side_of_zero(result["qwk"])]
+    return {**result, "patients": patients, "verdict": verdict}
 
-    Both have the same photographs' `truth`, `patient`, `weight`, `grade` and `outcome`. A
-    photograph whose patient is empty counts as a patient. The verdict follows QWK's interval.
+
+def differences(after: pd.DataFrame, before: pd.DataFrame, names: Iterable[str]) -> dict[str, Any]:
+    """Returns the change of each named score, with its 95% interval over patients.
+
+    Both have the same photographs' `truth`, `patient`, `weight`, `grade` and `outcome`. A rate is
+    compared on the photographs that count for it on both sides.
     """
-    after, before = _resampled(adapted), _resampled(unadapted)
-    result = {name: bootstrap.interval(after[name] - before[name]) for name in TITLES}
-    is_right = [(x["grade"] == x["truth"]).to_numpy() for x in (adapted, unadapted)]
-    result["accuracy"] = rates.Cases.of(adapted).difference(*is_right)
-    outcomes = adapted["outcome"].to_numpy(), unadapted["outcome"].to_numpy()
-    is_decided = (outcomes[0] != records.RETAKE) & (outcomes[1] != records.RETAKE)
-    is_sick = adapted["truth"].to_numpy() >= records.REFERABLE_GRADE
-    for name, among, right in (
-        ("sensitivity", is_sick, records.REFER),
-        ("specificity", ~is_sick, records.CLEAR),
-    ):
-        cases, (now, then) = (
-            rates.Cases.of(adapted, among & is_decided),
-            (x == right for x in outcomes),
-        )
-        result[name] = cases.difference(now, then) | {
-            "adapted": cases.share(now).value,
-            "unadapted": cases.share(then).value,
-        }
-    patients = adapted["patient"].to_numpy()
-    low, high = (result["qwk"][end] or 0 for end in ("low", "high"))
-    verdict = HELPS if low > 0 else HURTS if high < 0 else UNKNOWN
-    return {**result, "patients": len(set(bootstrap.owners(patients))), "verdict": verdict}
+    cases, new, old = rates.Cases.of(after), resampled(after), resampled(before)
+    now, then, result = referral.definitions(after), referral.definitions(before), {}
+    for name in names:
+        if name in now:
+            (is_hit, among), (was_hit, was_among) = now[name], then[name]
+            result[name] = cases.difference(is_hit, was_hit, among & was_among)
+        else:
+            result[name] = bootstrap.interval(new[name] - old[name])
+    return result
 
 
-def _resampled(rows: pd.DataFrame) -> dict[str, np.ndarray]:
+def side_of_zero(interval: Mapping[str, float | None]) -> int:
+    """Returns 1 if the interval lies above zero, -1 if below, and otherwise 0."""
+    return ((interval["low"] or 0) > 0) - ((interval["high"] or 0) < 0)
+
+
+def resampled(rows: pd.DataFrame) -> dict[str, np.ndarray]:
     truth, grades = rows["truth"].to_numpy(int), rows["grade"].to_numpy(int)
     patients, weights = rows["patient"].to_numpy(), rows["weight"].to_numpy(float)
     return bootstrap.scores(bootstrap.Graded(truth, patients, grades, weights=weights))

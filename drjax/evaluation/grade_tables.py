@@ -14,7 +14,10 @@ from drjax.screening.decision import Decision
 
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
 FORM = "form"  # Among a table's `attrs`: which columns were read
+_IDENTITY = "patient", "eye", "visit"
+_ANSWERS = "grade", "refer", "outcome", *records.PROBABILITY_COLUMNS
 _FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
+_NOT_GRADED = {"grade": grades.BLANK, "outcome": records.RETAKE, "by_referral": records.RETAKE}
 
 
 class Pair(NamedTuple):
@@ -23,12 +26,16 @@ class Pair(NamedTuple):
     after: pd.DataFrame
     before: pd.DataFrame | None
     path: Path
-    before_path: Path
     form: str
+    compared: str = "outcome"  # Or `by_referral`, if the unadapted table states no outcomes
 
 
 def read(path: Path, domain: str, scale: str = "") -> pd.DataFrame:
-    """`scale` is that of its grades, as the user stated it."""
+    """Returns each row's `image`, `grade`, `outcome`, `p0` to `p4`, and `label_tables.cells`.
+
+    `by_referral` is the outcome by `refer` alone. `patient`, `eye` and `visit` are there if the
+    table has them. `scale` is that of its grades, as the user stated it.
+    """
 
     def is_header(header: list[str]) -> bool:
         return all(columns.matches(header, role, {}) for role in ("image", "grade"))
@@ -38,150 +45,94 @@ def read(path: Path, domain: str, scale: str = "") -> pd.DataFrame:
     errors.require(len(sheets) == 1, f"{path} has {len(sheets)} sheets of grades; keep one")
     (sheet,) = sheets
     by_role = columns.of_sheet(sheet, {}, path)
-    unadapted = [
-        tables.heading(UNADAPTED + name)
-        for name in ("grade", "refer", "outcome", *records.PROBABILITY_COLUMNS)
-    ]
-    extra = [
-        name
-        for name in (
-            "domain",
-            "refer",
-            "outcome",
-            "patient",
-            "eye",
-            "visit",
-            *records.PROBABILITY_COLUMNS,
-            *unadapted,
-        )
-        if name in sheet
-    ]
-    errors.require(sheet[extra].shape[1] == len(extra), f"{path} repeats a heading; remove one")
-    table = sheet[extra].assign(
+    used = "domain", *_IDENTITY, *_ANSWERS, *(tables.heading(UNADAPTED + name) for name in _ANSWERS)
+    repeats = sheet.columns[sheet.columns.duplicated()]
+    errors.require(not repeats.isin(used).any(), f"{path} repeats a heading; remove one")
+    errors.require(len(sheet), f"{path} has no rows; run drjax predict first")
+    sheet = sheet.loc[:, ~sheet.columns.duplicated()]
+    table = sheet.filter(_IDENTITY).assign(
         image=label_tables.image_names(sheet[by_role["image"]], path),
         grade=_grades(sheet[by_role["grade"]], "p0" in sheet, scale, path),
     )
-    table = table.join(label_tables.cells(sheet))
     if "gradable" in by_role:
         is_refused = label_tables.is_ungradable(sheet[by_role["gradable"]])
         table["grade"] = table["grade"].mask(is_refused, grades.UNGRADABLE)
-    table.attrs[FORM] = label_tables.form(by_role)
-    errors.require(len(table), f"{path} has no rows; run drjax predict first")
-    if "domain" in table and len(covered := sorted(set(table["domain"]))) > 1:
+    if "domain" in sheet and len(covered := sorted(set(sheet["domain"]))) > 1:
         errors.require(
             domain in covered,
             f"{path} covers {', '.join(covered)}; give labels in a folder named for one of them",
         )
-        table = table[table["domain"] == domain]
+        table = table[sheet["domain"] == domain]
     table = table.drop_duplicates(["image", "grade"])
-    repeated = table["image"][table["image"].duplicated()]
-    if len(repeated):
-        place, image = repeated.index[0], repeated.iloc[0]
+    for place, image in table["image"][table["image"].duplicated()].items():
         raise errors.DrjaxError(f"{path}, {place}: {image} has two grades; keep one")
+    sheet = sheet.loc[table.index]
+    # drjax leaves `refer` blank for a retake, but others may do so for "no".
+    answers = _answers(sheet, table["grade"], path, blank_is_retake="outcome" in sheet)
+    table = table.join(answers).join(label_tables.cells(sheet))
+    table.attrs[FORM] = label_tables.form(by_role)
     return table
 
 
 def read_pair(predictions: Path, unadapted: Path | None, domain: str, scale: str = "") -> Pair:
-    table = read(predictions, domain, scale)
-    pair = Pair(table, None, predictions, unadapted or predictions, table.attrs[FORM])
-    if unadapted is None:
-        prefix = tables.heading(UNADAPTED)
-        beside = table.filter(regex=f"^{prefix}").rename(columns=lambda x: x.removeprefix(prefix))
-        if "grade" not in beside:
-            return pair
-        grade = grades.parse_column(beside["grade"], predictions, grades.parse_scale(scale))
-        return pair._replace(before=beside.assign(grade=grade))
-    other = read(unadapted, domain, scale)
-    partners = match(list(other["image"]), list(table["image"]))
-    errors.require(
-        partners,
-        f"no image in {predictions} is in {unadapted} (compare {table['image'].iloc[0]} with "
-        f"{other['image'].iloc[0]}); give the grades of the same photographs",
-    )
-    absent = other[~np.isin(np.arange(len(other)), list(partners))]
-    places = [*(table.index[row] for row in partners.values()), *(f"{x} " for x in absent.index)]
-    before = pd.concat([other.iloc[list(partners)], absent]).set_axis(places)
-    table = pd.concat([table, before[["image"]].iloc[len(partners) :]])
-    after, before = (
-        x.fillna({"grade": grades.BLANK}).fillna("").astype({"grade": int})
-        for x in (table, before.reindex(table.index))
-    )
-    return pair._replace(after=after, before=before)
+    """Without a table of `unadapted` grades, they are those in a stream's own columns, if any."""
+    after = read(predictions, domain, scale)
+    form, beside = after.attrs[FORM], cells(after, UNADAPTED)
+    if unadapted:
+        other = read(unadapted, domain, scale)
+        partners = match(list(other["image"]), list(after["image"]))
+        errors.require(
+            partners,
+            f"no image in {predictions} is in {unadapted} (compare {after['image'].iloc[0]} with "
+            f"{other['image'].iloc[0]}); give the grades of the same photographs",
+        )
+        lone = other.drop(other.index[list(partners)])
+        places = [*partners.values(), *range(len(after), len(after) + len(lone))]
+        before = pd.concat([other.iloc[list(partners)], lone]).set_axis(places)
+        after = _padded(pd.concat([after, lone[["image"]]], ignore_index=True))
+        before, has_outcomes = _padded(before.reindex(after.index)), "outcome" in cells(other)
+    elif "grade" in beside:
+        given = grades.parse_column(beside["grade"], predictions, grades.parse_scale(scale))
+        before = _answers(beside, given, predictions, blank_is_retake=True).assign(grade=given)
+        before, has_outcomes = before.reset_index(drop=True), "outcome" in beside
+    else:
+        before, has_outcomes = None, True
+    compared = "outcome" if has_outcomes else "by_referral"
+    return Pair(after.reset_index(drop=True), before, predictions, form, compared)
 
 
-def probabilities(table: pd.DataFrame, path: Path) -> np.ndarray | None:
-    cells = table.reindex(columns=records.PROBABILITY_COLUMNS, fill_value="")
-    if (cells == "").all(axis=None):
-        return None
-    numbers = cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
-    values = numbers.to_numpy(float)
-    sound = (values >= 0).all(1) & (np.abs(values.sum(1) - 1) < 0.03)
-    tables.refuse_rows(
-        pd.Series(~sound, table.index), path, "p0 to p4 must be fractions that sum to 1"
-    )
-    return values
+def cells(table: pd.DataFrame, prefix: str = "") -> pd.DataFrame:
+    """Returns the sheet's own columns that begin with the prefix, under the rest of their names."""
+    prefix = label_tables.CELL + tables.heading(prefix)
+    return table.filter(regex=f"^{prefix}").rename(columns=lambda name: name.removeprefix(prefix))
 
 
-def results(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The `grade`, `outcome` and probabilities of each row, as `scorecard` takes them."""
-    given = table["grade"].to_numpy(int)
-    values = np.full((len(table), records.NUM_GRADES), np.nan)
-    if (found := probabilities(table[given >= 0], path)) is not None:
-        values[given >= 0] = found
-    rows = pd.DataFrame(values, columns=records.PROBABILITY_COLUMNS)
-    if (of_visit := table.get(f"{label_tables.CELL}patientrefer")) is not None:
-        rows["is_withheld"] = (of_visit == "").to_numpy()
-    return rows.assign(grade=given, outcome=outcomes(table, path))
+def probabilities(rows: pd.DataFrame) -> np.ndarray | None:
+    """Returns `p0` to `p4` of rows that have a grade, unless the grader gives none."""
+    values = rows.reindex(columns=records.PROBABILITY_COLUMNS).to_numpy(float)
+    return None if np.isnan(values).any() else values
 
 
-def doubts(table: pd.DataFrame, path: Path) -> list[str]:
-    """A sign that the probabilities are not those of the grades."""
+def doubts(table: pd.DataFrame, path: Path | None = None) -> list[str]:
+    """Returns a warning if the probabilities are not those of the grades."""
     graded = table[table["grade"] >= 0]
-    values, given = probabilities(graded, path), graded["grade"].to_numpy()
+    values, given = probabilities(graded), graded["grade"].to_numpy()
     if values is None:
         return []
     expected = [Decision(rule).grades(values) for rule in ("likeliest", "median")]
     count = np.sum((given != expected).all(0))
-    if 2 * count > len(values):
-        return [
-            f"p0 to p4 contradict the grade in {count} of {len(values)} rows; check the columns"
-        ]
-    return []
+    doubt = f"p0 to p4 contradict the grade in {count} of {len(values)} rows; check the columns"
+    return [doubt] if 2 * count > len(values) else []
 
 
-def outcomes(table: pd.DataFrame, path: Path) -> np.ndarray:
-    if "outcome" not in table:
-        return by_referral(table, path)
-    given = table["outcome"].str.lower().replace("", records.RETAKE)
-    fault = "the outcome must be refer, retake or clear"
-    tables.refuse_rows(~given.isin(records.OUTCOMES), path, fault)
-    return given.to_numpy(object)
-
-
-def for_benchmark(table: pd.DataFrame, path: Path) -> pd.DataFrame:
-    """The table with outcomes from `refer` alone, in which only a row with no grade is a retake.
+def for_benchmark(table: pd.DataFrame) -> pd.DataFrame:
+    """Returns the table with outcomes by `refer` alone. Only a row with no grade is a retake.
 
     A defective photograph can be referred but never cleared, so leaving retakes out hides misses.
     """
-    decided = by_referral(table, path)
-    is_not_referred = (decided == records.RETAKE) & (table["grade"].to_numpy(int) >= 0)
-    return table.assign(outcome=np.where(is_not_referred, records.CLEAR, decided))
-
-
-def by_referral(table: pd.DataFrame, path: Path) -> np.ndarray:
-    """The outcomes that `refer` gives, or without it the grade. No answer is a retake."""
-    given = table["grade"].to_numpy(int)
-    refers, has_answer = given >= records.REFERABLE_GRADE, given >= 0
-    if "refer" in table:
-        cells = table["refer"].str.lower().str.replace(r"[.,]0*$", "", regex=True)
-        flags = cells.map(_FLAGS)
-        # drjax leaves it blank for a retake, but others may do so for "no".
-        if "outcome" in table or "image" not in table:
-            has_answer &= (cells != "").to_numpy()
-        tables.refuse_rows(flags.isna() & has_answer, path, "refer must be 1 or 0, or yes or no")
-        refers = flags.eq(True).to_numpy()
-    decided = np.where(refers, records.REFER, records.CLEAR)
-    return np.where(has_answer, decided, records.RETAKE).astype(object)
+    is_not_referred = (table["by_referral"] == records.RETAKE) & (table["grade"] >= 0)
+    outcomes = table["by_referral"].mask(is_not_referred, records.CLEAR)
+    return table.assign(outcome=outcomes, by_referral=outcomes)
 
 
 def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
@@ -204,16 +155,49 @@ def match(labelled: Sequence[str], predicted: Sequence[str]) -> dict[int, int]:
     return partners
 
 
-def _grades(cells: pd.Series, has_probabilities: bool, scale: str, path: Path) -> pd.Series:
+def _grades(texts: pd.Series, has_probabilities: bool, scale: str, path: Path) -> pd.Series:
     """A poor grader may give no 0, or nothing above 1. Its probabilities then show the scale."""
     stated = grades.parse_scale(scale)
     errors.require(stated is not grades.ENGLAND, f"{path}: a grader's grades must be ICDR's")
-    given = grades.parse_column(cells, path, stated or None)
+    given = grades.parse_column(texts, path, stated or None)
     if not has_probabilities or (given == grades.UNGRADABLE).any():
-        doubt = grades.scale_in_doubt(cells, stated)
+        doubt = grades.scale_in_doubt(texts, stated)
         errors.require(
             not doubt,
             f"{path}: {doubt}; state the scale to drjax evaluate as --grades-scale, such as 1-5, "
             "0-4 or '0:0;1:2'",
         )
     return given
+
+
+def _answers(
+    sheet: pd.DataFrame, given: pd.Series, path: Path, blank_is_retake: bool
+) -> pd.DataFrame:
+    """Reads the probabilities and outcomes that go with the `given` grades."""
+    refers, has_answer = given >= records.REFERABLE_GRADE, given >= 0
+    texts = sheet.reindex(columns=records.PROBABILITY_COLUMNS, fill_value="")[has_answer]
+    numbers = texts.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce")
+    if (texts != "").any(axis=None):
+        is_valid = (numbers >= 0).all(axis=1) & ((numbers.sum(axis=1) - 1).abs() < 0.03)
+        tables.refuse_rows(~is_valid, path, "p0 to p4 must be fractions that sum to 1")
+    if "refer" in sheet:
+        said = sheet["refer"].str.lower().str.replace(r"[.,]0*$", "", regex=True)
+        flags = said.map(_FLAGS)
+        if blank_is_retake:
+            has_answer &= said != ""
+        tables.refuse_rows(flags.isna() & has_answer, path, "refer must be 1 or 0, or yes or no")
+        refers = flags.eq(True)
+    by_referral = refers.map({True: records.REFER, False: records.CLEAR})
+    outcome = by_referral = by_referral.where(has_answer, records.RETAKE)
+    if "outcome" in sheet:
+        outcome = sheet["outcome"].str.lower().replace("", records.RETAKE)
+        fault = "the outcome must be refer, retake or clear"
+        tables.refuse_rows(~outcome.isin(records.OUTCOMES), path, fault)
+    numbers = numbers.reindex(sheet.index).astype(float)
+    return numbers.assign(outcome=outcome, by_referral=by_referral)
+
+
+def _padded(table: pd.DataFrame) -> pd.DataFrame:
+    """Fills the rows that only the other table has."""
+    blanks = {name: "" for name in table if name not in records.PROBABILITY_COLUMNS}
+    return table.fillna(blanks | _NOT_GRADED).astype({"grade": int})

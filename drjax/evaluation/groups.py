@@ -1,12 +1,11 @@
 """The group of each row, such as its clinic or month, for `drjax evaluate --by`."""
 
-import re
 import unicodedata
 
 import pandas as pd
 
 from drjax import errors
-from drjax.data.labels import columns, label_tables, tables
+from drjax.data.labels import columns, tables
 from drjax.identity import dates
 
 NONE = "(none)"
@@ -15,39 +14,36 @@ _OF_A_DATE = {"year": len("2025"), "month": len("2025-03")}
 
 
 def find(name: str, of_grades: pd.DataFrame, of_labels: pd.DataFrame) -> pd.Series:
-    """From a column of the grades or else of the labels, which leaves other rows NaN.
+    """Returns a column of the grades, or else of the labels, which leaves other rows NaN.
 
-    Both tables are `label_tables.cells`, row by row. A month or a year comes from the visit's date.
+    Both tables are `grade_tables.cells`, row by row. A month or a year comes from the visit's date.
     """
-    wanted = tables.heading(name)
-    sheets = [x.rename(columns=_heading) for x in (of_grades, of_labels)]
+    wanted, sheets = tables.heading(name), (of_grades, of_labels)
     for sheet in sheets:
         if wanted in sheet:
             return _tidy(sheet[wanted], name)
     if wanted in _OF_A_DATE:
-        for sheet in sheets:
-            dated = [*columns.matches(list(sheet), "visit", {}), *filter(_is_of_dates, sheet)]
-            for cells in (sheet[heading].dropna() for heading in dated):
-                days = pd.Series(dates.normalize(list(cells)), cells.index, object)
-                is_day = days.str.fullmatch(r"\d{4}-\d\d-\d\d").astype(bool)
-                if is_day.any() and (is_day | (days == "")).all():
-                    return _tidy(days.str[: _OF_A_DATE[wanted]].reindex(sheet.index), name)
-        raise errors.DrjaxError(
-            f"--by {name} needs a column of that name, or of dates that can be read in one way "
-            "only; write them as 2025-03-01"
-        )
+        return _tidy(_days(sheets, name).str[: _OF_A_DATE[wanted]], name)
     for sheet in sheets:
         if wanted in ("patient", "eye") and (usual := columns.matches(list(sheet), wanted, {})):
             return _tidy(sheet[usual[0]], name)
-    raise errors.unknown("column", wanted, {x for sheet in sheets for x in sheet if x})
+    raise errors.unknown("column", wanted, filter(None, {*of_grades, *of_labels}))
 
 
-def _heading(column: str) -> str:
-    return column.removeprefix(label_tables.CELL)
-
-
-def _is_of_dates(heading: str) -> bool:
-    return "date" in heading and "birth" not in heading
+def _days(sheets: tuple[pd.DataFrame, ...], name: str) -> pd.Series:
+    """Returns the visits' dates. Another date, such as that of the reading, is never taken."""
+    for sheet in sheets:
+        for heading in sheet:
+            if columns.matches([str(heading)], "visit", {}):
+                cells = sheet[heading].dropna()
+                days = pd.Series(dates.normalize(list(cells)), cells.index, object)
+                is_day = days.str.fullmatch(r"\d{4}-\d\d-\d\d").astype(bool)
+                if is_day.any() and (is_day | (days == "")).all():
+                    return days.reindex(sheet.index)
+    raise errors.DrjaxError(
+        f"--by {name} needs a column of that name, or one called visit_date whose dates can be "
+        "read in one way only; write them as 2025-03-01"
+    )
 
 
 def _key(text: str) -> str:
@@ -56,7 +52,7 @@ def _key(text: str) -> str:
 
 def _tidy(cells: pd.Series, name: str) -> pd.Series:
     """`North` and `north ` are one group, which is spelt as at first."""
-    texts = cells.dropna().map(lambda cell: re.sub(r"\s+", " ", cell) or NONE)
+    texts = cells.dropna().map(lambda cell: " ".join(cell.split()) or NONE)
     groups = texts.groupby(texts.map(_key)).transform("first")
     errors.require(
         groups.nunique() <= _MAX_GROUPS,

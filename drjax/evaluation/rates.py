@@ -28,33 +28,30 @@ class Share(NamedTuple):
 
 
 class Cases(NamedTuple):
-    """Labelled rows, of which some make up a share's denominator."""
+    """Labelled rows, of which some make up each share's denominator."""
 
     owners: np.ndarray  # Each row's patient, as a number
     weights: np.ndarray
-    among: np.ndarray
 
     @classmethod
-    def of(cls, rows: pd.DataFrame, among: np.ndarray | None = None) -> Self:
+    def of(cls, rows: pd.DataFrame) -> Self:
         """`rows` has `patient` and `weight`. A row without a patient counts as one."""
-        owners = bootstrap.owners(rows["patient"].to_numpy())
-        among = np.ones(len(rows), bool) if among is None else among
-        return cls(owners, rows["weight"].to_numpy(float), among)
+        return cls(bootstrap.owners(rows["patient"].to_numpy()), rows["weight"].to_numpy(float))
 
-    def share(self, is_hit: np.ndarray) -> Share:
+    def share(self, is_hit: np.ndarray, among: np.ndarray | None = None) -> Share:
         """`is_hit` also covers the rows outside the denominator, which lend their weights.
 
         For sensitivity it is true of every referral. The miss that was not seen is then as heavy
         as the heaviest cleared row, even if no cleared row is referable.
         """
-        count, total = int(np.sum(is_hit & self.among)), int(np.sum(self.among))
+        among = np.ones(len(is_hit), bool) if among is None else among
+        count, total = int(np.sum(is_hit & among)), int(np.sum(among))
         if not total:
             return Share(None, None, None, 0, 0)
         hits, misses = (
-            np.bincount(self.owners, self.weights * (side & self.among))
-            for side in (is_hit, ~is_hit)
+            np.bincount(self.owners, self.weights * (side & among)) for side in (is_hit, ~is_hit)
         )
-        per_patient = total / len(np.unique(self.owners[self.among]))
+        per_patient = total / len(np.unique(self.owners[among]))
         unseen_hit, unseen_miss = (
             per_patient * (self.weights[side] if side.any() else self.weights).max()
             for side in (is_hit, ~is_hit)
@@ -63,16 +60,18 @@ class Cases(NamedTuple):
         high = 1 - _lower_end(misses, np.append(hits, unseen_hit))
         return Share(float(hits.sum() / (hits.sum() + misses.sum())), low, high, count, total)
 
-    def difference(self, after: np.ndarray, before: np.ndarray) -> dict[str, float | None]:
-        """The `value`, `low` and `high` of one share less another, on the same rows.
+    def difference(
+        self, after: np.ndarray, before: np.ndarray, among: np.ndarray
+    ) -> dict[str, float | None]:
+        """Returns the `value`, `low` and `high` of one share less another, on the same rows.
 
         It is the share gained less the share lost, and their intervals are combined by Zou and
         Donner's method (2008).
         """
-        if not self.among.any():
+        if not among.any():
             return dict.fromkeys(("value", "low", "high"))
-        gain, gain_low, gain_high = np.array(self.share(after & ~before)[:3], float)
-        loss, loss_low, loss_high = np.array(self.share(before & ~after)[:3], float)
+        gain, gain_low, gain_high = np.array(self.share(after & ~before, among)[:3], float)
+        loss, loss_low, loss_high = np.array(self.share(before & ~after, among)[:3], float)
         # No row is both gained and lost, so the two shares move against each other.
         opposition = math.sqrt(gain * loss / ((1 - gain) * (1 - loss))) if gain * loss else 0
 

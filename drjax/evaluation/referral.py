@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from drjax import records
-from drjax.data.labels import grades
+from drjax.data.labels import grades, label_tables
 from drjax.evaluation import rates
 
 TITLES = {
@@ -30,23 +30,34 @@ MEANINGS = {
 }
 RATES = *TITLES, "sensitivity_with_retakes", "specificity_with_retakes"
 EYE, VISIT = ["patient", "visit", "eye"], ["patient", "visit"]
+_OF_THE_VISIT = f"{label_tables.CELL}patientrefer"
 _MAX_PARTLY_LABELLED = 0.1  # Of the visits. With more, those that are left are no fair sample.
 
 
-def score(rows: pd.DataFrame, is_blind: bool = False) -> dict[str, Any]:
-    """Each rate, with its `intervals` and its `counts` of labels. See `Sample.is_blind`."""
-    labelled = rows[rows["truth"] >= 0]
-    refer, retake, clear = ((labelled["outcome"] == x).to_numpy() for x in records.OUTCOMES)
-    sick = labelled["truth"].to_numpy() >= records.REFERABLE_GRADE
-    is_seen = np.full(len(labelled), not is_blind)
-    cases = rates.Cases.of(labelled)
-    definitions = {  # What counts, and among which
-        "sensitivity": (refer, sick & ~retake & is_seen),
-        "specificity": (clear, ~sick & ~retake & is_seen),
-        "sensitivity_with_retakes": (~clear, sick & is_seen),
-        "specificity_with_retakes": (clear, ~sick & is_seen),
+def definitions(rows: pd.DataFrame) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Returns for each rate which of the labelled rows are hits, and among which it is taken."""
+    refer, retake, clear = ((rows["outcome"] == name).to_numpy() for name in records.OUTCOMES)
+    sick, everyone = rows["truth"].to_numpy() >= records.REFERABLE_GRADE, np.ones(len(rows), bool)
+    return {
+        "accuracy": ((rows["grade"] == rows["truth"]).to_numpy(), everyone),
+        "sensitivity": (refer, sick & ~retake),
+        "specificity": (clear, ~sick & ~retake),
+        "sensitivity_with_retakes": (~clear, sick),
+        "specificity_with_retakes": (clear, ~sick),
+        "referred": (refer, everyone),
     }
-    shares = {x: cases._replace(among=b).share(a) for x, (a, b) in definitions.items()}
+
+
+def score(rows: pd.DataFrame, is_blind: bool = False) -> dict[str, Any]:
+    """Returns each rate, with its `intervals` and its `counts` of labels. See `Sample.is_blind`."""
+    labelled = rows[rows["truth"] >= 0]
+    refer, retake, clear = ((labelled["outcome"] == name).to_numpy() for name in records.OUTCOMES)
+    sick, cases = labelled["truth"].to_numpy() >= records.REFERABLE_GRADE, rates.Cases.of(labelled)
+    shares = {
+        name: cases.share(is_hit, among & (not is_blind))
+        for name, (is_hit, among) in definitions(labelled).items()
+        if name in RATES
+    }
     # Within one outcome, the weights of the others say nothing of what was not seen.
     for name, among, is_right in ("positive", refer, sick), ("negative", clear, ~sick):
         shares[f"{name}_predictive_value"] = rates.Cases.of(labelled[among]).share(is_right[among])
@@ -83,8 +94,8 @@ def by_visit(rows: pd.DataFrame) -> pd.DataFrame | None:
     share_read = is_read.groupby([eyes[x] for x in VISIT]).transform("mean")
     if not is_read.any() or (share_read[is_read] < 1).mean() > _MAX_PARTLY_LABELLED:
         return None
-    if "is_withheld" in rows:  # The table's own rule for a visit knows more, such as a missing eye.
-        withheld = pd.MultiIndex.from_frame(rows[rows["is_withheld"]][VISIT])
+    if _OF_THE_VISIT in rows:  # The table's own rule for a visit knows more, such as a missing eye.
+        withheld = pd.MultiIndex.from_frame(rows[rows[_OF_THE_VISIT] == ""][VISIT])
         is_withheld = pd.MultiIndex.from_frame(eyes[VISIT]).isin(withheld)
         is_lost = is_withheld & (eyes["outcome"] == records.CLEAR)
         eyes["outcome"] = eyes["outcome"].mask(is_lost, records.RETAKE)

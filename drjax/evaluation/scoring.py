@@ -9,7 +9,7 @@ import pandas as pd
 
 from drjax import errors, records
 from drjax.data import domains, manifest
-from drjax.data.labels import columns, grades, label_tables
+from drjax.data.labels import columns, grades
 from drjax.evaluation import (
     bootstrap,
     comparison,
@@ -25,13 +25,6 @@ from drjax.runtime import files
 FORMAT_VERSION = 1  # Of metrics.json
 
 
-class Choices(NamedTuple):
-    """Those of `drjax evaluate`."""
-
-    by: Sequence[str] = ()  # Headings
-    is_unweighted: bool = False
-
-
 def hold_out(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.Listing:
     """A target's photographs without their grades. A faulty label file is refused here."""
     listing = domains.read_grades(domain, user_headings)
@@ -43,109 +36,93 @@ def score(
 ) -> dict[str, Any]:
     """A run's scores. As in the papers, a defect removes no photograph: `refer` decides."""
     tables = grade_tables.read_pair(predictions, None, domain.name)
-    tables = tables._replace(after=grade_tables.for_benchmark(tables.after, predictions))
+    tables = tables._replace(after=grade_tables.for_benchmark(tables.after))
     if tables.before is not None:
-        tables = tables._replace(before=grade_tables.for_benchmark(tables.before, predictions))
-    return evaluate(tables, domain, user_headings, Choices())[0]
+        tables = tables._replace(before=grade_tables.for_benchmark(tables.before))
+    return evaluate(tables, truth.Source(domain, user_headings))[0]
 
 
 def evaluate(
-    tables: grade_tables.Pair,
-    domain: manifest.Domain,
-    user_headings: columns.Headings,
-    choices: Choices,
+    tables: grade_tables.Pair, source: truth.Source, by: Sequence[str] = ()
 ) -> tuple[dict[str, Any], sampling.Sample]:
     """Scores a table of grades against one domain's labels, counting what could not be scored.
 
-    In place of its folder, the domain may have a label file alone. Unadapted grades are compared
-    on the photographs that have both.
+    Unadapted grades are compared on the photographs that have both. `by` has headings.
     """
-    table, path = tables.after.reset_index(drop=True), tables.path
-    labels = truth.attach(table, domain, user_headings, path, not choices.is_unweighted)
-    rows = labels.rows.join(grade_tables.results(tables.after, path))
-    own_cells = table.filter(regex=f"^{label_tables.CELL}")
-    by_name = {name: groups.find(name, own_cells, labels.cells) for name in choices.by}
+    domain, user_headings, is_unweighted = source
+    attached, before = truth.attach(tables.after, source, tables.path), tables.before
+    rows, labels = attached.rows, attached.labels
+    by_name = {name: groups.find(name, grade_tables.cells(rows), attached.cells) for name in by}
     further = {name: cells for name, cells in by_name.items() if cells.notna().all()}
-    before = None
-    if tables.before is not None:
-        before = grade_tables.results(tables.before, tables.before_path)
+    if before is not None:
         further["the unadapted outcome"] = before["outcome"]
-    sample = sampling.as_they_are(rows) if choices.is_unweighted else sampling.weigh(rows, further)
     is_english = columns.scale(columns.for_domain(user_headings, domain.name)) is grades.ENGLAND
-    scores = scorecard.score(sample, is_english)
+    sample = sampling.weigh(rows, further, is_unweighted)._replace(is_english=is_english)
+    scores = scorecard.score(sample)
     is_labelled, is_graded = rows["truth"] >= 0, rows["grade"] >= 0
     left_out = {}
     if before is not None:
         columns.require_five_grades(user_headings, domain.name)
         errors.require(not sample.is_blind, sample.note)
-        scores |= _compared(sample.rows, before, tables)
+        scores |= _compared(sample.rows.assign(outcome=rows[tables.compared]), before)
         had_grade = before["grade"] >= 0
         left_out["graded only without adaptation"] = np.sum(is_labelled & ~is_graded & had_grade)
         left_out["graded only with adaptation"] = np.sum(is_labelled & is_graded & ~had_grade)
         is_graded |= had_grade
     left_out["not graded"] = np.sum(is_labelled & ~is_graded)
     left_out["without a label"] = np.sum(~is_labelled)
-    left_out["labelled but absent from the predictions"] = labels.num_absent
+    left_out["labelled but absent from the predictions"] = attached.num_absent
     scores["left_out"] = {reason: int(count) for reason, count in left_out.items() if count}
     scores["read"] = f"Labels read as {labels.form}. Grades read as {tables.form}."
     scores["readers"] = labels.agreement and labels.agreement._asdict()
-    scores["by"] = {name: scorecard.by_group(sample, x, is_english) for name, x in by_name.items()}
+    scores["by"] = {name: scorecard.by_group(sample, cells) for name, cells in by_name.items()}
     scores["notes"] += [f"Left out: {n} {reason}." for reason, n in scores["left_out"].items()]
-    scores["notes"] += labels.notes + [f"Grades: {x}." for x in grade_tables.doubts(table, path)]
+    scores["notes"] += attached.notes + [f"Grades: {doubt}." for doubt in grade_tables.doubts(rows)]
     return scores, sample
 
 
 def details(scores: dict[str, Any], sample: sampling.Sample) -> dict[str, Any]:
     """What `drjax evaluate` writes under `outcomes`, from the results of `evaluate`."""
-    is_english = scores["scale"] == "england"
-    wrong = scorecard.wrong_eyes(sample.rows, is_english)
+    wrong = scorecard.wrong_eyes(sample)
     return {
         "photographs": {key: scores[key] for key in (*referral.RATES, "intervals", "counts")},
         "eyes": scores["by_eye"],
-        "thresholds": scorecard.thresholds(sample, is_english),
+        "thresholds": scorecard.thresholds(sample),
         "missed": [eye for eye in wrong if eye["fault"] == scorecard.MISSED],
         "wrong": wrong,
     }
 
 
 class LabelledTarget(NamedTuple):
-    """A target's labelled photographs, read once for any number of calls of `join`."""
-
     domain: str
-    rows: pd.DataFrame
-    digest: str
+    source: truth.Source
+    digest: str  # It changes whenever the labels do.
 
 
 def read_labels(domain: manifest.Domain, user_headings: columns.Headings) -> LabelledTarget:
-    listed = truth.read(domain, user_headings).rows
-    rows = listed[listed["grade"] >= 0][["image", "grade", "patient"]]
-    further = listed.filter(regex=f"^{label_tables.CELL}").loc[rows.index]  # They may be weights.
-    content = pd.concat([rows, further], axis=1).to_numpy().tolist()
-    return LabelledTarget(domain.name, rows, files.digest_of(content))
+    rows = truth.read(domain, user_headings).rows.query("grade >= 0")
+    # The sheet's own columns may be weights.
+    content = pd.concat([rows[["image", "grade", "patient"]], grade_tables.cells(rows)], axis=1)
+    digest = files.digest_of(content.to_numpy().tolist())
+    return LabelledTarget(domain.name, truth.Source(domain, user_headings), digest)
 
 
 def as_scored(
     predictions: Path, domain: manifest.Domain, user_headings: columns.Headings
 ) -> sampling.Sample:
-    """Each photograph's `outcome` and `weight`, as `score` takes them."""
-    table = grade_tables.for_benchmark(grade_tables.read(predictions, domain.name), predictions)
-    labels = truth.attach(table, domain, user_headings, predictions)
-    return sampling.weigh(labels.rows.join(grade_tables.results(table, predictions)))
+    """Returns each photograph's `outcome` and `weight`, as `score` takes them."""
+    return sampling.weigh(_of_run(predictions, truth.Source(domain, user_headings)).rows)
 
 
 def join(predictions: Path, labelled: LabelledTarget) -> tuple[np.ndarray, bootstrap.Graded]:
-    """The grades of a run that has been scored, beside the labels and in their order.
-
-    The first result names each photograph as the predictions do.
-    """
-    predicted, listed = grade_tables.read(predictions, labelled.domain), labelled.rows
-    partners = grade_tables.match(list(listed["image"]), list(predicted["image"]))
-    rows = predicted.reset_index(drop=True).reindex([partners.get(n) for n in range(len(listed))])
+    """Returns a run's images and grades in the labels' order, which pairs the resamples of runs."""
+    attached = _of_run(predictions, labelled.source)
+    listed = attached.labels.rows.reset_index(drop=True).query("grade >= 0")
+    rows = attached.rows.dropna(subset="label_row").set_index("label_row").reindex(listed.index)
     answers = rows["grade"].fillna(grades.BLANK).to_numpy(int)
-    probabilities = np.zeros((len(rows), records.NUM_GRADES))
-    probabilities[answers >= 0] = grade_tables.probabilities(rows[answers >= 0], predictions)
-    labels = listed["grade"].to_numpy(int), listed["patient"].to_numpy()
-    return rows["image"].to_numpy(), bootstrap.Graded(*labels, answers, probabilities)
+    probabilities = np.where(answers[:, None] >= 0, rows[records.PROBABILITY_COLUMNS], 0.0)
+    true_grades, patients = listed["grade"].to_numpy(int), listed["patient"].to_numpy()
+    return rows["image"].to_numpy(), bootstrap.Graded(true_grades, patients, answers, probabilities)
 
 
 def changes(predictions: Path, unadapted: Path | None, domain: str) -> dict[str, Any] | None:
@@ -163,13 +140,14 @@ def changes_in(tables: grade_tables.Pair) -> dict[str, Any] | None:
     return moves
 
 
-def _compared(
-    rows: pd.DataFrame, before: pd.DataFrame, tables: grade_tables.Pair
-) -> dict[str, Any]:
-    """Both sides' scores of the grades, and their differences."""
-    if tables.before is not None and "outcome" not in tables.before:  # Like with like
-        rows = rows.assign(outcome=grade_tables.by_referral(tables.after, tables.path))
-    earlier = rows[["patient", "truth", "weight"]].join(before)
+def _of_run(predictions: Path, source: truth.Source) -> truth.Attached:
+    table = grade_tables.for_benchmark(grade_tables.read(predictions, source.domain.name))
+    return truth.attach(table, source, predictions)
+
+
+def _compared(rows: pd.DataFrame, before: pd.DataFrame) -> dict[str, Any]:
+    """Returns both sides' scores of the grades, and their differences."""
+    earlier = before.assign(**rows[["patient", "truth", "weight"]])
     is_used = (rows["truth"] >= 0) & (rows["grade"] >= 0) & (earlier["grade"] >= 0)
     later_scores = scorecard.of_grades(rows[is_used])
     del later_scores["notes"]

@@ -1,6 +1,7 @@
-"""Sets a domain's labels beside a table's photographs."""
+"""The one join of a domain's labels to a table's photographs."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,13 @@ from drjax.data.readers import layouts
 from drjax.evaluation import grade_tables
 from drjax.identity import ids, names
 
-_KILOGRAMS = 25, 300
+
+class Source(NamedTuple):
+    """Where the labels are, and how to read them."""
+
+    domain: manifest.Domain  # In place of its folder, it may have a label file alone.
+    user_headings: columns.Headings
+    is_unweighted: bool = False
 
 
 class Labels(NamedTuple):
@@ -26,58 +33,50 @@ class Labels(NamedTuple):
 class Attached(NamedTuple):
     """Both tables have a row for each of the photographs, in their order."""
 
-    rows: pd.DataFrame  # `image`, `patient`, `eye`, `visit`, `truth`, and any `weight`
+    rows: pd.DataFrame  # The table, with the identity, `truth`, `label_row` and any `weight`
     cells: pd.DataFrame  # Of the labels; NaN without one
+    labels: Labels
     notes: list[str]
-    form: str
     num_absent: int  # Labels without a photograph
-    agreement: panels.Agreement | None
 
 
-def check_columns(domain: manifest.Domain, user_headings: columns.Headings) -> None:
-    """Refuses a heading that the user named and the labels lack."""
-    user_headings = columns.for_domain(user_headings, domain.name)
-    if user_headings and domain.folder.is_dir():
-        columns.check_used(user_headings, domains.read(domain, user_headings).headings)
-    elif user_headings:
-        table = reader_sheets.read(domain.folder, user_headings)
-        table = table or label_tables.require(domain.folder, user_headings)
-        columns.check_used(user_headings, table.headings)
+def of_flags(path: Path, named_columns: str, is_unweighted: bool) -> Source:
+    """Returns what `--labels` and `--columns` name, and refuses a heading that the labels lack."""
+    domain, user_headings = manifest.of_labels(path), columns.parse(named_columns)
+    columns.check_domains(user_headings, [domain.name])
+    own = columns.for_domain(user_headings, domain.name)
+    if own and domain.folder.is_dir():
+        columns.check_used(own, domains.read(domain, own).headings)
+    elif own:
+        table = reader_sheets.read(domain.folder, own) or label_tables.require(domain.folder, own)
+        columns.check_used(own, table.headings)
+    return Source(domain, user_headings, is_unweighted)
 
 
-def attach(
-    table: pd.DataFrame,
-    domain: manifest.Domain,
-    user_headings: columns.Headings,
-    source: object,
-    takes_weights: bool = True,
-) -> Attached:
+def attach(table: pd.DataFrame, source: Source, table_name: object) -> Attached:
     """`table` has each photograph's `image`, and maybe its `patient`, `eye` and `visit`."""
-    table = table.reset_index(drop=True)
+    table, folder = table.reset_index(drop=True), source.domain.folder
     own = _described(table)
-    labels = read(domain, user_headings, own)
+    labels = read(source.domain, source.user_headings, own)
     ours, theirs = list(labels.rows["image"]), list(table["image"])
     partners = grade_tables.match(ours, theirs)
     errors.require(
         partners,
-        f"no image in {source} is listed in {domain.folder} (compare {theirs[0]} with {ours[0]}); "
+        f"no image in {table_name} is listed in {folder} (compare {theirs[0]} with {ours[0]}); "
         "give the labels of the same photographs",
     )
-    matched = labels.rows.iloc[list(partners)].set_axis(list(partners.values()))
-    matched = matched.reindex(table.index)
+    matched = labels.rows.iloc[list(partners)].assign(label_row=list(partners))
+    matched = matched.set_axis(list(partners.values())).reindex(table.index)
     truth = matched["grade"].fillna(grades.BLANK).astype(int)
-    rows = _identities(own, matched).assign(truth=truth)
-    cells = matched.filter(regex=f"^{label_tables.CELL}")
-    for sheet, place in ((cells, domain.folder), (table, source)) if takes_weights else ():
-        if (
-            weights := _weights(sheet, truth >= 0, rows["image"], user_headings, place)
-        ) is not None:
-            rows["weight"] = weights
-            break
+    rows = table.assign(**_identities(own, matched), truth=truth, label_row=matched["label_row"])
+    cells = grade_tables.cells(matched)
+    for sheet, place in (cells, folder), (grade_tables.cells(table), table_name):
+        if not source.is_unweighted and "weight" not in rows:
+            rows = _with_weights(rows, sheet, source.user_headings, place)
     renamed = matching.renamings((ours[a], theirs[b]) for a, b in partners.items())
     notes = [f"Labels: {warning}." for warning in (*labels.warnings, *renamed)]
     num_absent = int(np.sum(labels.rows["grade"] >= 0) - np.sum(truth >= 0))
-    return Attached(rows, cells, notes, labels.form, num_absent, labels.agreement)
+    return Attached(rows, cells, labels, notes, num_absent)
 
 
 def read(
@@ -148,38 +147,30 @@ def _identities(own: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:
     return own[["image", "visit"]].assign(patient=patient, eye=listed["eye"].fillna(own["eye"]))
 
 
-def _weights(
-    cells: pd.DataFrame,
-    is_needed: pd.Series,
-    images: pd.Series,
-    user_headings: columns.Headings,
-    source: object,
-) -> pd.Series | None:
-    header = [x.removeprefix(label_tables.CELL) for x in cells if x.startswith(label_tables.CELL)]
-    headings = columns.matches(header, "weight", user_headings)
-    if not headings:
-        return None
-    texts = cells[label_tables.CELL + headings[0]].fillna("")
+def _with_weights(
+    rows: pd.DataFrame, cells: pd.DataFrame, user_headings: columns.Headings, place: object
+) -> pd.DataFrame:
+    """Returns the rows with a `weight`, if the cells have such a column."""
+    headings = columns.matches(list(cells), "weight", user_headings)
+    texts = cells[headings[0]].fillna("") if headings else pd.Series()
     if (texts == "").all():
-        return None
+        return rows
+    errors.require(
+        headings[0] != "weight" or "weight" in user_headings,
+        f"{place}: the column weight may hold patients' weights; rename it if so, or if each "
+        "label stands for so many photographs, add --columns weight=weight (or call it "
+        "sample_weight)",
+    )
     with_comma = texts[texts.str.contains(",")]
     errors.require(
         with_comma.empty or not with_comma.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all(),
-        f"{source}: a weight such as {with_comma.max()} can be read in two ways; write it without "
+        f"{place}: a weight such as {with_comma.max()} can be read in two ways; write it without "
         "a comma",
     )
     weights = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
-    is_faulty = is_needed & ~(np.isfinite(weights) & (weights > 0))
-    if is_faulty.any():
-        row = is_faulty.idxmax()
+    for row in rows.index[(rows["truth"] >= 0) & ~(np.isfinite(weights) & (weights > 0))]:
         raise errors.DrjaxError(
-            f"{source}: the weight of {images[row]} is {texts[row]!r}; give each label the number "
-            "of photographs that it stands for, which is above 0"
+            f"{place}: the weight of {rows['image'][row]} is {texts[row]!r}; give each label the "
+            "number of photographs that it stands for, which is above 0"
         )
-    could_be_kilograms = weights[is_needed].between(*_KILOGRAMS).all() and weights.nunique() > 5
-    errors.require(
-        not could_be_kilograms or headings[0] != "weight" or "weight" in user_headings,
-        f"{source}: the column weight may hold patients' weights; rename it if so, or add "
-        "--columns weight=weight if each label stands for so many photographs",
-    )
-    return weights.fillna(0.0)
+    return rows.assign(weight=weights.fillna(0.0))

@@ -69,14 +69,10 @@ def render(
     outcomes: Mapping[str, Any] | None = None,
 ) -> str:
     return template("page.html").render(
-        outcomes=outcomes or {},
         title=title,
-        warning=warning,
-        grade_names=records.GRADE_NAMES,
-        metrics=metrics,
-        referral=referral,
-        text=text,
         targets=targets,
+        warning=warning,
+        outcomes=outcomes or {},
         training=training,
         insights=training and training.insights,
         **(_of_training(training) if training else {}),
@@ -91,14 +87,7 @@ def render_adaptation(
     outcomes: Mapping[str, Any] | None = None,
 ) -> str:
     return template("adaptation.html").render(
-        outcomes=outcomes or {},
-        text=text,
-        title=title,
-        warning=warning,
-        grade_names=records.GRADE_NAMES,
-        targets=targets,
-        adaptation=adaptation,
-        verdict=verdict,
+        adaptation._asdict(), title=title, targets=targets, warning=warning, outcomes=outcomes or {}
     )
 
 
@@ -117,7 +106,9 @@ def template(name: str) -> jinja2.Template:
         finalize=_no_method,
     )
     environment.filters["percent"] = metrics.percent
-    return environment.get_template(name, globals={"disclaimer": records.DISCLAIMER})
+    environment.globals.update(records=records, metrics=metrics, referral=referral, warning=None)
+    environment.globals.update(text=text, verdict=verdict, grade_names=records.GRADE_NAMES)
+    return environment.get_template(name)
 
 
 def _of_training(training: Training) -> dict[str, Any]:

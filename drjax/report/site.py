@@ -8,10 +8,10 @@ import pandas as pd
 
 from drjax import records
 from drjax.calibration import assessment, fitting
-from drjax.evaluation import metrics
-from drjax.report import page, verdict
+from drjax.evaluation import comparison, metrics
+from drjax.report import page, text, verdict
 
-_WAYS = {
+_METHODS = {
     fitting.UNCHANGED: "No change to the grades did clearly better, so they stay as they were.",
     fitting.ANCHOR: "Anchoring did best: the camera's shift of healthy eyes is taken away.",
     fitting.PROBABILITIES: "The probabilities were refitted, and the grade is their median.",
@@ -25,20 +25,29 @@ _SAMPLE = (
 )
 
 
-def summary(scores: Mapping[str, Any], fit: fitting.Fit, notes: Sequence[str]) -> str:
-    table = _table(scores).to_string()
-    return "\n".join([_caption(scores), table, *_findings(scores, fit), *notes, records.DISCLAIMER])
-
-
-def html(name: str, scores: Mapping[str, Any], fit: fitting.Fit, notes: Sequence[str]) -> str:
-    return page.template("site.html").render(
-        title=f"calibration for {name}",
-        caption=_caption(scores),
-        table=_table(scores),
-        findings=_findings(scores, fit),
-        notes=notes,
-        others=scores["other_sensitivities"],
+def of_calibration(name: str, scores: Mapping[str, Any], notes: Sequence[str]) -> tuple[str, str]:
+    """Returns the summary and the page, from `assessment.calibrate`."""
+    caption = (
+        f"Percent, cross-validated by patient, with 95% intervals: {scores['count']} photographs "
+        f"of {scores['patients']} patients, {scores['referable']} of them referable."
     )
+    if scores["weighted"]:
+        caption += " The rates are weighted, and the counts are not."
+    cells = {
+        column.capitalize(): [text.rate(scores[column][key], sign) for key in assessment.TITLES]
+        for column, sign in {"before": "", "after": "", "change": "+"}.items()
+    }
+    table, findings = pd.DataFrame(cells, list(assessment.TITLES.values())), _findings(scores)
+    others = pd.DataFrame(scores["other_sensitivities"], dtype=object).map(metrics.percent)
+    html = page.template("site.html").render(
+        title=f"calibration for {name}",
+        caption=caption,
+        scores=table,
+        findings=findings,
+        notes=notes,
+        others=others.set_index("wanted").rename(columns=assessment.TITLES),
+    )
+    return "\n".join([caption, table.to_string(), *findings, *notes, records.DISCLAIMER]), html
 
 
 def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
@@ -46,8 +55,8 @@ def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
     changes = moves["changes"]
     before, after = (", ".join(map(str, np.sum(changes["table"], axis))) for axis in (1, 0))
     facts = [
-        f"Anchored on {moves['count']} sound photographs: the log-odds of any retinopathy move by "
-        f"{moves['shift']:+.2f}",
+        f"Anchored on {moves['count']} gradable photographs: the log-odds of any retinopathy "
+        f"move by {moves['shift']:+.2f}",
         f"Grades 0 to 4 were given {before} times without anchoring, and are now {after}",
         f"No referral was removed: all {moves['referred']} stay, and {moves['newly_referred']} are "
         "added",
@@ -57,37 +66,14 @@ def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
     return "\n".join([*lines, records.DISCLAIMER]), html
 
 
-def _caption(scores: Mapping[str, Any]) -> str:
-    return (
-        f"Percent, cross-validated by patient, with 95% intervals: {scores['count']} photographs "
-        f"of {scores['patients']} patients, {scores['referable']} of them referable."
-        + (" The rates are weighted, and the counts are not." if scores["weighted"] else "")
-    )
-
-
-def _table(scores: Mapping[str, Any]) -> pd.DataFrame:
-    def cell(ends: Mapping[str, float | None], sign: str) -> str:
-        numbers = ends["value"], ends["low"], ends["high"]
-        value, low, high = ("n/a" if x is None else f"{100 * x:{sign}.1f}" for x in numbers)
-        interval = "" if low == "n/a" else f" ({low} to {high})"
-        return value + interval + (f", {ends['hits']} of {ends['total']}" if "hits" in ends else "")
-
-    signs = {"before": "", "after": "", "change": "+"}
-    cells = {
-        column.capitalize(): [cell(scores[column][key], sign) for key in assessment.TITLES]
-        for column, sign in signs.items()
-    }
-    return pd.DataFrame(cells, list(assessment.TITLES.values()))
-
-
-def _findings(scores: Mapping[str, Any], fit: fitting.Fit) -> list[str]:
+def _findings(scores: Mapping[str, Any]) -> list[str]:
     wanted, after = scores["wanted_sensitivity"], scores["after"]
-    lines = [_WAYS[fit.way]]
-    if fit.way != fitting.UNCHANGED:
-        low, high = (scores["change"]["qwk"][end] or 0 for end in ("low", "high"))
-        verdict = "shows a gain" if low > 0 else "shows a loss" if high < 0 else "shows no gain"
-        lines.append(f"The interval of the change in QWK {verdict}.")
-    if fit.sets_threshold:
+    lines = [_METHODS[scores["way"]]]
+    if scores["way"] != fitting.UNCHANGED:
+        side = comparison.side_of_zero(scores["change"]["qwk"])
+        shown = {1: "a gain", -1: "a loss", 0: "no gain"}[side]
+        lines.append(f"The interval of the change in QWK shows {shown}.")
+    if scores["sets_threshold"]:
         lines.append(
             f"The referral threshold was set for a sensitivity of {wanted:.0%}. A grade of 2 or "
             "more is always referred, so it may be higher."
@@ -99,13 +85,10 @@ def _findings(scores: Mapping[str, Any], fit: fitting.Fit) -> list[str]:
         f"At a specificity of {metrics.percent(1 - needless)}, {1000 * needless:.0f} of every "
         "1,000 photographs without referable retinopathy are referred."
     )
-    within = f"{100 * assessment.SETTLED_WITHIN:.0f} points"
-    if scores["more_labels"]:
-        more = scores["more_labels"]
-        kind = " of cleared photographs" if scores["weighted"] else ""
-        lines.append(
-            f"About {more} more labels{kind} would settle the sensitivity to within {within}."
-        )
+    within = f"{100 * assessment.STABLE_WITHIN:.0f} points"
+    kind = " of cleared photographs" if scores["weighted"] else ""
+    if more := scores["more_labels"]:
+        lines.append(f"About {more} more labels{kind} would give the sensitivity within {within}.")
     else:
-        lines.append(f"These labels are enough to settle the sensitivity to about {within}.")
+        lines.append(f"These labels are enough to give the sensitivity within about {within}.")
     return [*lines, _SAMPLE]

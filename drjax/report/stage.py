@@ -15,10 +15,7 @@ def render(
     figures: Mapping[str, str],
 ) -> str:
     """`settings` are by dotted key, and `figures` are data URLs by heading."""
+    warning = is_demo and records.DEMO
     return page.template("stage.html").render(
-        title=title,
-        warning=is_demo and records.DEMO,
-        facts=facts,
-        figures=figures,
-        settings=settings,
+        title=title, warning=warning, facts=facts, figures=figures, settings=settings
     )

@@ -1,6 +1,6 @@
 """Scores as text, for the terminal and the pages."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -8,56 +8,62 @@ import pandas as pd
 from drjax import records
 from drjax.evaluation import metrics, referral
 
+NO_TARGET = "No labelled domain was held out, so there are no target scores."
+_RATES = "sensitivity", "specificity", "retakes"
+
 
 def summary(targets: Mapping[str, Any]) -> str:
     if not targets:
-        return "No labelled domain was held out, so there are no target scores."
+        return NO_TARGET
     lines = []
     for name, scores in targets.items():
-        majority = scores["majority"]
-        rows = {
-            f"{name} ({scores['count']} photographs)": scores,
-            f"always grade {majority['grade']}": majority,
-        }
-        cells = [[metrics.percent(row[key]) for key in metrics.TITLES] for row in rows.values()]
-        table = pd.DataFrame(cells, list(rows), list(metrics.TITLES.values()))
         if scores["accuracy"] is not None:
-            lines.append(table.to_string())
+            majority = scores["majority"]
+            titles = f"{name} ({scores['count']} photographs)", f"always grade {majority['grade']}"
+            cells = [_percents(row, metrics.TITLES) for row in (scores, majority)]
+            lines.append(pd.DataFrame(cells, titles).to_string())
         lines += [*_headline(scores), *by_group(scores), *scores["notes"]]
     return "\n".join([*lines, records.DISCLAIMER])
 
 
-def with_interval(scores: Mapping[str, Any], key: str) -> str:
-    low, high = (metrics.percent(scores["intervals"][key][end]) for end in ("low", "high"))
-    return metrics.percent(scores[key]) + ("" if low == "n/a" else f" ({low} to {high})")
+def rate(share: Mapping[str, Any], sign: str = "") -> str:
+    """Returns a `value` in percent, with its interval and its counts where it has them."""
+    if share["value"] is None:
+        return "n/a"
+    words = f"{100 * share['value']:{sign}.1f}"
+    if share["low"] is not None:
+        words += f" ({100 * share['low']:{sign}.1f} to {100 * share['high']:{sign}.1f})"
+    return f"{words}, {share['hits']} of {share['total']}" if "hits" in share else words
 
 
-def counted(scores: Mapping[str, Any], key: str) -> str:
-    return "{hits} of {total}".format(**scores["counts"][key]) if scores[key] is not None else ""
+def rate_in(scores: Mapping[str, Any], key: str) -> str:
+    return rate({"value": scores[key], **scores["intervals"][key], **scores["counts"][key]})
 
 
-def larger_units(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """The scores by eye and by visit, where those are fewer than the photographs."""
-    units, table = {}, scores["table"]
+def larger_units(scores: Mapping[str, Any]) -> pd.DataFrame:
+    """Returns the rates by eye and by visit, where those are fewer than the photographs."""
+    units, counts = {}, scores["table"]
     for name, own in ("eye", scores["by_eye"]), ("visit", scores["by_patient"]):
-        if own and own["table"] != table:
-            units[name], table = own, own["table"]
-    return units
+        if own and own["table"] != counts:
+            units[name], counts = _rates(own), own["table"]
+    return pd.DataFrame.from_dict(units, "index")
+
+
+def group_table(groups: Mapping[str, Any]) -> pd.DataFrame:
+    rows = [
+        {"Labels": own["count"], **_rates(own), **_percents(own, ["accuracy", "qwk"])}
+        for own in groups.values()
+    ]
+    return pd.DataFrame(rows, list(groups))
 
 
 def by_group(scores: Mapping[str, Any]) -> list[str]:
-    tables = []
-    for column, groups in scores.get("by", {}).items():
-        rows = {
-            group: {
-                "Labels": own["count"],
-                **{referral.TITLES[x]: _rate(own, x) for x in ("sensitivity", "specificity")},
-                "QWK": metrics.percent(own["qwk"]),
-            }
-            for group, own in groups.items()
-        }
-        tables.append(pd.DataFrame.from_dict(rows, "index").rename_axis(columns=column).to_string())
-    return tables
+    """Returns a table for each `--by`, with the columns that fit a terminal."""
+    shown = "Labels", "Sensitivity", "Specificity", "QWK"
+    return [
+        group_table(groups).filter(shown).rename_axis(columns=column).to_string()
+        for column, groups in scores.get("by", {}).items()
+    ]
 
 
 def wrong_eyes(details: Mapping[str, Any]) -> str:
@@ -110,7 +116,7 @@ def _headline(scores: Mapping[str, Any]) -> list[str]:
         return []
     labels = " labels" if scores["weighted"] else ""
     lines = [
-        f"{referral.TITLES[key]} {_rate(scores, key)}{labels}"
+        f"{referral.TITLES[key]} {rate_in(scores, key)}{labels}"
         for key in ("sensitivity", "specificity")
     ]
     if scores["ungraded"]:
@@ -121,5 +127,9 @@ def _headline(scores: Mapping[str, Any]) -> list[str]:
     return lines
 
 
-def _rate(scores: Mapping[str, Any], key: str) -> str:
-    return ", ".join(filter(None, [with_interval(scores, key), counted(scores, key)]))
+def _rates(scores: Mapping[str, Any]) -> dict[str, str]:
+    return {referral.TITLES[key]: rate_in(scores, key) for key in _RATES}
+
+
+def _percents(scores: Mapping[str, Any], keys: Iterable[str]) -> dict[str, str]:
+    return {metrics.TITLES[key]: metrics.percent(scores[key]) for key in keys}

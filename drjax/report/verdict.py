@@ -24,12 +24,11 @@ def summary(targets: Mapping[str, Any], changes: Mapping[str, Any] | None) -> st
         return UNGRADED
     lines = [moved(changes), *changes["warnings"]]
     for name, scores in targets.items():
-        majority = f"Always {scores['majority']['grade']}"
-        headings = ["Unadapted", "Adapted", "Difference", "95% interval", majority]
-        table = pd.DataFrame.from_dict(rows(scores), "index", columns=headings)
-        lines += [table.to_string(), *text.by_group(scores), *scores["notes"]]
+        lines += [table(scores).to_string(), *text.by_group(scores), *scores["notes"]]
         lines.append(f"Adaptation on {name}: {scores['difference']['verdict']}. {reason(scores)}")
-    return "\n".join([*lines, *[UNLABELLED] * (not targets), records.DISCLAIMER])
+    if not targets:
+        lines.append(UNLABELLED)
+    return "\n".join([*lines, records.DISCLAIMER])
 
 
 def moved(changes: Mapping[str, Any]) -> str:
@@ -58,9 +57,8 @@ def reason(scores: Mapping[str, Any]) -> str:
     )
 
 
-def rows(scores: Mapping[str, Any]) -> dict[str, list[str]]:
-    """By score: unadapted, adapted, their difference, its interval, and the majority grade's."""
-    table = {}
+def table(scores: Mapping[str, Any]) -> pd.DataFrame:
+    rows = {}
     for key, title in (comparison.TITLES | metrics.TITLES | comparison.REFERRAL).items():
         difference = scores["difference"].get(key, {})
         if key in comparison.REFERRAL:
@@ -71,5 +69,7 @@ def rows(scores: Mapping[str, Any]) -> dict[str, list[str]]:
         change = "" if None in (before, after) else f"{100 * (after - before):+.1f}"
         low, high = difference.get("low"), difference.get("high")
         interval = "" if low is None else f"{100 * low:+.1f} to {100 * high:+.1f}"
-        table[title] = [metrics.percent(before), metrics.percent(after), change, interval, majority]
-    return table
+        rows[title] = [metrics.percent(before), metrics.percent(after), change, interval, majority]
+    always = f"Always grade {scores['majority']['grade']}"
+    headings = ["Unadapted", "Adapted", "Difference", "95% interval", always]
+    return pd.DataFrame.from_dict(rows, "index", columns=headings)

@@ -3,13 +3,13 @@
 An adjustment belongs to one camera and one model, and changes only what is graded after it.
 """
 
+import dataclasses
 import json
 import sqlite3
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from drjax.engines import calibrated
+from drjax.engines.calibrated import Calibration
 from drjax.screening import results
 from drjax.screening.decision import Decision
 from drjax.screening.engine import Answer, ModelMetadata
@@ -19,22 +19,32 @@ from drjax.service import log, refusals
 from drjax.service.store import Db
 
 PROPOSED, ACCEPTED, UNDONE = "proposed", "accepted", "undone"
+_AS_JSON = "decision", "fit", "effect"
 
 
-class Adjustment(NamedTuple):
-    id: int | None  # None for the model as it is
-    decision: Decision
-    fit: tuple[float, Sequence[float]] | None = None  # A calibration's scale and biases
-    effect: dict[str, Any] | None = None
+@dataclasses.dataclass(frozen=True)
+class Adjustment:
+    calibration: Calibration
+    id: int | None = None  # None for the model as it is
+    effect: dict[str, Any] | None = None  # The scores of a fit to labels; None for an anchoring
     state: str = ACCEPTED
     created: float = 0
 
+    @property
+    def decision(self) -> Decision:
+        return self.calibration.decision
+
     def decide(self, metadata: ModelMetadata, examined: Examined, answer: Answer | None) -> Result:
-        """From the model's own answer."""
-        if answer and self.fit:
-            calibration = calibrated.Calibration(*self.fit, self.decision, {})
-            answer = answer._replace(probabilities=calibration.apply(answer.probabilities))
+        """Returns the result, from the model's own answer."""
+        if answer:
+            answer = answer._replace(probabilities=self.calibration.apply(answer.probabilities))
         return results.decide(metadata._replace(decision=self.decision), examined, answer)
+
+    def _asdict(self) -> dict[str, Any]:
+        """Returns the fields as they are stored, and as the API shows them."""
+        fit = (self.calibration.scale, self.calibration.biases) if self.effect else None
+        fields = {name: getattr(self, name) for name in ("id", "effect", "state", "created")}
+        return fields | {"decision": self.decision._asdict(), "fit": fit}
 
 
 def of_camera(db: Db, metadata: ModelMetadata, camera: str) -> list[Adjustment]:
@@ -45,7 +55,7 @@ def of_camera(db: Db, metadata: ModelMetadata, camera: str) -> list[Adjustment]:
 
 def in_force(db: Db, metadata: ModelMetadata, camera: str) -> Adjustment:
     accepted = (x for x in of_camera(db, metadata, camera) if x.state == ACCEPTED)
-    return next(accepted, Adjustment(None, metadata.decision))
+    return next(accepted, Adjustment(Calibration(metadata.decision)))
 
 
 def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
@@ -53,7 +63,7 @@ def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
     own = [camera, metadata.digest]
     query = "DELETE FROM adjustments WHERE camera = ? AND model = ? AND state = ?"
     db.execute(query, [*own, PROPOSED])
-    content = map(json.dumps, (new.decision._asdict(), new.fit, new.effect))
+    content = [json.dumps(new._asdict()[name]) for name in _AS_JSON]
     query = "INSERT INTO adjustments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
     number = db.execute(query, [*own, new.state, time.time(), *content]).lastrowid
     assert number
@@ -78,7 +88,6 @@ def _move(db: Db, metadata: ModelMetadata, number: int, before: str, after: str)
 
 
 def _adjustment(row: sqlite3.Row) -> Adjustment:
-    decision, fit, effect = (json.loads(row[name]) for name in ("decision", "fit", "effect"))
-    return Adjustment(
-        row["id"], Decision.from_json(decision), fit, effect, row["state"], row["created"]
-    )
+    decision, fit, effect = (json.loads(row[name]) for name in _AS_JSON)
+    calibration = Calibration(Decision.from_json(decision), *(fit or ()))
+    return Adjustment(calibration, row["id"], effect, row["state"], row["created"])

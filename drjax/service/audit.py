@@ -124,7 +124,7 @@ def _agreement(own: list[Visit]) -> dict[str, Any]:
 def _share(rows: list[tuple[str, float, bool]], among: np.ndarray | None = None) -> dict[str, Any]:
     """Of rows that each have a patient, a weight, and whether they count."""
     table = pd.DataFrame(rows, columns=["patient", "weight", "is_hit"])
-    return rates.Cases.of(table, among).share(table["is_hit"].to_numpy(bool))._asdict()
+    return rates.Cases.of(table).share(table["is_hit"].to_numpy(bool), among)._asdict()
 
 
 def _drift(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[str, Any] | None:

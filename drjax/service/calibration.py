@@ -1,9 +1,10 @@
 """Anchors a camera, and proposes its calibration, both as `drjax calibrate` would."""
 
+import dataclasses
 import json
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import threadpoolctl
 
 from drjax import errors, records
@@ -33,10 +34,10 @@ def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str) -> None:
     if len(rows) < MIN_FOR_ANCHORING:
         return
     seen = [photographs.unadjusted_from_json(text) for (text,) in rows]
-    sample = _unadjusted(metadata, seen, pd.DataFrame({"truth": [grades.BLANK] * len(seen)}))
+    sample = _unadjusted(metadata, seen, truth=grades.BLANK, weight=1.0, patient="")
     has_enough = np.sum(~sample.has_defect) >= MIN_FOR_ANCHORING
     if has_enough and (fit := fitting.anchored(sample, metadata.decision)):
-        number = adjustments.add(db, metadata, camera, Adjustment(None, fit.decision))
+        number = adjustments.add(db, metadata, camera, Adjustment(fit))
         log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
 
 
@@ -46,19 +47,15 @@ def propose(clinic: Clinic, actor: str, camera: str, sensitivity: float) -> Adju
     try:
         with clinic.store.reading() as db:
             sample = _sample(db, metadata, camera)
-        assessment.require_enough(sample, sensitivity)
+        with threadpoolctl.threadpool_limits(1, "blas"):  # More would spin, and graders need cores.
+            fit, effect = assessment.calibrate(sample, metadata.decision, sensitivity)
     except errors.DrjaxError as error:
         raise refusals.Conflict(str(error)) from error
-    with threadpoolctl.threadpool_limits(1, "blas"):  # More would spin, while graders need cores.
-        scores = assessment.assess(sample, metadata.decision, sensitivity)
-        fit = fitting.fit(sample, metadata.decision, sensitivity)
-    effect = scores | {"way": fit.way, "sets_threshold": fit.sets_threshold}
-    terms = fit.scale, fit.biases.tolist()
-    proposal = Adjustment(None, fit.decision, terms, effect, adjustments.PROPOSED)
+    proposal = Adjustment(fit, effect=effect, state=adjustments.PROPOSED)
     with clinic.store.writing() as db:
         number = adjustments.add(db, metadata, camera, proposal)
         log.record(db, actor, f"proposed adjustment {number}, for the camera {camera}")
-    return proposal._replace(id=number)
+    return dataclasses.replace(proposal, id=number)
 
 
 def _sample(db: Db, metadata: ModelMetadata, camera: str) -> fitting.Sample:
@@ -75,20 +72,24 @@ def _sample(db: Db, metadata: ModelMetadata, camera: str) -> fitting.Sample:
     found = [x for x in found if x.photograph.id in stored and x.grade >= 0]
     errors.require(found, "no signed photograph of this camera was graded by this model")
     seen = [photographs.unadjusted_from_json(stored[x.photograph.id]) for x in found]
-    table = pd.DataFrame(
-        [(x.grade, x.weight, x.patient) for x in found], columns=["truth", "weight", "patient"]
+    sample = _unadjusted(
+        metadata,
+        seen,
+        truth=[label.grade for label in found],
+        weight=[label.weight for label in found],
+        patient=[label.patient for label in found],
     )
     present = adjustments.in_force(db, metadata, camera)
-    now = [present.decide(metadata, *x) for x in seen]
-    return _unadjusted(metadata, seen, table)._replace(
-        grades=np.array([x.grade for x in now]),
-        refers=np.array([x.outcome == records.REFER for x in now]),
+    now = [present.decide(metadata, examined, answer) for examined, answer in seen]
+    return sample._replace(
+        grades=np.array([result.grade for result in now]),
+        refers=np.array([result.outcome == records.REFER for result in now]),
     )
 
 
 def _unadjusted(
-    metadata: ModelMetadata, seen: list[tuple[Examined, Answer | None]], labelled: pd.DataFrame
+    metadata: ModelMetadata, seen: list[tuple[Examined, Answer | None]], **columns: Any
 ) -> fitting.Sample:
-    # Without a folder, the logits are those that a `Calibration` works on.
-    plain = metadata._replace(folder=None, decision=metadata.decision._replace(shift=0.0))
-    return samples.of_results(plain, [results.decide(plain, *x) for x in seen], labelled).sample
+    plain = metadata._replace(decision=metadata.decision._replace(shift=0.0))
+    rows = samples.rows_of([results.decide(plain, examined, answer) for examined, answer in seen])
+    return samples.of_rows(rows.assign(**columns))

@@ -12,6 +12,7 @@ from hypothesis import strategies
 import drjax
 from drjax import main, records
 from drjax.calibration import assessment, fitting
+from drjax.engines.calibrated import Calibration
 from drjax.graders import model_folder
 from drjax.screening import anchoring, core, drift, results
 from drjax.screening.decision import Decision
@@ -84,17 +85,17 @@ def test_a_fit_to_labels_starts_without_the_shift_and_records_its_own_level():
     home = Decision("median", 0.5, anchor=-3.0, shift=-1.0)
     sample = sample_of(rows, at_another_camera(rows, 1.5), home)
     fit = fitting.fit(sample, home, 0.9)
-    assert fit.way in fitting.REFITS and fit.decision.shift == 0
-    refitted = sample._replace(logits=np.log(fit.unshifted(sample)))
+    assert fit.method in fitting.REFITS and fit.decision.shift == 0
+    refitted = sample._replace(logits=np.log(sample.unshifted(fit)))
     assert fitting.anchored(refitted, fit.decision).decision.shift == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize("shift", [-1.5, 1.5])
 def test_a_threshold_refers_the_same_eyes_as_its_risks_say(shift):
     rows = programmes.year(0, 400)
-    fit = fitting.Fit(fitting.ANCHOR, Decision("median", 0.1, shift=shift))
+    fit = Calibration(Decision("median", 0.1, shift=shift))
     sample = sample_of(rows, rows[COLUMNS].to_numpy(), Decision())
-    np.testing.assert_array_equal(fit.refers(sample), fit.risks(sample) >= 0.1)
+    np.testing.assert_array_equal(sample.under(fit).refers, sample.risks(fit) >= 0.1)
 
 
 def test_a_table_is_anchored_and_keeps_its_own_referrals(tmp_path, capsys, refusal):
@@ -133,6 +134,13 @@ def test_a_table_keeps_its_referrals_for_oedema_and_unusual_retinas(tmp_path, ha
     assert main.main(["predict", str(given), *flags]) == 0
     after = pd.read_csv(tmp_path / "g.csv").loc[healthiest]
     assert list(after["refer"]) == [1, 1] and list(after["urgency"]) == ["urgent", "routine"]
+
+
+def test_a_finding_that_is_no_number_is_not_taken_for_none(tmp_path, refusal):
+    table = programmes.year(0, 60)[["image", "grade", *COLUMNS]]
+    table.assign(oedema=["present", *["no"] * 59]).to_csv(tmp_path / "given.csv", index=False)
+    line = refusal("calibrate", tmp_path / "given.csv", f"--out={tmp_path}/site")
+    assert "line 2: oedema must be a number" in line
 
 
 def test_a_function_is_anchored_on_its_probabilities(tmp_path, data_root):

@@ -1,7 +1,9 @@
 """Calibration, on a simulated grader that ranks eyes well but draws its lines wrongly."""
 
+import hashlib
 import json
 import shutil
+import types
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,12 @@ from sklearn import metrics
 
 import drjax
 from drjax import main
-from drjax.calibration import assessment, fitting, samples
-from drjax.data import manifest, provenance
+from drjax.calibration import assessment, fitting, regrading, samples
+from drjax.data import provenance
+from drjax.engines import calibrated
+from drjax.evaluation import truth as label_join
 from drjax.graders import storage
-from drjax.screening import drift
+from drjax.screening import drift, engine
 from drjax.screening.decision import Decision
 from tests import programmes
 
@@ -47,10 +51,12 @@ def qwk(truth, grades):
 def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     others = simulate(4000, 99)
     fits = [fitting.fit(simulate(100, seed), PRESENT, wanted) for seed in range(15)]
-    gains = [qwk(others.truth, x.grades(others)) - qwk(others.truth, others.grades) for x in fits]
+    gains = [
+        qwk(others.truth, others.under(x).grades) - qwk(others.truth, others.grades) for x in fits
+    ]
     assert min(gains) > 0.03
-    reached = np.mean([x.refers(others)[others.truth >= 2].mean() for x in fits])
-    by_grade = np.mean([(x.grades(others) >= 2)[others.truth >= 2].mean() for x in fits])
+    reached = np.mean([others.under(x).refers[others.truth >= 2].mean() for x in fits])
+    by_grade = np.mean([(others.under(x).grades >= 2)[others.truth >= 2].mean() for x in fits])
     # A referable grade always refers, and more is taken where it costs no specificity.
     assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
 
@@ -60,8 +66,8 @@ def reviewed_site(folder, seed, **review):
     rows.drop(columns="truth").to_csv(folder / "year.csv", index=False)
     labels = rows[rows["truth"] >= 0][["image", "truth"]].rename(columns={"truth": "grade"})
     labels.to_csv(folder / "review.csv", index=False)
-    domain = manifest.of_labels(folder / "review.csv")
-    return samples.of_table(folder / "year.csv", samples.Labels(domain, {}))
+    source = label_join.of_flags(folder / "review.csv", "", is_unweighted=False)
+    return samples.of_table(regrading.read(folder / "year.csv"), folder / "year.csv", source)
 
 
 @pytest.mark.parametrize(
@@ -80,27 +86,27 @@ def test_labels_of_every_referral_and_a_tenth_of_the_rest_give_the_sensitivity(
         site = reviewed_site(tmp_path, seed, by_visit=by_visit)
         assert "weighted by the inverse" in site.notes[0]
         fit = fitting.fit(site.sample, Decision(), 0.95)
-        reached.append(programmes.true_rates(others, fit.refers(new))["sensitivity"])
+        reached.append(programmes.true_rates(others, new.under(fit).refers)["sensitivity"])
     standard_error = np.std(reached) / count**0.5
     assert 0.95 - 2 * standard_error < np.mean(reached) < 0.995
 
 
 def test_a_grader_that_is_right_is_mostly_left_alone():
-    ways = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).way for seed in range(10)]
+    ways = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).method for seed in range(10)]
     assert ways.count(fitting.UNCHANGED) >= 7
 
 
 def test_many_labels_adjust_the_head_and_few_do_not():
     few, many, others = (simulate(n, n, num_features=16) for n in (100, 1000, 2000))
-    assert fitting.fit(few, PRESENT, 0.9).way != fitting.HEAD
+    assert fitting.fit(few, PRESENT, 0.9).method != fitting.HEAD
     fit = fitting.fit(many, PRESENT, 0.9)
-    assert fit.way == fitting.HEAD and np.mean(fit.grades(others) == others.truth) > 0.78
+    assert fit.method == fitting.HEAD and np.mean(others.under(fit).grades == others.truth) > 0.78
 
 
 def test_a_grade_that_the_labels_lack_can_still_be_given():
     sample, others = simulate(150, 0), simulate(1000, 1)
     fit = fitting.fit(sample.take(np.flatnonzero(sample.truth < 4)), PRESENT, 0.9)
-    assert fit.way != fitting.UNCHANGED and (fit.grades(others) == 4).any()
+    assert fit.method != fitting.UNCHANGED and (others.under(fit).grades == 4).any()
 
 
 def test_no_patient_is_on_both_sides_of_a_fold():
@@ -125,6 +131,18 @@ def test_a_threshold_adds_referrals_and_takes_none_away():
     assert Decision("median", 0.2).refers(doubtful) and not Decision("median", 0.4).refers(doubtful)
 
 
+def test_a_calibrated_grader_keeps_the_digest_by_which_a_service_knows_it():
+    inner = types.SimpleNamespace(metadata=engine.ModelMetadata("a", 8), runtime="")
+    calibration = calibrated.Calibration(PRESENT, 2.0, [0.5] * 5, image_size=8, digest="b")
+    as_released = (
+        "['a', Calibration(scale=2.0, biases=[0.5, 0.5, 0.5, 0.5, 0.5], decision=Decision(rule="
+        "'median', threshold=0.5, lesion_level=0.5, cuts=(), anchor=None, shift=0.0), origin={}, "
+        "image_size=8, digest='b')]"
+    )
+    digest = calibrated.CalibratedEngine(inner, calibration).metadata.digest
+    assert digest == hashlib.sha256(as_released.encode()).hexdigest()
+
+
 def write_tables(folder, sample):
     names = [
         f"{number // 2}_{('left', 'right')[number % 2]}.jpg" for number in range(len(sample.truth))
@@ -145,7 +163,7 @@ def test_a_table_of_probabilities_is_calibrated_and_regraded(tmp_path, capsys, r
     command = write_tables(tmp_path, sample)
     assert main.main(command) == 0
     said = capsys.readouterr().out
-    assert "shows a gain" in said and "more labels would settle" in said and "60 patients" in said
+    assert "shows a gain" in said and "more labels would give" in said and "60 patients" in said
     scores = json.loads((tmp_path / "site/metrics.json").read_text())["calibration"]
     assert scores["before"]["qwk"]["value"] == pytest.approx(qwk(sample.truth, sample.grades))
     assert "exists" in refusal(*command)

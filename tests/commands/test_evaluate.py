@@ -103,6 +103,13 @@ def test_scores_by_a_column_of_either_table(tmp_path, refusal, by, expected):
     assert "did you mean 'camera'" in refusal(*command(tmp_path, grades, labels), "--by=camara")
 
 
+def test_no_other_date_stands_in_for_the_visits(tmp_path, refusal):
+    labels = "image,grade,Date graded\na,2,2025-03-13\nb,0,2025-04-01\n"
+    assert "visit_date" in refusal(
+        *command(tmp_path, "image,grade\na,2\nb,0\n", labels), "--by=month"
+    )
+
+
 def test_evaluate_imports_nothing_heavy(tmp_path):
     code = "import sys; from drjax import main; main.main(sys.argv[1:]); print(*sys.modules)"
     arguments = sys.executable, "-c", code, *command(tmp_path, GRADES, BY_IMAGE)

@@ -7,7 +7,7 @@ from drjax.evaluation import rates
 
 def cases(count, per_patient=1):
     size = count * per_patient
-    return rates.Cases(np.arange(count).repeat(per_patient), np.ones(size), np.ones(size, bool))
+    return rates.Cases(np.arange(count).repeat(per_patient), np.ones(size))
 
 
 @pytest.mark.parametrize(("hits", "total"), [(0, 1), (0, 25), (25, 25), (1, 7), (320, 400)])
@@ -22,7 +22,7 @@ def test_the_interval_is_clopper_and_pearsons_over_patients(hits, total, per_pat
 def test_a_paired_differences_interval_holds_also_when_no_result_differs(gained, lost):
     held = []
     for draws in np.random.default_rng(0).random((300, 30)):
-        found = cases(30).difference(draws < gained, draws > 1 - lost)
+        found = cases(30).difference(draws < gained, draws > 1 - lost, np.ones(30, bool))
         assert -1 <= found["low"] < found["high"] <= 1
         held.append(found["low"] <= gained - lost <= found["high"])
     assert np.mean(held) >= 0.95

@@ -49,15 +49,15 @@ def test_weighted_scores_are_scikit_learns():
     )
 
 
-@pytest.mark.parametrize("names_all", [True, False])
-def test_the_fellow_of_a_referred_eye_stands_for_itself_where_whole_visits_are_read(names_all):
-    for by_visit in True, False:
-        rows = programmes.reviewed(programmes.year(0), 0, by_visit=by_visit)
-        is_referred = rows["outcome"] == "refer"
-        is_fellow = is_referred.groupby(rows["patient"]).transform("any") & ~is_referred
-        rows["patient"] = rows["patient"].where(names_all | (rows["truth"] >= 0), "")
-        weights = sampling.weigh(rows).rows["weight"][is_fellow & (rows["truth"] >= 0)]
-        assert (weights == 1).all() if by_visit else (weights > 5).all()
+@pytest.mark.parametrize("by_visit", [True, False])
+def test_the_fellow_of_a_referred_eye_stands_for_itself_where_whole_visits_are_read(by_visit):
+    rows = programmes.reviewed(programmes.year(0), 0, by_visit=by_visit)
+    is_referred, is_read = rows["outcome"] == "refer", rows["truth"] >= 0
+    is_fellow = is_referred.groupby(rows["patient"]).transform("any") & ~is_referred
+    weights = sampling.weigh(rows).rows["weight"][is_fellow & is_read]
+    assert (weights == 1).all() if by_visit else (weights > 5).all()
+    unnamed = sampling.weigh(rows.assign(patient=rows["patient"].where(is_read, "")))
+    assert unnamed.is_blind and "Add a column patient" in unnamed.note
 
 
 def test_labels_drawn_at_random_seldom_get_weights():
@@ -79,7 +79,9 @@ def test_a_clinic_that_reads_more_counts_no_more():
 def evaluate(tmp_path):
     def run(rows, labelled, *flags):
         rows.drop(columns=["truth", "outcome"]).to_csv(tmp_path / "year.csv", index=False)
-        labels = labelled.filter(["image", "truth", "weight"]).rename(columns={"truth": "grade"})
+        labels = labelled.filter(["image", "truth", "weight", "sample_weight"]).rename(
+            columns={"truth": "grade"}
+        )
         labels.to_csv(tmp_path / "review.csv", index=False)
         files = f"{tmp_path}/year.csv", f"--labels={tmp_path}/review.csv", f"--out={tmp_path}/out"
         if main.main(["evaluate", *files, *flags]):
@@ -101,14 +103,15 @@ def test_the_command_weights_by_outcome_or_by_a_column_and_says_so(evaluate, cap
         in capsys.readouterr().out
     )
     assert evaluate(rows, read, "--unweighted")["sensitivity"] == found / (found + missed) < 1
-    stated = evaluate(rows.loc[read.index], read.assign(weight=1 + 19 * is_clear))
+    with_weights = rows.loc[read.index], read.assign(weight=1 + 19 * is_clear)
+    assert evaluate(*with_weights) is None and "--columns weight=weight" in capsys.readouterr().err
+    stated = evaluate(*with_weights, "--columns=weight=weight")
     assert stated["weighted"] and stated["sensitivity"] == found / (found + 20 * missed)
     for cells, message in (
         (np.where(is_clear, "", "1"), "the weight of"),
         (np.where(is_clear, "1,250", "1"), "in two ways"),
-        (50 + read.index % 40, "patients' weights"),
     ):
-        assert evaluate(rows, read.assign(weight=cells)) is None
+        assert evaluate(rows, read.assign(sample_weight=cells)) is None
         assert message in capsys.readouterr().err
 
 

@@ -194,8 +194,8 @@ def _healthy_by_camera(rows: pd.DataFrame) -> list[pd.DataFrame]:
         groups = [by_patient[: len(by_patient) // 2], by_patient[len(by_patient) // 2 :]]
     errors.require(
         groups and min(map(len, groups)) >= _MIN_HEALTHY,
-        f"the output for unusual retinas needs {_MIN_HEALTHY} photographs of grade 0 from each of two "
-        f"sources, or {2 * _MIN_HEALTHY} from one; add some",
+        f"the output for unusual retinas needs {_MIN_HEALTHY} photographs of grade 0 from each "
+        f"of two sources, or {2 * _MIN_HEALTHY} from one; add some",
     )
     return [x.sample(min(len(x), _MAX_HEALTHY), random_state=0) for x in groups]
 
