@@ -1,5 +1,6 @@
 """Calibration, on a simulated grader that ranks eyes well but draws its lines wrongly."""
 
+import dataclasses
 import hashlib
 import json
 import shutil
@@ -8,13 +9,14 @@ import types
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import special
 from sklearn import metrics
 
 import drjax
 from drjax import main
 from drjax.calibration import assessment, fitting, regrading, samples
-from drjax.data import provenance
+from drjax.data import phantom, provenance
 from drjax.engines import calibrated
 from drjax.evaluation import truth as label_join
 from drjax.graders import storage
@@ -197,76 +199,86 @@ def test_too_few_labels_give_a_message_and_no_model(tmp_path, refusal, kept, fla
 
 
 @pytest.fixture(scope="module")
-def ranker(tmp_path_factory, finished_run):
-    """The small run's model, with a head that ranks along one direction and draws no good line."""
-    grader = storage.load(finished_run)
+def too_mild(tmp_path_factory, small):
+    """A model that has learnt to read phantoms, and then sees too little disease in them."""
+    folder = tmp_path_factory.mktemp("too_mild")
+    longer = {"train.num_steps": 300, "train.validate_every_epochs": 40}
+    longer |= {"train.log_every_steps": 100, "train.checkpoint_every_steps": 300}
+    drjax.run("configs/dgadr.py", workdir=folder / "run", overrides=small | longer)
+    grader = storage.load(folder / "run")
     head = grader.variables["params"]["head"]
-    rising = head["kernel"][:, 4] - head["kernel"][:, 0]
-    head.update(kernel=np.outer(rising, np.arange(5, dtype="float32")), bias=np.zeros(5, "float32"))
-    storage.save(grader, folder := tmp_path_factory.mktemp("ranker") / "model")
-    return folder
+    head.update(kernel=head["kernel"] / 2, bias=head["bias"] / 2 - np.arange(5, dtype="float32"))
+    storage.save(dataclasses.replace(grader, decision=Decision("median")), folder / "model")
+    return folder / "model"
 
 
 @pytest.fixture(scope="module")
-def site_data(tmp_path_factory, data_root, ranker):
-    """Ninety photographs, whose labels follow that model's own ranking."""
-    folder = tmp_path_factory.mktemp("site")
-    for name in "amber", "pale", "dusk":
-        shutil.copytree(data_root / name / "images", folder / "photos" / name)
-    table = drjax.load(ranker).predict(folder / "photos").dropna(subset="grade")
-    expected = table[PROBABILITIES].to_numpy() @ np.arange(5)
-    table = table.assign(grade=pd.qcut(expected, np.cumsum([0, *SHARES]).round(6), labels=False))
-    table[["image", "grade"]].to_csv(folder / "labels.csv", index=False)
-    return folder, table["grade"].to_numpy()
+def site(tmp_path_factory):
+    """New phantoms with the grades that they were drawn with: `labelled` ones, and `later` ones."""
+    folder, random = tmp_path_factory.mktemp("site"), np.random.default_rng(7)
+    labels = pd.DataFrame({"grade": np.arange(100) % 5})
+    labels["image"] = [f"{number}.jpg" for number in labels.index]
+    for name in "labelled", "later":
+        (folder / name).mkdir()
+        for grade, image in labels.to_numpy():
+            pixels = phantom.draw(random, grade, phantom.CAMERAS["amber"], right=False)
+            Image.fromarray(pixels).save(folder / name / image, quality=92)
+    labels.to_csv(folder / "labels.csv", index=False)
+    return folder
 
 
-def calibrate(folder, model, out, *flags):
-    labels = f"--labels={folder}/labels.csv"
-    assert (
-        main.main(
-            ["calibrate", f"{folder}/photos", labels, f"--model={model}", f"--out={out}", *flags]
-        )
-        == 0
-    )
+def calibrate(site, model, out, *flags):
+    given = f"{site}/labelled", f"--labels={site}/labels.csv", f"--model={model}"
+    assert main.main(["calibrate", *given, f"--out={out}", *flags]) == 0
+
+
+def true_scores(table):
+    truth = table["image"].str.extract(r"(\d+)\.jpg$")[0].astype(int) % 5
+    is_referred = table["outcome"] == "refer"
+    kappa = qwk(truth, table["grade"].astype(int))
+    return kappa, is_referred[truth >= 2].mean(), 1 - is_referred[truth < 2].mean()
+
+
+def require_mended(before, after):
+    old_qwk, old_sensitivity, _ = true_scores(before)
+    new_qwk, sensitivity, specificity = true_scores(after)
+    assert old_sensitivity < 0.7 and new_qwk > old_qwk + 0.2
+    assert sensitivity >= 0.9 and specificity > 0.5
 
 
 @pytest.mark.slow
-def test_a_calibrated_model_is_an_ordinary_one(site_data, ranker, tmp_path, capsys):
-    folder, truth = site_data
-    calibrate(folder, ranker, tmp_path / "site")
-    before, after = (
-        drjax.load(x).predict(folder / "photos").dropna(subset="grade")
-        for x in (ranker, tmp_path / "site")
-    )
+def test_a_calibrated_model_is_an_ordinary_one(site, too_mild, tmp_path, capsys):
+    calibrate(site, too_mild, calibrated_model := tmp_path / "site")
+    before = drjax.load(too_mild).predict(site / "later").dropna(subset="grade")
+    capsys.readouterr()
+    after = drjax.load(calibrated_model).predict(site / "later").dropna(subset="grade")
     assert "Drift" not in capsys.readouterr().out
-    assert qwk(truth, after["grade"]) > qwk(truth, before["grade"]) + 0.2
+    require_mended(before, after)
     # A scale and five biases leave the old and the new log odds of any two grades on one line.
-    old, new = (np.log(x["p0"].to_numpy(float) / x["p3"].to_numpy(float)) for x in (before, after))
+    old, new = (np.log((rows["p0"] / rows["p1"]).to_numpy(float)) for rows in (before, after))
     assert np.corrcoef(old, new)[0, 1] > 0.999
-    seen = [len(provenance.of_model(x, {}).digests) for x in (ranker, tmp_path / "site")]
+    seen = [len(provenance.of_model(model, {}).digests) for model in (too_mild, calibrated_model)]
     assert seen[1] > seen[0]
-    assert after["refer"][truth >= 2].mean() >= 0.9 and after["refer"][truth < 2].mean() < 0.5
-    assert storage.load(tmp_path / "site").origin["domains"] == ["amber", "dusk", "pale"]
+    assert storage.load(calibrated_model).origin["domains"] == ["amber", "dusk", "pale"]
     for number in range(35):
-        shutil.copy(min(folder.glob("photos/pale/*")), tmp_path / f"{number}.jpg")
-    drjax.load(tmp_path / "site").predict(tmp_path)
+        shutil.copy(site / "later/4.jpg", tmp_path / f"{number}.jpg")
+    drjax.load(calibrated_model).predict(tmp_path)
     assert "drjax calibrate PHOTOS --out" in capsys.readouterr().out
 
 
 @pytest.mark.slow
-def test_a_function_is_calibrated_and_must_stay_the_same(site_data, ranker, tmp_path, refusal):
-    folder, truth = site_data
+def test_a_function_is_calibrated_and_must_stay_the_same(site, too_mild, tmp_path, refusal):
     code = tmp_path / "vendor.py"
     code.write_text(
         "from pathlib import Path\nfrom drjax.graders import storage\n"
-        f"grade = storage.load(Path({str(ranker)!r})).grade_all\n"
+        f"grade = storage.load(Path({str(too_mild)!r})).grade_all\n"
     )
-    calibrate(folder, f"{code}:grade", tmp_path / "site", "--image-size=37")
-    command = ["predict", f"{folder}/photos", f"--model={tmp_path}/site", f"--out={tmp_path}/g.csv"]
+    calibrate(site, f"{code}:grade", tmp_path / "site", "--image-size=37")
+    command = ["predict", f"{site}/later", f"--model={tmp_path}/site", f"--out={tmp_path}/g.csv"]
     assert "--grader" in refusal(*command)
     assert main.main([*command, f"--grader={code}:grade"]) == 0
-    refers = pd.read_csv(tmp_path / "g.csv").dropna(subset="grade")["refer"]
-    assert refers[truth >= 2].mean() >= 0.9 and refers[truth < 2].mean() < 0.5
+    before = drjax.load(too_mild).predict(site / "later").dropna(subset="grade")
+    require_mended(before, pd.read_csv(tmp_path / "g.csv").dropna(subset="grade"))
     code.write_text(code.read_text() + "# Edited\n")
     assert "calibrate again" in refusal(*command, f"--grader={code}:grade")
 
