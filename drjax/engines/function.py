@@ -23,11 +23,8 @@ class FunctionEngine:
         metadata: ModelMetadata,
         gives_logits: bool = False,
     ) -> None:
-        self.name, self.metadata, self.runtime = (
-            name,
-            metadata,
-            f"function {name.rpartition(':')[2]}",
-        )
+        self.name, self.metadata = name, metadata
+        self.runtime = f"function {name.rpartition(':')[2]}"
         self._function, self._gives_logits = function, gives_logits
         self.needs_probabilities = False
         self.has_probabilities = True  # Known from the first call

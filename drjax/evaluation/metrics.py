@@ -78,9 +78,7 @@ def weighted(
     }
     of_grades["mean"] = (of_grades["accuracy"] + of_grades["qwk"]) / 2
     if probabilities is None:
-        return of_grades | {
-            name: np.full(len(weights), np.nan) for name in ("auc", "referable_auc")
-        }
+        return of_grades | dict.fromkeys(("auc", "referable_auc"), np.full(len(weights), np.nan))
     # Hand and Till's mean, over the pairs of grades that are present
     pairs = itertools.permutations(_GRADES, 2)
     areas = np.array(
@@ -113,10 +111,6 @@ def _scores(
     return {x: float(found[x][0]) if np.isfinite(found[x][0]) else None for x in (*TITLES, "mean")}
 
 
-def _both_sides(truth: np.ndarray) -> bool:
-    return len(np.unique(truth >= records.REFERABLE_GRADE)) == 2
-
-
 def _notes(truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None) -> list[str]:
     if len(truth) == 0:
         return ["No photograph has both a label and a predicted grade, so no score is defined."]
@@ -126,7 +120,7 @@ def _notes(truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | No
         notes.append("Every label is the same, so AUC and QWK are undefined. Are these labels?")
     elif absent:
         notes.append(f"No label is grade {absent}; AUC and F1 are over the grades present.")
-    if not _both_sides(truth):
+    if len(np.unique(truth >= records.REFERABLE_GRADE)) == 1:
         notes.append("Referable AUC is undefined: the labels are all referable, or none is.")
     if probabilities is None:
         notes.append("There are no probabilities (p0 to p4), so both AUCs are undefined.")

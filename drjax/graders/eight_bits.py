@@ -21,9 +21,8 @@ class EightBitGrader(model.Grader):
             yield mesh.get(model.outputs_from(self.variables, measures))
 
     def measure_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[model.Measures]:
-        session, absent = self._session, dict.fromkeys(model.Measures._fields)
-        for found in photographs.in_parallel(lambda x: onnx_files.run(session, x[None]), crops):
-            yield model.Measures(**absent | found)
+        for found in _run_each(self._session, crops):
+            yield model.Measures._make(map(found.get, model.Measures._fields))
 
     @functools.cached_property
     def _session(self) -> Any:
@@ -37,8 +36,7 @@ class EightBitMaps(frozen_maps.FrozenMaps):
     arithmetic = ", with 8-bit products"
 
     def computed(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        session = self._session
-        for found in photographs.in_parallel(lambda x: onnx_files.run(session, x[None]), crops):
+        for found in _run_each(self._session, crops):
             yield found["maps"][0].astype(np.float16)
 
     @functools.cached_property
@@ -55,6 +53,10 @@ def of(grader: model.Grader) -> model.Grader:
         return dataclasses.replace(grader, eight_bits=True)
     values = {field.name: getattr(grader, field.name) for field in dataclasses.fields(grader)}
     return dataclasses.replace(EightBitGrader(**values), eight_bits=True)
+
+
+def _run_each(session: Any, crops: Iterable[np.ndarray]) -> Iterator[model.Outputs]:
+    return photographs.in_parallel(lambda one: onnx_files.run(session, one[None]), crops)
 
 
 def _all_measures(variables: Tree, measures: model.Measures) -> model.Outputs:

@@ -58,13 +58,9 @@ class Grader:
     decision: Decision = dataclasses.field(default_factory=Decision)
     frozen_maps: FrozenMaps | None = None  # In a run, what the frozen stages give
     precision: str = "float32"  # Of the backbone's activations. In float32 all devices agree.
-    reference: dict[str, str] | None = (
-        None  # The `name` and `sha256` of a backbone stored elsewhere
-    )
+    reference: dict[str, str] | None = None  # The `name` and `sha256` of a backbone kept elsewhere
     summaries: Sequence[drift.Summary] = ()  # Of each domain that it was trained or calibrated on
-    eight_bits: bool = (
-        False  # Whether it was validated with 8-bit products, and so grades with them
-    )
+    eight_bits: bool = False  # Whether it was validated with int8 quantization, and so uses it
 
     def __call__(self, images: Any) -> jax.Array:
         """Probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
@@ -141,12 +137,7 @@ def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifi
 
 def logits(variables: Tree, images: Any, spec: Spec, valid: jax.Array | None = None) -> jax.Array:
     """Given `valid`, BatchNorm uses the statistics of those images in place of the stored ones."""
-    return _forward(spec, "float32", 0, variables, images, valid).logits
-
-
-def measure(spec: Spec, precision: str, first: int, variables: Tree, inputs: Any) -> Measures:
-    """For crops, or if `first` is not 0, for the maps [B, flips, ...] of the stages before it."""
-    return _forward(spec, precision, first, variables, inputs)
+    return measure(spec, "float32", 0, variables, images, valid).logits
 
 
 def outputs_from(variables: Tree, measures: Measures) -> Outputs:
@@ -175,7 +166,7 @@ def _score(check: Tree, measures: Measures) -> jax.Array:
     return jnp.sum(features * check["kernel"], 1) + check["bias"]
 
 
-def _forward(
+def measure(
     spec: Spec,
     precision: str,
     first: int,
@@ -183,6 +174,7 @@ def _forward(
     inputs: Any,
     valid: jax.Array | None = None,
 ) -> Measures:
+    """Reads crops, or if `first` is not 0, the maps [B, flips, ...] of the stages before it."""
     if not first:
         inputs = imagenet.normalize(views.plain(inputs, spec.image_size))
     return measure_views(spec, precision, first, variables, inputs, valid)

@@ -1,31 +1,44 @@
 """Crops side by side: a sample of each domain, and its extremes, where a bad crop would be."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
 _TILE, _CAPTION, _HEADING, _WIDTH = 112, 16, 26, 10
+Tile = tuple[np.ndarray | None, str]  # A picture and its caption
+Strip = Mapping[str, Sequence[Tile]]  # One row of a sheet, as groups under their headings
 
 
 def draw(table: pd.DataFrame, pixels: np.ndarray) -> Image.Image:
     """`table` is an inventory's."""
+
+    def tiles(rows: pd.DataFrame) -> list[Tile]:
+        names = (image.rpartition("/")[2][-19:] for image in rows["image"])
+        return [(pixels[row], name) for row, name in zip(rows["row"], names, strict=True)]
+
     strips = [
-        strip
-        for name, rows in table[table["row"] >= 0].groupby("domain")
-        for strip in _strips(str(name), rows, pixels)
+        {title: tiles(rows) for title, rows in groups.items()}
+        for name, own in table[table["row"] >= 0].groupby("domain")
+        for groups in _strips(str(name), own, pixels)
     ]
-    pitch = _HEADING + _TILE + _CAPTION
-    sheet = Image.new("RGB", (_WIDTH * (_TILE + 2), max(1, len(strips) * pitch)), "white")
+    return of_strips(strips, _TILE, _WIDTH)
+
+
+def of_strips(strips: Sequence[Strip], side: int, num_columns: int) -> Image.Image:
+    pitch = _HEADING + side + _CAPTION
+    sheet = Image.new("RGB", (num_columns * (side + 2), max(1, len(strips) * pitch)), "white")
     pen = ImageDraw.Draw(sheet)
     for number, groups in enumerate(strips):
-        for half, (title, rows) in enumerate(groups.items()):
-            left, top = half * sheet.width // 2, number * pitch + _HEADING
-            pen.text((left + 2, top - 19), printable(title), "black", font_size=14)
-            for column, (image, row) in enumerate(zip(rows["image"], rows["row"], strict=True)):
-                x = left + column * (_TILE + 2) + 1
-                sheet.paste(Image.fromarray(pixels[row]).resize((_TILE, _TILE)), (x, top))
-                name = printable(image.rpartition("/")[2])[-19:]
-                pen.text((x, top + _TILE + 1), name, "#444", font_size=10)
+        left, top = 1, number * pitch + _HEADING
+        for title, tiles in groups.items():
+            pen.text((left + 1, top - 19), _printable(title), "black", font_size=14)
+            for picture, caption in tiles:
+                if picture is not None:
+                    sheet.paste(Image.fromarray(picture).resize((side, side)), (left, top))
+                pen.text((left, top + side + 1), _printable(caption), "#444", font_size=10)
+                left += side + 2
     return sheet
 
 
@@ -55,6 +68,6 @@ def _strips(name: str, rows: pd.DataFrame, pixels: np.ndarray) -> list[dict[str,
     ]
 
 
-def printable(text: str) -> str:
+def _printable(text: str) -> str:
     """Pillow's own font has little beyond ASCII."""
     return text.encode("ascii", "replace").decode().replace("\n", " ")

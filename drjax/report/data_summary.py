@@ -99,8 +99,7 @@ def _sentences(findings: audit.Findings) -> list[str]:
     if findings.conflicts:
         lines.append(
             f"Photographs whose copies have conflicting grades: {findings.conflicts}. "
-            "Training leaves "
-            "them out."
+            "Training leaves them out."
         )
     for kind, counts in ("Patients", findings.split_patients), ("Copies", findings.split_copies):
         lines += [

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from drjax import records
-from drjax.evaluation import metrics
+from drjax.evaluation import comparison, metrics
 
-RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
+RATES = comparison.REFERRAL
 TITLES = {**metrics.TITLES, "mean": "Mean of accuracy and QWK", **RATES}
 
 

@@ -114,9 +114,14 @@ def template(name: str) -> jinja2.Template:
 def _of_training(training: Training) -> dict[str, Any]:
     from drjax.report import figures, plots  # Matplotlib takes longer than `evaluate` does.
 
+    sources, is_used = training.sources, training.sources["status"] == records.OK
+    by_grade = pd.crosstab(sources["domain"] + ", " + sources["split"], sources["grade"][is_used])
+    by_grade = by_grade.reindex(columns=range(records.NUM_GRADES), fill_value=0)
+    by_grade.columns = [f"{grade} {name}" for grade, name in enumerate(records.GRADE_NAMES)]
     return {
         "grade_colours": figures.GRADE_COLOURS,
-        "sources": _count(training.sources),
+        "sources": by_grade.assign(All=by_grade.sum(axis=1)),
+        "left_out": sources[~is_used].groupby(["domain", "status"]).size(),
         "components": components(training.origin),
         "curves": plots.curves(training.history, training.origin["step"]),
     }
@@ -127,17 +132,3 @@ def _no_method(value: object) -> object:
     if inspect.isroutine(value):
         raise TypeError(f"a template prints {value}; write the key in brackets")
     return value
-
-
-def _count(sources: pd.DataFrame) -> dict[str, Any]:
-    """For each domain, its photographs by split and grade, and those left out by reason."""
-    counts = {}
-    for domain, rows in sources.groupby("domain"):
-        used = rows["status"] == records.OK
-        by_grade = pd.crosstab(rows["split"][used], rows["grade"][used])
-        by_grade = by_grade.reindex(columns=range(records.NUM_GRADES), fill_value=0)
-        counts[str(domain)] = {
-            "splits": dict(zip(by_grade.index, by_grade.to_numpy().tolist(), strict=True)),
-            "left_out": rows["status"][~used].value_counts().to_dict(),
-        }
-    return counts

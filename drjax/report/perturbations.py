@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 import jax.numpy as jnp
 import numpy as np
 from matplotlib import figure
-from PIL import Image, ImageDraw
 
 from drjax import records
 from drjax.adapters import blend, saliency
 from drjax.models import imagenet
-from drjax.report import plots
+from drjax.report import contact_sheet, plots
 
-_TILE, _HEADING = 224, 24
+_TILE = 224
 _PANELS = {
     "Reconstruction loss, % above a flat output": {"excess": "Generator"},
     "Entropy of the grades": {"train/entropy": "Mean"},
@@ -39,7 +38,12 @@ def figures(
             "Perturbation": np.asarray(imagenet.normalize(jnp.asarray(overlays))).clip(0, 1),
             "Adapted": np.asarray(blend.mix(images, overlays)) / 255,
         }
-        pictures["The latest photographs"] = plots.picture(_sheet(kinds))
+        strips = [
+            {title: [((255 * own[row]).astype(np.uint8), "")] for title, own in kinds.items()}
+            for row in range(len(images))
+        ]
+        sheet = contact_sheet.of_strips(strips, _TILE, len(kinds))
+        pictures["The latest photographs"] = plots.picture(sheet)
         pictures["Their RGB statistics and amplitude spectra"] = _statistics(kinds)
     return pictures
 
@@ -64,17 +68,6 @@ def _with_excess(row: Mapping[str, float]) -> Mapping[str, float]:
     if "train/constant" not in row:
         return row
     return {**row, "excess": 100 * (row["train/reconstruction"] / row["train/constant"] - 1)}
-
-
-def _sheet(kinds: Mapping[str, np.ndarray]) -> Image.Image:
-    size = len(kinds) * _TILE, _HEADING + len(kinds["Photograph"]) * _TILE
-    sheet = Image.new("RGB", size, "white")
-    for column, (title, images) in enumerate(kinds.items()):
-        ImageDraw.Draw(sheet).text((column * _TILE + 2, 2), title, "black", font_size=15)
-        for row, image in enumerate(images):
-            tile = Image.fromarray(np.uint8(255 * image)).resize((_TILE - 2,) * 2)
-            sheet.paste(tile, (column * _TILE, _HEADING + row * _TILE))
-    return sheet
 
 
 def _statistics(kinds: Mapping[str, np.ndarray]) -> str:

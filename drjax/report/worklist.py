@@ -1,26 +1,37 @@
 """The worklist: one page of visits, the most urgent first, with their photographs."""
 
 import collections
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from drjax import records
-from drjax.engines import opening
-from drjax.report import page, text, worklist_pictures
-from drjax.screening import decision, lesion_overlays, result_cache, results
-from drjax.screening import engine as engines
+from drjax.data.images import photographs
+from drjax.engines import jax_engine, opening
+from drjax.report import page, plots, text
+from drjax.runtime import batches, console
+from drjax.screening import decision, lesion_overlays, results
+from drjax.screening.engine import OEDEMA, Engine, ModelMetadata
+from drjax.screening.result_cache import ResultCache
 from drjax.screening.results import Result
 from drjax.screening.visits import Visit
 
 MAX_PICTURES = 500  # For each outcome, which keeps the page under about 60 MB
+_SIDE, _REFERRED_SIDE, _QUALITY = 448, 640, 70  # Referred eyes are looked at more closely.
+_KEY_LENGTH = 16  # Of a file's hash, which names its pictures
+Drawn = Iterator[tuple[Result, np.ndarray]]
 
 
 def render(
-    engine: engines.Engine,
+    engine: Engine,
     screened: list[Result],
     by_visit: list[Visit],
     notes: Sequence[str],
-    known: result_cache.ResultCache,
+    known: ResultCache,
 ) -> str:
     metadata, has_patients = engine.metadata, any(x.patient for x in by_visit)
     if not has_patients:
@@ -30,6 +41,15 @@ def render(
     for visit in by_visit:
         by_outcome[visit.outcome] += [screened[x] for x in visit.members if screened[x].file_hash]
     shown = [result for own in by_outcome.values() for result in own[:MAX_PICTURES]]
+    referred = [result for result in shown if result.outcome == records.REFER]
+    others = [result for result in shown if result.outcome != records.REFER]
+    pictures: dict[str, str] = {}
+    for own, side in (others, _SIDE), (referred, _REFERRED_SIDE):
+        pictures |= _urls(own, f"picture {side}", functools.partial(_crops, side), known)
+    overlaid = {}
+    if metadata.lesions or metadata.folder:
+        kind = f"overlaid {metadata.digest} {engine.runtime}"
+        overlaid = _urls(referred, kind, functools.partial(_overlaid, metadata), known)
     facts = text.screening(metadata.origin)
     if count := len(metadata.members):
         facts = [f"The grades are the mean of {count} models. The marks are the first one's."]
@@ -41,14 +61,13 @@ def render(
         counts={name: sum(x.outcome == name for x in by_visit) for name in records.OUTCOMES},
         num_urgent=sum(x.urgency == records.URGENT for x in by_visit),
         has_patients=has_patients,
-        has_oedema=engines.OEDEMA in metadata.scores,
-        not_cleared=records.NOT_CLEARED,
+        has_oedema=OEDEMA in metadata.scores,
         lesions=lesion_overlays.legend(metadata.lesions),
         max_pictures=MAX_PICTURES if len(shown) < sum(map(len, by_outcome.values())) else 0,
         content={
             "visits": [describe(visit, screened) for visit in by_visit],
-            "pictures": worklist_pictures.plain(shown, known),
-            "marked": worklist_pictures.marked(engine, shown, known),
+            "pictures": pictures,
+            "overlaid": overlaid,
             "gradeNames": records.GRADE_NAMES,
         },
     )
@@ -69,18 +88,18 @@ def rank(visit: Visit, screened: Sequence[Result]) -> tuple[float, ...]:
 def describe(visit: Visit, screened: Sequence[Result]) -> dict[str, Any]:
     """A visit as the page's script reads it. A photograph's `key` names its pictures."""
     wanted = "patient", "visit", "scope", "outcome", "urgency", "grade", "reason", "remedies"
-    photos = [
-        {
-            **{
-                name: getattr(x, name)
-                for name in ("image", "outcome", "urgency", "grade", "reason")
-            },
-            **{"eye": x.who.eye, "field": x.field, "fault": x.fault, "isSound": x.is_gradable},
-            **{"risk": _risk(x), "key": worklist_pictures.key(x)},
-        }
-        for x in (screened[place] for place in visit.members)
-    ]
+    photos = [_photograph(screened[place]) for place in visit.members]
     return {name: getattr(visit, name) for name in wanted} | {"photos": photos}
+
+
+def _photograph(result: Result) -> dict[str, Any]:
+    wanted = "image", "outcome", "urgency", "grade", "reason", "field", "fault"
+    return {name: getattr(result, name) for name in wanted} | {
+        "eye": result.who.eye,
+        "isGradable": result.is_gradable,
+        "risk": _risk(result),
+        "key": result.file_hash[:_KEY_LENGTH],
+    }
 
 
 def _as_its_photograph(visit: Visit, result: Result) -> Visit:
@@ -95,3 +114,38 @@ def _risk(result: Result) -> float | None:
     if result.answer is None:
         return None
     return round(float(decision.risk(result.answer.probabilities[None])[0]), 3)
+
+
+def _urls(
+    shown: list[Result], kind: str, draw: Callable[[list[Result]], Drawn], known: ResultCache
+) -> dict[str, str]:
+    """Returns pictures as data URLs by key, and draws only those that the result cache lacks."""
+    if new := [result for result in shown if known.get(result.file_hash, kind) is None]:
+        for result, pixels in draw(new):
+            known.put(result.file_hash, kind, plots.picture(Image.fromarray(pixels), _QUALITY))
+    urls = {result.file_hash[:_KEY_LENGTH]: known.get(result.file_hash, kind) for result in shown}
+    return {key: url for key, url in urls.items() if url}
+
+
+def _overlaid(metadata: ModelMetadata, referred: list[Result]) -> Drawn:
+    """Yields each eye under its lesions' outlines, or else under a heat map."""
+    if metadata.lesions:
+        for result, crop in _crops(_REFERRED_SIDE, referred):
+            assert result.answer and result.answer.overlay is not None
+            yield result, lesion_overlays.outlined(crop, result.answer.overlay, metadata.lesions)
+        return
+    from drjax.graders import explanations, inspection  # Gradients need JAX.
+
+    grader = jax_engine.load(metadata)
+    count = inspection.heat_map_batch_size(grader)
+    for batch in batches.of(_crops(metadata.crop_size, referred), count):
+        own, crops = zip(*batch, strict=True)
+        yield from zip(own, explanations.draw(grader, crops, of_referral=True), strict=True)
+
+
+def _crops(size: int, wanted: list[Result]) -> Drawn:
+    read = photographs.in_parallel(lambda own: photographs.read(Path(own.image), size), wanted)
+    shown = console.progress(read, "Drawing", len(wanted), "photograph")
+    for result, found in zip(wanted, shown, strict=True):
+        if found.pixels is not None:
+            yield result, found.pixels

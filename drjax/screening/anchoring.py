@@ -48,6 +48,5 @@ def num_regraded(probabilities: np.ndarray, decision: Decision) -> int:
     at_site = anchor(probabilities, decision)
     if at_site is None:
         return 0
-    return int(
-        np.sum(at_site.grades(at_site.anchored(probabilities)) != decision.grades(probabilities))
-    )
+    regraded = at_site.grades(at_site.anchored(probabilities))
+    return int(np.sum(regraded != decision.grades(probabilities)))

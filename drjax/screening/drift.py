@@ -28,9 +28,7 @@ class Summary(NamedTuple):
 
 def folding(width: int) -> np.ndarray:
     """The matrix that folds features [N, width] into projections, by adding up channels."""
-    return (np.arange(width)[:, None] % PROJECTION_SIZE == np.arange(PROJECTION_SIZE)).astype(
-        np.float32
-    )
+    return np.eye(PROJECTION_SIZE, dtype=np.float32)[np.arange(width) % PROJECTION_SIZE]
 
 
 def summarize(projections: np.ndarray, referred: float, retakes: float) -> Summary:
@@ -73,9 +71,8 @@ def signs(summaries: Sequence[Summary], batch: Summary) -> list[str]:
 
 def _distance(summary: Summary, batch: Summary) -> float:
     variance = np.trace(summary.covariance) / PROJECTION_SIZE + 1e-12
-    covariance = (1 - _SHRINKAGE) * summary.covariance + _SHRINKAGE * variance * np.eye(
-        PROJECTION_SIZE
-    )
+    covariance = (1 - _SHRINKAGE) * summary.covariance
+    covariance = covariance + _SHRINKAGE * variance * np.eye(PROJECTION_SIZE)
     shift = batch.mean - summary.mean
     return float(shift @ np.linalg.solve(covariance, shift)) / PROJECTION_SIZE
 

@@ -6,7 +6,7 @@ const FIELDS = { macula: "Macular field", disc: "Disc field", other: "Other fiel
 const LETTERS = { ß: "ss", ø: "o", æ: "ae", œ: "oe", ł: "l", đ: "d", ı: "i" };
 const byId = (id) => document.getElementById(id);
 const boxes = [...byId("filters").querySelectorAll("[type=checkbox]")];
-const { visits, pictures, marked, gradeNames } = JSON.parse(byId("content").textContent);
+const { visits, pictures, overlaid, gradeNames } = JSON.parse(byId("content").textContent);
 let matching = [];
 let enlarged = { visit: 0, photo: 0 }; // Places in `matching`, and in that visit's photographs
 
@@ -17,8 +17,8 @@ function element(tag, properties, ...children) {
 }
 
 // A sound picture of another field clears nothing, and need not be taken again.
-function result({ outcome, urgency, grade, isSound }) {
-  const name = outcome === "retake" && isSound ? "sound" : outcome;
+function result({ outcome, urgency, grade, isGradable }) {
+  const name = outcome === "retake" && isGradable ? "sound" : outcome;
   return [
     element("span", { className: `outcome ${name}` }, name === "sound" ? "NOT MACULAR" : name.toUpperCase()),
     urgency && " ",
@@ -47,7 +47,7 @@ function figure(visit, photo) {
   const src = pictures[photo.key];
   const picture = src && element("img", { src, alt: "A photograph; click to enlarge" });
   const onclick = () => enlarge(matching.indexOf(visit), visit.photos.indexOf(photo));
-  const fault = photo.outcome === "retake" && !photo.isSound && ` ${photo.fault}`;
+  const fault = photo.outcome === "retake" && !photo.isGradable && ` ${photo.fault}`;
   const name = element("small", { title: photo.image }, photo.image.split("/").pop());
   const caption = element("figcaption", {}, ...result(photo), fault, element("br"), name);
   return element("figure", {}, src && element("button", { onclick }, picture), caption);
@@ -77,7 +77,7 @@ function enlarge(visitPlace, photoPlace) {
   if (!visit) return;
   const photo = visit.photos.at(photoPlace);
   enlarged = { visit: visitPlace, photo: visit.photos.indexOf(photo) };
-  const withMarks = byId("marks").checked && marked[photo.key];
+  const withMarks = byId("marks").checked && overlaid[photo.key];
   const src = withMarks || pictures[photo.key];
   const alt = withMarks ? "The photograph, with what the model saw" : "The photograph";
   byId("view").replaceChildren(src ? element("img", { src, alt }) : "This page has no picture of it.");
@@ -90,7 +90,7 @@ function enlarge(visitPlace, photoPlace) {
     element("p", {}, photo.reason),
     element("p", { className: "quiet" }, [FIELDS[photo.field], risk, photo.image].filter(Boolean).join("; ")),
   );
-  byId("about-marks").hidden = !marked[photo.key];
+  byId("about-marks").hidden = !overlaid[photo.key];
   if (!byId("larger").open) byId("larger").showModal();
 }
 

@@ -59,9 +59,8 @@ def restore(
         scores = before.features @ quality["kernel"] + quality["bias"]
         check = _fit_check(quality, features[~is_held], scores[~is_held])
         variables[model.CHECKS] = {engine.QUALITY: check}
-        agreements[engine.QUALITY] = (features @ check["kernel"] + check["bias"] > 0) == (
-            scores > 0
-        )
+        is_poor = features @ check["kernel"] + check["bias"] > 0
+        agreements[engine.QUALITY] = is_poor == (scores > 0)
     for name, agrees in agreements.items():
         console.say(
             f"Kept the first model's {name} output. The two agree on {agrees[is_held].sum()} of "
