@@ -24,7 +24,9 @@ _COUNTS = {"30": 30, "100": 100, "all": None}
 
 def site(truth: np.ndarray, healthy_share: float | None, random: np.random.Generator) -> np.ndarray:
     """The rows of the largest site with that share, in random order."""
-    healthy, sick = (random.permutation(np.flatnonzero(x)) for x in (truth == 0, truth > 0))
+    healthy, sick = (
+        random.permutation(np.flatnonzero(is_own)) for is_own in (truth == 0, truth > 0)
+    )
     if healthy_share:
         size = min(len(healthy) / healthy_share, len(sick) / (1 - healthy_share))
         healthy = healthy[: round(size * healthy_share)]
@@ -61,7 +63,7 @@ def main() -> None:
         randoms = map(np.random.default_rng, range(options.draws))
         sites = [sample.take(site(sample.truth, share, random)) for random in randoms]
         for name, count in _COUNTS.items():
-            rows[mix, name] = pd.DataFrame([trial(x, present, count) for x in sites]).mean()
+            rows[mix, name] = pd.DataFrame([trial(one, present, count) for one in sites]).mean()
     print(pd.DataFrame(rows).T.round(1).to_string())
 
 

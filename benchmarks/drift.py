@@ -61,7 +61,7 @@ def main() -> None:
     engine, sites = opening.open_model(arguments.model), {}
     for folder in arguments.domains:
         taken = intake.take([folder]).photographs
-        patients = np.array([x.who.patient for x in taken], object)
+        patients = np.array([photograph.who.patient for photograph in taken], object)
         count = min(arguments.most, len(taken))
         rows, _ = calibration.draw(patients, count, np.random.default_rng(0))
         chosen = [taken[row] for row in rows]

@@ -53,7 +53,7 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
     standard = (features - mean) / deviation
     regression = linear_model.LogisticRegression(max_iter=1000)
     # The less the photographs weigh, the stronger the penalty. Its own option is being renamed.
-    trials = [{"sample_weight": np.full(len(features), x)} for x in _QUALITY_WEIGHTS]
+    trials = [{"sample_weight": np.full(len(features), weight)} for weight in _QUALITY_WEIGHTS]
     scores = [
         model_selection.cross_val_score(
             regression, standard, is_poor, scoring="neg_log_loss", cv=_FOLDS, params=trial

@@ -34,7 +34,8 @@ class FunctionEngine:
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         for batch in batches.of(photographs, _BATCH_SIZE):
-            yield from map(Answer, self(np.stack([x[self.metadata.crop_size] for x in batch])))
+            images = np.stack([crops[self.metadata.crop_size] for crops in batch])
+            yield from map(Answer, self(images))
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
         """Probabilities [B, 5]."""

@@ -1,6 +1,7 @@
 """The ONNX graphs of models' folders. Each is built from the Flax model once, and then kept."""
 
 import contextlib
+import os
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ _READ_BY_SCREENING = "decision", "origin"  # The parts of `model.json` that no g
 
 def session(metadata: ModelMetadata, description: dict[str, Any]) -> Any:
     """For one photograph at a time on each core. `description` is the model's."""
-    network = {key: x for key, x in description.items() if key not in _READ_BY_SCREENING}
+    network = {key: value for key, value in description.items() if key not in _READ_BY_SCREENING}
     key = files.digest_of([network, versions.of_code("models", "graders")])
     path = files.cache_folder() / "graphs" / f"{key[:32]}.onnx"
     with contextlib.suppress(errors.DrjaxError):  # It is not there yet, or has been cut short.
@@ -34,6 +35,6 @@ def _build(metadata: ModelMetadata, path: Path) -> None:
     from drjax.graders import onnx_export
 
     onnx_export.write(jax_engine.load(metadata), path)
-    by_use = sorted(path.parent.glob("*.onnx"), key=lambda x: x.stat().st_mtime, reverse=True)
-    for old in by_use[_NUM_KEPT:]:
+    by_use = sorted(path.parent.glob("*.onnx"), key=os.path.getmtime)
+    for old in by_use[:-_NUM_KEPT]:
         old.unlink(missing_ok=True)

@@ -27,7 +27,7 @@ class JaxEngine:
         self._open()
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
-        crops = (x[self.metadata.crop_size] for x in photographs)
+        crops = (own[self.metadata.crop_size] for own in photographs)
         if (first := next(crops, None)) is None:
             return
         for outputs in self._open().outputs_by_batch(itertools.chain([first], crops)):

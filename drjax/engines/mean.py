@@ -31,7 +31,7 @@ class MeanEngine:
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         copies = itertools.tee(photographs, len(self._members))
-        of_each = [member.answer(x) for member, x in zip(self._members, copies, strict=True)]
+        of_each = [member.answer(copy) for member, copy in zip(self._members, copies, strict=True)]
         decisions = [member.metadata.decision for member in self._members]
         return (combine(answers, decisions) for answers in zip(*of_each, strict=True))
 
@@ -46,9 +46,11 @@ def combine(answers: Sequence[Answer], decisions: Sequence[Decision]) -> Answer:
     for name in {name for answer in answers for name in answer.scores}:
         values = [answer.scores[name] for answer in answers if name in answer.scores]
         scores[name] = float(np.mean(values) if name == engine.OEDEMA else np.max(values))
-    shifted = [x.anchored(y.probabilities[None]) for x, y in zip(decisions, answers, strict=True)]
-    referrals = (x.refers(y)[0] for x, y in zip(decisions, shifted, strict=True))
-    scores[engine.MEMBER_REFERS] = float(any(referrals))
+    shifted, refers = [], False
+    for own, answer in zip(decisions, answers, strict=True):
+        shifted.append(own.anchored(answer.probabilities[None]))
+        refers |= own.refers(shifted[-1])[0]
+    scores[engine.MEMBER_REFERS] = float(refers)
     embeddings = [answer.embedding for answer in answers if answer.embedding is not None]
     return answers[0]._replace(
         probabilities=np.concatenate(shifted).mean(0),
@@ -61,6 +63,6 @@ def decision(decisions: Sequence[Decision]) -> Decision:
     """Their rule if they share one, with the mean of their cuts. See `combine` for referral."""
     first = decisions[0]
     mean = first._replace(threshold=None, anchor=None, shift=0.0)
-    if any(x.rule != first.rule for x in decisions):
+    if any(own.rule != first.rule for own in decisions):
         return mean._replace(rule=Decision().rule, cuts=())
-    return mean._replace(cuts=np.mean([x.cuts for x in decisions], 0).tolist())
+    return mean._replace(cuts=np.mean([own.cuts for own in decisions], 0).tolist())

@@ -20,7 +20,7 @@ def between_domains(features: Sequence[np.ndarray]) -> np.ndarray:
     with np.errstate(invalid="ignore"):  # A collapsed grader's features have no variance.
         pca = decomposition.PCA(size, svd_solver="full").fit(pooled)
     ridge = (1e-6 * pca.explained_variance_[0] + 1e-30) * np.eye(size)
-    fits = [(x.mean(0), np.cov(x.T) + ridge) for x in map(pca.transform, features)]
+    fits = [(points.mean(0), np.cov(points.T) + ridge) for points in map(pca.transform, features)]
     return np.array([[_kl(*first, *second) for second in fits] for first in fits])
 
 

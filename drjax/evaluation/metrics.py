@@ -108,7 +108,8 @@ def _scores(
     truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None, weights: np.ndarray
 ) -> dict[str, float | None]:
     found = weighted(truth, grades, probabilities, weights[None])
-    return {x: float(found[x][0]) if np.isfinite(found[x][0]) else None for x in (*TITLES, "mean")}
+    values = {name: float(found[name][0]) for name in (*TITLES, "mean")}
+    return {name: value if np.isfinite(value) else None for name, value in values.items()}
 
 
 def _notes(truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None) -> list[str]:

@@ -90,6 +90,6 @@ def _lower_end(ours: np.ndarray, others: np.ndarray) -> float:
     """Of our share of the whole, from what each patient adds to the two sums."""
     if not ours.any():
         return 0.0
-    our_scale, other_scale = (np.sum(x**2) / x.sum() for x in (ours, others))
+    our_scale, other_scale = (np.sum(side**2) / side.sum() for side in (ours, others))
     end = special.betaincinv(ours.sum() / our_scale, others.sum() / other_scale, _TAIL)
     return float(our_scale * end / (our_scale * end + other_scale * (1 - end)))

@@ -63,15 +63,14 @@ def score(rows: pd.DataFrame, is_blind: bool = False) -> dict[str, Any]:
         shares[f"{name}_predictive_value"] = rates.Cases.of(labelled[among]).share(is_right[among])
     is_retake = (rows["outcome"] == records.RETAKE).to_numpy()
     shares["retakes"] = rates.Cases.of(rows.assign(weight=1.0)).share(is_retake)
-    return {
-        "count": int(np.sum(~retake)),
-        **{name: x.value for name, x in shares.items()},
-        "intervals": {name: {"low": x.low, "high": x.high} for name, x in shares.items()},
-        "counts": {name: {"hits": x.hits, "total": x.total} for name, x in shares.items()},
-        "ungraded": int(np.sum(retake)),
-        "ungraded_referable": int(np.sum(retake & sick)),
-        "table": {x: _by_label(rows["truth"][rows["outcome"] == x]) for x in records.OUTCOMES},
-    }
+    scores: dict[str, Any] = {"count": int(np.sum(~retake)), "intervals": {}, "counts": {}}
+    for name, share in shares.items():
+        scores[name] = share.value
+        scores["intervals"][name] = {"low": share.low, "high": share.high}
+        scores["counts"][name] = {"hits": share.hits, "total": share.total}
+    table = {name: _by_label(rows["truth"][rows["outcome"] == name]) for name in records.OUTCOMES}
+    ungraded = {"ungraded": int(np.sum(retake)), "ungraded_referable": int(np.sum(retake & sick))}
+    return scores | ungraded | {"table": table}
 
 
 def by_eye(rows: pd.DataFrame) -> pd.DataFrame:
@@ -91,7 +90,7 @@ def by_visit(rows: pd.DataFrame) -> pd.DataFrame | None:
     """
     eyes = by_eye(rows[rows["patient"] != ""])
     is_read = eyes["truth"] != grades.BLANK
-    share_read = is_read.groupby([eyes[x] for x in VISIT]).transform("mean")
+    share_read = is_read.groupby([eyes[key] for key in VISIT]).transform("mean")
     if not is_read.any() or (share_read[is_read] < 1).mean() > _MAX_PARTLY_LABELLED:
         return None
     if _OF_THE_VISIT in rows:  # The table's own rule for a visit knows more, such as a missing eye.
@@ -112,8 +111,8 @@ def _merged(rows: pd.DataFrame, unit: list[str], order: tuple[str, ...]) -> pd.D
         weight=rows["weight"].where(is_read),
         image=rows["image"] + "\n",
     )
-    ways = {"outcome": "max", "truth": "max", "grade": "max", "weight": "min", "image": "sum"}
-    units = ranked.groupby(unit, sort=False).agg(ways).reset_index()
+    merges = {"outcome": "max", "truth": "max", "grade": "max", "weight": "min", "image": "sum"}
+    units = ranked.groupby(unit, sort=False).agg(merges).reset_index()
     return units.assign(
         outcome=[order[rank] for rank in units["outcome"]],
         truth=units["truth"].fillna(grades.BLANK).astype(int),

@@ -137,5 +137,5 @@ def _differs(
 
 
 def _coverage(rows: pd.DataFrame, is_labelled: np.ndarray) -> str:
-    parts = [(name, is_labelled[rows["outcome"] == x]) for x, name in _NAMES.items()]
+    parts = [(name, is_labelled[rows["outcome"] == outcome]) for outcome, name in _NAMES.items()]
     return ", ".join(f"{own.sum()} of {len(own)} {name}" for name, own in parts if len(own))

@@ -100,7 +100,8 @@ def wrong_eyes(sample: sampling.Sample) -> list[dict[str, Any]]:
         ["rank", "harm", "distance", "truth"], ascending=[True, False, False, False], kind="stable"
     )
     listed = eyes[[*referral.EYE, "truth", "grade", "outcome"]].assign(
-        fault=[faults[x] for x in eyes["rank"]], images=[x.splitlines() for x in eyes["image"]]
+        fault=[faults[number] for number in eyes["rank"]],
+        images=[names.splitlines() for names in eyes["image"]],
     )
     return listed.to_dict("records")
 

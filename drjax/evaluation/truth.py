@@ -129,7 +129,7 @@ def _described(table: pd.DataFrame) -> pd.DataFrame:
         person=patient.groupby(patient.str.casefold()).transform("first"), eye=eye
     )
     # Reading a path takes long, so that is left out where the table says it all.
-    is_open = (eye == "") | patient.map(lambda x: ids.is_blank(x) or ids.names_nobody(x))
+    is_open = (eye == "") | patient.map(lambda text: ids.is_blank(text) or ids.names_nobody(text))
     if is_open.any():
         rest = stated[is_open].assign(patient=patient, source=None, published="")
         found = domains.describe(rest)

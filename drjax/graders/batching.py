@@ -40,7 +40,7 @@ def each(
     running: list[tuple[Tree, int]] = []
 
     def finish(values: Tree, length: int) -> Tree:
-        return jax.tree.map(lambda x: x[:length].copy(), mesh.get(values))
+        return jax.tree.map(lambda leaf: leaf[:length].copy(), mesh.get(values))
 
     for number, batch in enumerate(batches.of(items, count)):
         if number == 0 and mesh.memory():  # One visit should not cost an accelerator a whole batch.

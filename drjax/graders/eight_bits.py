@@ -60,4 +60,4 @@ def _run_each(session: Any, crops: Iterable[np.ndarray]) -> Iterator[model.Outpu
 
 
 def _all_measures(variables: Tree, measures: model.Measures) -> model.Outputs:
-    return {name: x for name, x in measures._asdict().items() if x is not None}
+    return {name: values for name, values in measures._asdict().items() if values is not None}

@@ -34,7 +34,7 @@ class FrozenMaps:
         """`params` are the backbone's, and its first `num_stages` stages never change."""
         self.num_stages, self.image_size = num_stages, image_size
         self._batch_size = batching.size(network.architecture, image_size, local=True)
-        frozen = {name: x for name, x in params.items() if stages.of(name) < num_stages}
+        frozen = {name: tree for name, tree in params.items() if stages.of(name) < num_stages}
         reads_cells = network.pooling == "attention" or any(network.findings)
         is_pooled = num_stages == len(stages.ALL) and not reads_cells
         settings = network.architecture, num_stages, image_size, is_pooled
@@ -55,7 +55,7 @@ class FrozenMaps:
 
     def of(self, wanted: Sequence[View]) -> np.ndarray:
         paths = [self._path(view) for view in wanted]
-        new = {path: x for path, x in zip(paths, wanted, strict=True) if not path.exists()}
+        new = {path: view for path, view in zip(paths, wanted, strict=True) if not path.exists()}
         self._add(new, new.values())
         return np.stack([self._load(*pair) for pair in zip(paths, wanted, strict=True)])
 
@@ -99,7 +99,7 @@ class FrozenMaps:
     def _add(self, paths: Collection[Path], wanted: Iterable[View]) -> None:
         if not paths:
             return
-        for path, maps in zip(paths, self.computed(x.pixels() for x in wanted), strict=True):
+        for path, maps in zip(paths, self.computed(view.pixels() for view in wanted), strict=True):
             with files.atomic(path) as partial, partial.open("wb") as file:
                 np.save(file, maps)
 

@@ -21,8 +21,8 @@ def heads(tensors: family.Tensors) -> list[str]:
     """The names of the layers that give five numbers."""
     return [
         key.removesuffix("weight")
-        for key, x in tensors.items()
-        if key.endswith("weight") and x.ndim == 2 and len(x) == records.NUM_GRADES
+        for key, tensor in tensors.items()
+        if key.endswith("weight") and tensor.ndim == 2 and len(tensor) == records.NUM_GRADES
     ]
 
 
@@ -80,11 +80,11 @@ def _head(rest: family.Tensors) -> tuple[np.ndarray, np.ndarray]:
     # GUES's graders have a BatchNorm before the head. It is linear, so the head takes it in.
     for key in [key for key in rest if key.endswith("bottleneck.running_var")][:1]:
         names = [key.replace("running_var", part) for part in _BATCH_NORM]
-        if all(x in rest and rest[x].shape == (len(kernel),) for x in names):
+        if all(part in rest and rest[part].shape == (len(kernel),) for part in names):
             scale, shift, mean, variance = map(rest.pop, names)
             scale = scale / np.sqrt(variance + 1e-5)
             kernel, bias = kernel * scale[:, None], bias + (shift - mean * scale) @ kernel
-    unplaced = [key for key, x in rest.items() if not _is_unused(key, x)]
+    unplaced = [key for key, tensor in rest.items() if not _is_unused(key, tensor)]
     if unplaced:
         raise errors.DrjaxError(
             f"{unplaced[0]} is no part of the backbone or of a linear head, and the weights do not "

@@ -79,7 +79,7 @@ class Grader:
         return np.concatenate([np.empty((0, records.NUM_GRADES), np.float32), *parts])
 
     def measure(self, crops: Iterable[np.ndarray]) -> Measures:
-        return batching.join(x._replace(cells=None) for x in self.measure_by_batch(crops))
+        return batching.join(batch._replace(cells=None) for batch in self.measure_by_batch(crops))
 
     def measure_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Measures]:
         return self._each(_measure, crops)
@@ -195,7 +195,7 @@ def measure_views(
         starts = [inputs[:, number] for number in range(len(flips))]
     else:
         starts = [jnp.flip(inputs, axes) if axes else inputs for axes in flips]
-    maps = [bound.maps(x, stages.ALL[first:], valid is not None, valid) for x in starts]
+    maps = [bound.maps(start, stages.ALL[first:], valid is not None, valid) for start in starts]
     features = bound.summary(maps[0])
     length = jnp.sqrt(jnp.sum(features * features, 1, keepdims=True))
     logits, embedding = map(_mean, zip(*map(bound.read_out, maps), strict=True))

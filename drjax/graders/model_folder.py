@@ -97,8 +97,10 @@ def needed_code(folder: Path, content: dict[str, Any], given: Sequence[str]) -> 
 
     A model's folder can come from anyone, so the names in it never lead to a file.
     """
-    places = [x.rpartition(":")[0] if user_code.is_reference(x) else x for x in map(str, given)]
-    by_name, references = {Path(place).name: place for place in places}, {}
+    by_name, references = {}, {}
+    for name in map(str, given):
+        place = name.rpartition(":")[0] if user_code.is_reference(name) else name
+        by_name[Path(place).name] = place
     for part, reference in (content["code"] or {}).get("functions", {}).items():
         name, _, function = reference.rpartition(":")
         errors.require(
@@ -116,5 +118,8 @@ def damaged(folder: Path) -> errors.DrjaxError:
 
 
 def _summary(weights: Any, number: str) -> drift.Summary:
-    stored = (weights.get_tensor(f"{SUMMARIES}/{number}/{x}") for x in drift.Summary._fields)
-    return drift.Summary(*(x if x.size > 1 else x.item() for x in stored))
+    stored = {}
+    for field in drift.Summary._fields:
+        value = weights.get_tensor(f"{SUMMARIES}/{number}/{field}")
+        stored[field] = value if value.size > 1 else value.item()
+    return drift.Summary(**stored)

@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+import jax
 import numpy as np
 import onnx
 from PIL import Image
@@ -34,8 +35,8 @@ def write(grader: model.Grader, path: Path) -> float:
     is_own = own_code.parts(grader.spec)  # It may use an operation that ONNX lacks.
     graph, found = own.guarded(convert, "converting your network to ONNX") if is_own else convert()
     # Some outputs are no probabilities, and may be large.
-    gaps = (np.abs(found[name] - x) / np.maximum(np.abs(x), 1) for name, x in expected.items())
-    difference = float(np.max([gap.max() for gap in gaps]))
+    relative = jax.tree.map(lambda a, b: np.max(abs(a - b) / abs(b).clip(1)), found, expected)
+    difference = float(np.max(list(relative.values())))
     _require_close(difference, _TOLERANCE)
     if grader.eight_bits:
         graph = onnx_graph.convert(grader)

@@ -44,14 +44,16 @@ def run(opened: Any, crops: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def record(known: ModelMetadata) -> str:
+    origin = dict(known.origin)
+    origin.pop("backbone", None)  # It may be a path.
     content = {
         "format_version": FORMAT_VERSION,
         "lesions": known.lesions,
         "decision": known.decision._asdict(),
-        "origin": {key: x for key, x in known.origin.items() if key != "backbone"},  # Maybe a path
-        "summaries": [[np.asarray(x).tolist() for x in summary] for summary in known.summaries],
+        "origin": origin,
+        "summaries": known.summaries,
     }
-    return json.dumps(content)
+    return json.dumps(content, default=lambda values: values.tolist())
 
 
 def metadata(path: Path, opened: Any) -> ModelMetadata | None:

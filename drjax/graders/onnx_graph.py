@@ -27,7 +27,7 @@ Read = Callable[[Tree, model.Measures], model.Outputs]
 def convert(grader: model.Grader, read: Read = model.outputs_from) -> onnx.ModelProto:
     """The graph gives what `read` makes of the variables and the measures, for any batch."""
     errors.require(
-        sum(x.nbytes for x in jax.tree.leaves(grader.variables)) < _MAX_BYTES,
+        sum(leaf.nbytes for leaf in jax.tree.leaves(grader.variables)) < _MAX_BYTES,
         "the model is over 2 GB, which one ONNX file cannot hold",
     )
     variables, spec = mesh.get(low_rank.folded(grader.variables)), grader.spec
@@ -106,7 +106,7 @@ def _views(crops: jax.Array, size: int) -> jax.Array:
     side = crops.shape[1]
     with jax.ensure_compile_time_eval():
         matrix = np.asarray(jax.image.resize(np.eye(side), (size, side), "bilinear"))
-    height = max(x for x in range(1, _ROWS_PER_BAND + 1) if size % x == 0)
+    height = max(rows for rows in range(1, _ROWS_PER_BAND + 1) if size % rows == 0)
     bands = matrix.reshape(-1, height, side)
     is_read = bands.any(1)
     width = is_read.sum(1).max()
@@ -116,7 +116,7 @@ def _views(crops: jax.Array, size: int) -> jax.Array:
     for _ in "rows", "columns":
         near = onnx_ops.take(x, places, axis=2).astype(jnp.float32)
         x = onnx_ops.matmul(weights, near).reshape(-1, 3, size, x.shape[3]).swapaxes(2, 3)
-    mean, deviation = (255 * np.array(y, np.float32) for y in (imagenet.MEAN, imagenet.STD))
+    mean, deviation = 255 * np.array([imagenet.MEAN, imagenet.STD], np.float32)
     return ((x - mean[:, None, None]) / deviation[:, None, None]).transpose(0, 2, 3, 1)
 
 
@@ -152,7 +152,7 @@ def _converter() -> Any:
     class Operator(plugin_system.PrimitiveLeafPlugin):
         def lower(self, context: Any, equation: Any) -> None:
             attributes, (output,) = dict(equation.params["attributes"]), equation.outvars
-            inputs = [context.get_value_for_var(x) for x in equation.invars]
+            inputs = [context.get_value_for_var(variable) for variable in equation.invars]
             result = getattr(context.builder, equation.params["name"])(
                 *inputs,
                 _domain=attributes.pop("domain", ""),

@@ -22,7 +22,7 @@ _TOLERANCE = 1e-3  # Devices differ by less in float32.
 def parts(spec: model.Spec) -> dict[str, own.Code]:
     """The user's `backbone` and `head`, where the model has them."""
     backbone = spec.architecture.code if isinstance(spec.architecture, own.Architecture) else None
-    return {name: x for name, x in (("backbone", backbone), ("head", spec.head_code)) if x}
+    return {name: code for name, code in (("backbone", backbone), ("head", spec.head_code)) if code}
 
 
 def record(grader: model.Grader) -> dict[str, Any] | None:
@@ -47,8 +47,8 @@ def spec_values(references: Mapping[str, str], image_size: int) -> dict[str, Any
 
 def require_same(grader: model.Grader, stored: Mapping[str, Any], fits_weights: bool) -> None:
     """Code that has been edited will do if it still computes the same."""
-    used = parts(grader.spec)
-    edited = [x.reference for name, x in used.items() if x.digest != stored["digests"][name]]
+    used, digests = parts(grader.spec), stored["digests"]
+    edited = [code.reference for name, code in used.items() if code.digest != digests[name]]
     if not edited:
         return
     errors.require(

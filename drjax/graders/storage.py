@@ -17,7 +17,7 @@ from drjax.records import Tree
 from drjax.runtime import files, mesh, tensor_files
 from drjax.screening.engine import ModelMetadata
 
-_SPEC_FIELDS = [x.name for x in dataclasses.fields(model.Spec) if x.name != "head_code"]
+_SPEC_FIELDS = [field.name for field in dataclasses.fields(model.Spec) if field.name != "head_code"]
 
 
 def save(grader: model.Grader, folder: Path) -> None:
@@ -28,10 +28,10 @@ def save(grader: model.Grader, folder: Path) -> None:
 
 def write_into(grader: model.Grader, folder: Path) -> None:
     """A grader with a `reference` leaves its backbone's weights out."""
-    summaries = {str(number): x._asdict() for number, x in enumerate(grader.summaries)}
+    summaries = {str(number): summary._asdict() for number, summary in enumerate(grader.summaries)}
     tensors = traverse_util.flatten_dict({**grader.variables, SUMMARIES: summaries}, sep="/")
     if grader.reference:
-        tensors = {key: x for key, x in tensors.items() if not key.startswith("params/backbone/")}
+        tensors = {key: tensors[key] for key in tensors if not key.startswith("params/backbone/")}
     tensor_files.write(folder / WEIGHTS, tensors)
     member = families.of(grader.spec.architecture)
     description = {

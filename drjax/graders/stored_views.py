@@ -39,12 +39,16 @@ class StoredViews(NamedTuple):
     num_views: int
 
     def all_of(self, crops: Iterable[np.ndarray]) -> list[View]:
-        return [View(x, number, self.policy) for x in crops for number in range(self.num_views + 1)]
+        numbers = range(self.num_views + 1)
+        return [View(crop, number, self.policy) for crop in crops for number in numbers]
 
     def drawn(self, crops: Iterable[np.ndarray], step: int, places: np.ndarray) -> list[View]:
-        """For the crops at these places in a step's batch."""
-        numbers = (np.random.default_rng([step, x]).integers(self.num_views + 1) for x in places)
-        return [View(x, int(n), self.policy) for x, n in zip(crops, numbers, strict=True)]
+        """Returns a view of each crop, by its place in the step's batch."""
+        chosen = []
+        for crop, place in zip(crops, places, strict=True):
+            number = np.random.default_rng([step, place]).integers(self.num_views + 1)
+            chosen.append(View(crop, int(number), self.policy))
+        return chosen
 
 
 @functools.partial(jax.jit, static_argnums=0)

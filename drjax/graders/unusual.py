@@ -35,7 +35,8 @@ def fit(by_camera: Sequence[np.ndarray], share: float) -> dict[str, np.ndarray]:
     whole, distances, weights = np.concatenate(banks, 1), [], []
     for number, cells in enumerate(by_camera):
         others = np.concatenate(banks[:number] + banks[number + 1 :], 1)
-        distances += [[float(measure(x, one[None])[0]) for x in (whole, others)] for one in cells]
+        for one in cells:
+            distances.append([float(measure(bank, one[None])[0]) for bank in (whole, others)])
         weights += [1 / len(cells)] * len(cells)
     limits = np.quantile(distances, 1 - share, 0, weights=weights, method="inverted_cdf")
     return {"bank": whole, "bias": np.array([-limits.mean()], np.float32)}

@@ -42,7 +42,7 @@ def make(
         details[name] = [
             f"read as {listing.layout}, with {patients or 'no'} patient ids",
             *(f"left out: {line}" for line in inventory.left_out(rows)),
-            *(f"skipped: {x}" for x in inventory.left_out(skipped)),
+            *(f"skipped: {line}" for line in inventory.left_out(skipped)),
         ]
     headings = [*(f"grade {n}" for n in range(records.NUM_GRADES)), "unlabelled", "left out", "all"]
     warnings = [f"{name}: {note}" for name, listing in listings.items() for note in listing.notes]

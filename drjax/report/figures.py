@@ -65,8 +65,10 @@ def scatter(points: np.ndarray, colours: Sequence[str]) -> str:
 
 def levels(crops: Sequence[np.ndarray]) -> np.ndarray:
     """The share [3, 256] of the pixels in the field of view at each level of each channel."""
-    pixels = (crop[::2, ::2][crop[::2, ::2].max(-1) > _DARK] for crop in crops)
-    counts = np.sum([[np.bincount(x, minlength=256) for x in each.T] for each in pixels], 0)
+    counts = np.zeros((3, 256), int)
+    for crop in crops:
+        pixels = crop[::2, ::2][crop[::2, ::2].max(-1) > _DARK]
+        counts += [np.bincount(channel, minlength=256) for channel in pixels.T]
     return counts / np.maximum(counts.sum(1, keepdims=True), 1)
 
 

@@ -62,9 +62,8 @@ def score(board: Board, line: Line, column: int, key: str) -> str:
 
 def difference(line: Line, column: int, key: str) -> str:
     entry = line.entries[column].get(key)
-    numbers = [
-        f"{100 * x:+.1f}" for x in ((entry and entry.difference) or {}).values() if x is not None
-    ]
+    ends = (entry and entry.difference) or {}
+    numbers = [f"{100 * end:+.1f}" for end in ends.values() if end is not None]
     return "{} [{}, {}]".format(*numbers) if len(numbers) == 3 else "".join(numbers[:1])
 
 
@@ -113,19 +112,16 @@ def text(board: Board) -> str:
     if board.search:
         lines.append(f"{board.search.caption}:")
         for method, values in board.search.chosen.items():
-            lines += [
-                f"  {board.title_of(method)}, {x}: {y}"
-                for x, y in zip(board.columns, values, strict=True)
-                if y
-            ]
+            for column, chosen in zip(board.columns, values, strict=True):
+                if chosen:
+                    lines.append(f"  {board.title_of(method)}, {column}: {chosen}")
     return "\n".join([*lines, records.DISCLAIMER])
 
 
 def as_json(board: Board) -> dict[str, Any]:
-    rows = {
-        line.name: [{key: x._asdict() for key, x in column.items()} for column in line.entries]
-        for line in board.lines
-    }
+    rows = {}
+    for line in board.lines:
+        rows[line.name] = [{key: own[key]._asdict() for key in own} for own in line.entries]
     return {
         "columns": board.columns,
         "baseline": board.baseline,

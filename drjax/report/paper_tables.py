@@ -67,10 +67,11 @@ def latex(board: Board) -> str:
     parts = [f"% {text}" for text in (r"Needs \usepackage{booktabs,graphicx}.", *_notices(board))]
     for table in _tables(board):
         alignment = "l" * table.num_labels + "r" * (len(table.header) - table.num_labels)
+        caption = f"Demo on phantoms. {table.caption}" if board.is_demo else table.caption
         parts += [
             "",
             r"\begin{table*}\centering",
-            rf"\caption{{{'Demo on phantoms. ' * board.is_demo}{escape(table.caption)}}}\smallskip",
+            rf"\caption{{{escape(caption)}}}\smallskip",
             _SHRINK_TO_FIT,
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",

@@ -41,7 +41,7 @@ def _bars(board: leaderboard.Board, key: str) -> dict[str, dict[str, float]]:
         for name, entry in entries.items()
         if entry and entry.difference and None not in entry.difference.values()
     }
-    reach = max((abs(x) for ends in intervals.values() for x in ends.values()), default=0) or 1
+    reach = max((abs(end) for ends in intervals.values() for end in ends.values()), default=0) or 1
     return {
         name: {end: round(50 + 47 * value / reach, 1) for end, value in ends.items()}
         for name, ends in intervals.items()

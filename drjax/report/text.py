@@ -76,7 +76,7 @@ def wrong_eyes(details: Mapping[str, Any]) -> str:
 def screening(origin: Mapping[str, Any]) -> list[str]:
     """What a model's referrals and probabilities rest on."""
     if anchored := origin.get("anchored"):
-        earlier = screening({key: x for key, x in origin.items() if key != "anchored"})
+        earlier = screening({key: value for key, value in origin.items() if key != "anchored"})
         return [*earlier, f"It was anchored to {anchored['count']} photographs of one site."]
     if site := origin.get("site"):
         return [
@@ -106,7 +106,8 @@ def findings(origin: Mapping[str, Any]) -> list[str]:
         auc, count = metrics.percent(oedema["auc"]), oedema["count"]
         lines.append(f"The AUC for oedema is {auc}, on {count} validation photographs.")
     if (lesions := facts.get("lesions")) and lesions["aupr"]:
-        each = (f"{records.LESIONS[x]} {metrics.percent(y)}" for x, y in lesions["aupr"].items())
+        names, auprs = records.LESIONS, lesions["aupr"]
+        each = (f"{names[kind]} {metrics.percent(aupr)}" for kind, aupr in auprs.items())
         lines.append(f"AUPR per patch on {lesions['count']} test photographs: {', '.join(each)}.")
     return lines
 

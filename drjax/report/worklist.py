@@ -33,13 +33,14 @@ def render(
     notes: Sequence[str],
     known: ResultCache,
 ) -> str:
-    metadata, has_patients = engine.metadata, any(x.patient for x in by_visit)
+    metadata, has_patients = engine.metadata, any(visit.patient for visit in by_visit)
     if not has_patients:
-        by_visit = [_as_its_photograph(x, screened[x.members[0]]) for x in by_visit]
+        by_visit = [_as_its_photograph(visit, screened[visit.members[0]]) for visit in by_visit]
     by_visit = sorted(by_visit, key=lambda visit: rank(visit, screened))
     by_outcome: dict[str, list[Result]] = collections.defaultdict(list)
     for visit in by_visit:
-        by_outcome[visit.outcome] += [screened[x] for x in visit.members if screened[x].file_hash]
+        members = (screened[place] for place in visit.members)
+        by_outcome[visit.outcome] += [result for result in members if result.file_hash]
     shown = [result for own in by_outcome.values() for result in own[:MAX_PICTURES]]
     referred = [result for result in shown if result.outcome == records.REFER]
     others = [result for result in shown if result.outcome != records.REFER]
@@ -50,6 +51,7 @@ def render(
     if metadata.lesions or metadata.folder:
         kind = f"overlaid {metadata.digest} {engine.runtime}"
         overlaid = _urls(referred, kind, functools.partial(_overlaid, metadata), known)
+    outcomes = [visit.outcome for visit in by_visit]
     facts = text.screening(metadata.origin)
     if count := len(metadata.members):
         facts = [f"The grades are the mean of {count} models. The marks are the first one's."]
@@ -57,9 +59,9 @@ def render(
         title="graded photographs",
         facts=facts,
         demo=opening.DEMO if metadata.is_demo else "",
-        warnings=[x for x in notes if x.startswith(("Warning", "Drift", "No patient"))],
-        counts={name: sum(x.outcome == name for x in by_visit) for name in records.OUTCOMES},
-        num_urgent=sum(x.urgency == records.URGENT for x in by_visit),
+        warnings=[note for note in notes if note.startswith(("Warning", "Drift", "No patient"))],
+        counts={name: outcomes.count(name) for name in records.OUTCOMES},
+        num_urgent=sum(visit.urgency == records.URGENT for visit in by_visit),
         has_patients=has_patients,
         has_oedema=OEDEMA in metadata.scores,
         lesions=lesion_overlays.legend(metadata.lesions),
@@ -80,8 +82,8 @@ def rank(visit: Visit, screened: Sequence[Result]) -> tuple[float, ...]:
         records.OUTCOMES.index(visit.outcome),
         visit.urgency != records.URGENT,
         -(visit.grade or 0),
-        not any(x.answer and results.has_oedema(x.answer) for x in own),
-        -max(_risk(x) or 0 for x in own),
+        not any(result.answer and results.has_oedema(result.answer) for result in own),
+        -max(_risk(result) or 0 for result in own),
     )
 
 

@@ -21,7 +21,7 @@ class Decision(NamedTuple):
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Decision":
         """Files from before 0.2.0 also say whether the threshold overrules the grade."""
-        decision = cls(**{key: x for key, x in stored.items() if key != "threshold_decides"})
+        decision = cls(**{key: stored[key] for key in stored if key != "threshold_decides"})
         if decision.rule not in RULES:
             raise ValueError(decision.rule)
         return decision

@@ -34,7 +34,7 @@ class ModelMetadata(NamedTuple):
 
     @property
     def crop_sizes(self) -> list[int]:
-        return list(dict.fromkeys(x.crop_size for x in (self, *self.members)))
+        return list(dict.fromkeys(member.crop_size for member in (self, *self.members)))
 
     @property
     def is_fitted_to_labels(self) -> bool:
@@ -44,14 +44,14 @@ class ModelMetadata(NamedTuple):
     @property
     def kinds(self) -> list[str] | None:
         """The kinds of picture that it was trained on, if it has recorded them."""
-        recorded = [set(x.kinds) for x in self.members if x.kinds is not None]
+        recorded = [set(member.kinds) for member in self.members if member.kinds is not None]
         if recorded:
             return sorted(set.intersection(*recorded))
         return self.origin.get("screening", {}).get("kinds")
 
     @property
     def is_demo(self) -> bool:
-        return any(x.origin.get("demo") for x in (self, *self.members))
+        return any(member.origin.get("demo") for member in (self, *self.members))
 
 
 class Answer(NamedTuple):

@@ -54,8 +54,10 @@ def of_camera(db: Db, metadata: ModelMetadata, camera: str) -> list[Adjustment]:
 
 
 def in_force(db: Db, metadata: ModelMetadata, camera: str) -> Adjustment:
-    accepted = (x for x in of_camera(db, metadata, camera) if x.state == ACCEPTED)
-    return next(accepted, Adjustment(Calibration(metadata.decision)))
+    for adjustment in of_camera(db, metadata, camera):
+        if adjustment.state == ACCEPTED:
+            return adjustment
+    return Adjustment(Calibration(metadata.decision))
 
 
 def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:

@@ -54,7 +54,8 @@ def refresh(clinic: Clinic, max_visits: int = visits.LAST_ID, seconds: float = m
     size = "SELECT count(*) FROM (SELECT 1 FROM visits WHERE month = ? AND camera = ? LIMIT ?)"
     with clinic.store.reading() as db:
         outdated = db.execute("SELECT month, camera FROM audits WHERE changes").fetchall()
-        due = [x for x in outdated if db.execute(size, [*x, max_visits]).fetchone()[0] < max_visits]
+        sizes = {key: db.execute(size, [*key, max_visits]).fetchone()[0] for key in outdated}
+    due = [key for key in outdated if sizes[key] < max_visits]
     for month, camera in itertools.takewhile(lambda _: time.monotonic() < end, reversed(due)):
         own = "month = ? AND camera = ?"
         with clinic.store.reading() as db:
@@ -74,16 +75,17 @@ def _figures(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[s
     query = """SELECT folded, is_spoiled FROM visits
         JOIN photographs ON visits.id = photographs.visit
         WHERE month = ? AND visits.camera = ? AND graded"""
-    taken = [(patient, 1.0, spoiled) for patient, spoiled in db.execute(query, [month, camera])]
-    referred = [(x.folded, 1.0, x.by_grader.outcome == records.REFER) for x in own if not x.waiting]
+    taken = [(patient, 1.0, is_bad) for patient, is_bad in db.execute(query, [month, camera])]
+    graded = [visit for visit in own if not visit.waiting]
+    referred = [(visit.folded, 1.0, visit.by_grader.outcome == records.REFER) for visit in graded]
     return {
         "computed": time.time(),
         "visits": len(own),
         "photographs": len(taken),
         "retakes": _share(taken),
         "referrals": _share(referred),
-        "signed": sum(x.is_signed for x in own),
-        "unread": sum(x.place is not None and x.place < visits.INCOMPLETE for x in own),
+        "signed": sum(visit.is_signed for visit in own),
+        "unread": sum(visit.place is not None and visit.place < visits.INCOMPLETE for visit in own),
         "waiting_hours": _waiting_hours(db, month, camera),
         "drift": _drift(db, metadata, month, camera),
         **_agreement(own),
@@ -102,20 +104,20 @@ def _waiting_hours(db: Db, month: str, camera: str) -> dict[str, float] | None:
 def _agreement(own: list[Visit]) -> dict[str, Any]:
     """As in `drjax evaluate`, a retake is neither right nor wrong."""
     weights = weighting.of(own)
-    if weights.blind_spot:
-        own = []
-    read = [x for x in own if x.is_signed and x.by_grader.outcome != records.RETAKE]
-    rows = [(x.folded, weights.by_visit[x.id], x.by_grader.outcome == records.REFER) for x in read]
-    is_ill = np.array([x.standing.outcome == records.REFER for x in read], bool)
-    of_eyes = [
-        (x.folded, weights.by_visit[x.id], eye.grade == x.by_grader.eyes[side].grade)
-        for x in read
-        for side, eye in x.standing.eyes.items()
-        if not eye.lack and not x.by_grader.eyes[side].lack
-    ]
+    rows, is_ill, of_eyes = [], [], []
+    for visit in own:
+        if weights.blind_spot or not visit.is_signed or visit.by_grader.outcome == records.RETAKE:
+            continue
+        by_grader, weight = visit.by_grader, weights.by_visit[visit.id]
+        rows.append((visit.folded, weight, by_grader.outcome == records.REFER))
+        is_ill.append(visit.standing.outcome == records.REFER)
+        for side, eye in visit.standing.eyes.items():
+            if not eye.lack and not by_grader.eyes[side].lack:
+                of_eyes.append((visit.folded, weight, eye.grade == by_grader.eyes[side].grade))
+    cleared = [(patient, weight, not refers) for patient, weight, refers in rows]
     return {
-        "sensitivity": _share(rows, is_ill),
-        "specificity": _share([(a, b, not refers) for a, b, refers in rows], ~is_ill),
+        "sensitivity": _share(rows, np.array(is_ill, bool)),
+        "specificity": _share(cleared, ~np.array(is_ill, bool)),
         "same_grade": _share(of_eyes),
         "blind_spot": weights.blind_spot,
     }

@@ -23,8 +23,8 @@ MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Sound photographs
 
 def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str) -> None:
     """Once for each camera. Photographs that name none may be of many, and are left alone."""
-    earlier = adjustments.of_camera(db, metadata, camera)
-    if camera == arrivals.UNNAMED or any(x.state != adjustments.PROPOSED for x in earlier):
+    states = {adjustment.state for adjustment in adjustments.of_camera(db, metadata, camera)}
+    if camera == arrivals.UNNAMED or states - {adjustments.PROPOSED}:
         return
     query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ?
         AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
@@ -66,12 +66,11 @@ def _sample(db: Db, metadata: ModelMetadata, camera: str) -> fitting.Sample:
     )
     query = """SELECT id, unadjusted FROM photographs
         WHERE model = ? AND id IN (SELECT value FROM json_each(?))"""
-    stored = dict(
-        db.execute(query, [metadata.digest, json.dumps([x.photograph.id for x in found])])
-    )
-    found = [x for x in found if x.photograph.id in stored and x.grade >= 0]
+    ids = json.dumps([label.photograph.id for label in found])
+    stored = dict(db.execute(query, [metadata.digest, ids]))
+    found = [label for label in found if label.photograph.id in stored and label.grade >= 0]
     errors.require(found, "no signed photograph of this camera was graded by this model")
-    seen = [photographs.unadjusted_from_json(stored[x.photograph.id]) for x in found]
+    seen = [photographs.unadjusted_from_json(stored[label.photograph.id]) for label in found]
     sample = _unadjusted(
         metadata,
         seen,

@@ -38,9 +38,10 @@ def of(visits: Iterable[Visit]) -> Weights:
             kinds[kind].append(visit)
     unseen = []
     for kind, own in kinds.items():
-        odds = {x.id: 1 / x.chance if kind == records.CLEAR else 1 for x in own if x.is_signed}
+        signed = [visit for visit in own if visit.is_signed]
+        odds = {visit.id: 1 / visit.chance if kind == records.CLEAR else 1 for visit in signed}
         if total := sum(odds.values()):
-            weights |= {number: x * len(own) / total for number, x in odds.items()}
+            weights |= {number: share * len(own) / total for number, share in odds.items()}
         else:
             unseen.append(_NAMES[kind])
     which = " or ".join(unseen)

@@ -31,9 +31,17 @@ def at_another_camera(rows, shift):
 
 def sample_of(rows, probabilities, decision):
     nothing, logits = np.zeros(len(rows), bool), np.log(np.maximum(probabilities, 1e-30))
-    people = rows["truth"].to_numpy(), rows["patient"].to_numpy(), np.ones(len(rows))
-    decided = decision.grades(probabilities), decision.refers(probabilities)
-    return fitting.Sample(*people, logits, *decided, nothing, nothing, logits[:, :0])
+    return fitting.Sample(
+        truth=rows["truth"].to_numpy(),
+        patients=rows["patient"].to_numpy(),
+        weights=np.ones(len(rows)),
+        logits=logits,
+        grades=decision.grades(probabilities),
+        refers=decision.refers(probabilities),
+        has_findings=nothing,
+        has_defect=nothing,
+        embeddings=logits[:, :0],
+    )
 
 
 @hypothesis.settings(max_examples=25)
@@ -50,15 +58,23 @@ def test_anchoring_never_removes_or_lowers_a_referral(shift, anchor, rule, thres
     has_oedema = np.arange(len(rows)) % 7 == 0
     sample = sample_of(rows, probabilities, home)._replace(has_findings=has_oedema)
     fit, moves = assessment.anchor(sample, home)
-    answers = [Answer(p, {"oedema": x}) for p, x in zip(probabilities, has_oedema, strict=True)]
+    answers = [
+        Answer(p, {"oedema": oedema}) for p, oedema in zip(probabilities, has_oedema, strict=True)
+    ]
     before, after = (
-        [results.decide(ModelMetadata("", 0, x), Examined("ok"), answer) for answer in answers]
-        for x in (home, fit.decision)
+        [
+            results.decide(ModelMetadata("", 0, decision), Examined("ok"), answer)
+            for answer in answers
+        ]
+        for decision in (home, fit.decision)
     )
     for old, new in zip(before, after, strict=True):
         if old.outcome == "refer":
             assert (new.outcome, new.grade, new.urgency) == ("refer", old.grade, old.urgency)
-    assert sum(x.outcome == "refer" for x in after) == moves["referred"] + moves["newly_referred"]
+    assert (
+        sum(result.outcome == "refer" for result in after)
+        == moves["referred"] + moves["newly_referred"]
+    )
 
 
 def test_drift_is_told_where_only_the_grades_have_moved_and_no_more_once_anchored():
@@ -70,7 +86,10 @@ def test_drift_is_told_where_only_the_grades_have_moved_and_no_more_once_anchore
     def line(shift, decision, origin):
         metadata = ModelMetadata("", 0, decision, origin)
         pairs = zip(at_another_camera(rows, shift), projections, strict=True)
-        screened = [results.decide(metadata, Examined("ok"), Answer(p, {}, x)) for p, x in pairs]
+        screened = [
+            results.decide(metadata, Examined("ok"), Answer(p, {}, projection))
+            for p, projection in pairs
+        ]
         return core.drift_warning(
             metadata._replace(summaries=[results.summarize(screened)]), screened
         )
@@ -128,7 +147,7 @@ def test_a_table_keeps_its_referrals_for_oedema_and_unusual_retinas(tmp_path, ha
     table.loc[healthiest, ["oedema", "unusual"]] = [[0.9, 0], [0.01, 1]]
     table.to_csv(given := tmp_path / "given.csv", index=False)
     rows[["image"]].assign(grade=rows["truth"]).to_csv(tmp_path / "labels.csv", index=False)
-    labels = [f"--labels={tmp_path}/labels.csv"] * has_labels
+    labels = [f"--labels={tmp_path}/labels.csv"] if has_labels else []
     assert main.main(["calibrate", str(given), *labels, f"--out={tmp_path}/site"]) == 0
     flags = f"--model={tmp_path}/site", f"--out={tmp_path}/g.csv"
     assert main.main(["predict", str(given), *flags]) == 0
@@ -173,7 +192,7 @@ def test_a_model_is_anchored_and_anchoring_it_again_changes_nothing(
     for model, out in ("home", "site"), ("site", "again"):
         flags = f"--model={tmp_path / model}", f"--out={tmp_path / out}"
         assert main.main(["calibrate", f"{tmp_path}/photos", *flags]) == 0
-    site, again = (model_folder.metadata(tmp_path / x) for x in ("site", "again"))
+    site, again = (model_folder.metadata(tmp_path / name) for name in ("site", "again"))
     assert again.decision.shift == pytest.approx(site.decision.shift, abs=1e-4)
     table = drjax.load(tmp_path / "site").predict(tmp_path / "photos").query("outcome == 'clear'")
     level = anchoring.level(table[COLUMNS].to_numpy(float), site.decision)

@@ -38,10 +38,16 @@ def simulate(count, seed, shift=0.8, num_features=0):
     probabilities = special.softmax(logits, 1)
     embeddings = truth[:, None] + random.normal(0, 0.8, (count, num_features))
     patients = np.array([f"p{number // 2}" for number in range(count)], object)
-    decided = PRESENT.grades(probabilities), PRESENT.refers(probabilities)
-    nothing = np.zeros(count, bool)
     return fitting.Sample(
-        truth, patients, np.ones(count), logits, *decided, nothing, nothing, embeddings
+        truth=truth,
+        patients=patients,
+        weights=np.ones(count),
+        logits=logits,
+        grades=PRESENT.grades(probabilities),
+        refers=PRESENT.refers(probabilities),
+        has_findings=np.zeros(count, bool),
+        has_defect=np.zeros(count, bool),
+        embeddings=embeddings,
     )
 
 
@@ -54,11 +60,12 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     others = simulate(4000, 99)
     fits = [fitting.fit(simulate(100, seed), PRESENT, wanted) for seed in range(15)]
     gains = [
-        qwk(others.truth, others.under(x).grades) - qwk(others.truth, others.grades) for x in fits
+        qwk(others.truth, others.under(fit).grades) - qwk(others.truth, others.grades)
+        for fit in fits
     ]
     assert min(gains) > 0.03
-    reached = np.mean([others.under(x).refers[others.truth >= 2].mean() for x in fits])
-    by_grade = np.mean([(others.under(x).grades >= 2)[others.truth >= 2].mean() for x in fits])
+    reached = np.mean([others.under(fit).refers[others.truth >= 2].mean() for fit in fits])
+    by_grade = np.mean([(others.under(fit).grades >= 2)[others.truth >= 2].mean() for fit in fits])
     # A referable grade always refers, and more is taken where it costs no specificity.
     assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
 
@@ -74,7 +81,10 @@ def reviewed_site(folder, seed, **review):
 
 @pytest.mark.parametrize(
     ("count", "by_visit"),
-    [(8, False), *(pytest.param(200, x, marks=pytest.mark.full) for x in (False, True))],
+    [
+        (8, False),
+        *(pytest.param(200, by_visit, marks=pytest.mark.full) for by_visit in (False, True)),
+    ],
 )
 def test_labels_of_every_referral_and_a_tenth_of_the_rest_give_the_sensitivity(
     tmp_path, count, by_visit

@@ -53,7 +53,7 @@ def test_the_rates_are_those_counted_by_hand(tmp_path, labels):
     assert scores["photographs"]["sensitivity"] == pytest.approx(1 / 3)
     expected = {"threshold": 0.3, "sensitivity": 2 / 3, "specificity": 1 / 2, "referred": 3 / 5}
     assert scores["thresholds"][3] == pytest.approx(expected)
-    assert [(x["eye"], x["images"]) for x in scores["missed"]] == [("right", ["<c>.jpg"])]
+    assert [(eye["eye"], eye["images"]) for eye in scores["missed"]] == [("right", ["<c>.jpg"])]
     assert "&lt;c&gt;.jpg" in (tmp_path / "out/report.html").read_text()
 
 
@@ -65,14 +65,15 @@ def test_the_headline_agrees_with_the_outcomes(tmp_path, capsys):
     assert scores["counts"]["specificity"] == {"hits": 1, "total": 2} and scores["ungraded"] == 2
     assert scores["table"]["retake"] == {"referable": 1, "not_referable": 1, "no_label": 0}
     assert capsys.readouterr().out.lower().count("specificity") == 1
-    faults = [(x["fault"], x["images"]) for x in results["outcomes"]["site"]["wrong"]]
+    faults = [(eye["fault"], eye["images"]) for eye in results["outcomes"]["site"]["wrong"]]
     assert faults == [("missed", ["<c>.jpg"]), ("needless referral", ["f.jpg"])]
 
 
 def test_wrong_eyes_are_listed_worst_first(tmp_path):
     pairs = {"a": (3, 2), "b": (1, 2), "c": (2, 0), "d": (0, 4), "e": (4, 1), "f": (0, 0)}
     labels, grades = (
-        "image,grade\n" + "".join(f"{x},{own[n]}\n" for x, own in pairs.items()) for n in (0, 1)
+        "image,grade\n" + "".join(f"{name},{own[n]}\n" for name, own in pairs.items())
+        for n in (0, 1)
     )
     assert main.main(command(tmp_path, grades, labels)) == 0
     wrong = json.loads((tmp_path / "out/metrics.json").read_text())["outcomes"]["site"]["wrong"]
@@ -99,7 +100,9 @@ def test_scores_by_a_column_of_either_table(tmp_path, refusal, by, expected):
     labels += "c,2,North,02/04/2025\nd,0,North,02/04/2025\n"
     assert main.main([*command(tmp_path, grades, labels), f"--by={by}"]) == 0
     groups = json.loads((tmp_path / "out/metrics.json").read_text())["targets"]["site"]["by"][by]
-    assert {x: tuple(y["counts"]["sensitivity"].values()) for x, y in groups.items()} == expected
+    assert {
+        name: tuple(group["counts"]["sensitivity"].values()) for name, group in groups.items()
+    } == expected
     assert "did you mean 'camera'" in refusal(*command(tmp_path, grades, labels), "--by=camara")
 
 

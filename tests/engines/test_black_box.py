@@ -93,14 +93,14 @@ def test_a_function_that_cannot_be_loaded(tmp_path, reference, message):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: 1 / 0, "raised ZeroDivisionError"),
-        (lambda x: np.full((3, 5), np.nan), "NaN"),
-        (lambda x: np.full((3, 2), 0.5), r"shape \(3, 2\) for 3 photographs"),
-        (lambda x: None, "shape"),
-        (lambda x: ["mild"] * 3, "not numbers"),
-        (lambda x: [1, 2, 5], "grade 5"),
-        (lambda x: [1, 2, 1.5], r"grade 1\.5"),
-        (lambda x: np.ones((3, 5)), r"grader\.logits"),
+        (lambda crops: 1 / 0, "raised ZeroDivisionError"),
+        (lambda crops: np.full((3, 5), np.nan), "NaN"),
+        (lambda crops: np.full((3, 2), 0.5), r"shape \(3, 2\) for 3 photographs"),
+        (lambda crops: None, "shape"),
+        (lambda crops: ["mild"] * 3, "not numbers"),
+        (lambda crops: [1, 2, 5], "grade 5"),
+        (lambda crops: [1, 2, 1.5], r"grade 1\.5"),
+        (lambda crops: np.ones((3, 5)), r"grader\.logits"),
     ],
 )
 def test_a_faulty_answer_names_the_grader(function, message):

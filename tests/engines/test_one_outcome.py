@@ -35,11 +35,11 @@ sys.exit(status)
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, small, data_root):
     top = tmp_path_factory.mktemp("eight")
-    names = [x.relative_to(data_root) for x in sorted(data_root.glob("[adp]*/images/*"))]
+    names = [path.relative_to(data_root) for path in sorted(data_root.glob("[adp]*/images/*"))]
     labels = pd.DataFrame({"image": names, "oedema": np.arange(len(names)) % 2})
     labels.to_csv(top / "o.csv", index=False)
     spoiled = shutil.copytree(data_root, top / "data") / "rose/images/0000_left.jpg"
-    Image.open(spoiled).point(lambda x: x / 12).save(spoiled)
+    Image.open(spoiled).point(lambda value: value / 12).save(spoiled)
     for path in top.glob("data/[adp]*/labels.csv"):  # The bank needs ten healthy eyes of a source.
         pd.read_csv(path).replace({"grade": {1: 0}}).to_csv(path, index=False)
     changes = {
@@ -64,8 +64,8 @@ def photos(tmp_path_factory, data_root):
         for path in sorted(data_root.glob(f"{domain}/images/*"))[:6]:
             shutil.copy(path, folder / f"{domain}{path.name}")
     eye = Image.open(data_root / "amber/images/0007_left.jpg")
-    eye.point(lambda x: x / 12).save(folder / "dark.png")
-    eye.point(lambda x: x / 3.3).save(folder / "dim.png")
+    eye.point(lambda value: value / 12).save(folder / "dark.png")
+    eye.point(lambda value: value / 3.3).save(folder / "dim.png")
     Image.fromarray(np.array(eye)[..., [0, 0, 2]]).save(folder / "yellow.png")  # No fundus
     (folder / "empty.jpg").touch()
     return folder
@@ -151,7 +151,7 @@ def test_an_exported_file_is_calibrated_from_what_predict_has_graded(
 
 def test_no_answer_depends_on_the_batch(exported, photos):
     session = onnx_files.session(exported)
-    crops = np.stack([photographs.read(x, 55).pixels for x in sorted(photos.glob("*.png"))])
+    crops = np.stack([photographs.read(path, 55).pixels for path in sorted(photos.glob("*.png"))])
     together = onnx_files.run(session, np.concatenate([crops, 255 - crops]))
     for name, alone in onnx_files.run(session, crops[:1]).items():
         np.testing.assert_array_equal(alone, together[name][:1])
@@ -167,8 +167,8 @@ def test_threads_share_an_engine_for_bytes_in_memory(model, photos):
     with futures.ThreadPoolExecutor(4) as pool:
         apart = list(pool.map(one, paths))
     together = core.screen(engine, intake.take(paths).photographs)
-    assert [(x.outcome, x.reason, x.digest) for x in apart] == [
-        (x.outcome, x.reason, x.digest) for x in together
+    assert [(answer.outcome, answer.reason, answer.digest) for answer in apart] == [
+        (answer.outcome, answer.reason, answer.digest) for answer in together
     ]
 
 

@@ -9,8 +9,8 @@ from drjax.evaluation import comparison
 def paired(truth, adapted, unadapted, patients):
     rows = pd.DataFrame({"truth": truth, "patient": patients, "weight": 1.0})
     sides = (
-        rows.assign(grade=x, outcome=np.where(x >= 2, "refer", "clear"))
-        for x in (adapted, unadapted)
+        rows.assign(grade=grades, outcome=np.where(grades >= 2, "refer", "clear"))
+        for grades in (adapted, unadapted)
     )
     return comparison.paired(*sides)
 
@@ -37,14 +37,14 @@ def test_the_differences_and_their_interval_match_a_plain_bootstrap():
     values = [found[name]["value"] for name in ("qwk", "accuracy", "mean")]
     assert values == pytest.approx([change, accuracy, (change + accuracy) / 2])
     draws = np.random.default_rng(1).integers(150, size=(400, 150))
-    resampled = [qwk(truth[x], adapted[x]) - qwk(truth[x], plain[x]) for x in draws]
+    resampled = [qwk(truth[draw], adapted[draw]) - qwk(truth[draw], plain[draw]) for draw in draws]
     bounds = found["qwk"]["low"], found["qwk"]["high"]
     np.testing.assert_allclose(bounds, np.percentile(resampled, [2.5, 97.5]), atol=0.04)
 
 
 def test_repeating_a_patients_photograph_does_not_narrow_the_interval():
     columns = (*graders(40, 0.3, 0.5), np.arange(1, 41).astype(str))
-    once, repeated = (paired(*(x.repeat(n) for x in columns)) for n in (1, 6))
+    once, repeated = (paired(*(column.repeat(n) for column in columns)) for n in (1, 6))
     assert repeated["patients"] == 40
     assert repeated["qwk"] == pytest.approx(once["qwk"])
 

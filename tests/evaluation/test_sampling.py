@@ -14,7 +14,10 @@ from tests import programmes
 
 @pytest.mark.parametrize(
     ("shift", "by_visit"),
-    [(0.3, False), *(pytest.param(*x, marks=pytest.mark.slow) for x in [(0, True), (-0.6, False)])],
+    [
+        (0.3, False),
+        *(pytest.param(*case, marks=pytest.mark.slow) for case in [(0, True), (-0.6, False)]),
+    ],
 )
 def test_the_intervals_hold_the_truth_in_200_programmes(shift, by_visit):
     truth = programmes.true_rates(programmes.year(999, 200_000, shift=shift))
@@ -22,7 +25,9 @@ def test_the_intervals_hold_the_truth_in_200_programmes(shift, by_visit):
     for seed in range(200):
         rows = programmes.reviewed(programmes.year(seed, shift=shift), seed, by_visit=by_visit)
         scores = referral.score(sampling.weigh(rows).rows)
-        found += [{"rate": x, "value": scores[x], **scores["intervals"][x]} for x in truth]
+        found += [
+            {"rate": name, "value": scores[name], **scores["intervals"][name]} for name in truth
+        ]
     for name, own in pd.DataFrame(found).groupby("rate"):
         holds = (own["low"] <= truth[name]) & (truth[name] <= own["high"])
         assert holds.mean() >= 0.9
@@ -39,7 +44,7 @@ def test_weighted_scores_are_scikit_learns():
     scores, rows = scorecard.score(sample), sample.rows.query("truth >= 0")
     truth, given, weighted = rows["truth"], rows["grade"], {"sample_weight": rows["weight"]}
     assert rows["weight"].sum() == pytest.approx(2000)
-    assert [scores[x] for x in ("accuracy", "f1", "qwk", "referable_auc")] == pytest.approx(
+    assert [scores[name] for name in ("accuracy", "f1", "qwk", "referable_auc")] == pytest.approx(
         [
             metrics.accuracy_score(truth, given, **weighted),
             metrics.f1_score(truth, given, average="macro", **weighted),
@@ -63,8 +68,12 @@ def test_the_fellow_of_a_referred_eye_stands_for_itself_where_whole_visits_are_r
 def test_labels_drawn_at_random_seldom_get_weights():
     rows = programmes.year(0)
     draws = np.random.default_rng(0).random((40, len(rows))) < 0.15
-    samples = (sampling.weigh(rows.assign(truth=rows["truth"].where(x, -1))) for x in draws)
-    assert sum(x.is_weighted for x in samples) <= 5  # One in twenty differs so much by chance.
+    samples = (
+        sampling.weigh(rows.assign(truth=rows["truth"].where(is_drawn, -1))) for is_drawn in draws
+    )
+    assert (
+        sum(sample.is_weighted for sample in samples) <= 5
+    )  # One in twenty differs so much by chance.
 
 
 def test_a_clinic_that_reads_more_counts_no_more():

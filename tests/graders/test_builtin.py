@@ -25,7 +25,9 @@ EVERYDAY = (
 
 def everyday():
     yield from (Image.open(SAMPLES / name).convert("RGB") for name in EVERYDAY.split())
-    yield from (Image.open(x) for x in resources.files("sklearn.datasets.images").glob("*.jpg"))
+    yield from (
+        Image.open(path) for path in resources.files("sklearn.datasets.images").glob("*.jpg")
+    )
     yield Image.open(resources.files("matplotlib") / "mpl-data/sample_data/grace_hopper.jpg")
 
 
@@ -65,9 +67,12 @@ def test_it_holds_no_third_partys_weights_and_has_seen_only_the_two_open_domains
 def test_pictures_that_are_no_fundus_get_no_grade(tmp_path):
     random, things = np.random.default_rng(0), list(everyday())
     pictures = [*things, *map(through_a_lens, things[:8]), *(document(random) for _ in range(10))]
-    pictures += [Image.new("RGB", (300, 200), x) for x in ("black", "white", "grey", "#b04010")]
     pictures += [
-        Image.fromarray(random.integers(x, size=(300, 300, 3), dtype="B")) for x in (8, 30, 90, 256)
+        Image.new("RGB", (300, 200), colour) for colour in ("black", "white", "grey", "#b04010")
+    ]
+    pictures += [
+        Image.fromarray(random.integers(side, size=(300, 300, 3), dtype="B"))
+        for side in (8, 30, 90, 256)
     ]
     table = statuses(pictures, tmp_path)
     assert len(table) == 50 and table["grade"].isna().all()
@@ -100,7 +105,7 @@ def test_it_exports_with_all_its_outputs(tmp_path):
 
     assert main.main(["export", "--out", str(tmp_path / "model.onnx")]) == 0
     outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").get_outputs()
-    assert {x.name for x in outputs} == {
+    assert {output.name for output in outputs} == {
         "probabilities",
         "fundus",
         "quality",
@@ -117,6 +122,6 @@ def test_it_exports_with_all_its_outputs(tmp_path):
 @pytest.mark.skipif("DRJAX_TEST_FUNDUS" not in os.environ, reason="DRJAX_TEST_FUNDUS is not set")
 def test_small_and_squashed_copies_of_an_unseen_domain_are_graded(tmp_path):
     paths = sorted(Path(os.environ["DRJAX_TEST_FUNDUS"]).glob("rahim/images/*"))[::60]
-    table = statuses((x for path in paths for x in altered(Image.open(path))), tmp_path)
+    table = statuses((picture for path in paths for picture in altered(Image.open(path))), tmp_path)
     print(table["status"].value_counts())
     assert len(table) == 70 and np.mean(table["status"] == "ok") >= 0.95

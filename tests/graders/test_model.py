@@ -49,7 +49,7 @@ def test_a_grade_does_not_depend_on_the_rest_of_the_batch(version_1, data_root):
     crops = [photographs.read(path, 37).pixels for path in data_root.glob("amber/images/*")]
     together = grader.grade_all(crops)
     assert together.shape == (30, 5) and together.std(0).max() > 1e-3
-    np.testing.assert_allclose([grader.grade_all([x])[0] for x in crops], together, atol=1e-5)
+    np.testing.assert_allclose([grader.grade_all([crop])[0] for crop in crops], together, atol=1e-5)
 
 
 def test_a_model_that_gives_nan_grades_nothing(version_1, data_root):

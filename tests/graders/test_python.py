@@ -90,7 +90,7 @@ def test_several_models_give_their_mean(grader, finished_run, photos, tmp_path):
     head = other.variables["params"]["head"]
     head["bias"] += np.float32([0, 0, 0, 0, 3])
     storage.save(other, tmp_path / "other")
-    alone = [x.predict(photos)[COLUMNS] for x in (grader, drjax.load(tmp_path / "other"))]
+    alone = [each.predict(photos)[COLUMNS] for each in (grader, drjax.load(tmp_path / "other"))]
     models, out = [f"--model={finished_run}", f"--model={tmp_path}/other"], tmp_path / "g.csv"
     assert main.main(["predict", *map(str, photos), *models, f"--out={out}"]) == 0
     for table in pd.read_csv(out), drjax.load([finished_run, tmp_path / "other"]).predict(photos):
@@ -113,7 +113,7 @@ def test_one_members_doubt_is_the_ensembles():
 def test_an_ensemble_refers_by_each_members_own_threshold(risks, outcome):
     """The mean of the thresholds, 0.3, would clear both."""
     decisions = [Decision(threshold=0.1), Decision(threshold=0.5)]
-    both = mean.combine([Answer(np.array([1 - x, 0, x, 0, 0])) for x in risks], decisions)
+    both = mean.combine([Answer(np.array([1 - risk, 0, risk, 0, 0])) for risk in risks], decisions)
     metadata = ModelMetadata("", 0, mean.decision(decisions))
     assert results.decide(metadata, Examined("ok"), both).outcome == outcome
 

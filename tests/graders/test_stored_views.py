@@ -13,8 +13,8 @@ def test_a_view_is_always_the_same_one_of_its_policy():
     crop = CROPS[0]
     allowed = [np.flip(crop, axes).tobytes() for axes in ((), 0, 1, (0, 1))]
     found, again = (
-        [allowed.index(View(x, number, MIRRORS).pixels().tobytes()) for number in range(21)]
-        for x in (crop, crop.copy())
+        [allowed.index(View(pixels, number, MIRRORS).pixels().tobytes()) for number in range(21)]
+        for pixels in (crop, crop.copy())
     )
     assert found == again and found[0] == 0 and set(found) == {0, 1, 2, 3}
 

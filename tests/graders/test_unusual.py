@@ -21,8 +21,8 @@ def eyes(random, count, tissues):
 def test_the_distance_is_that_of_the_strangest_tenth_of_the_patches():
     random = np.random.default_rng(0)
     cells, bank = random.normal(size=(3, NUM_CELLS, WIDTH)), random.normal(size=(WIDTH, 7))
-    nearest = [distance.cdist(x - x.mean(0), bank.T, "cosine").min(1) for x in cells]
-    expected = [np.mean(sorted(x)[-4:]) for x in nearest]
+    nearest = [distance.cdist(one - one.mean(0), bank.T, "cosine").min(1) for one in cells]
+    expected = [np.mean(sorted(row)[-4:]) for row in nearest]
     found = unusual.distance(np.float32(bank / np.linalg.norm(bank, axis=0)), np.float32(cells))
     np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -33,7 +33,9 @@ def test_a_new_camera_s_healthy_eyes_pass_and_a_new_tissue_does_not():
     check = unusual.fit([eyes(random, 40, tissues) for _ in range(3)], share=0.1)
     healthy, sick = eyes(random, 300, tissues), eyes(random, 30, tissues)
     sick[:, :3] += 2 * random.normal(size=WIDTH)
-    passes = [unusual.distance(check["bank"], x) + check["bias"] > 0 for x in (healthy, sick)]
+    passes = [
+        unusual.distance(check["bank"], group) + check["bias"] > 0 for group in (healthy, sick)
+    ]
     assert 0.05 <= passes[0].mean() <= 0.2  # The share, within a factor of two
     assert passes[1].all()
 

@@ -48,7 +48,7 @@ def test_weights_undo_the_sampling_and_the_order_of_reading():
     weights = weighting.of(found)
     in_order = [weights.by_visit[number] for number in sorted(weights.by_visit)]
     assert in_order == pytest.approx([1] * 4 + [3] * 2 + [10] * 2 + [2] * 5 + [1, 1])
-    unread = [x for x in found if not x.is_drawn]
+    unread = [visit for visit in found if not visit.is_drawn]
     assert not weights.blind_spot and "cleared visits" in weighting.of(unread).blind_spot
 
 
@@ -75,9 +75,9 @@ def test_the_audit_and_the_export_count_a_missed_eye_for_all_that_it_stands_for(
     programme.sign(service, cleared[0], 2)
     programme.sign(service, cleared[1], 0)
     (row,) = service.reader.get("/api/audit").json()
-    assert [row[x] for x in ("visits", "photographs", "signed")] == [16, 32, 8]
+    assert [row[key] for key in ("visits", "photographs", "signed")] == [16, 32, 8]
     exact = stats.binomtest(6, 16).proportion_ci()
-    assert [row["referrals"][x] for x in ("low", "high")] == pytest.approx(list(exact))
+    assert [row["referrals"][key] for key in ("low", "high")] == pytest.approx(list(exact))
     # Five were found, and the one that was missed stands for five.
     assert row["sensitivity"]["value"] == 0.5 and row["specificity"]["value"] == pytest.approx(
         5 / 6
@@ -99,7 +99,7 @@ def test_a_camera_is_anchored_once_and_that_can_be_undone(start, monkeypatch):
 
     def grades(count, level, camera):
         names = [f"P{len(service.files())}n{number}" for number in range(count)]
-        return [programme.admit(service, x, level, camera).standing.grade for x in names]
+        return [programme.admit(service, name, level, camera).standing.grade for name in names]
 
     assert grades(8, 0.6, "pale") == [1] * 6 + [0] * 2
     assert grades(1, 0.6, "other") == [1] and grades(1, 1.6, "pale") == [2]
@@ -122,7 +122,7 @@ def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, 
         return programme.admit(service, patient, 1.05, camera).standing.outcome
 
     proposal = service.admin.post("/api/adjustments", json={"camera": "one"}).json()
-    before, after = (proposal["effect"][x]["sensitivity"]["value"] for x in ("before", "after"))
+    before, after = (proposal["effect"][key]["sensitivity"]["value"] for key in ("before", "after"))
     assert before == 0.5 and after > 0.85
     folder = exported(service, tmp_path / "export")
     arguments = [folder / "grades.csv", "--labels", folder / "signed", "--out", folder / "site"]
@@ -158,7 +158,7 @@ def test_drift_is_told_against_a_cameras_own_first_month(start, monkeypatch):
             patch.setattr(
                 programme,
                 "answer",
-                lambda x, m=mean: plain(x)._replace(projection=random.normal(m, 1, 32)),
+                lambda seen, m=mean: plain(seen)._replace(projection=random.normal(m, 1, 32)),
             )
             for number in range(16):
                 programme.admit(service, f"P{month[-1]}n{number}", 0)

@@ -81,7 +81,7 @@ def _read(spec: model.Spec, variables: Tree, crops: Any) -> tuple[jax.Array, jax
 
 def _logits(head: Tree, cells: np.ndarray) -> np.ndarray:
     parts = np.array_split(cells, max(1, len(cells) // _BATCH_SIZE))
-    return np.concatenate([classifier.OedemaHead().apply({"params": head}, x) for x in parts])
+    return np.concatenate([classifier.OedemaHead().apply({"params": head}, part) for part in parts])
 
 
 def _fit_head(start: Tree, cells: np.ndarray, wanted: np.ndarray) -> Tree:
@@ -101,7 +101,9 @@ def _fit_head(start: Tree, cells: np.ndarray, wanted: np.ndarray) -> Tree:
     for batch in np.random.default_rng(0).integers(len(cells), size=(_NUM_STEPS, _BATCH_SIZE)):
         head, state = step(head, state, cells[batch], wanted[batch])
     # Over a backbone that has not moved, the head was best as it stood.
-    return min(start, jax.device_get(head), key=lambda x: np.abs(_logits(x, cells) - wanted).mean())
+    return min(
+        start, jax.device_get(head), key=lambda tried: np.abs(_logits(tried, cells) - wanted).mean()
+    )
 
 
 def _fit_check(start: Tree, features: np.ndarray, wanted: np.ndarray) -> Tree:

@@ -42,7 +42,9 @@ def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
     )
     paths = [Path(name) for name in keys.between_commas(settings.quality_labels)]
     rows = rows.assign(poor=ratings.is_poor(paths, list(rows["domain"] + "/" + rows["image"])))
-    poor, good = ((rows["poor"][rows["split"] == splits.TRAIN] == x).sum() for x in (1, 0))
+    poor, good = (
+        (rows["poor"][rows["split"] == splits.TRAIN] == rating).sum() for rating in (1, 0)
+    )
     errors.require(
         not paths or min(poor, good) >= MIN_EXAMPLES,
         f"screening.quality_labels rate {good} training photographs good and {poor} poor; at least "
@@ -94,7 +96,7 @@ def finish(
         logits, grades = logits[held], rows["grade"].to_numpy(int)[held]
         if settings.calibrate:
             facts["temperature"] = divisor = checks.temperature(logits, grades)
-            head = {name: x / divisor for name, x in variables["params"]["head"].items()}
+            head = {name: values / divisor for name, values in variables["params"]["head"].items()}
             variables["params"]["head"], logits = head, logits / divisor
         domains, logits = rows["domain"].to_numpy()[held], logits + offsets
         probabilities, wanted = special.softmax(logits, 1), settings.sensitivity
@@ -188,7 +190,7 @@ def _quality(
 def _healthy_by_camera(rows: pd.DataFrame) -> list[pd.DataFrame]:
     """A sample of each source's sound, healthy photographs. A single source is cut in two."""
     healthy = rows[(rows["grade"] == 0) & (rows["poor"] != 1)]
-    groups = [x for _, x in healthy.groupby("domain") if len(x) >= _MIN_HEALTHY]
+    groups = [group for _, group in healthy.groupby("domain") if len(group) >= _MIN_HEALTHY]
     if len(groups) == 1:
         by_patient = groups[0].sort_values("patient", kind="stable")
         groups = [by_patient[: len(by_patient) // 2], by_patient[len(by_patient) // 2 :]]
@@ -197,7 +199,7 @@ def _healthy_by_camera(rows: pd.DataFrame) -> list[pd.DataFrame]:
         f"the output for unusual retinas needs {_MIN_HEALTHY} photographs of grade 0 from each "
         f"of two sources, or {2 * _MIN_HEALTHY} from one; add some",
     )
-    return [x.sample(min(len(x), _MAX_HEALTHY), random_state=0) for x in groups]
+    return [group.sample(min(len(group), _MAX_HEALTHY), random_state=0) for group in groups]
 
 
 def _unusual_check(
@@ -207,5 +209,5 @@ def _unusual_check(
     for sample in _healthy_by_camera(rows):
         crops = [pixels[row] for row in sample["row"]]
         shown = console.progress(crops, "Healthy patches", len(crops), "photograph")
-        by_camera.append(np.concatenate([x.cells for x in grader.measure_by_batch(shown)]))
+        by_camera.append(np.concatenate([batch.cells for batch in grader.measure_by_batch(shown)]))
     return unusual.fit(by_camera, share)
