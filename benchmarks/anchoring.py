@@ -23,7 +23,7 @@ _COUNTS = {"30": 30, "100": 100, "all": None}
 
 
 def site(truth: np.ndarray, healthy_share: float | None, random: np.random.Generator) -> np.ndarray:
-    """The rows of the largest site with that share, in random order."""
+    """Returns the rows of the largest site with that share, in random order."""
     healthy, sick = (
         random.permutation(np.flatnonzero(is_own)) for is_own in (truth == 0, truth > 0)
     )

@@ -19,7 +19,7 @@ _SENSITIVITY = 0.9
 
 
 def draw(patients: np.ndarray, count: int, random: np.random.Generator) -> list[np.ndarray]:
-    """The rows of random whole patients, until there are `count` or more; and the other rows."""
+    """Returns the rows of random whole patients, `count` or more, and the other rows."""
     owner = bootstrap.owners(patients)
     turn = random.permutation(owner.max() + 1)[owner]
     is_drawn = turn <= np.sort(turn)[count - 1]
@@ -39,7 +39,7 @@ def scores(sample: fitting.Sample) -> pd.Series:
 
 
 def trial(sample: fitting.Sample, present: Decision, count: int, seed: int) -> pd.Series | None:
-    """None if the command would refuse these labels."""
+    """Returns the scores of one draw, or None if the command would refuse its labels."""
     labelled, rest = map(sample.take, draw(sample.patients, count, np.random.default_rng(seed)))
     try:
         assessment.require_enough(labelled, _SENSITIVITY)

@@ -32,7 +32,7 @@ def summary(site: samples.Site, fit: Calibration, rows: np.ndarray) -> drift.Sum
 def measure(
     sites: dict[str, samples.Site], unchanged: Calibration, known: list[drift.Summary]
 ) -> pd.DataFrame:
-    """Percent of draws with a warning. The rows are what the model remembers."""
+    """Returns the percent of draws with a warning, by what the model remembers."""
     random, results = np.random.default_rng(0), []
     for _ in range(_DRAWS):
         fits, summaries, batches = {"its sources": unchanged}, {"its sources": known}, {}

@@ -130,7 +130,7 @@ def _referral_rates(rows: pd.DataFrame) -> dict[str, float | None]:
 
 
 def _more_labels(sample: fitting.Sample, sensitivity: float) -> int:
-    """Of the kind that is labelled most sparsely, as the missed eyes are among those."""
+    """Returns how many to add of the most sparsely labelled kind, where the missed eyes are."""
     heaviest = sample.weights.max()
     num_referable = sample.weights[sample.is_referable].sum() / heaviest
     needed = 1.96**2 * sensitivity * (1 - sensitivity) / STABLE_WITHIN**2

@@ -15,7 +15,7 @@ _QUALITY_WEIGHTS = np.logspace(-4.5, -1, 8)  # Of each photograph, against a pen
 
 
 def temperature(logits: np.ndarray, grades: np.ndarray) -> float:
-    """The divisor of the logits that makes the true grades likeliest (Guo et al. 2017)."""
+    """Returns the divisor of the logits that makes the true grades likeliest (Guo et al. 2017)."""
 
     def loss(divisor: float) -> float:
         return -special.log_softmax(logits / divisor, 1)[np.arange(len(grades)), grades].mean()
@@ -44,10 +44,10 @@ def fundus_check(features: np.ndarray, margin: float, num_directions: int) -> Ch
 
 
 def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
-    """A logistic regression, whose score is the log odds of poor quality.
+    """Fits a logistic regression, whose score is the log odds of poor quality.
 
     It has the strongest penalty that cross-validation allows. With a weaker one it leans on faint
-    directions of the features, in which another camera's sound photographs lie far out.
+    directions of the features, in which another camera's gradable photographs lie far out.
     """
     mean, deviation = features.mean(0), features.std(0) + 1e-9
     standard = (features - mean) / deviation
@@ -67,7 +67,7 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
 
 
 def _first_as_good_as_the_best(scores: np.ndarray) -> int:
-    """Within one standard error of it, for scores [trials, folds]."""
+    """Returns the first trial within a standard error of the best, from scores [trials, folds]."""
     means, standard_errors = scores.mean(1), scores.std(1) / _FOLDS**0.5
     best = means.argmax()
     return int(np.argmax(means >= means[best] - standard_errors[best]))

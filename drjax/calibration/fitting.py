@@ -131,13 +131,13 @@ def anchored(sample: Sample, present: Decision) -> Calibration | None:
 
 
 def folds(sample: Sample) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """The rows to fit on and to hold out: whole patients, with the referable ones spread evenly."""
+    """Yields the rows to fit on and to hold out: whole patients, the referable ones spread."""
     splitter = model_selection.StratifiedGroupKFold(_NUM_FOLDS, shuffle=True, random_state=0)
     return splitter.split(sample.truth, sample.is_referable, bootstrap.owners(sample.patients))
 
 
 def _as_at_the_site(sample: Sample, fitted: Calibration) -> np.ndarray:
-    """The sound photographs' unshifted probabilities, each about as often as its weight says."""
+    """Returns the gradable photographs' unshifted probabilities, repeated by their weights."""
     shares = sample.weights / sample.weights.max()
     times = np.ceil(shares / max(shares.min(), 0.01) - 0.5).astype(int)
     return sample.unshifted(fitted).repeat(times * ~sample.has_defect, 0)
@@ -149,7 +149,7 @@ def _probabilities(sample: Sample, present: Decision) -> Calibration:
 
 
 def _cuts(sample: Sample, present: Decision) -> Calibration:
-    """Those probabilities, and cut points that give each grade as often as the labels do.
+    """Fits the probabilities, and grade thresholds that give each grade as often as the labels.
 
     Where too few labels lie on one side, the cut is halfway between the grades, so that a grade
     which the sample happens to lack can still be given.

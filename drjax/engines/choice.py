@@ -22,7 +22,7 @@ def engine(prefers_onnx: bool, precision: str) -> str:
 
 
 def precision(setting: str) -> str:
-    """JAX's type of activations, for a setting that may be `auto`."""
+    """Returns JAX's type of activations, for a setting that may be `auto`."""
     if setting != "auto":
         return setting
     from drjax.runtime import platforms, startup

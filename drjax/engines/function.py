@@ -38,7 +38,7 @@ class FunctionEngine:
             yield from map(Answer, self(images))
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:
-        """Probabilities [B, 5]."""
+        """Returns probabilities [B, 5]."""
         try:
             returned = self._function(crops)
         except (Exception, SystemExit) as error:

@@ -16,7 +16,7 @@ _READ_BY_SCREENING = "decision", "origin"  # The parts of `model.json` that no g
 
 
 def session(metadata: ModelMetadata, description: dict[str, Any]) -> Any:
-    """For one photograph at a time on each core. `description` is the model's."""
+    """Opens the graph for one photograph at a time on each core. `description` is the model's."""
     network = {key: value for key, value in description.items() if key not in _READ_BY_SCREENING}
     key = files.digest_of([network, versions.of_code("models", "graders")])
     path = files.cache_folder() / "graphs" / f"{key[:32]}.onnx"

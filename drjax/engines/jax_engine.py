@@ -41,7 +41,7 @@ class JaxEngine:
 
 
 def load(metadata: ModelMetadata) -> "model.Grader":
-    """The weights behind metadata that has a `folder`."""
+    """Returns the weights behind metadata that has a `folder`."""
     from drjax.graders import storage
     from drjax.runtime import startup
 

@@ -37,7 +37,7 @@ class MeanEngine:
 
 
 def combine(answers: Sequence[Answer], decisions: Sequence[Decision]) -> Answer:
-    """From each grader's answer for one photograph. Their embeddings stand side by side.
+    """Joins each grader's answer for one photograph. Their embeddings stand side by side.
 
     No threshold has been validated for the mean. So it refers wherever a member does, and is at
     least as sensitive as each was found to be. A member that is anchored gives its shifted answer.
@@ -60,7 +60,7 @@ def combine(answers: Sequence[Answer], decisions: Sequence[Decision]) -> Answer:
 
 
 def decision(decisions: Sequence[Decision]) -> Decision:
-    """Their rule if they share one, with the mean of their cuts. See `combine` for referral."""
+    """Returns their rule if they share one, with the mean cuts. See `combine` for referral."""
     first = decisions[0]
     mean = first._replace(threshold=None, anchor=None, shift=0.0)
     if any(own.rule != first.rule for own in decisions):

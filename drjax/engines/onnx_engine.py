@@ -42,7 +42,7 @@ class OnnxEngine:
 
 
 def of_file(path: Path) -> OnnxEngine | None:
-    """None unless drjax exported the file."""
+    """Returns None unless drjax exported the file."""
     session = onnx_files.session(path, num_threads=1)
     metadata = onnx_files.metadata(path, session)
     return OnnxEngine(metadata, lambda: session) if metadata else None

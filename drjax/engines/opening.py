@@ -19,7 +19,7 @@ def open_models(
     grader: str | None = None,
     code: Sequence[str] = (),
 ) -> Engine:
-    """The one model, or the mean of several."""
+    """Opens the one model, or the mean of several."""
     errors.require(names, "the list of models is empty; name one or more")
     members = [open_model(name, precision, grader, code) for name in names]
     return members[0] if len(members) == 1 else mean.MeanEngine(members)
@@ -31,7 +31,7 @@ def open_model(
     grader: str | None = None,
     code: Sequence[str] = (),
 ) -> Engine:
-    """A run's folder, a model's, a site's or an exported file; by default the built-in grader.
+    """Opens a run's, model's or site's folder, or an exported file; by default the built-in.
 
     `grader` names the function, if the folder holds only its calibration. `code` names the files
     of a network of the user's own.
@@ -55,7 +55,7 @@ def open_model(
 def of_folder(
     folder: Path, precision: str = "float32", runtime: str = "", code: Sequence[str] = ()
 ) -> Engine:
-    """Unless the `runtime` is given, a CPU runs the built-in grader and 8-bit ones as graphs."""
+    """Unless the `runtime` is given, a CPU runs the built-in grader and int8 ones as graphs."""
     description = model_folder.description(folder)
     needed = model_folder.needed_code(folder, description, code)
     metadata = model_folder.metadata(folder, description)._replace(code=tuple(needed.values()))
@@ -66,12 +66,12 @@ def of_folder(
 
 
 def names_function(name: str | None) -> bool:
-    """Whether what was given for a model is a `file.py:function`."""
+    """Returns whether what was given for a model is a `file.py:function`."""
     return bool(name and user_code.is_reference(name) and not Path(name).exists())
 
 
 def of_function(reference: str, image_size: int, flag: str) -> Engine:
-    """A function that gives probabilities. `flag` is where the user named it."""
+    """Opens a function that gives probabilities. `flag` is where the user named it."""
     loaded = user_code.load(reference, "grader", flag)
     metadata = ModelMetadata(files.digest_of([user_code.digest(reference), image_size]), image_size)
     engine = function.FunctionEngine(reference, loaded, metadata)

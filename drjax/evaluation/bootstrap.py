@@ -23,7 +23,7 @@ class Graded(NamedTuple):
     weights: np.ndarray | float = 1.0  # How many photographs each stands for
 
     def scored(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """The labels, grades and probabilities of the photographs that have a grade."""
+        """Returns the labels, grades and probabilities of the photographs that have a grade."""
         used = self.grades >= 0
         probabilities = None if self.probabilities is None else self.probabilities[used]
         return self.truth[used], self.grades[used], probabilities
@@ -36,7 +36,7 @@ def owners(patients: np.ndarray) -> np.ndarray:
 
 
 def scores(graded: Graded, seed: int = 0) -> dict[str, np.ndarray]:
-    """Each score as observed, and then in each resample; NaN where it is undefined.
+    """Returns each score as observed, and then in each resample; NaN where it is undefined.
 
     The resamples follow from the patients and the seed, so two graders' scores are paired.
     """
@@ -68,7 +68,7 @@ def resample(
 
 
 def over_seeds(values: np.ndarray) -> np.ndarray:
-    """The mean of several seeds' `scores` [seeds, 1 + R], whose resamples also draw new seeds.
+    """Returns the mean of seeds' `scores` [seeds, 1 + R], whose resamples also draw new seeds.
 
     Drawing among three seeds would understate their spread by far. So each resample gets an error
     of their mean from Student's t, which knows how little so few seeds show. Its tails are long,
@@ -87,7 +87,7 @@ def over_seeds(values: np.ndarray) -> np.ndarray:
 
 
 def interval(values: np.ndarray) -> dict[str, float | None]:
-    """The observed `value`, and the `low` and `high` ends of its 95% interval, from `scores`.
+    """Returns the observed `value` of `scores`, and the `low` and `high` of its 95% interval.
 
     Where the resamples do not vary, as when no grade is wrong, they show nothing of the
     uncertainty, and there is no interval.

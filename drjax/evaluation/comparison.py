@@ -58,7 +58,7 @@ def resampled(rows: pd.DataFrame) -> dict[str, np.ndarray]:
 
 
 def changes(adapted: np.ndarray, unadapted: np.ndarray) -> dict[str, Any]:
-    """How the grades moved, in the stream's order. The table's rows are the unadapted grades."""
+    """Counts how the grades moved, in stream order. The table's rows are the unadapted grades."""
     table = np.zeros((records.NUM_GRADES,) * 2, int)
     np.add.at(table, (unadapted, adapted), 1)
     edge = records.REFERABLE_GRADE

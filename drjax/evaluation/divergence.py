@@ -10,7 +10,7 @@ _MAX_COMPONENTS, _PER_COMPONENT = 8, 10
 
 
 def between_domains(features: Sequence[np.ndarray]) -> np.ndarray:
-    """KL(row || column) in nats, between Gaussians fitted to each domain's features [N, C].
+    """Returns KL(row || column) in nats, between Gaussians fitted to domains' features [N, C].
 
     The features are first reduced to their common principal components: eight, or one for every
     ten photographs of the smallest domain. Sampling alone gives about k (k + 3) / (2 N) for k.

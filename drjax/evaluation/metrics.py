@@ -64,7 +64,7 @@ def percent(value: float | None) -> str:
 def weighted(
     truth: np.ndarray, grades: np.ndarray, probabilities: np.ndarray | None, weights: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Each score [R], with the photographs counted `weights` [R, N] times; NaN if undefined."""
+    """Returns each score [R], with photographs counted `weights` [R, N] times; NaN if undefined."""
     cells = np.eye(records.NUM_GRADES**2)[truth * records.NUM_GRADES + grades]
     confusion = (weights @ cells).reshape(-1, records.NUM_GRADES, records.NUM_GRADES)
     labelled, answered, right = confusion.sum(2), confusion.sum(1), confusion.diagonal(0, 1, 2)
@@ -93,7 +93,7 @@ def weighted(
 
 
 def _area(risk: np.ndarray, high: np.ndarray, low: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The share of pairs in which the `high` photograph has the greater risk; a tie is half."""
+    """Returns the share of pairs in which the `high` photograph is riskier; a tie is half."""
     order = np.flatnonzero(low)[np.argsort(risk[low])]
     below = np.pad(weights[:, order].cumsum(1), ((0, 0), (1, 0)))
     first = np.searchsorted(risk[order], risk[high], "left")

@@ -87,7 +87,7 @@ class Cases(NamedTuple):
 
 
 def _lower_end(ours: np.ndarray, others: np.ndarray) -> float:
-    """Of our share of the whole, from what each patient adds to the two sums."""
+    """Returns that of our share of the whole, from what each patient adds to the two sums."""
     if not ours.any():
         return 0.0
     our_scale, other_scale = (np.sum(side**2) / side.sum() for side in (ours, others))

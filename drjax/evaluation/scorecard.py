@@ -86,7 +86,7 @@ def by_group(sample: sampling.Sample, groups: pd.Series) -> dict[str, dict[str, 
 
 
 def wrong_eyes(sample: sampling.Sample) -> list[dict[str, Any]]:
-    """Missed disease, then needless referrals, then other wrong grades; the worst of each first."""
+    """Lists missed disease, needless referrals and other wrong grades, the worst of each first."""
     eyes = _decisive(sample._replace(rows=referral.by_eye(sample.rows)))
     eyes = eyes[(eyes["truth"] >= 0) & (eyes["outcome"] != records.RETAKE)]
     is_sick = eyes["truth"] >= records.REFERABLE_GRADE
@@ -107,7 +107,7 @@ def wrong_eyes(sample: sampling.Sample) -> list[dict[str, Any]]:
 
 
 def thresholds(sample: sampling.Sample) -> list[dict[str, float]]:
-    """What referring by the risk alone would give."""
+    """Returns what referring by the risk alone would give."""
     rows = _decisive(sample)
     rows = rows[(rows["truth"] >= 0) & (rows["grade"] >= 0) & (rows["outcome"] != records.RETAKE)]
     sick = rows["truth"].to_numpy() >= records.REFERABLE_GRADE
@@ -137,7 +137,7 @@ def _decisive(sample: sampling.Sample) -> pd.DataFrame:
 
 
 def _calibration_error(rows: pd.DataFrame) -> dict[str, float | None]:
-    """The mean gap between the given grade's probability and how often it is right, over bins."""
+    """Returns the mean gap between the given grade's probability and how often it is right."""
     probabilities, given = grade_tables.probabilities(rows), rows["grade"].to_numpy(int)
     if probabilities is None or rows.empty:
         return bootstrap.interval(np.array([np.nan]))

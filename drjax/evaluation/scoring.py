@@ -26,7 +26,7 @@ FORMAT_VERSION = 1  # Of metrics.json
 
 
 def hold_out(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.Listing:
-    """A target's photographs without their grades. A faulty label file is refused here."""
+    """Returns a target's photographs without their grades. A faulty label file is refused here."""
     listing = domains.read_grades(domain, user_headings)
     return listing._replace(rows=listing.rows.assign(grade=grades.BLANK), cells=None)
 
@@ -34,7 +34,7 @@ def hold_out(domain: manifest.Domain, user_headings: columns.Headings) -> manife
 def score(
     predictions: Path, domain: manifest.Domain, user_headings: columns.Headings
 ) -> dict[str, Any]:
-    """A run's scores. As in the papers, a defect removes no photograph: `refer` decides."""
+    """Scores a run. As in the papers, a defect removes no photograph: `refer` decides."""
     tables = grade_tables.read_pair(predictions, None, domain.name)
     tables = tables._replace(after=grade_tables.for_benchmark(tables.after))
     if tables.before is not None:
@@ -82,7 +82,7 @@ def evaluate(
 
 
 def details(scores: dict[str, Any], sample: sampling.Sample) -> dict[str, Any]:
-    """What `drjax evaluate` writes under `outcomes`, from the results of `evaluate`."""
+    """Returns what `drjax evaluate` writes under `outcomes`, from the results of `evaluate`."""
     wrong = scorecard.wrong_eyes(sample)
     return {
         "photographs": {key: scores[key] for key in (*referral.RATES, "intervals", "counts")},
@@ -126,7 +126,7 @@ def join(predictions: Path, labelled: LabelledTarget) -> tuple[np.ndarray, boots
 
 
 def changes(predictions: Path, unadapted: Path | None, domain: str) -> dict[str, Any] | None:
-    """How adaptation moved the grades, if there are unadapted ones. It needs no labels."""
+    """Returns how adaptation moved the grades, if there are unadapted ones. It needs no labels."""
     return changes_in(grade_tables.read_pair(predictions, unadapted, domain))
 
 

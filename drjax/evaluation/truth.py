@@ -117,7 +117,7 @@ def read(
 
 
 def _described(table: pd.DataFrame) -> pd.DataFrame:
-    """Whose the photographs are, by the table or else by their names, with each one's `person`.
+    """Returns whose the photographs are, by the table or else their names, with each `person`.
 
     A patient who is just the number in the name counts within that folder, as in `predict`.
     """

@@ -18,7 +18,7 @@ _MAX_PER_DEVICE = 256
 
 
 def size(architecture: family.Architecture, image_size: int, local: bool = False) -> int:
-    """The images in a batch, over the devices of all hosts or of this one.
+    """Returns the images in a batch, over the devices of all hosts or of this one.
 
     An accelerator takes the largest power of two that fits a share of its memory.
     """
@@ -33,7 +33,7 @@ def size(architecture: family.Architecture, image_size: int, local: bool = False
 def each(
     function: Callable[[Any], Tree], items: Iterable[np.ndarray], count: int, local: bool = False
 ) -> Iterator[Tree]:
-    """The function's results for batches of `count`, without those of the padding.
+    """Yields the function's results for batches of `count`, without those of the padding.
 
     All hosts share the work, unless it is `local`.
     """
@@ -54,7 +54,7 @@ def each(
 
 
 def _fitting(length: int, num_devices: int) -> int:
-    """The least of a few sizes that holds so many, as each size is compiled."""
+    """Returns the least of a few sizes that holds so many, as each size is compiled."""
     count = num_devices
     while count < length:
         count *= 4

@@ -21,7 +21,7 @@ _REMEDY = (
 
 
 def find(records_beside: Mapping[str, Any], stated: str, source: object) -> list[int] | None:
-    """The grade of each output: by the `stated` names, or by those kept beside the weights.
+    """Returns each output's grade, by the `stated` names or by those kept beside the weights.
 
     `records_beside` has those by their dotted keys. None if nothing names the classes.
     """
@@ -55,7 +55,7 @@ def _grades(names: Sequence[str]) -> list[int] | None:
 
 
 def _listed(records_beside: Mapping[str, Any]) -> Iterator[tuple[str, list[str]]]:
-    """Each list of five classes, in the order of the outputs."""
+    """Yields each list of five classes, in the order of the outputs."""
     for key, value in records_beside.items():
         name = re.sub(r"[\W_]", "", key.rpartition(".")[2].lower())
         is_by_number = bool(_BY_NUMBER.fullmatch(name))

@@ -1,4 +1,4 @@
-"""A grader that is still being made, on the 8-bit graph with which it will grade."""
+"""A grader that is still being made, on the int8 graph with which it will grade."""
 
 import dataclasses
 import functools
@@ -13,7 +13,7 @@ from drjax.records import Tree
 from drjax.runtime import mesh
 
 
-class EightBitGrader(model.Grader):
+class Int8Grader(model.Grader):
     """It runs on the CPU's cores, whatever the devices are."""
 
     def outputs_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[model.Outputs]:
@@ -33,7 +33,7 @@ class EightBitGrader(model.Grader):
 class EightBitMaps(frozen_maps.FrozenMaps):
     """Those of a backbone that is frozen whole, so that its heads learn from what they will get."""
 
-    arithmetic = ", with 8-bit products"
+    arithmetic = ", with 8-bit products"  # Part of the names of cached folders
 
     def computed(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         for found in _run_each(self._session, crops):
@@ -52,7 +52,7 @@ def of(grader: model.Grader) -> model.Grader:
     if isinstance(grader.frozen_maps, EightBitMaps):
         return dataclasses.replace(grader, eight_bits=True)
     values = {field.name: getattr(grader, field.name) for field in dataclasses.fields(grader)}
-    return dataclasses.replace(EightBitGrader(**values), eight_bits=True)
+    return dataclasses.replace(Int8Grader(**values), eight_bits=True)
 
 
 def _run_each(session: Any, crops: Iterable[np.ndarray]) -> Iterator[model.Outputs]:

@@ -60,7 +60,7 @@ class FrozenMaps:
         return np.stack([self._load(*pair) for pair in zip(paths, wanted, strict=True)])
 
     def each(self, crops: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """For any number of crops. Those that are missing are computed in batches."""
+        """Yields the maps of any number of crops, and computes the missing ones in batches."""
         for group in batches.of(crops, self._batch_size):
             yield from self(group)
 

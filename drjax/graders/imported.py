@@ -18,7 +18,7 @@ _AS_BACKBONE = "to keep only the backbone, name a .safetensors file as --out"
 
 
 def heads(tensors: family.Tensors) -> list[str]:
-    """The names of the layers that give five numbers."""
+    """Returns the names of the layers that give five numbers."""
     return [
         key.removesuffix("weight")
         for key, tensor in tensors.items()
@@ -94,7 +94,7 @@ def _head(rest: family.Tensors) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_unused(key: str, tensor: np.ndarray) -> bool:
-    """Whether it is left over from pretraining, or a number that the script kept."""
+    """Returns whether it is left over from pretraining, or a number that the script kept."""
     is_last_layer = re.search(r"(^|\.)(head|head_dist|fc|classifier(\.1)?)\.(weight|bias)$", key)
     is_imagenet_head = is_last_layer and tensor.shape[:1] == (_IMAGENET_CLASSES,)
     return bool(is_imagenet_head) or key.endswith("mask_token") or tensor.ndim == 0

@@ -16,7 +16,7 @@ from drjax.records import Tree
 
 
 def features(grader: model.Grader, images: Iterable[np.ndarray]) -> np.ndarray:
-    """The pooled features [N, C] of crops."""
+    """Returns the pooled features [N, C] of crops."""
     spec, frozen_maps = grader.spec, grader.frozen_maps
     first = frozen_maps.num_stages if frozen_maps else 0
     inputs = frozen_maps.each(images) if frozen_maps else images
@@ -32,7 +32,7 @@ def heat_map_batch_size(grader: model.Grader) -> int:
 def heat_maps(
     grader: model.Grader, images: Iterable[np.ndarray], of_referral: bool = False
 ) -> np.ndarray:
-    """Grad-CAM (Selvaraju et al. 2017) for each crop: [N, S, S] in [0, 1].
+    """Returns Grad-CAM (Selvaraju et al. 2017) for each crop: [N, S, S] in [0, 1].
 
     It shows what speaks for the likeliest grade against grade 0, or for grade 0 against all; or
     else for a referable grade against the others.

@@ -63,18 +63,18 @@ class Grader:
     eight_bits: bool = False  # Whether it was validated with int8 quantization, and so uses it
 
     def __call__(self, images: Any) -> jax.Array:
-        """Probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
+        """Returns probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
         return _outputs(self.spec, self.precision, 0, self._folded, images)[engine.PROBABILITIES]
 
     def outputs(self, crops: Iterable[np.ndarray]) -> Outputs:
-        """For one crop or more."""
+        """Needs one crop or more."""
         return batching.join(self.outputs_by_batch(crops))
 
     def outputs_by_batch(self, crops: Iterable[np.ndarray]) -> Iterator[Outputs]:
         return self._each(_outputs, crops)
 
     def grade_all(self, crops: Iterable[np.ndarray]) -> np.ndarray:
-        """Probabilities for any number of crops."""
+        """Returns the probabilities of any number of crops."""
         parts = [outputs[engine.PROBABILITIES] for outputs in self.outputs_by_batch(crops)]
         return np.concatenate([np.empty((0, records.NUM_GRADES), np.float32), *parts])
 
@@ -109,7 +109,7 @@ class Grader:
         return batching.size(self.spec.architecture, self.spec.image_size)
 
     def mirror_images(self, crop: np.ndarray) -> list[np.ndarray]:
-        """The views of a crop over which the logits are averaged."""
+        """Returns the views of a crop over which the logits are averaged."""
         return [np.flip(crop[None], axes)[0] for axes in FLIPS[self.spec.flips]]
 
     def _each(self, function: Callable[..., Tree], crops: Iterable[np.ndarray]) -> Iterator[Tree]:
@@ -141,7 +141,7 @@ def logits(variables: Tree, images: Any, spec: Spec, valid: jax.Array | None = N
 
 
 def outputs_from(variables: Tree, measures: Measures) -> Outputs:
-    """All that screening reads of a grader, in the order of an exported file's outputs."""
+    """Returns all that screening reads of a grader, in the order of an exported file's outputs."""
     features = measures.features
     found = {engine.PROBABILITIES: jax.nn.softmax(measures.logits)}
     for name, check in sorted(variables.get(CHECKS, {}).items()):
@@ -188,7 +188,7 @@ def measure_views(
     inputs: Any,
     valid: jax.Array | None = None,
 ) -> Measures:
-    """As `measure`, with resized and normalized images in the place of crops."""
+    """Does as `measure`, with resized and normalized images in the place of crops."""
     bound = network(variables, spec, precision).bind(variables, mutable="batch_stats")
     flips = FLIPS[spec.flips]
     if first:

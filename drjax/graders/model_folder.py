@@ -30,7 +30,7 @@ _EARLIER: dict[str, Any] = {
 
 
 def named(name: files.PathLike | None) -> Path:
-    """The path that a user means. A folder of that name comes before the built-in grader."""
+    """Returns the path that a user means. A folder of that name beats the built-in grader."""
     if name is None or (name == BUILT_IN_NAME and not Path(name).exists()):
         return BUILT_IN
     return files.local(name)
@@ -41,12 +41,12 @@ def is_onnx(path: Path) -> bool:
 
 
 def locate(path: Path) -> Path:
-    """The model's own folder, given that or a run's."""
+    """Returns the model's own folder, given that or a run's."""
     return run_folder.find(path, run_folder.MODEL)
 
 
 def description(path: Path) -> dict[str, Any]:
-    """What `model.json` says, as the present version would, once the weights are found whole."""
+    """Checks the weights, and returns what `model.json` says as the present version would."""
     errors.require(
         not is_onnx(path), f"this needs the weights of {path}; name the model that it came from"
     )
@@ -93,7 +93,7 @@ def metadata(path: Path, content: dict[str, Any] | None = None) -> engine.ModelM
 
 
 def needed_code(folder: Path, content: dict[str, Any], given: Sequence[str]) -> dict[str, str]:
-    """The user's own functions that the model needs, by part, among the files that are `given`.
+    """Returns the user's functions that the model needs, by part, among the `given` files.
 
     A model's folder can come from anyone, so the names in it never lead to a file.
     """

@@ -16,13 +16,13 @@ from drjax.runtime import files, mesh
 from drjax.screening import engine
 
 _TOLERANCE = 1e-4
-_EIGHT_BIT_TOLERANCE = 0.3  # Of the features' length. Rounding moves DINOv2's by under a tenth.
+_INT8_TOLERANCE = 0.3  # Of the features' length. Rounding moves DINOv2's by under a tenth.
 
 
 def write(grader: model.Grader, path: Path) -> float:
     """Writes the file only if it agrees with the grader on three phantom eyes.
 
-    Returns by how much their outputs differ, before any rounding to 8 bits.
+    Returns by how much their outputs differ, before any int8 quantization.
     """
     crops = _phantoms(grader.crop_size)
     measures = batching.join(grader.measure_by_batch(crops))
@@ -42,7 +42,7 @@ def write(grader: model.Grader, path: Path) -> float:
         graph = onnx_graph.convert(grader)
         exact, rounded = expected[engine.EMBEDDING], _run(graph, crops)[engine.EMBEDDING]
         shift = np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
-        _require_close(float(shift), _EIGHT_BIT_TOLERANCE)
+        _require_close(float(shift), _INT8_TOLERANCE)
     side = grader.crop_size
     graph.doc_string = (
         f"Diabetic retinopathy grades 0 to 4 for uint8 RGB [batch, {side}, {side}, 3]: each "

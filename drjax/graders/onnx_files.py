@@ -38,7 +38,7 @@ def session(graph: Path | bytes, num_threads: int = 0) -> Any:
 
 
 def run(opened: Any, crops: np.ndarray) -> dict[str, np.ndarray]:
-    """All outputs of a session of drjax's graph, by name."""
+    """Returns all outputs of a session of drjax's graph, by name."""
     names = [output.name for output in opened.get_outputs()]
     return dict(zip(names, opened.run(names, {INPUT: crops}), strict=True))
 
@@ -57,7 +57,7 @@ def record(known: ModelMetadata) -> str:
 
 
 def metadata(path: Path, opened: Any) -> ModelMetadata | None:
-    """None unless drjax exported the file. `opened` is its session."""
+    """Returns None unless drjax exported the file. `opened` is its session."""
     text = opened.get_modelmeta().custom_metadata_map.get(RECORD)
     if not text:
         return None

@@ -48,11 +48,11 @@ def of_function(
     eight_bits: bool,
     has_own_code: bool = False,
 ) -> onnx.ModelProto:
-    """The graph from crops to what `function` gives for their resized and normalized views.
+    """Returns the graph from crops to what `function` gives for their normalized views.
 
-    An 8-bit product scales its whole input at once, so such a graph takes the photographs of a
-    batch in turn. Otherwise each one's answer would depend on the others. A network of the user's
-    own is taken in turn too, as it may not trace for a batch of unknown size.
+    An int8 matrix multiplication scales its whole input at once, so such a graph takes a batch's
+    photographs in turn. Otherwise each one's answer would depend on the others. A network of the
+    user's own is taken in turn too, as it may not trace for a batch of unknown size.
     """
     names: list[str] = []
 
@@ -121,7 +121,7 @@ def _views(crops: jax.Array, size: int) -> jax.Array:
 
 
 def _in_turn(of_one: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
-    """From the graph for one crop to one that scans a batch."""
+    """Turns the graph for one crop into one that scans a batch."""
 
     def batched(name: str, one: onnx.ValueInfoProto) -> onnx.ValueInfoProto:
         kind = one.type.tensor_type
@@ -141,7 +141,7 @@ def _in_turn(of_one: onnx.ModelProto, names: list[str]) -> onnx.ModelProto:
 
 @functools.cache
 def _converter() -> Any:
-    """jax2onnx, which has learned `onnx_ops.OPERATOR` and pooling."""
+    """Returns jax2onnx, once it has learned `onnx_ops.OPERATOR` and pooling."""
     onnx_files.silence_runtime()
     for name in "jax2onnx", "onnx_ir":  # They warn of every plugin and value that they skip.
         logging.getLogger(name).setLevel(logging.ERROR)
@@ -174,7 +174,7 @@ def _converter() -> Any:
 
 
 def _lower_max_pool(context: Any, equation: Any) -> None:
-    """Flax's `max_pool`. The converter's own pools over four axes, which ONNX Runtime refuses."""
+    """Lowers Flax's `max_pool`. The converter pools over four axes, which ONNX Runtime refuses."""
     window, strides, padding = (
         equation.params[name] for name in ("window_dimensions", "window_strides", "padding")
     )

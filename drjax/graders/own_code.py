@@ -20,7 +20,7 @@ _TOLERANCE = 1e-3  # Devices differ by less in float32.
 
 
 def parts(spec: model.Spec) -> dict[str, own.Code]:
-    """The user's `backbone` and `head`, where the model has them."""
+    """Returns the user's `backbone` and `head`, where the model has them."""
     backbone = spec.architecture.code if isinstance(spec.architecture, own.Architecture) else None
     return {name: code for name, code in (("backbone", backbone), ("head", spec.head_code)) if code}
 

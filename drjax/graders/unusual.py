@@ -18,14 +18,14 @@ _STRANGEST_SHARE = 0.1
 
 
 def distance(bank: Any, cells: Any) -> jax.Array:
-    """The cosine distance [B], for a bank [C, K] and the backbone's cells [B, N, C]."""
+    """Returns the cosine distance [B], for a bank [C, K] and the backbone's cells [B, N, C]."""
     nearest = kernels.linear(_directions(cells), bank).max(2)
     count = max(1, round(_STRANGEST_SHARE * cells.shape[1]))
     return jax.lax.top_k(1 - nearest, count)[0].mean(1)
 
 
 def fit(by_camera: Sequence[np.ndarray], share: float) -> dict[str, np.ndarray]:
-    """From the cells [B, N, C] of the healthy eyes of two cameras or more.
+    """Fits the check to the cells [B, N, C] of the healthy eyes of two cameras or more.
 
     The limit is for `share` of a new camera's healthy eyes to pass. These eyes lie nearer to the
     whole bank than such eyes will, and further from a bank without their own camera, which is
@@ -49,7 +49,7 @@ def _directions(cells: Any) -> Any:
 
 
 def _bank(cells: np.ndarray) -> np.ndarray:
-    """The centres of clusters, from which no photograph can be recovered."""
+    """Returns the centres of clusters, from which no photograph can be recovered."""
     from sklearn import cluster  # Grading needs only `distance`, and should not wait for this.
 
     patches = _directions(cells).reshape(-1, cells.shape[2])

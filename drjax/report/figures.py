@@ -23,7 +23,7 @@ def domain_colour(number: int) -> str:
 
 
 def roc(graded: bootstrap.Graded) -> str | None:
-    """A curve for each grade or worse against the milder ones, with the grader's own decision."""
+    """Draws each grade or worse against the milder ones, with the grader's own decision."""
     truth, grades, probabilities = graded.scored()
     assert probabilities is not None
     drawing, axes = _square()
@@ -46,7 +46,7 @@ def roc(graded: bootstrap.Graded) -> str | None:
 
 
 def embed(features: np.ndarray) -> np.ndarray:
-    """t-SNE [N, 2] of the first principal components."""
+    """Returns the t-SNE [N, 2] of the first principal components."""
     if not np.ptp(features, axis=0).any():
         return np.zeros((len(features), 2))
     reduced = decomposition.PCA(min(30, *features.shape), random_state=0).fit_transform(features)
@@ -64,7 +64,7 @@ def scatter(points: np.ndarray, colours: Sequence[str]) -> str:
 
 
 def levels(crops: Sequence[np.ndarray]) -> np.ndarray:
-    """The share [3, 256] of the pixels in the field of view at each level of each channel."""
+    """Returns the share [3, 256] of the field of view's pixels at each channel's intensities."""
     counts = np.zeros((3, 256), int)
     for crop in crops:
         pixels = crop[::2, ::2][crop[::2, ::2].max(-1) > _DARK]
@@ -73,7 +73,7 @@ def levels(crops: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
-    """One figure per channel, with a line for the `levels` of each domain."""
+    """Draws one figure per channel, with a line for the `levels` of each domain."""
     pictures = {}
     for channel, title in enumerate(("Red", "Green", "Blue")):
         drawing = figure.Figure(figsize=(3.2, 2.3), layout="constrained")
@@ -81,14 +81,14 @@ def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
         for number, shares in enumerate(domains):
             binned = 100 * shares[channel].reshape(-1, 8).sum(1)
             axes.plot(np.arange(3.5, 256, 8), binned, color=domain_colour(number))
-        axes.set(xlabel=f"{title} level", ylabel="% of pixels", xlim=(0, 255), ylim=(0, None))
+        axes.set(xlabel=f"{title} intensity", ylabel="% of pixels", xlim=(0, 255), ylim=(0, None))
         axes.spines[["top", "right"]].set_visible(False)
         pictures[title] = plots.to_url(drawing)
     return pictures
 
 
-def beside(crop: np.ndarray, marked: np.ndarray) -> str:
-    return plots.picture(Image.fromarray(np.hstack([crop, marked])).resize((448, 224)))
+def beside(crop: np.ndarray, overlaid: np.ndarray) -> str:
+    return plots.picture(Image.fromarray(np.hstack([crop, overlaid])).resize((448, 224)))
 
 
 def _square() -> tuple[figure.Figure, plt_axes.Axes]:

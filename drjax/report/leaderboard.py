@@ -68,7 +68,7 @@ def difference(line: Line, column: int, key: str) -> str:
 
 
 def is_best(board: Board, line: Line, column: int, key: str) -> bool:
-    """Among the measured lines, as far as their printed figures tell.
+    """Returns whether it is the best measured line, as far as the printed figures tell.
 
     No rate is best by itself, as referring everyone has a perfect sensitivity.
     """
@@ -104,7 +104,7 @@ def _unit(board: Board) -> str:
 
 
 def text(board: Board) -> str:
-    """The last column, which is the average if there are several."""
+    """Returns the last column, which is the average if there are several."""
     cells = [[score(board, line, -1, key) for key in metrics.TITLES] for line in board.lines]
     table = pd.DataFrame(cells, [line.title for line in board.lines], list(metrics.TITLES.values()))
     title = f"{board.columns[-1]}: {_unit(board)}"

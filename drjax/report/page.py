@@ -92,7 +92,7 @@ def render_adaptation(
 
 
 def components(origin: Mapping[str, Any]) -> str:
-    """Which of the parts in DG-ADR's ablation a model was trained with."""
+    """Returns which of the parts in DG-ADR's ablation a model was trained with."""
     switches = origin.get("components", {})
     return ", ".join(f"{name} {'on' if is_on else 'off'}" for name, is_on in switches.items())
 

@@ -101,7 +101,7 @@ def _tables(board: Board) -> Iterator[Table]:
 
 
 def _side_by_side(board: Board, title: str, keys: Sequence[str]) -> Iterator[Table]:
-    """As table 1 of the DG-ADR paper: a column for each method, and rows for each target."""
+    """Yields table 1 of the DG-ADR paper: a column for each method, and rows for each target."""
     lines = [line for line in board.lines if line.is_measured or keys[0] in line.entries[0]]
     caption = _caption(board, title, leaderboard.caption_of_scores(board, keys[0]))
     for first in range(0, len(lines), _MAX_METHODS):
@@ -122,7 +122,7 @@ def _side_by_side(board: Board, title: str, keys: Sequence[str]) -> Iterator[Tab
 
 
 def _of_one_score(board: Board, key: str) -> Iterator[Table]:
-    """Its means, and its differences. A line with nothing to show is left out."""
+    """Yields the tables of its means and differences, without the lines that show nothing."""
     columns, header = range(len(board.columns)), ["Method", *board.columns]
     scores, differences = [], []
     for line in board.lines:

@@ -26,7 +26,7 @@ def figures(
     images: np.ndarray | None = None,
     overlays: np.ndarray | None = None,
 ) -> dict[str, str]:
-    """Data URLs by heading. `images` are a few crops, and `overlays` what was blended into them."""
+    """Returns data URLs by heading. `overlays` are what was blended into the few `images`."""
     pictures = {}
     if history:
         rows = [_with_excess(row) for row in history]
@@ -49,7 +49,7 @@ def figures(
 
 
 def spectrum(images: np.ndarray) -> np.ndarray:
-    """The mean amplitude of grey images [B, S, S] at each whole number of cycles per side."""
+    """Returns the mean amplitude of grey images [B, S, S] by whole cycles per side."""
     side = images.shape[1]
     amplitudes = np.abs(np.fft.fft2(images)).mean(0) / side**2
     cycles = np.fft.fftfreq(side, 1 / side)
@@ -58,7 +58,7 @@ def spectrum(images: np.ndarray) -> np.ndarray:
 
 
 def _panels(row: Mapping[str, float]) -> dict[str, dict[str, str]]:
-    """Ours or, for a user's adapter, one for each scalar that it reports."""
+    """Returns our panels or, for a user's adapter, one for each scalar that it reports."""
     if any(name in row for curves in _PANELS.values() for name in curves):
         return _PANELS
     return {name.removeprefix("train/"): {name: "Mean"} for name in row if name != "step"}
@@ -77,7 +77,7 @@ def _statistics(kinds: Mapping[str, np.ndarray]) -> str:
         for channel, colour in enumerate(("tab:red", "tab:green", "tab:blue")):
             counts, edges = np.histogram(255 * kinds[title][..., channel], 64, (-0.5, 255.5))
             axes.stairs(counts / counts.sum(), edges, color=colour)
-        axes.set(title=title, xlabel="Level", ylabel="Share of pixels", yscale="log")
+        axes.set(title=title, xlabel="Intensity", ylabel="Share of pixels", yscale="log")
     for title in "Photograph", "Saliency", "Adapted":
         spectra.semilogy(spectrum(kinds[title].mean(-1)), label=title)
     spectra.set(title="Amplitude spectra", xlabel="Cycles per side", ylabel="Amplitude")

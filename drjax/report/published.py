@@ -89,7 +89,7 @@ _GUES = {
 
 
 def dgadr_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
-    """For those of a sweep's methods that the paper has. Its DG-ADR is the whole pipeline."""
+    """Returns those of the methods that the paper has. Its DG-ADR is the whole pipeline."""
     lines = []
     for name in dict.fromkeys("pipeline" if method == "dgadr" else method for method in methods):
         if name in _TABLE:
@@ -100,7 +100,7 @@ def dgadr_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
 
 
 def gues_lines(adapters: Sequence[tuple[str, int]], num_columns: int) -> list[leaderboard.Line]:
-    """For the source model, and those of a sweep's adapters and batch sizes that the paper has.
+    """Returns the source model's, and those of the adapters and batch sizes that the paper has.
 
     It gives only the average, which is the last column.
     """

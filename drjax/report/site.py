@@ -51,7 +51,7 @@ def of_calibration(name: str, scores: Mapping[str, Any], notes: Sequence[str]) -
 
 
 def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
-    """The summary and the page, from `assessment.anchor`."""
+    """Returns the summary and the page, from `assessment.anchor`."""
     changes = moves["changes"]
     before, after = (", ".join(map(str, np.sum(changes["table"], axis))) for axis in (1, 0))
     facts = [

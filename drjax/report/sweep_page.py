@@ -34,7 +34,7 @@ def render(
 
 
 def _bars(board: leaderboard.Board, key: str) -> dict[str, dict[str, float]]:
-    """The last column's intervals by line, in percent of a width whose middle is zero."""
+    """Returns the last column's intervals by line, in percent of a width whose middle is zero."""
     entries = {line.name: line.entries[-1].get(key) for line in board.lines}
     intervals = {
         name: {end: value for end, value in entry.difference.items() if value is not None}

@@ -74,7 +74,7 @@ def wrong_eyes(details: Mapping[str, Any]) -> str:
 
 
 def screening(origin: Mapping[str, Any]) -> list[str]:
-    """What a model's referrals and probabilities rest on."""
+    """Says what a model's referrals and probabilities rest on."""
     if anchored := origin.get("anchored"):
         earlier = screening({key: value for key, value in origin.items() if key != "anchored"})
         return [*earlier, f"It was anchored to {anchored['count']} photographs of one site."]
@@ -100,7 +100,7 @@ def screening(origin: Mapping[str, Any]) -> list[str]:
 
 
 def findings(origin: Mapping[str, Any]) -> list[str]:
-    """How a model's outputs for oedema and lesions did on photographs kept out of training."""
+    """Says how the outputs for oedema and lesions did on photographs kept out of training."""
     facts, lines = origin.get("screening", {}), []
     if oedema := facts.get("oedema"):
         auc, count = metrics.percent(oedema["auc"]), oedema["count"]

@@ -54,7 +54,7 @@ def render(
     outcomes = [visit.outcome for visit in by_visit]
     facts = text.screening(metadata.origin)
     if count := len(metadata.members):
-        facts = [f"The grades are the mean of {count} models. The marks are the first one's."]
+        facts = [f"The grades are the mean of {count} models. The overlays are the first one's."]
     return page.template("worklist.html").render(
         title="graded photographs",
         facts=facts,
@@ -88,7 +88,7 @@ def rank(visit: Visit, screened: Sequence[Result]) -> tuple[float, ...]:
 
 
 def describe(visit: Visit, screened: Sequence[Result]) -> dict[str, Any]:
-    """A visit as the page's script reads it. A photograph's `key` names its pictures."""
+    """Returns a visit as the page's script reads it. A photograph's `key` names its pictures."""
     wanted = "patient", "visit", "scope", "outcome", "urgency", "grade", "reason", "remedies"
     photos = [_photograph(screened[place]) for place in visit.members]
     return {name: getattr(visit, name) for name in wanted} | {"photos": photos}

@@ -11,17 +11,17 @@ from drjax import records
 from drjax.screening.decision import Decision, expected_grade
 
 MIN_PHOTOGRAPHS = 10  # Of grade 0 or 1
-_USUAL_ANCHOR = -1.4  # The highest level that is left alone in a grader that records none
-# A level may lie this far under the anchor and be left alone. Moving such a site towards disease
-# only added false alarms, from IDRiD to DeepDRiD.
+_USUAL_ANCHOR = -1.4  # The highest baseline that is left alone in a grader that records none
+# A baseline may lie this far under the anchor and be left alone. Moving such a site towards
+# disease only added false alarms, from IDRiD to DeepDRiD.
 _SLACK = 1.0
 _FLOOR = 1e-6  # Tables round small probabilities to 0.
 
 
 def level(probabilities: np.ndarray, decision: Decision) -> float | None:
-    """The median log-odds of any retinopathy in the healthier half of the grades 0 and 1.
+    """Returns the median log-odds of any retinopathy in the healthier half of the grades 0 and 1.
 
-    It is None if they are too few.
+    That is the site's baseline. It is None if they are too few.
     """
     mild = probabilities[decision.grades(probabilities) < records.REFERABLE_GRADE]
     if len(mild) < MIN_PHOTOGRAPHS:
@@ -33,7 +33,7 @@ def level(probabilities: np.ndarray, decision: Decision) -> float | None:
 
 
 def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
-    """The decision for the site that these unshifted probabilities come from, if they suffice."""
+    """Returns the decision for the site of these unshifted probabilities, if they suffice."""
     found = level(probabilities, decision)
     if found is None:
         return None
@@ -44,7 +44,7 @@ def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
 
 
 def num_regraded(probabilities: np.ndarray, decision: Decision) -> int:
-    """How many grades anchoring would change. Any earlier shift is already in the probabilities."""
+    """Counts the grades that anchoring would change. The probabilities have any earlier shift."""
     at_site = anchor(probabilities, decision)
     if at_site is None:
         return 0

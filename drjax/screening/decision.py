@@ -15,7 +15,7 @@ class Decision(NamedTuple):
     threshold: float | None = None  # Of `risk`, for referral
     lesion_level: float = 0.5  # The probability from which a lesion is drawn
     cuts: Sequence[float] = ()  # For that rule: the `expected_grade` at which grades 1 to 4 begin
-    anchor: float | None = None  # `anchoring.level` where the grader was trained or calibrated
+    anchor: float | None = None  # The baseline where the grader was trained or calibrated
     shift: float = 0.0  # What anchoring to a site adds to the log-odds of any retinopathy
 
     @classmethod
@@ -27,7 +27,7 @@ class Decision(NamedTuple):
         return decision
 
     def anchored(self, probabilities: np.ndarray) -> np.ndarray:
-        """The probabilities after the shift. Those of a referred eye stay as they are."""
+        """Returns the probabilities after the shift. Those of a referred eye stay as they are."""
         if not self.shift:
             return probabilities
         moved = probabilities * np.exp(self.shift * (np.arange(records.NUM_GRADES) > 0))
@@ -50,7 +50,7 @@ class Decision(NamedTuple):
 
 
 def risk(probabilities: np.ndarray) -> np.ndarray:
-    """The probability of a referable grade."""
+    """Returns the probability of a referable grade."""
     return probabilities[:, records.REFERABLE_GRADE :].sum(1)
 
 

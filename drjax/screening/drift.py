@@ -27,7 +27,7 @@ class Summary(NamedTuple):
 
 
 def folding(width: int) -> np.ndarray:
-    """The matrix that folds features [N, width] into projections, by adding up channels."""
+    """Returns the matrix that folds features [N, width] into projections, by adding up channels."""
     return np.eye(PROJECTION_SIZE, dtype=np.float32)[np.arange(width) % PROJECTION_SIZE]
 
 
@@ -36,7 +36,7 @@ def summarize(projections: np.ndarray, referred: float, retakes: float) -> Summa
 
 
 def warning(summaries: Sequence[Summary], batch: Summary, num_regraded: int = 0) -> str:
-    """One line on how the batch differs, or nothing.
+    """Returns one line on how the batch differs, or nothing.
 
     A camera may move the grades and hardly move the features, so those that anchoring would change
     count too.
@@ -54,7 +54,7 @@ def warning(summaries: Sequence[Summary], batch: Summary, num_regraded: int = 0)
 
 
 def signs(summaries: Sequence[Summary], batch: Summary) -> list[str]:
-    """The ways in which the batch differs from the nearest summary."""
+    """Returns the ways in which the batch differs from the nearest summary."""
     if not summaries:
         return []
     nearest = min(summaries, key=lambda summary: _distance(summary, batch))

@@ -77,11 +77,11 @@ class Engine(Protocol):
     def prepare(self) -> None: ...
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
-        """In order, holding few at once. No answer depends on another photograph."""
+        """Yields in order, holding few at once. No answer depends on another photograph."""
 
 
 def answer_crops(engine: Engine, crops: Iterable[np.ndarray]) -> Iterator[Answer]:
-    """For an engine of one crop size, and crops of that size."""
+    """Answers crops of one size, which must be the engine's only one."""
     return engine.answer({len(crop): crop} for crop in crops)
 
 

@@ -48,7 +48,7 @@ class Adjustment:
 
 
 def of_camera(db: Db, metadata: ModelMetadata, camera: str) -> list[Adjustment]:
-    """The latest first."""
+    """Returns the camera's adjustments, the latest first."""
     query = "SELECT * FROM adjustments WHERE camera = ? AND model = ? ORDER BY id DESC"
     return list(map(_adjustment, db.execute(query, [camera, metadata.digest])))
 

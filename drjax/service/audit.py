@@ -28,7 +28,7 @@ _MAX_FOR_DRIFT = 300  # Photographs
 
 
 def shown(clinic: Clinic, until: str = LAST) -> list[dict[str, Any]]:
-    """The latest months up to that one, with a row for each camera.
+    """Returns the latest months up to that one, with a row for each camera.
 
     A busy camera's row may be some minutes old, as it is left to the background.
     """
@@ -75,7 +75,7 @@ def _figures(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[s
     query = """SELECT folded, is_spoiled FROM visits
         JOIN photographs ON visits.id = photographs.visit
         WHERE month = ? AND visits.camera = ? AND graded"""
-    taken = [(patient, 1.0, is_bad) for patient, is_bad in db.execute(query, [month, camera])]
+    taken = [(patient, 1.0, is_lost) for patient, is_lost in db.execute(query, [month, camera])]
     graded = [visit for visit in own if not visit.waiting]
     referred = [(visit.folded, 1.0, visit.by_grader.outcome == records.REFER) for visit in graded]
     return {
@@ -93,7 +93,7 @@ def _figures(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[s
 
 
 def _waiting_hours(db: Db, month: str, camera: str) -> dict[str, float] | None:
-    """From a visit's first photograph to its first signature."""
+    """Returns the time from a visit's first photograph to its first signature."""
     query = """SELECT min(json_extract(verdict, '$.signed')) - arrived FROM visits
         JOIN readings ON readings.visit = visits.id
         WHERE month = ? AND camera = ? GROUP BY visits.id"""
@@ -124,13 +124,13 @@ def _agreement(own: list[Visit]) -> dict[str, Any]:
 
 
 def _share(rows: list[tuple[str, float, bool]], among: np.ndarray | None = None) -> dict[str, Any]:
-    """Of rows that each have a patient, a weight, and whether they count."""
+    """Returns the share of rows that count. Each has a patient, a weight, and whether it does."""
     table = pd.DataFrame(rows, columns=["patient", "weight", "is_hit"])
     return rates.Cases.of(table).share(table["is_hit"].to_numpy(bool), among)._asdict()
 
 
 def _drift(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[str, Any] | None:
-    """Against the camera's own first photographs, or until it has those, against the model's."""
+    """Compares with the camera's first photographs, or until it has those, with the model's."""
     batch = _summary(db, metadata, camera, "month = ? ORDER BY visits.id DESC", month)
     first = _summary(db, metadata, camera, "month < ? ORDER BY month, visits.id", month)
     if not batch or not (first or metadata.summaries):

@@ -18,11 +18,11 @@ from drjax.service.adjustments import Adjustment
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 
-MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Sound photographs
+MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Gradable photographs
 
 
 def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str) -> None:
-    """Once for each camera. Photographs that name none may be of many, and are left alone."""
+    """Anchors each camera once. Photographs that name none may be of many, and are left alone."""
     states = {adjustment.state for adjustment in adjustments.of_camera(db, metadata, camera)}
     if camera == arrivals.UNNAMED or states - {adjustments.PROPOSED}:
         return

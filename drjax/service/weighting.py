@@ -26,7 +26,7 @@ class Weights(NamedTuple):
 def of(visits: Iterable[Visit]) -> Weights:
     """Within each of the grader's outcomes, the signed visits stand for the unsigned ones too.
 
-    A visit that a reader chose for herself, or that lacks a sound picture, stands only for itself.
+    A visit that a reader chose, or that lacks a gradable picture, stands only for itself.
     """
     weights, kinds = {}, collections.defaultdict(list)
     for visit in visits:

@@ -99,7 +99,7 @@ def test_drift_is_told_where_only_the_grades_have_moved_and_no_more_once_anchore
     assert not line(2, home, {"site": {}})
 
 
-def test_a_fit_to_labels_starts_without_the_shift_and_records_its_own_level():
+def test_a_fit_to_labels_starts_without_the_shift_and_records_its_own_baseline():
     rows = programmes.year(0, 600)
     home = Decision("median", 0.5, anchor=-3.0, shift=-1.0)
     sample = sample_of(rows, at_another_camera(rows, 1.5), home)
@@ -195,6 +195,6 @@ def test_a_model_is_anchored_and_anchoring_it_again_changes_nothing(
     site, again = (model_folder.metadata(tmp_path / name) for name in ("site", "again"))
     assert again.decision.shift == pytest.approx(site.decision.shift, abs=1e-4)
     table = drjax.load(tmp_path / "site").predict(tmp_path / "photos").query("outcome == 'clear'")
-    level = anchoring.level(table[COLUMNS].to_numpy(float), site.decision)
-    assert level == pytest.approx(-2, abs=0.05) and len(site.summaries) == 1
+    baseline = anchoring.level(table[COLUMNS].to_numpy(float), site.decision)
+    assert baseline == pytest.approx(-2, abs=0.05) and len(site.summaries) == 1
     assert (tmp_path / "site/seen.safetensors").exists()

@@ -1,4 +1,4 @@
-"""Calibration, on a simulated grader that ranks eyes well but draws its lines wrongly."""
+"""Calibration, on a simulated grader that ranks eyes well but has the wrong grade thresholds."""
 
 import dataclasses
 import hashlib
@@ -66,7 +66,7 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     assert min(gains) > 0.03
     reached = np.mean([others.under(fit).refers[others.truth >= 2].mean() for fit in fits])
     by_grade = np.mean([(others.under(fit).grades >= 2)[others.truth >= 2].mean() for fit in fits])
-    # A referable grade always refers, and more is taken where it costs no specificity.
+    # A referable grade almethods refers, and more is taken where it costs no specificity.
     assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
 
 
@@ -104,8 +104,8 @@ def test_labels_of_every_referral_and_a_tenth_of_the_rest_give_the_sensitivity(
 
 
 def test_a_grader_that_is_right_is_mostly_left_alone():
-    ways = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).method for seed in range(10)]
-    assert ways.count(fitting.UNCHANGED) >= 7
+    methods = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).method for seed in range(10)]
+    assert methods.count(fitting.UNCHANGED) >= 7
 
 
 def test_many_labels_adjust_the_head_and_few_do_not():

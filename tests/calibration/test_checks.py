@@ -45,11 +45,11 @@ def test_the_quality_check_does_not_lean_on_faint_features_in_which_cameras_diff
     check = checks.quality_check(features[:600], is_poor[:600])
     assert np.mean(fails(check, features[600:]) == is_poor[600:]) > 0.72  # At best 0.79
 
-    sound = features[600:][~is_poor[600:]]
+    gradable = features[600:][~is_poor[600:]]
     cameras = np.c_[np.zeros((20, 100)), 3 * random.normal(size=(20, 900))]
     weak = linear_model.LogisticRegression(C=0.003).fit(features[:600], is_poor[:600])
-    ours = np.std([fails(check, sound + camera).mean() for camera in cameras])
-    assert ours < 0.8 * np.std([weak.predict(sound + camera).mean() for camera in cameras])
+    ours = np.std([fails(check, gradable + camera).mean() for camera in cameras])
+    assert ours < 0.8 * np.std([weak.predict(gradable + camera).mean() for camera in cameras])
 
 
 def test_the_temperature_undoes_overconfidence():

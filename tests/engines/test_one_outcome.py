@@ -38,8 +38,8 @@ def run(tmp_path_factory, small, data_root):
     names = [path.relative_to(data_root) for path in sorted(data_root.glob("[adp]*/images/*"))]
     labels = pd.DataFrame({"image": names, "oedema": np.arange(len(names)) % 2})
     labels.to_csv(top / "o.csv", index=False)
-    spoiled = shutil.copytree(data_root, top / "data") / "rose/images/0000_left.jpg"
-    Image.open(spoiled).point(lambda value: value / 12).save(spoiled)
+    dark = shutil.copytree(data_root, top / "data") / "rose/images/0000_left.jpg"
+    Image.open(dark).point(lambda value: value / 12).save(dark)
     for path in top.glob("data/[adp]*/labels.csv"):  # The bank needs ten healthy eyes of a source.
         pd.read_csv(path).replace({"grade": {1: 0}}).to_csv(path, index=False)
     changes = {
@@ -93,7 +93,7 @@ def by_name(table):
     return table.set_index(table["image"].str.rpartition("/")[2]).sort_index()
 
 
-def test_every_way_gives_the_same_outcomes_and_reasons(model, exported, photos, tmp_path):
+def test_every_entry_point_gives_the_same_outcomes_and_reasons(model, exported, photos, tmp_path):
     tables = {}
     for kind, name in {"folder": model, "file": exported}.items():
         out = tmp_path / f"{kind}.csv"
@@ -123,7 +123,7 @@ def test_a_run_scores_every_photograph_with_predicts_outcome_beside_it(run):
     np.testing.assert_allclose(own[PROBABILITIES][is_graded], later[PROBABILITIES][is_graded], 1e-6)
 
 
-def test_eight_bits_are_recorded_and_move_the_answers_a_little(run, photos, monkeypatch):
+def test_int8_quantization_is_recorded_and_moves_the_answers_a_little(run, photos, monkeypatch):
     assert json.loads((run / "model/model.json").read_text())["eight_bits"]
     rounded = drjax.load(run).embed(photos / "dim.png")
     monkeypatch.setenv("DRJAX_ENGINE", "jax")

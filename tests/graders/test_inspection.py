@@ -14,9 +14,9 @@ def test_the_features_are_those_that_the_head_reads(finished_run):
     )
 
 
-def test_faint_patches_are_marked_only_where_there_are_no_plain_ones():
-    def marked(*patches):
+def test_faint_patches_are_outlined_only_where_there_are_no_plain_ones():
+    def outlined(*patches):
         return list(lesion_overlays.choose(np.array(patches)[:, None], 0.1))
 
-    assert marked(0.05, 0.15, 0.2) == marked(0.15, 0.5, 0.9) == [0, 1, 1]
-    assert marked(0.05, 0.09) == [0, 0]
+    assert outlined(0.05, 0.15, 0.2) == outlined(0.15, 0.5, 0.9) == [0, 1, 1]
+    assert outlined(0.05, 0.09) == [0, 0]

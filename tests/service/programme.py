@@ -7,21 +7,21 @@ from drjax.screening.examination import Examined
 from drjax.service import arrivals, review, verdicts, visits
 from tests.service import stand_ins
 
-SOUND = Examined("ok", "", "macula")
+GRADABLE = Examined("ok", "", "macula")
 
 
-def answer(level):
-    odds = np.exp(-2 * np.abs(level - np.arange(5)))
+def answer(severity):
+    odds = np.exp(-2 * np.abs(severity - np.arange(5)))
     return Answer(np.float32(odds / odds.sum()))
 
 
-def admit(service, patient, level, camera="one", seed=0):
+def admit(service, patient, severity, camera="one", seed=0):
     """A visit that the model takes for about that grade. The service must not work by itself."""
     for eye in "left", "right":
         form = arrivals.Form(patient, "2026-03-01", eye, camera)
         arrival = arrivals.of_form(stand_ins.picture(eye, seed=seed, kind="JPEG"), "a.jpg", form)
         arrivals.take(service.clinic, arrival._replace(digest=patient + eye), "test")
-        service.grader._look_at = lambda _: (SOUND, answer(level))
+        service.grader._look_at = lambda _: (GRADABLE, answer(severity))
         service.grader.grade_next()
     with service.store.reading() as db:
         return visits.latest(db, 1)[0]

@@ -97,9 +97,9 @@ def test_a_camera_is_anchored_once_and_that_can_be_undone(start, monkeypatch):
     monkeypatch.setattr(calibration, "MIN_FOR_ANCHORING", 12)
     service = start(works=False)
 
-    def grades(count, level, camera):
+    def grades(count, severity, camera):
         names = [f"P{len(service.files())}n{number}" for number in range(count)]
-        return [programme.admit(service, name, level, camera).standing.grade for name in names]
+        return [programme.admit(service, name, severity, camera).standing.grade for name in names]
 
     assert grades(8, 0.6, "pale") == [1] * 6 + [0] * 2
     assert grades(1, 0.6, "other") == [1] and grades(1, 1.6, "pale") == [2]
@@ -114,8 +114,8 @@ def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, 
     assert service.admin.post("/api/adjustments", json={"camera": "one"}).status_code == 409
     for number in range(40):  # The model sees a whole grade too little.
         truth = [0, 0, 1, 2, 3][number % 5]
-        level = max(truth - 1, 0.2 * truth) + random.normal(0, 0.03)
-        programme.sign(service, programme.admit(service, f"P{number}", level), truth)
+        severity = max(truth - 1, 0.2 * truth) + random.normal(0, 0.03)
+        programme.sign(service, programme.admit(service, f"P{number}", severity), truth)
 
     def outcome(camera="one"):
         patient = f"N{len(service.files())}"

@@ -16,11 +16,11 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-// A sound picture of another field clears nothing, and need not be taken again.
+// A gradable picture of another field clears nothing, and need not be taken again.
 function result({ outcome, urgency, grade, isGradable }) {
-  const name = outcome === "retake" && isGradable ? "sound" : outcome;
+  const name = outcome === "retake" && isGradable ? "gradable" : outcome;
   return [
-    element("span", { className: `outcome ${name}` }, name === "sound" ? "NOT MACULAR" : name.toUpperCase()),
+    element("span", { className: `outcome ${name}` }, name === "gradable" ? "NOT MACULAR" : name.toUpperCase()),
     urgency && " ",
     urgency && element("span", { className: urgency }, urgency),
     grade !== null && name !== "retake" && `${urgency === "routine" ? "." : ""} Grade ${grade}, ${gradeNames[grade]}`,
@@ -77,9 +77,9 @@ function enlarge(visitPlace, photoPlace) {
   if (!visit) return;
   const photo = visit.photos.at(photoPlace);
   enlarged = { visit: visitPlace, photo: visit.photos.indexOf(photo) };
-  const withMarks = byId("marks").checked && overlaid[photo.key];
-  const src = withMarks || pictures[photo.key];
-  const alt = withMarks ? "The photograph, with what the model saw" : "The photograph";
+  const withOverlay = byId("overlay").checked && overlaid[photo.key];
+  const src = withOverlay || pictures[photo.key];
+  const alt = withOverlay ? "The photograph, with what the model saw" : "The photograph";
   byId("view").replaceChildren(src ? element("img", { src, alt }) : "This page has no picture of it.");
   const risk = photo.risk !== null && `referable at ${Math.round(100 * photo.risk)}%`;
   const place = `photograph ${enlarged.photo + 1} of ${visit.photos.length}`;
@@ -90,7 +90,7 @@ function enlarge(visitPlace, photoPlace) {
     element("p", {}, photo.reason),
     element("p", { className: "quiet" }, [FIELDS[photo.field], risk, photo.image].filter(Boolean).join("; ")),
   );
-  byId("about-marks").hidden = !overlaid[photo.key];
+  byId("about-overlay").hidden = !overlaid[photo.key];
   if (!byId("larger").open) byId("larger").showModal();
 }
 
@@ -106,7 +106,7 @@ function onKey(event) {
     arrowleft: () => step(-1),
     arrowdown: () => enlarge(enlarged.visit + 1, 0),
     arrowup: () => enlarge(enlarged.visit - 1, 0),
-    m: () => byId("marks").click(),
+    m: () => byId("overlay").click(),
     p: () => print(),
   }[event.key.toLowerCase()];
   if (!action || !byId("larger").open || event.ctrlKey || event.metaKey || event.altKey) return;
@@ -173,7 +173,7 @@ byId("close").onclick = () => byId("larger").close();
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
 byId("print").onclick = () => print();
-byId("marks").onchange = () => enlarge(enlarged.visit, enlarged.photo);
+byId("overlay").onchange = () => enlarge(enlarged.visit, enlarged.photo);
 addEventListener("keydown", onKey);
 addEventListener("beforeprint", () => {
   if (byId("larger").open) byId("sheet").replaceChildren(card(matching[enlarged.visit]));

@@ -72,7 +72,7 @@ def restore(
 
 @functools.partial(jax.jit, static_argnums=0)
 def _read(spec: model.Spec, variables: Tree, crops: Any) -> tuple[jax.Array, jax.Array]:
-    """What the oedema head reads, and what the checks do."""
+    """Returns what the oedema head reads, and what the checks do."""
     network = model.network(variables, spec).bind(variables)
     maps = network.maps(imagenet.normalize(views.plain(crops, spec.image_size)), stages.ALL)
     features = network.summary(maps)
@@ -107,7 +107,7 @@ def _fit_head(start: Tree, cells: np.ndarray, wanted: np.ndarray) -> Tree:
 
 
 def _fit_check(start: Tree, features: np.ndarray, wanted: np.ndarray) -> Tree:
-    """A ridge regression on what the check now gets wrong."""
+    """Fits a ridge regression to what the check now gets wrong."""
     mean, errors = features.mean(0), wanted - features @ start["kernel"] - start["bias"]
     centred = features - mean
     gram = centred @ centred.T

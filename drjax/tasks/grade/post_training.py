@@ -33,7 +33,7 @@ _MIN_HEALTHY, _MAX_HEALTHY = 10, 100  # Photographs of a camera, for the bank of
 
 
 def plan(settings: ConfigDict, prepared: inputs.Inputs) -> pd.DataFrame:
-    """The sources' photographs in use, with their `poor` ratings, if they will do for every fit."""
+    """Returns the sources' photographs in use, with their `poor` ratings, if every fit can run."""
     rows = prepared.sources[prepared.sources["split"].isin([splits.TRAIN, splits.VALIDATION])]
     errors.require(
         not settings.calibrate or len(prepared.validation.rows) >= MIN_EXAMPLES,
@@ -109,8 +109,8 @@ def finish(
             truth = labels.oedema[rows.index].to_numpy()
             facts["oedema"] = finding_labels.score_oedema(oedema[held], truth[held])
         if lesions is not None:
-            level = finding_labels.lesion_level(lesions[held], grades)
-            decision = decision._replace(lesion_level=level)
+            threshold = finding_labels.lesion_level(lesions[held], grades)
+            decision = decision._replace(lesion_level=threshold)
         fitted = variables.setdefault(model.CHECKS, {})  # A fine-tuned model may have kept some.
         if settings.fundus_check:
             margin = settings.fundus_margin or _USUAL_MARGIN
@@ -151,7 +151,7 @@ def _anchor(probabilities: np.ndarray, domains: np.ndarray, decision: Decision) 
 def _summaries(
     metadata: engine.ModelMetadata, outputs: model.Outputs, domains: list[str]
 ) -> list[drift.Summary]:
-    """Of each source's validation photographs, if they are enough."""
+    """Summarizes each source's validation photographs, if they are enough."""
     by_domain = collections.defaultdict(list)
     for domain, answer in zip(domains, engine.answers_in(outputs, metadata), strict=True):
         by_domain[domain].append(results.decide(metadata, examination.Examined(records.OK), answer))
@@ -188,7 +188,7 @@ def _quality(
 
 
 def _healthy_by_camera(rows: pd.DataFrame) -> list[pd.DataFrame]:
-    """A sample of each source's sound, healthy photographs. A single source is cut in two."""
+    """Samples each source's gradable, healthy photographs. A single source is cut in two."""
     healthy = rows[(rows["grade"] == 0) & (rows["poor"] != 1)]
     groups = [group for _, group in healthy.groupby("domain") if len(group) >= _MIN_HEALTHY]
     if len(groups) == 1:
