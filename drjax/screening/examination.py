@@ -84,8 +84,9 @@ def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
     """The kinds of picture that are more than strays among those rows of crops."""
     sample = rows[:: max(1, len(rows) // _NUM_SAMPLED)]
     lit = (pixels[row][pixels[row].max(-1) > _DARK] for row in sample)
-    counts = collections.Counter(quality.kind(*measures.colours(x)) for x in lit if len(x))
-    return sorted(x for x, count in counts.items() if count >= _MIN_SHARE_OF_A_KIND * len(sample))
+    colours = (measures.colours(retina[::3]) for retina in lit if len(retina))
+    counts = collections.Counter(quality.kind(*colour) for colour in colours)
+    return sorted(kind for kind in counts if counts[kind] >= _MIN_SHARE_OF_A_KIND * len(sample))
 
 
 def _crop_and_look(
@@ -99,37 +100,38 @@ def _crop_and_look(
 
 def _look(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
     """Squashing can imitate motion or hide it, so such a picture is measured in proportion too."""
-    seen, roundness = _look_as_it_is(kinds, frame, is_cropped), frame.roundness()
+    roundness = frame.roundness()
     if min(roundness, 1 / roundness) > _MIN_ROUNDNESS:
-        return seen
+        return _look_as_it_is(kinds, frame, is_cropped)
     rgb = frame.photograph
     shape = round(rgb.width / max(roundness, 1)), round(rgb.height * min(roundness, 1))
-    in_proportion = _look_as_it_is(kinds, crop.Frame(rgb.resize(shape)), is_cropped)
-    defect = quality.Defect(quality.SQUASHED) if seen.defect.name == quality.SHAKEN else seen.defect
-    if defect.name == quality.WIDEFIELD:  # Squashing shrinks the disc too.
-        return in_proportion
-    worse = max(in_proportion.defect, defect, key=lambda x: (x.is_ungradable, bool(x.name)))
-    return in_proportion._replace(defect=worse)
+    seen = _look_as_it_is(kinds, crop.Frame(rgb.resize(shape)), is_cropped)
+    defect = _look_as_it_is(kinds, frame, is_cropped, is_squashed=True).defect
+    if defect.name == quality.SHAKEN:
+        defect = quality.Defect(quality.SQUASHED)
+    worse = max(seen.defect, defect, key=lambda found: (found.is_ungradable, bool(found.name)))
+    return seen._replace(defect=worse)
 
 
-def _look_as_it_is(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:
+def _look_as_it_is(
+    kinds: Kinds, frame: crop.Frame, is_cropped: bool, is_squashed: bool = False
+) -> _Seen:
     cropped = frame.square(measures.SIDE)
     measured = cropped and measures.take(cropped.pixels, cropped.field)
     if not cropped or not measured:
         return _Seen(quality.Defect(quality.COVERED, is_ungradable=True))
     view = fields.find(cropped.pixels, cropped.field)
+    if is_squashed:  # Squashing shrinks the disc too.
+        view = view._replace(widefield_score=0)
     kind = quality.kind(measured.red, measured.green, measured.blue, measured.chroma)
-    defect = quality.find(measured, cropped.diameter, view.macular_light, kind == quality.COLOUR)
+    defect = quality.find(measured, view, cropped.diameter, kind == quality.COLOUR)
+    if defect == quality.Defect(quality.WIDEFIELD, is_ungradable=True):
+        view = fields.View()
     seen = _Seen(defect, view, duplicates.fingerprint(cropped.pixels).tobytes().hex())
-    if defect.is_ungradable and defect.name in (
-        quality.DARK,
-        quality.BRIGHT,
-    ):  # Either hides the colours.
-        return seen
+    if defect.is_ungradable and defect.name in (quality.DARK, quality.BRIGHT):
+        return seen  # Either hides the colours.
     if not is_cropped and frame.has_several_fields():
         defect = quality.Defect(quality.FIELDS, is_ungradable=True)
-    elif view.is_wide and kind == quality.COLOUR:
-        defect = quality.Defect(quality.WIDEFIELD, is_ungradable=True)
     elif kinds is None and kind != quality.COLOUR and not defect.is_ungradable:
         defect = quality.Defect(kind)
     elif kinds is not None and kind not in kinds:

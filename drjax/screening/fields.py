@@ -12,89 +12,125 @@ import cv2
 import numpy as np
 
 MACULA, DISC, OTHER = "macula", "disc", "other"
-_SIDE = 64  # Of the maps. The widths of blurs are in its pixels.
+_RADIUS = 32  # The field's radius in the maps. The widths of blurs are in their pixels too.
 _FOVEA_ACROSS, _FOVEA_DOWN, _FOVEA_WITHIN = 0.68, 0.06, 0.25  # From the disc
 
-_LEAST_STRENGTH = 0.12  # Under one in a hundred macular fields of IDRiD has a weaker disc.
-_LEAST_ACROSS = 0.31  # DeepDRiD's disc-centred fields end here, and its macular ones begin.
-_MOST_UP_OR_DOWN = 0.45  # Of the disc. Beyond it, the fovea is within two diameters of the edge.
-_MOST_SPREAD, _LEAST_PIT = 0.25, 0.1  # Vessels that spread, and no dark spot, mean the nasal side.
-# A widefield picture has the disc near its centre, and a third of the usual size.
-_WIDE_WITHIN = 0.45
-_TINY = (0.14, 1.1), (0.06, 2)  # Its contrast at that size, and that over the one at the usual size
-_LASER_GREEN, _LASER_BLUE = 0.8, 0.2  # Over red, and over green. Two lasers give no blue.
+_MIN_STRENGTH = 0.12  # Under one in a hundred macular fields of IDRiD has a weaker disc.
+_MIN_ACROSS = 0.31  # DeepDRiD's disc-centred fields end here, and its macular ones begin.
+_MAX_UP_OR_DOWN = 0.45  # With the disc beyond it, the fovea is within two diameters of the edge.
+_MAX_SPREAD, _MIN_PIT = 0.25, 0.1  # Vessels that spread, and no dark spot, mean the nasal side.
+
+_MIDDLE = np.s_[56:200, 56:200]  # The part of a crop in which a widefield picture has its disc
+_MIN_ENLARGED_STRENGTH, _MAX_ENLARGED_ACROSS = 0.14, 0.95
+_STANDARD_ACROSS, _STANDARD_STRENGTH = 0.41, 0.15  # A plain disc so far out rules widefield out.
 
 
 class View(NamedTuple):
+    """The last three fields are measured only in a macular field."""
+
     field: str = OTHER
-    macular_light: float = 1  # In a macular field, the darkest level near the fovea over the usual
-    is_wide: bool = False
-    disc_side: int = 0  # In a macular field, -1 if the disc is on the left and 1 if on the right
+    widefield_score: float = 0  # It is about 1.2 where the disc has half the usual size.
+    macular_light: float = 1  # The least light near the fovea, over the field's usual light
+    macular_red: float = 1  # The same for the retina's red, which a grey shadow takes away too
+    disc_side: int = 0  # It is -1 if the disc is on the left, and 1 if it is on the right.
+
+
+class _Disc(NamedTuple):
+    x: float
+    y: float
+    strength: float
 
 
 class _Maps(NamedTuple):
-    """Each is float32 [_SIDE, _SIDE]. Levels are logarithms, so that exposure does not count."""
+    """Square float32 arrays. Intensities are logarithms, so that exposure does not count."""
 
     inside: np.ndarray  # 1 in the field of view, and else 0
     light: np.ndarray
+    red: np.ndarray
     green: np.ndarray
     cos: np.ndarray  # The vessels' strength, times the cosine of twice their direction
     sin: np.ndarray
 
     def mean(self, values: np.ndarray, sigma: float) -> np.ndarray:
-        return _local_mean(values, self.inside, sigma)
+        return local_mean(values, self.inside, sigma)
+
+    def places(self) -> np.ndarray:
+        """Returns the y and the x of each pixel."""
+        return (np.indices(self.inside.shape) + 0.5 - len(self.inside) / 2) / _RADIUS
 
 
 def find(pixels: np.ndarray, field: np.ndarray) -> View:
-    """For a crop of 256 px and its field of view."""
-    maps = _maps(pixels, field)
+    """Returns the view of a crop of 256 px, whose field of view is `field`."""
+    maps = _maps(_halved(pixels), _halved(field.astype(np.float32)) > 0.99)
     if maps is None:
         return View()
-    x, y, strength = _disc(maps)
-    red, green, blue = np.median(pixels[::4, ::4][field[::4, ::4]], 0)
-    if green > _LASER_GREEN * red and blue < _LASER_BLUE * green:
-        return View(is_wide=True)
-    if strength < _LEAST_STRENGTH:
-        return View()
-    if np.hypot(x, y) < _WIDE_WITHIN and _is_tiny(pixels, x, y):
-        return View(is_wide=True)
-    if abs(y) > _MOST_UP_OR_DOWN:
-        return View()
-    return View(DISC) if abs(x) < _LEAST_ACROSS else _towards_the_centre(maps, x, y)
+    disc = _disc(maps)
+    if disc.strength < _MIN_STRENGTH or abs(disc.y) > _MAX_UP_OR_DOWN:
+        view = View(OTHER)
+    elif abs(disc.x) < _MIN_ACROSS:
+        view = View(DISC)
+    else:
+        view = _towards_the_centre(maps, disc)
+    return view._replace(widefield_score=_widefield_score(pixels, field, disc))
+
+
+def blur(values: np.ndarray, sigma: float) -> np.ndarray:
+    return cv2.GaussianBlur(np.asarray(values, np.float32), (0, 0), sigma)
+
+
+def local_mean(values: np.ndarray, inside: np.ndarray, sigma: float) -> np.ndarray:
+    """Returns a blur of the retina alone, so that the black around it leaves no trace."""
+    return blur(values * inside, sigma) / np.maximum(blur(inside, sigma), 1e-3)
+
+
+def second_derivatives(values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the derivatives xx, xy and yy."""
+    xx, yy = (cv2.Sobel(values, -1, dx, 2 - dx, ksize=1) for dx in (2, 0))
+    return xx, cv2.Sobel(values, -1, 1, 1, scale=1 / 4), yy
+
+
+def eroded(mask: np.ndarray, width: int) -> np.ndarray:
+    brush = np.ones((width, width), np.uint8)
+    return cv2.erode(mask.astype(np.uint8), brush, borderValue=0).astype(np.float32)
 
 
 def _maps(pixels: np.ndarray, field: np.ndarray) -> _Maps | None:
-    """Vessels are found at twice the maps' size."""
-    levels = _halved(pixels).astype(np.float32)
-    inside = _eroded(_halved(field.astype(np.float32)) > 0.99, 3)
+    """The maps have half the size of `pixels`, in which the vessels are found."""
+    inside = eroded(field, 3)
     coarse_inside = (_halved(inside) > 0.9).astype(np.float32)
     if not coarse_inside.any():
         return None
 
     def logarithm(values: np.ndarray) -> np.ndarray:
-        """Carried on past the edge, which would otherwise pass for a vessel."""
+        """The values are carried on past the edge, which would otherwise pass for a vessel."""
         values = np.log(values + 10)
-        return np.where(inside > 0, values, _local_mean(values, inside, 3))
+        return np.where(inside > 0, values, local_mean(values, inside, 3))
 
-    green, light = logarithm(levels[..., 1]), logarithm((levels[..., 0] + levels[..., 1]) / 2)
-    cos, sin = _vessels(green, _eroded(inside, 5))
+    red, green, _ = cv2.split(pixels.astype(np.float32))
+    log_green = logarithm(green)
+    cos, sin = _vessels(log_green, eroded(inside, 5))
     strength = np.hypot(cos, sin)
     scale = float(np.percentile(strength[coarse_inside > 0], 95)) + 0.35 * strength + 1e-6
-    light, green = (_without_vessels(_halved(x)) for x in (light, green))
-    return _Maps(coarse_inside, light, green, cos / scale, sin / scale)
+    return _Maps(
+        inside=coarse_inside,
+        light=_without_vessels(_halved(logarithm((red + green) / 2))),
+        red=np.log(_halved(red) + 10),
+        green=_without_vessels(_halved(log_green)),
+        cos=cos / scale,
+        sin=sin / scale,
+    )
 
 
 def _vessels(green: np.ndarray, inside: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     round_brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
-    thin_and_dark = _blur(cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, round_brush), 0.8)
-    xx, yy = (cv2.Sobel(thin_and_dark, -1, dx, 2 - dx, ksize=1) for dx in (2, 0))
-    xy = cv2.Sobel(thin_and_dark, -1, 1, 1, scale=1 / 4)
+    thin_and_dark = blur(cv2.morphologyEx(green, cv2.MORPH_BLACKHAT, round_brush), 0.8)
+    xx, xy, yy = second_derivatives(thin_and_dark)
     on_a_ridge = (xx + yy < 0) * inside
-    return _blur(_halved((xx - yy) * on_a_ridge), 0.7), _blur(_halved(2 * xy * on_a_ridge), 0.7)
+    return blur(_halved((xx - yy) * on_a_ridge), 0.7), blur(_halved(2 * xy * on_a_ridge), 0.7)
 
 
-def _disc(maps: _Maps) -> tuple[float, float, float]:
-    """Its place and strength. Exudates and reflections are bright too, but draw no vessels."""
+def _disc(maps: _Maps) -> _Disc:
+    """Exudates and reflections are bright too, but no vessels converge on them."""
 
     def gather(values: np.ndarray, kernel: np.ndarray) -> np.ndarray:
         return cv2.filter2D(values, -1, kernel, borderType=cv2.BORDER_CONSTANT)
@@ -106,15 +142,15 @@ def _disc(maps: _Maps) -> tuple[float, float, float]:
     bright = maps.mean(maps.light, 2) - maps.mean(maps.light, 6)
     vessels = 3 * np.maximum(converging, 0) + 0.6 * upright
     strength = np.sqrt(np.maximum(bright + 0.015, 0)) * vessels * maps.inside
-    row, column = np.unravel_index(strength.argmax(), strength.shape)
-    return float(_place(column)), float(_place(row)), float(strength[row, column])
+    y, x = maps.places().reshape(2, -1)[:, strength.argmax()].tolist()
+    return _Disc(x, y, float(strength.max()))
 
 
-def _towards_the_centre(maps: _Maps, x: float, y: float) -> View:
-    """What lies between a disc at one side and the other side: the macula, or the nasal retina."""
-    rows, columns = _place(np.mgrid[:_SIDE, :_SIDE])
-    onwards = -np.sign(x)
-    across, down, inside = (columns - x) * onwards, rows - y, maps.inside > 0
+def _towards_the_centre(maps: _Maps, disc: _Disc) -> View:
+    """Returns what lies beside a disc at one side: the macula, or the nasal retina."""
+    y, x = maps.places()
+    onwards = -np.sign(disc.x)
+    across, down, inside = (x - disc.x) * onwards, y - disc.y, maps.inside > 0
     near = inside & (np.hypot(across - _FOVEA_ACROSS, down - _FOVEA_DOWN) < _FOVEA_WITHIN)
     arcades = inside & (abs(across - 0.75) < 0.35) & (abs(down) > 0.1) & (abs(down) < 0.65)
     if not near.any():
@@ -122,25 +158,51 @@ def _towards_the_centre(maps: _Maps, x: float, y: float) -> View:
     outwards = (maps.sin * np.sign(down) * onwards)[arcades].sum()
     spread = outwards / (np.hypot(maps.cos, maps.sin)[arcades].sum() + 1e-6)
     pit = (maps.mean(maps.green, 5) - maps.mean(maps.green, 1.5))[near].max()
-    if spread > _MOST_SPREAD and pit < _LEAST_PIT:
+    if spread > _MAX_SPREAD and pit < _MIN_PIT:
         return View()
-    levels = np.exp(maps.mean(maps.light, 2.5)) - 10
-    macular_light = levels[near].min() / max(np.percentile(levels[inside], 60), 1)
-    return View(MACULA, float(macular_light), disc_side=int(np.sign(x)))
+    light, red, green = (_relative(maps, logs)[near] for logs in (maps.light, maps.red, maps.green))
+    # The macula's own pigment dims green more than red. A grey shadow does the opposite.
+    red_over_green = red.min() / max(green[red.argmin()], 0.01)
+    return View(
+        field=MACULA,
+        macular_light=float(light.min()),
+        macular_red=float(red.min() * min(red_over_green, 1) ** 2),
+        disc_side=int(np.sign(disc.x)),
+    )
 
 
-def _is_tiny(pixels: np.ndarray, x: float, y: float) -> bool:
-    """Whether the bright spot there stands out more at a third of a disc's size than at its own."""
-    centre = [float((place + 1) * len(pixels) / 2) for place in (x, y)]
-    around = cv2.getRectSubPix(pixels, (96, 96), centre)[..., :2].mean(-1, dtype=np.float32)
-    light = _without_vessels(np.log(around + 10))
-    small, usual = ((_blur(light, s) - _blur(light, 1.6 * s))[36:60, 36:60].max() for s in (3, 8))
-    return any(small > max(contrast, ratio * usual) for contrast, ratio in _TINY)
+def _relative(maps: _Maps, logarithms: np.ndarray) -> np.ndarray:
+    """Returns the smoothed intensities over the one that is usual in the field."""
+    intensities = np.exp(maps.mean(logarithms, 2.5)) - 10
+    return intensities / max(np.percentile(intensities[maps.inside > 0], 60), 1)
+
+
+def _widefield_score(pixels: np.ndarray, field: np.ndarray, usual: _Disc) -> float:
+    """Returns how much more the crop looks like a standard photograph when it is enlarged twice.
+
+    In the enlarged middle of a widefield picture the disc is found more strongly than before,
+    and its brightness ends where that of a disc of the usual size does.
+    """
+    if abs(usual.x) > _STANDARD_ACROSS and usual.strength > _STANDARD_STRENGTH:
+        return 0
+    maps = _maps(pixels[_MIDDLE], field[_MIDDLE])
+    if maps is None:
+        return 0
+    disc = _disc(maps)
+    is_central = abs(disc.x) < _MAX_ENLARGED_ACROSS and abs(disc.y) < _MAX_UP_OR_DOWN
+    if disc.strength < _MIN_ENLARGED_STRENGTH or not is_central:
+        return 0
+    y, x = maps.places()
+    rings = np.round(_RADIUS * np.hypot(x - disc.x, y - disc.y))
+    within, beside, beyond = (np.median(maps.light[rings == radius]) for radius in (2, 6, 10))
+    fall_at_rim = np.clip((within - beside) / max(within - beyond, 0.03), 0, 1)
+    gain = np.log((disc.strength + 0.01) / (usual.strength + 0.01))
+    return float(gain + fall_at_rim)
 
 
 @functools.cache
 def _rays() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A ring of weights, heavier above and below; and those for vessels that point inwards."""
+    """Returns a ring of weights, heavier above and below, and those for vessels that point in."""
     y, x = np.mgrid[-24:25, -24:25].astype(np.float32)
     distance, angle = np.hypot(x, y), np.arctan2(y, x)
     ring = np.exp(-((distance / 14) ** 2)) * (1 - np.exp(-((distance / 3) ** 2)))
@@ -149,26 +211,9 @@ def _rays() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return weights, weights * np.cos(2 * angle), weights * np.sin(2 * angle)
 
 
-def _place(index: np.ndarray | np.integer) -> np.ndarray:
-    return (index + 0.5) * 2 / _SIDE - 1
-
-
-def _local_mean(values: np.ndarray, inside: np.ndarray, sigma: float) -> np.ndarray:
-    return _blur(values * inside, sigma) / np.maximum(_blur(inside, sigma), 1e-3)
-
-
-def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(values, (0, 0), sigma)
-
-
 def _halved(values: np.ndarray) -> np.ndarray:
     return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
-def _eroded(mask: np.ndarray, width: int) -> np.ndarray:
-    brush = np.ones((width, width), np.uint8)
-    return cv2.erode(mask.astype(np.uint8), brush, borderValue=0).astype(np.float32)
-
-
-def _without_vessels(levels: np.ndarray) -> np.ndarray:
-    return cv2.morphologyEx(levels, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+def _without_vessels(intensities: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(intensities, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))

@@ -6,20 +6,22 @@ import cv2
 import numpy as np
 
 from drjax.data.images import quantiles
+from drjax.screening import fields
 
-SIDE = 256  # Of the crop that is measured. Every length below is in its pixels.
+SIDE = 256  # The side of the crop that is measured. Every length below is in its pixels.
 _RIM = 15  # The edge of the field would pass for a vessel.
 _STEP = 3  # Every third pixel is enough for a quantile.
 _MIDDLE = np.hypot(*(np.indices((SIDE, SIDE)) - (SIDE - 1) / 2)) < SIDE / 4
 _DIRECTIONS = np.linspace(0, np.pi, 8, endpoint=False)
-_NOISE_RATIO = 3.45  # Of the 99th percentile of normal noise to the median of its magnitude
+_NOISE_RATIO = 3.45  # The 99th percentile of normal noise, over the median of its magnitude
 
 
 class Measures(NamedTuple):
-    red: float  # The median levels in the field of view
+    red: float  # The median intensities in the field of view
     green: float
     blue: float
     chroma: float  # How far the channels lie apart, in all but a tenth of the field
+    hue_range: float  # The highest ratio of red to green over the lowest, without outliers
     detail: float  # The contrast of thin dark lines, in percent
     coarse_detail: float  # That of lines three times as wide
     evenness: float  # The detail across the weakest direction, over that across the strongest
@@ -28,20 +30,21 @@ class Measures(NamedTuple):
     shadow: float  # The share that is too dark to show anything
     empty: float  # The share without a vessel nearby
     empty_middle: float  # That of the middle, where a faint line does not count as one
-    width: float  # Of the field at its narrowest, over its length
+    width: float  # The field's narrowest extent, over its length
 
 
 def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
-    """For a crop of `SIDE` and its field of view. A sliver of a field gives None."""
-    kernel = np.ones((_RIM, _RIM), np.uint8)
-    inner = cv2.erode(field.astype(np.uint8), kernel, borderValue=0) > 0
+    """Measures a crop of `SIDE` within its field of view. A sliver of a field gives None."""
+    inner = fields.eroded(field, _RIM) > 0
     if inner.mean() < 0.05:
         return None
     sampled = np.flatnonzero(inner)[::_STEP]
-    red, green, blue, chroma = _colours(pixels.reshape(-1, 3)[sampled])
-    levels = pixels[..., 1].astype(np.float32)  # Blood is darkest in green.
-    around = _blur(levels * field, 6) / np.maximum(_blur(field, 6), 1e-3)
-    contrast = 100 * np.where(field, levels - around, 0) / (around + 12)
+    sample = pixels.reshape(-1, 3)[sampled]
+    red, green, blue, chroma = colours(sample)
+    hues = (sample[:, 0] + 5.0) / (sample[:, 1] + 5.0)
+    intensities = pixels[..., 1].astype(np.float32)  # Blood is darkest in green.
+    around = fields.local_mean(intensities, field, 6)
+    contrast = 100 * np.where(field, intensities - around, 0) / (around + 12)
     fine = _lines(_curvature(contrast, 1))
     details, noise = _above_noise(fine.take(sampled, 1))
     coarse_details, _ = _above_noise(_lines(_curvature(contrast, 2.5).take(sampled, 1)))
@@ -49,10 +52,11 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
     nearby = cv2.dilate(strongest * inner, np.ones((25, 25), np.uint8))
     _, _, *extent = cv2.boundingRect(field.astype(np.uint8))
     return Measures(
-        red,
-        green,
-        blue,
-        chroma,
+        red=red,
+        green=green,
+        blue=blue,
+        chroma=chroma,
+        hue_range=float(quantiles.of(hues, 0.95) / quantiles.of(hues, 0.05)),
         detail=details.mean(),
         coarse_detail=coarse_details.mean(),
         evenness=details.min() / max(details.max(), 1e-6),
@@ -66,30 +70,19 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
 
 
 def colours(pixels: np.ndarray) -> tuple[float, float, float, float]:
-    """The first four measures, of pixels [N, 3]."""
-    return _colours(pixels[::_STEP])
-
-
-def _colours(sample: np.ndarray) -> tuple[float, float, float, float]:
-    channels = np.ascontiguousarray(sample.T, np.float32)
+    """Returns the red, green, blue and chroma of pixels [N, 3], as in `Measures`."""
+    channels = np.ascontiguousarray(pixels.T, np.float32)
     red, green, blue = quantiles.of(channels, 0.5).tolist()
     return red, green, blue, float(quantiles.of(np.ptp(channels, axis=0), 0.9))
 
 
-def _blur(values: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(values.astype(np.float32), (0, 0), sigma)
-
-
 def _curvature(contrast: np.ndarray, sigma: float) -> np.ndarray:
-    """The second derivatives xx, xy and yy, as [3, pixels]."""
-    smooth = _blur(contrast, sigma) * sigma**2
-    xx, yy = (cv2.Sobel(smooth, -1, dx, 2 - dx, ksize=1) for dx in (2, 0))
-    xy = cv2.Sobel(smooth, -1, 1, 1, scale=1 / 4)
-    return np.reshape([xx, xy, yy], (3, -1))
+    """Returns the second derivatives xx, xy and yy, as [3, pixels]."""
+    return np.reshape(fields.second_derivatives(fields.blur(contrast, sigma) * sigma**2), (3, -1))
 
 
 def _lines(curvature: np.ndarray) -> np.ndarray:
-    """The second derivative [directions, pixels], which is positive across a dark line."""
+    """Returns the second derivative [directions, pixels], which is positive across a dark line."""
     cos, sin = np.cos(_DIRECTIONS), np.sin(_DIRECTIONS)
     weights = np.array([cos**2, 2 * cos * sin, sin**2], np.float32)
     return np.einsum("td,tp->dp", weights, curvature)  # A matrix product would wake more threads.

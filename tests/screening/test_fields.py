@@ -8,6 +8,7 @@ import pydicom
 import pytest
 from PIL import Image
 
+from benchmarks import spoilers
 from drjax.data import phantom
 from drjax.data.images import duplicates
 from drjax.screening import examination
@@ -71,6 +72,48 @@ def test_a_disc_with_its_macula_beyond_the_edge_is_another_field():
 def test_a_shadow_on_the_macula(light, status, defect):
     shade = cv2.GaussianBlur(np.where(np.hypot(X - 0.1, Y) < 0.3, light, 1), (0, 0), 4)
     assert examine(eye() * shade[..., None])[:2] == (status, defect)
+
+
+@pytest.mark.parametrize("radius", [0.25, 0.4])
+@pytest.mark.parametrize("colour", [(80, 80, 80), (85, 90, 70), (60, 75, 60), (100, 105, 115)])
+def test_a_grey_shadow_on_the_macula(colour, radius):
+    share = cv2.GaussianBlur(0.9 * (np.hypot(X - 0.1, Y) < radius), (0, 0), 4)[..., None]
+    assert examine((1 - share) * eye() + share * colour)[:2] == ("ok", "the macula is in shadow")
+
+
+def test_a_macula_with_much_pigment_is_no_shadow():
+    share = np.exp(-((X - 0.1) ** 2 + Y**2) / 0.03)[..., None]
+    assert examine(eye() * (1 - share * [0.15, 0.3, 0.4]))[:2] == ("ok", "")
+
+
+@pytest.mark.parametrize("right", [False, True])
+def test_the_side_of_the_disc_is_given_in_a_macular_field_alone(right):
+    assert examine(eye(right=right)).disc_side == (1 if right else -1)
+    assert examine(moved(eye(right=right), -0.5 if right else 0.5, 0)).disc_side == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("right", [0, 0.25])
+def test_a_round_picture_with_a_disc_of_half_the_size_is_widefield(seed, right):
+    wide = moved(eye(seed), right, 0, scale=0.5)
+    assert examine(cv2.resize(wide, (512, 512))).status == "widefield picture"
+
+
+def test_an_olive_fundus_has_no_defect():
+    assert examine(spoilers.olive(eye(), np.random.default_rng(0)))[:3] == ("ok", "", "macula")
+
+
+@pytest.mark.parametrize(
+    "discolour",
+    [
+        lambda pixels: pixels[..., [2, 1, 0]],
+        lambda pixels: pixels[..., [1, 1, 2]],
+        lambda pixels: pixels[..., [1, 1, 1]] * [1, 0.98, 0.65],
+        lambda pixels: cv2.cvtColor(pixels, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]],
+    ],
+)
+def test_wrong_colours_are_not_taken_for_olive(discolour):
+    assert examine(discolour(eye())).defect == "wrong colours"
 
 
 def test_widefield_by_its_colours_and_by_its_small_disc():

@@ -1,5 +1,10 @@
-"""What the pixels say of real photographs, and of faults that are drawn on them."""
+"""What the pixels say of real photographs, and of faults that are drawn on them.
 
+With `-rP`, the tests print their counts.
+"""
+
+import collections
+import functools
 import os
 from pathlib import Path
 
@@ -8,7 +13,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from drjax.data.images import crop
+import drjax
+from benchmarks import spoilers
+from drjax.data.images import crop, photographs
+from drjax.screening import examination
 from tests.data.images import test_truncation
 
 pytestmark = [
@@ -39,3 +47,74 @@ def test_a_last_quarter_of_zeros_is_damage_and_a_black_border_is_not(domain, wri
             unfinished = test_truncation.unfinished(content, 0.25)
             assert test_truncation.status(content) == "ok"
             assert test_truncation.status(unfinished) == "damaged file"
+
+
+def examine(pixels):
+    content = photographs.as_file(Image.fromarray(np.uint8(pixels.clip(0, 255))))
+    return examination.examine(lambda: content, 256, ["colour"])[0]
+
+
+@functools.cache
+def examined(domain):
+    table = labels(domain)
+    found = examination.examine_all(list(table["path"]), 256, ["colour"])
+    return table.join(pd.DataFrame(found))
+
+
+def degraded(domain, degrade):
+    """Returns what is seen in degraded copies of about 100 macular pictures without a defect."""
+    table, random = (
+        examined(domain).query("defect == '' and field == 'macula'"),
+        np.random.default_rng(0),
+    )
+    return pd.DataFrame([examine(degrade(np.float32(eye), random)) for eye in eyes(table, 100)])
+
+
+def share(domain, values, wanted):
+    print(domain, len(values), dict(collections.Counter(values)))
+    return np.mean(values == wanted)
+
+
+@pytest.mark.parametrize("domain", DOMAINS)
+def test_grey_shadows_are_found(domain):
+    found = degraded(domain, spoilers.grey_shadow)
+    assert share(domain, found["defect"], "the macula is in shadow") > 0.85
+
+
+@pytest.mark.parametrize("domain", DOMAINS)
+def test_olive_eyes_have_no_defect(domain):
+    assert share(domain, degraded(domain, spoilers.olive)["defect"], "") > 0.85
+
+
+@pytest.mark.parametrize("domain", DOMAINS)
+def test_imitated_widefield_pictures_are_named(domain):
+    found = degraded(domain, spoilers.widefield)
+    assert share(domain, found["defect"], "widefield picture") > 0.8
+    assert share(domain, found["defect"] + found["field"], "macula") < 0.03
+
+
+@pytest.mark.parametrize("domain", DOMAINS)
+def test_standard_pictures_are_not_called_widefield(domain):
+    table = examined(domain)
+    assert share(domain, table["defect"], "widefield picture") < 0.003
+    assert "widefield picture" not in set(table["status"])
+
+
+@pytest.mark.parametrize("domain", ["deepdrid", "rahim"])
+def test_a_left_and_a_right_eye_have_their_discs_on_different_sides(domain):
+    table = examined(domain).query("defect == '' and field == 'macula'")
+    pairs = table.query("eye == 'left'").merge(table.query("eye == 'right'"), on="patient")
+    assert share(domain, pairs["disc_side_x"] == pairs["disc_side_y"], True) < 0.01
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize("domain", ["idrid", "rahim"])
+def test_an_olive_tint_clears_hardly_any_more_referable_eyes(domain):
+    table, random = labels(domain).query("grade >= 2"), np.random.default_rng(0)
+    plain = eyes(table, 75)
+    tinted = [np.uint8(spoilers.olive(np.float32(eye), random).clip(0, 255)) for eye in plain]
+    grader = drjax.load()
+    before, after = (
+        share(domain, grader.predict(copies)["outcome"], "clear") for copies in (plain, tinted)
+    )
+    assert after <= before + 0.02
