@@ -122,22 +122,26 @@ def olive(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def widefield(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Shrinks the retina to about half, within a round field that it fills.
 
-    The periphery is either a smooth continuation, or the retina's own rim, stretched.
+    The periphery is either a smooth continuation, or the retina's own rim, stretched. The middle
+    lies between the fovea and the disc.
     """
     side = 512
-    retina, field, _ = crop.Frame(Image.fromarray(pixels.astype(np.uint8))).square(side)
-    inside = fields.eroded(field, 15)[..., None]
+    frame = crop.Frame(Image.fromarray(pixels.astype(np.uint8)))
+    cropped, standard = frame.square(side), frame.square(256)
+    assert cropped and standard, "the picture is blank"
+    retina, inside = cropped.pixels, fields.eroded(cropped.field, 15)[..., None]
     small = cv2.resize(np.dstack([retina * inside, inside]), (32, 32), interpolation=cv2.INTER_AREA)
     smooth = cv2.resize(fields.blur(small, 4), (side, side))
     share = (2 * fields.blur(inside, 4) - 1).clip(0)[..., None]
     filled = share * retina + (1 - share) * smooth[..., :3] / smooth[..., 3:]
     places = 2 * _places(filled)
     distance, scale = np.hypot(*places), random.uniform(0.45, 0.55)
-    source = distance / scale
+    source, shift = distance / scale, random.uniform(0, 0.3)
     if random.integers(2):
-        source = np.minimum(source, np.interp(distance, [0.4, 1], [0.4 / scale, 1]))
-    y, x = np.float32(side / 2 * (1 + places * source / np.maximum(distance, 1e-6)))
-    x += random.uniform(-0.15, 0.15) * side
+        source = np.minimum(source, np.interp(distance, [0.35, 1], [0.35 / scale, 1.1]))
+        shift = random.uniform(0.15, 0.3)  # The disc must stay out of the stretched part.
+    y, x = (side / 2 * (1 + places * source / np.maximum(distance, 1e-6))).astype(np.float32)
+    x += shift * side * fields.find(standard.pixels, standard.field).disc_side
     wide = cv2.remap(fields.blur(filled, 0.7), x, y, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     light = (1 - random.uniform(0, 0.4) * distance**2) * (distance < 1)
     return wide * light[..., None]

@@ -22,7 +22,8 @@ _MAX_SPREAD, _MIN_PIT = 0.25, 0.1  # Vessels that spread, and no dark spot, mean
 
 _MIDDLE = np.s_[56:200, 56:200]  # The part of a crop in which a widefield picture has its disc
 _MIN_ENLARGED_STRENGTH, _MAX_ENLARGED_ACROSS = 0.14, 0.95
-_STANDARD_ACROSS, _STANDARD_STRENGTH = 0.41, 0.15  # A plain disc so far out rules widefield out.
+_STANDARD_ACROSS = 0.53  # A disc that is found so far out rules a widefield picture out.
+_DOUBTFUL_ACROSS, _MIN_DOUBTFUL_GAIN = 0.41, 0.33  # One this far out needs stronger evidence.
 
 
 class View(NamedTuple):
@@ -183,7 +184,7 @@ def _widefield_score(pixels: np.ndarray, field: np.ndarray, usual: _Disc) -> flo
     In the enlarged middle of a widefield picture the disc is found more strongly than before,
     and its brightness ends where that of a disc of the usual size does.
     """
-    if abs(usual.x) > _STANDARD_ACROSS and usual.strength > _STANDARD_STRENGTH:
+    if abs(usual.x) > _STANDARD_ACROSS and usual.strength > _MIN_STRENGTH:
         return 0
     maps = _maps(pixels[_MIDDLE], field[_MIDDLE])
     if maps is None:
@@ -192,11 +193,13 @@ def _widefield_score(pixels: np.ndarray, field: np.ndarray, usual: _Disc) -> flo
     is_central = abs(disc.x) < _MAX_ENLARGED_ACROSS and abs(disc.y) < _MAX_UP_OR_DOWN
     if disc.strength < _MIN_ENLARGED_STRENGTH or not is_central:
         return 0
+    gain = np.log((disc.strength + 0.01) / (usual.strength + 0.01))
+    if abs(usual.x) > _DOUBTFUL_ACROSS and gain < _MIN_DOUBTFUL_GAIN:
+        return 0
     y, x = maps.places()
     rings = np.round(_RADIUS * np.hypot(x - disc.x, y - disc.y))
     within, beside, beyond = (np.median(maps.light[rings == radius]) for radius in (2, 6, 10))
     fall_at_rim = np.clip((within - beside) / max(within - beyond, 0.03), 0, 1)
-    gain = np.log((disc.strength + 0.01) / (usual.strength + 0.01))
     return float(gain + fall_at_rim)
 
 

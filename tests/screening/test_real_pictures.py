@@ -100,11 +100,12 @@ def test_standard_pictures_are_not_called_widefield(domain):
     assert "widefield picture" not in set(table["status"])
 
 
-@pytest.mark.parametrize("domain", ["deepdrid", "rahim"])
-def test_a_left_and_a_right_eye_have_their_discs_on_different_sides(domain):
+@pytest.mark.parametrize(("domain", "most"), [("deepdrid", 0.025), ("rahim", 0)])
+def test_a_left_and_a_right_eye_have_their_discs_on_different_sides(domain, most):
     table = examined(domain).query("defect == '' and field == 'macula'")
     pairs = table.query("eye == 'left'").merge(table.query("eye == 'right'"), on="patient")
-    assert share(domain, pairs["disc_side_x"] == pairs["disc_side_y"], True) < 0.01
+    # DeepDRiD has a few pictures under the other eye's name, and a few that show no disc.
+    assert share(domain, pairs["disc_side_x"] == pairs["disc_side_y"], True) <= most
 
 
 @pytest.mark.hub
