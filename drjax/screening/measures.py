@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from drjax.data.images import quantiles
+from drjax.data.images import crop
 from drjax.screening import fields
 
 SIDE = 256  # The side of the crop that is measured. Every length below is in its pixels.
@@ -56,7 +56,7 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
         green=green,
         blue=blue,
         chroma=chroma,
-        hue_range=float(quantiles.of(hues, 0.95) / quantiles.of(hues, 0.05)),
+        hue_range=float(crop.quantile(hues, 0.95) / crop.quantile(hues, 0.05)),
         detail=details.mean(),
         coarse_detail=coarse_details.mean(),
         evenness=details.min() / max(details.max(), 1e-6),
@@ -72,8 +72,8 @@ def take(pixels: np.ndarray, field: np.ndarray) -> Measures | None:
 def colours(pixels: np.ndarray) -> tuple[float, float, float, float]:
     """Returns the red, green, blue and chroma of pixels [N, 3], as in `Measures`."""
     channels = np.ascontiguousarray(pixels.T, np.float32)
-    red, green, blue = quantiles.of(channels, 0.5).tolist()
-    return red, green, blue, float(quantiles.of(np.ptp(channels, axis=0), 0.9))
+    red, green, blue = crop.quantile(channels, 0.5).tolist()
+    return red, green, blue, float(crop.quantile(np.ptp(channels, axis=0), 0.9))
 
 
 def _curvature(contrast: np.ndarray, sigma: float) -> np.ndarray:
@@ -90,5 +90,5 @@ def _lines(curvature: np.ndarray) -> np.ndarray:
 
 def _above_noise(lines: np.ndarray) -> tuple[np.ndarray, float]:
     """Vessels are few and strong, and noise is everywhere, so grain does not pass for detail."""
-    peaks, noise = quantiles.of(lines, 0.99), _NOISE_RATIO * quantiles.of(abs(lines), 0.5)
+    peaks, noise = crop.quantile(lines, 0.99), _NOISE_RATIO * crop.quantile(abs(lines), 0.5)
     return np.sqrt(np.maximum(peaks**2 - noise**2, 0)), noise.mean()

@@ -1,12 +1,11 @@
 """Finds a photograph's field of view, and makes it a square on black."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
-
-from drjax.data.images import quantiles
 
 _SEARCH_SIDE = 256
 
@@ -119,6 +118,13 @@ class Frame:
         return float(np.sqrt(down / across)) if is_ellipse else 1.0
 
 
+def quantile(values: np.ndarray, share: float) -> np.ndarray:
+    """Returns `np.quantile` along the last axis, but sooner: sorting is vectorized."""
+    ordered, place = np.sort(values), share * (values.shape[-1] - 1)
+    below = ordered[..., math.floor(place)].astype(float)
+    return below + (place % 1) * (ordered[..., math.ceil(place)] - below)
+
+
 def _lit(pixels: np.ndarray) -> _Lit | None:
     pixels = cv2.medianBlur(pixels, 5)
     channels = np.array(cv2.split(pixels))  # NumPy is ten times as slow along a short last axis.
@@ -134,7 +140,7 @@ def _lit(pixels: np.ndarray) -> _Lit | None:
 
     difference = np.abs(channels - background.astype(np.float32)[:, None, None]).max(0)
     # A relative threshold keeps a dim retina whole and a bright one's glow out.
-    threshold = max(3, 0.08 * float(quantiles.of(difference.ravel(), 0.9)))
+    threshold = max(3, 0.08 * float(quantile(difference.ravel(), 0.9)))
     lit = (difference > threshold).astype(np.uint8)
     # Opening removes text, and the notch by which cameras mark the orientation.
     width = min(lit.shape) // 16 | 1
