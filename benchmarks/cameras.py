@@ -58,9 +58,9 @@ def score(grader: model.Grader, rows: pd.DataFrame, changes: list[Change]) -> di
         shares["healthy with oedema"] = np.mean(measures.oedema[truth == 0] > 0)
     shares |= {"sensitivity": refers[truth > 1].mean(), "specificity": 1 - refers[truth < 2].mean()}
     if measures.lesions is not None:
-        is_marked = special.expit(measures.lesions.max((1, 2, 3))) > grader.decision.lesion_level
-        shares["healthy marked"] = is_marked[truth == 0].mean()
-        shares["severe marked"] = is_marked[truth > 2].mean()
+        has_overlay = special.expit(measures.lesions.max((1, 2, 3))) > grader.decision.lesion_level
+        shares["healthy with overlay"] = has_overlay[truth == 0].mean()
+        shares["severe with overlay"] = has_overlay[truth > 2].mean()
     return {name: round(100 * float(share), 1) for name, share in shares.items()}
 
 

@@ -37,7 +37,7 @@ def main() -> None:
     options = parser.parse_args()
     eyes = pd.read_csv(options.folder / "findings.csv")
     eyes = eyes.assign(disease=eyes["findings"].map(disease)).dropna(ignore_index=True)
-    table = drjax.load(options.model).predict([options.folder / x for x in eyes["image"]])
+    table = drjax.load(options.model).predict([options.folder / image for image in eyes["image"]])
     outcomes = table["outcome"].mask(table["reason"] == results.UNUSUAL, "refer, as unusual alone")
     print(pd.crosstab(eyes["disease"], outcomes, margins=True).to_string())
     print(f"Clear: {(outcomes == records.CLEAR).mean():.1%}")

@@ -1,4 +1,4 @@
-"""The outcomes of one domain's photographs as they are, and of its severe eyes when spoiled."""
+"""The outcomes of one domain's photographs as they are, and of its severe eyes when degraded."""
 
 import argparse
 import sys
@@ -12,19 +12,19 @@ from PIL import Image, ImageOps
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import drjax
-from benchmarks import spoilers
+from benchmarks import degradations
 from drjax import records
 
 _SEVERE = 3
 
 
 def copies(photograph: Image.Image, random: np.random.Generator) -> dict[str, Image.Image]:
-    levels = np.asarray(photograph, np.float32)
-    spoiled = {
-        spoil.__name__: Image.fromarray(spoil(levels, random).clip(0, 255).astype(np.uint8))
-        for spoil in (*spoilers.KNOWN, *spoilers.UNSEEN)
+    pixels = np.asarray(photograph, np.float32)
+    degraded = {
+        degrade.__name__: Image.fromarray(degrade(pixels, random).clip(0, 255).astype(np.uint8))
+        for degrade in degradations.KNOWN + degradations.UNSEEN
     }
-    return spoiled | {"sound at 224 px": ImageOps.contain(photograph, (224, 224))}
+    return degraded | {"only reduced to 224 px": ImageOps.contain(photograph, (224, 224))}
 
 
 def main() -> None:
@@ -39,11 +39,11 @@ def main() -> None:
             for name, copy in copies(Image.open(arguments.domain / image), random).items():
                 Path(folder, name).mkdir(exist_ok=True)
                 copy.save(Path(folder, name, f"{number}.jpg"), quality=92)
-        spoiled = grader.predict(folder)
-    kinds = [Path(image).parent.name for image in spoiled["image"]]
-    counts = pd.crosstab(np.array(kinds), spoiled["outcome"])
+        degraded = grader.predict(folder)
+    kinds = [Path(image).parent.name for image in degraded["image"]]
+    counts = pd.crosstab(np.array(kinds), degraded["outcome"])
     print(counts.reindex(columns=records.OUTCOMES, fill_value=0))
-    print(spoiled[spoiled["status"] == records.OK].groupby(pd.Series(kinds)).size(), flush=True)
+    print(degraded[degraded["status"] == records.OK].groupby(pd.Series(kinds)).size(), flush=True)
     untouched = grader.predict([arguments.domain / image for image in labels["image"]])
     print(pd.crosstab(labels["grade"], untouched["outcome"], margins=True))
     print(untouched[untouched["outcome"] == records.RETAKE].value_counts(["status", "reason"]))

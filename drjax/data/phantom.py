@@ -55,7 +55,7 @@ _LESIONS = (
 
 
 def draw(random: np.random.Generator, grade: int, camera: Camera, right: bool) -> np.ndarray:
-    """One photograph, uint8 [height, width, 3]."""
+    """Returns one photograph, uint8 [height, width, 3]."""
     y, x = np.mgrid[-1 : 1 : _SIDE * 1j, -1 : 1 : _SIDE * 1j]
     texture = cv2.resize(random.normal(1, 0.05, (6, 6)), x.shape, interpolation=cv2.INTER_CUBIC)
     macula = 1 - 0.3 * np.exp(-((x - 0.1) ** 2 + y**2) / 0.03)
@@ -86,7 +86,7 @@ def write(root: Path, num_patients: int) -> None:
 
 
 def demo_root() -> Path:
-    """The demo's domains, drawn into the cache on first use."""
+    """Returns the folder of the demo's domains, which are drawn into the cache on first use."""
     root = files.cache_folder() / f"phantoms-v{FORMAT_VERSION}"
     root.parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(root.with_suffix(".lock")):

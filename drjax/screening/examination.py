@@ -17,7 +17,7 @@ _MIN_SHARE_OF_A_KIND, _NUM_SAMPLED = 0.05, 200
 _MIN_ROUNDNESS = 0.85  # Motion itself draws the field out, by up to a tenth.
 _DARK = 12  # Outside the field of view, no channel is brighter.
 
-Kinds = Collection[str] | None  # Those that a grader was trained on, if that is known
+Kinds = Collection[str] | None  # The kinds of picture that a grader was trained on, if known
 
 
 class Examined(NamedTuple):
@@ -27,8 +27,8 @@ class Examined(NamedTuple):
     defect: str = ""
     field: str = ""
     disc_side: int = 0  # As in `fields.View`
-    digest: str = ""  # Of the pixels
-    fingerprint: str = ""  # That of `duplicates`, in hexadecimal
+    digest: str = ""  # From `photographs.pixel_digest`
+    fingerprint: str = ""  # From `duplicates.fingerprint`, in hexadecimal
     day: str = ""  # By the camera's clock
 
 
@@ -41,7 +41,7 @@ class _Seen(NamedTuple):
 def examine(
     source: photographs.Source, size: int, kinds: Kinds
 ) -> tuple[Examined, np.ndarray | None]:
-    """Also gives the crop of `photographs.read`, if the status is OK. A bad file raises nothing."""
+    """Returns what a file shows, and its crop if the status is OK. A bad file raises nothing."""
     try:
         with photographs.open_source(source) as file:
             found = photographs.apply(functools.partial(_crop_and_look, size, kinds), file, size)
@@ -75,13 +75,13 @@ def examine(
 
 
 def examine_all(sources: Sequence[photographs.Source], size: int, kinds: Kinds) -> list[Examined]:
-    """For photographs whose crops are at hand."""
+    """Examines the photographs in parallel, and keeps none of their crops."""
     each = photographs.in_parallel(lambda source: examine(source, size, kinds)[0], sources)
     return list(console.progress(each, "Checking", len(sources), "photograph"))
 
 
 def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
-    """The kinds of picture that are more than strays among those rows of crops."""
+    """Returns the kinds of picture that are common among those rows of crops."""
     sample = rows[:: max(1, len(rows) // _NUM_SAMPLED)]
     lit = (pixels[row][pixels[row].max(-1) > _DARK] for row in sample)
     colours = (measures.colours(retina[::3]) for retina in lit if len(retina))

@@ -1,6 +1,6 @@
 """What can be wrong with a photograph, how it shows, and what the photographer can do.
 
-The limits were set between the photographs of IDRiD and DeepDRiD, with DeepDRiD's ratings, and
+The thresholds were set between the photographs of IDRiD and DeepDRiD, with DeepDRiD's ratings, and
 degraded copies of them. `benchmarks/outcomes.py` measures them on others.
 """
 
@@ -39,7 +39,7 @@ REMEDIES = {
     NO_FUNDUS: "take a colour photograph of the fundus",
     POOR_QUALITY: "check the focus, the light and the centring",
 }
-# Those that a cataract, a bleed into the vitreous or a small pupil can cause
+# A cataract, a bleed into the vitreous or a small pupil can cause these defects.
 OF_THE_EYE = DARK, BRIGHT, BLURRED, SHAKEN, HAZY, GRAINY, COVERED, SHADOWED, NO_FUNDUS, POOR_QUALITY
 COLOUR = "colour"  # The other kinds of picture are GREY and FILTERED.
 

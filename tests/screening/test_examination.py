@@ -12,9 +12,9 @@ import pytest
 from PIL import Image
 from pydicom import uid
 
-from benchmarks import spoilers
+from benchmarks import degradations
 from drjax.data.images import cache, crop, photographs
-from drjax.screening import examination
+from drjax.screening import examination, quality
 
 KINDS = ["colour"]
 PEAK = """
@@ -24,7 +24,7 @@ from drjax.data.images import photographs
 from drjax.screening import examination
 photographs.num_cores = lambda: 8
 list(photographs.in_parallel(lambda x: examination.examine(Path(x), 384, None), sys.argv[1:]))
-print(next(x for x in open("/proc/self/status") if "VmHWM" in x).split()[1])
+print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 """
 
 
@@ -43,8 +43,8 @@ def look(source, size, kinds):
 
 @pytest.fixture
 def examine(tmp_path):
-    def examine(levels, kinds=KINDS, name="a.png", **options):
-        Image.fromarray(np.uint8(np.clip(levels, 0, 255))).save(tmp_path / name, **options)
+    def examine(pixels, kinds=KINDS, name="a.png", **options):
+        Image.fromarray(np.uint8(np.clip(pixels, 0, 255))).save(tmp_path / name, **options)
         return look(tmp_path / name, 64, kinds)
 
     return examine
@@ -68,7 +68,7 @@ def graham(eye):
     return np.clip(4.0 * eye - 4.0 * cv2.GaussianBlur(eye, (0, 0), 7) + 128, 0, 255)
 
 
-def test_sound_phantoms_have_no_defect_and_give_the_crop_of_training(data_root):
+def test_plain_phantoms_have_no_defect_and_give_the_crop_of_training(data_root):
     for path in sorted(data_root.glob("*/images/*"))[::4]:
         status, defect, pixels = look(path, 37, KINDS)
         assert (status, defect) == ("ok", ""), path
@@ -76,7 +76,7 @@ def test_sound_phantoms_have_no_defect_and_give_the_crop_of_training(data_root):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "status", "defect"),
+    ("degrade", "status", "defect"),
     [
         (lambda x: x * 0.1, "too dark", "too dark"),
         (lambda x: x * 0.28, "ok", "too dark"),
@@ -87,25 +87,25 @@ def test_sound_phantoms_have_no_defect_and_give_the_crop_of_training(data_root):
         (squashed, "ok", ""),
         (lambda x: squashed(cv2.blur(x, (25, 1))), "ok", "blurred by motion"),
         (lambda x: squashed(cv2.blur(x, (1, 6))), "ok", "squashed"),
-        (lambda x: spoilers.lid(x, np.random.default_rng(0)), "ok", "partly hidden"),
+        (lambda x: degradations.lid(x, np.random.default_rng(0)), "ok", "partly hidden"),
         (lambda x: x[::4, ::4], "too few pixels", "too few pixels"),
         (lambda x: x[::2, ::2], "ok", "too few pixels"),
         (lambda x: x[..., ::-1], "wrong colours", "wrong colours"),
         (lambda x: x * [1, 0, 0], "wrong colours", "wrong colours"),
         (lambda x: x[..., [1, 1, 1]], "not a colour photograph", "not a colour photograph"),
-        (lambda x: np.hstack([x, x]), *["several fields in one picture"] * 2),
-        (lambda x: np.tile(x[:, 15:-15], (2, 2, 1)), *["several fields in one picture"] * 2),
+        (lambda x: np.hstack([x, x]), quality.FIELDS, quality.FIELDS),
+        (lambda x: np.tile(x[:, 15:-15], (2, 2, 1)), quality.FIELDS, quality.FIELDS),
     ],
 )
-def test_each_defect_is_named(eye, examine, spoil, status, defect):
-    assert examine(spoil(np.float32(eye)))[:2] == (status, defect)
+def test_each_defect_is_named(eye, examine, degrade, status, defect):
+    assert examine(degrade(np.float32(eye)))[:2] == (status, defect)
 
 
-@pytest.mark.parametrize("quality", [92, 60])
-def test_the_blocks_of_a_jpeg_do_not_pass_for_vessels_behind_a_smudge(examine, quality):
+@pytest.mark.parametrize("jpeg_quality", [92, 60])
+def test_the_blocks_of_a_jpeg_do_not_pass_for_vessels_behind_a_smudge(examine, jpeg_quality):
     eye = np.float32(Image.open(resources.files("skimage") / "data/retina.jpg").resize((512, 512)))
-    smudged = spoilers.smudge(eye, np.random.default_rng(0))
-    defects = [examine(x, name="a.jpg", quality=quality).defect for x in (eye, smudged)]
+    smudged = degradations.smudge(eye, np.random.default_rng(0))
+    defects = [examine(copy, name="a.jpg", quality=jpeg_quality).defect for copy in (eye, smudged)]
     assert defects == ["", "partly hidden"]
 
 
@@ -113,7 +113,7 @@ def test_filtered_pictures_are_graded_only_by_a_model_that_saw_such(eye, examine
     filtered = graham(eye)
     assert examine(filtered).status == "filtered colours"
     assert examine(filtered, None)[:2] == ("ok", "filtered colours")
-    crops = np.stack([crop.square(Image.fromarray(np.uint8(x)), 64) for x in (filtered, eye)])
+    crops = np.stack([crop.square(Image.fromarray(np.uint8(copy)), 64) for copy in (filtered, eye)])
     kinds = examination.kinds_among(crops, [0] * 50 + [1])
     assert examine(filtered, kinds)[:2] == ("ok", "")
     assert examine(eye, kinds).status == "wrong colours"

@@ -1,4 +1,4 @@
-"""Fields, shadows, widefield pictures and copies, made from phantoms."""
+"""Fields, shadows, tints, widefield pictures and copies, made from phantoms."""
 
 import io
 
@@ -8,7 +8,7 @@ import pydicom
 import pytest
 from PIL import Image
 
-from benchmarks import spoilers
+from benchmarks import degradations
 from drjax.data import phantom
 from drjax.data.images import duplicates
 from drjax.screening import examination
@@ -22,15 +22,15 @@ def eye(seed=0, right=False):
     return phantom.draw(np.random.default_rng(seed), 0, ROUND, right)
 
 
-def examine(levels, kind="PNG"):
-    Image.fromarray(np.uint8(np.clip(levels, 0, 255))).save(file := io.BytesIO(), kind)
+def examine(pixels, kind="PNG"):
+    Image.fromarray(np.uint8(np.clip(pixels, 0, 255))).save(file := io.BytesIO(), kind)
     return examination.examine(file.getvalue, 256, ["colour"])[0]
 
 
-def moved(levels, right, down, scale=1):
-    """As the camera sees it from elsewhere, with plain retina beyond what was drawn."""
-    plain = np.median(levels[48:144, 48:144], (0, 1))
-    whole = np.where((np.hypot(X, Y) < 0.97)[..., None], levels, plain)
+def moved(pixels, right, down, scale=1):
+    """Returns the eye as seen from elsewhere, with plain retina beyond what was drawn."""
+    plain = np.median(pixels[48:144, 48:144], (0, 1))
+    whole = np.where((np.hypot(X, Y) < 0.97)[..., None], pixels, plain)
     shift = np.float32([[scale, 0, 96 * (1 - scale + right)], [0, scale, 96 * (1 - scale + down)]])
     seen = cv2.warpAffine(whole, shift, (192, 192), borderValue=plain.tolist())
     return seen * (np.hypot(X, Y) < 1)[..., None]
@@ -66,7 +66,7 @@ def test_a_disc_with_its_macula_beyond_the_edge_is_another_field():
     [
         (0.8, "ok", ""),
         (0.3, "ok", "the macula is in shadow"),
-        (0.03, *["the macula is in shadow"] * 2),
+        (0.03, "the macula is in shadow", "the macula is in shadow"),
     ],
 )
 def test_a_shadow_on_the_macula(light, status, defect):
@@ -100,7 +100,7 @@ def test_a_round_picture_with_a_disc_of_half_the_size_is_widefield(seed, right):
 
 
 def test_an_olive_fundus_has_no_defect():
-    assert examine(spoilers.olive(eye(), np.random.default_rng(0)))[:3] == ("ok", "", "macula")
+    assert examine(degradations.olive(eye(), np.random.default_rng(0)))[:3] == ("ok", "", "macula")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import drjax
-from benchmarks import spoilers
+from benchmarks import degradations
 from drjax.data.images import crop, photographs
 from drjax.screening import examination
 from tests.data.images import test_truncation
@@ -77,18 +77,18 @@ def share(domain, values, wanted):
 
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_grey_shadows_are_found(domain):
-    found = degraded(domain, spoilers.grey_shadow)
+    found = degraded(domain, degradations.grey_shadow)
     assert share(domain, found["defect"], "the macula is in shadow") > 0.85
 
 
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_olive_eyes_have_no_defect(domain):
-    assert share(domain, degraded(domain, spoilers.olive)["defect"], "") > 0.85
+    assert share(domain, degraded(domain, degradations.olive)["defect"], "") > 0.85
 
 
 @pytest.mark.parametrize("domain", DOMAINS)
 def test_imitated_widefield_pictures_are_named(domain):
-    found = degraded(domain, spoilers.widefield)
+    found = degraded(domain, degradations.widefield)
     assert share(domain, found["defect"], "widefield picture") > 0.8
     assert share(domain, found["defect"] + found["field"], "macula") < 0.03
 
@@ -113,7 +113,7 @@ def test_a_left_and_a_right_eye_have_their_discs_on_different_sides(domain, most
 def test_an_olive_tint_clears_hardly_any_more_referable_eyes(domain):
     table, random = labels(domain).query("grade >= 2"), np.random.default_rng(0)
     plain = eyes(table, 75)
-    tinted = [np.uint8(spoilers.olive(np.float32(eye), random).clip(0, 255)) for eye in plain]
+    tinted = [np.uint8(degradations.olive(np.float32(eye), random).clip(0, 255)) for eye in plain]
     grader = drjax.load()
     before, after = (
         share(domain, grader.predict(copies)["outcome"], "clear") for copies in (plain, tinted)

@@ -17,7 +17,7 @@ _OPTIONS: dict[str, dict[str, int]] = {
 
 
 def name(image: str) -> str:
-    """The photograph's own name, with `.png` added if that names no picture format."""
+    """Returns the photograph's own name, with `.png` added if that names no picture format."""
     path = PurePosixPath(image)
     errors.require(
         not path.is_absolute() and ".." not in path.parts,

@@ -46,7 +46,7 @@ class Prepared(NamedTuple):
     num_decoded: int  # How many were not in the cache
 
 
-class _Visit(NamedTuple):
+class _Lookup(NamedTuple):
     digest: bytes = b""
     key: bytes = b""  # In the index
     stamp: bytes = b""  # Only if it is new
@@ -84,7 +84,8 @@ def prepare(sources: Sequence[photographs.Source], size: int) -> Prepared:
     prepared = _prepare(folder, sources, size)
     # Only the middle line of each is read, unless that is black.
     pixels, rows = prepared.pixels, set(prepared.rows[prepared.rows >= 0])
-    if black := [x for x in rows if not pixels[x, size // 2].any() and not pixels[x].any()]:
+    black = [row for row in rows if not pixels[row, size // 2].any() and not pixels[row].any()]
+    if black:
         _forget(folder, black)
         return _prepare(folder, sources, size)
     return prepared
@@ -108,15 +109,17 @@ def _forget(folder: Path, rows: list[int]) -> None:
 def _prepare(folder: Path, sources: Sequence[photographs.Source], size: int) -> Prepared:
     contents = _Contents(folder)
     _require_room(contents, sources, size)
-    visits = _visit_all(contents, sources, size)
-    digests, faults = [visit.digest for visit in visits], [visit.fault for visit in visits]
-    num_decoded = sum(visit.entry is not None for visit in visits)
+    lookups = _look_up_all(contents, sources, size)
+    digests, faults = [lookup.digest for lookup in lookups], [lookup.fault for lookup in lookups]
+    num_decoded = sum(lookup.entry is not None for lookup in lookups)
 
     index = _load(folder / "index", _ENTRY)
     positions = {key: row for row, key in enumerate(index["key"].tolist())}
-    rows = np.array([positions.get(visit.key, -1) for visit in visits], int)
+    rows = np.array([positions.get(lookup.key, -1) for lookup in lookups], int)
     entries = np.append(index, np.zeros(1, _ENTRY))[rows]
-    statuses = [a or b.decode() for a, b in zip(faults, entries["status"], strict=True)]
+    statuses = [
+        fault or stored.decode() for fault, stored in zip(faults, entries["status"], strict=True)
+    ]
     rows[[status != records.OK for status in statuses]] = -1
     shape = (len(index), size, size, 3)
     pixels = np.memmap(folder / "pixels", np.uint8, "r", 0, shape) if shape[0] else np.empty(shape)
@@ -145,11 +148,11 @@ def _require_room(contents: _Contents, sources: Sequence[photographs.Source], si
     files.require_room(contents.folder, count * row_bytes, f"{count} photographs", remedy)
 
 
-def _visit_all(
+def _look_up_all(
     contents: _Contents, sources: Sequence[photographs.Source], size: int
-) -> list[_Visit]:
+) -> list[_Lookup]:
     """Takes the parts that no other process has, and then waits for the rest."""
-    visits = [_Visit()] * len(sources)
+    lookups = [_Lookup()] * len(sources)
     turns = collections.deque((start, False) for start in range(0, len(sources), _PART_SIZE))
     with console.progress(None, "Reading", len(sources), "photograph") as bar:
         while turns:
@@ -162,44 +165,44 @@ def _visit_all(
                 continue
             with claim:
                 part = slice(start, start + _PART_SIZE)
-                visits[part] = _visit_part(contents, sources[part], size)
+                lookups[part] = _look_up_part(contents, sources[part], size)
             bar.update(len(sources[part]))
-    return visits
+    return lookups
 
 
-def _visit_part(
+def _look_up_part(
     contents: _Contents, sources: Sequence[photographs.Source], size: int
-) -> list[_Visit]:
+) -> list[_Lookup]:
     contents.refresh()
-    visited = photographs.in_parallel(lambda source: _visit(source, size, contents), sources)
-    visits = []
-    while chunk := list(itertools.islice(visited, _ROWS_PER_WRITE)):
+    found = photographs.in_parallel(lambda source: _look_up(source, size, contents), sources)
+    lookups = []
+    while chunk := list(itertools.islice(found, _ROWS_PER_WRITE)):
         _append(contents, chunk, size)
-        visits += [visit._replace(pixels=None) for visit in chunk]
-    return visits
+        lookups += [lookup._replace(pixels=None) for lookup in chunk]
+    return lookups
 
 
-def _visit(source: photographs.Source, size: int, contents: _Contents) -> _Visit:
+def _look_up(source: photographs.Source, size: int, contents: _Contents) -> _Lookup:
     try:
         with photographs.open_source(source) as file:
-            before, is_settled = _stamp(source)
+            before, is_stable = _stamp(source)
             digest = contents.stamps.get(before) or _digest(file)
-            is_new_stamp = is_settled and before not in contents.stamps
-            visit = _Visit(digest, _key(digest, file), before if is_new_stamp else b"")
-            if visit.key in contents.keys:
-                return visit
+            is_new_stamp = is_stable and before not in contents.stamps
+            lookup = _Lookup(digest, _key(digest, file), before if is_new_stamp else b"")
+            if lookup.key in contents.keys:
+                return lookup
             status, pixels = photographs.decode(file, size)
             detailed = pixels
             if pixels is not None and size < duplicates.MIN_SIDE:
                 detailed = photographs.decode(file, duplicates.MIN_SIDE).pixels
             if _stamp(source)[0] != before:
-                return _Visit(fault="changed while being read")
+                return _Lookup(fault="changed while being read")
             if status not in _LASTING:
-                return visit._replace(fault=status)
+                return lookup._replace(fault=status)
     except OSError as error:
-        return _Visit(fault=photographs.explain(error))
+        return _Lookup(fault=photographs.explain(error))
     fingerprint = 0 if detailed is None else duplicates.fingerprint(detailed)
-    return visit._replace(entry=np.array((visit.key, status, fingerprint), _ENTRY), pixels=pixels)
+    return lookup._replace(entry=np.array((lookup.key, status, fingerprint), _ENTRY), pixels=pixels)
 
 
 def _key(digest: bytes, file: IO[bytes]) -> bytes:
@@ -222,18 +225,19 @@ def _load(path: Path, dtype: np.dtype, start: int = 0) -> np.ndarray:
     return np.fromfile(path, dtype, count, offset=start * dtype.itemsize)
 
 
-def _append(contents: _Contents, visits: list[_Visit], size: int) -> None:
-    decoded = {visit.key: visit for visit in visits if visit.entry is not None}.values()
-    stamps = [visit.stamp + visit.digest for visit in visits if visit.stamp]
+def _append(contents: _Contents, lookups: list[_Lookup], size: int) -> None:
+    decoded = {lookup.key: lookup for lookup in lookups if lookup.entry is not None}.values()
+    stamps = [lookup.stamp + lookup.digest for lookup in lookups if lookup.stamp]
     if not decoded and not stamps:
         return
     folder, blank = contents.folder, np.zeros((size, size, 3), np.uint8)
     with filelock.FileLock(folder / "lock"):
         contents.refresh()  # A process with another list may have added the same photographs.
-        new = [visit for visit in decoded if visit.key not in contents.keys]
-        crops = [(blank if visit.pixels is None else visit.pixels).tobytes() for visit in new]
+        new = [lookup for lookup in decoded if lookup.key not in contents.keys]
+        crops = [(blank if lookup.pixels is None else lookup.pixels).tobytes() for lookup in new]
         _write(folder / "pixels", contents.num_rows, crops)
-        _write(folder / "index", contents.num_rows, [np.asarray(x.entry).tobytes() for x in new])
+        entries = [np.asarray(lookup.entry).tobytes() for lookup in new]
+        _write(folder / "index", contents.num_rows, entries)
         _write(folder / "stamps", contents.num_stamps, stamps)
         contents.refresh()
 

@@ -24,22 +24,22 @@ class _Lit(NamedTuple):
 class _Field(NamedTuple):
     mask: np.ndarray  # uint8 and small; 255 on the retina
     box: np.ndarray  # Its left, top, right and bottom in the mask
-    full_box: np.ndarray  # And in the photograph
+    full_box: np.ndarray  # The same in the photograph
 
 
 def side(image_size: int) -> int:
-    """The stored side, which leaves random crops some detail to zoom into: 256 px for 224."""
+    """Returns the stored side, which leaves random crops detail to zoom into: 256 px for 224."""
     return round(image_size * 8 / 7)
 
 
 def square(photograph: Image.Image, size: int) -> np.ndarray | None:
-    """The field of view of an RGB photograph as uint8 [size, size, 3], or None if it is blank."""
+    """Returns an RGB photograph's field of view as uint8 [size, size, 3], or None if blank."""
     cropped = Frame(photograph).square(size)
     return None if cropped is None else cropped.pixels
 
 
 def place(photograph: Image.Image) -> tuple[float, float, float]:
-    """The left, top and side of the square that `square` takes. It may overhang the frame."""
+    """Returns the left, top and side of what `square` takes, which may overhang the frame."""
     field = Frame(photograph).field
     box = field.full_box if field else np.array([0, 0, *photograph.size])
     side = max(box[2:] - box[:2])
@@ -62,7 +62,7 @@ class Frame:
             )
 
     def square(self, size: int) -> Cropped | None:
-        """None if the photograph is blank."""
+        """Returns the crop, or None if the photograph is blank."""
         if self.field is None:
             return None
         field, box, full_box = self.field
@@ -80,7 +80,7 @@ class Frame:
         )
 
     def has_several_fields(self) -> bool:
-        """Whether what is lit is far from one disc, and holds two alike with a neck between."""
+        """Returns whether the lit area is no single disc, but two alike with a neck between."""
         found = self._lit
         if found is None or found.mask.all() or not found.mask.any():
             return False
@@ -100,7 +100,7 @@ class Frame:
         )
 
     def roundness(self) -> float:
-        """The field's width over its height, had the frame not cut it; 1 if unknown."""
+        """Returns the field's width over its height, had the frame not cut it, or 1 if unknown."""
         found = self._lit
         if found is None or not found.mask.any():
             return 1.0
@@ -149,7 +149,7 @@ def _lit(pixels: np.ndarray) -> _Lit | None:
 
 
 def _field_of_view(found: _Lit) -> np.ndarray | None:
-    """A mask [H, W] that is 255 on the retina."""
+    """Returns a mask [H, W] that is 255 on the retina."""
     lit, is_white = found
     if lit.all():
         return 255 * lit

@@ -12,7 +12,7 @@ _PLANAR = 2  # A TIFF file's code for one channel after the other
 
 
 def is_deep(image: Image.Image) -> bool:
-    """For a file that Pillow has opened, and not yet loaded."""
+    """Returns whether a file that Pillow has opened, and not yet loaded, has 16-bit samples."""
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         return np.max(image.tag_v2.get(TiffImagePlugin.BITSPERSAMPLE, 8)) == 16
     return any(re.search(";16|65535", str(tile[3])) for tile in getattr(image, "tile", ()))
@@ -32,7 +32,7 @@ def decode(file: IO[bytes], opened: Image.Image) -> Image.Image:
 
 
 def to_bytes(samples: np.ndarray, stated_bits: int) -> np.ndarray:
-    """Scales to uint8, and spoils `samples`. Of 16 stated bits, those in use count."""
+    """Scales to uint8, and overwrites `samples`. Of 16 stated bits, only those in use count."""
     bits = stated_bits
     if stated_bits == 16:
         bits = next(count for count in _USUAL_BITS if samples.max() < 2**count)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SUFFIXES = (".dcm", ".dicom")
 NO_DECODER, FRAMES = "unknown DICOM compression", "DICOM with several frames"
-NO_PHOTOGRAPH = "OCT, PDF or report"  # It belongs to a study, and spoils nothing.
+NO_PHOTOGRAPH = "OCT, PDF or report"  # It belongs to a study, and withholds no result.
 WIDEFIELD, OTHER_MODALITY = "widefield picture", "another kind of imaging"
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."  # How the SOP classes below begin
@@ -30,7 +30,7 @@ _DISC_CENTRED = "111901"
 
 
 class Tags(NamedTuple):
-    """As they stand in the file, or empty."""
+    """Each value is as it stands in the file, or empty."""
 
     patient: str = ""
     issuer: str = ""
@@ -48,7 +48,7 @@ class Tags(NamedTuple):
 
 
 class Refused(Exception):
-    """A sound file that gives no photograph. The message is its status."""
+    """The file gives no photograph. The message is its status."""
 
 
 def is_dicom(file: IO[bytes]) -> bool:
@@ -92,12 +92,13 @@ def decode(file: IO[bytes], max_pixels: int, draft_size: tuple[int, int]) -> Ima
 
 
 def tags(file: IO[bytes]) -> Tags:
-    """A damaged file has none, and gets its status when it is decoded."""
+    """Returns the tags. A damaged file has none, and gets its status when it is decoded."""
     try:
         header = _read(file, stop_before_pixels=True)
 
         def text(*keywords: str) -> str:
-            return next((str(header.get(x)).strip() for x in keywords if header.get(x)), "")
+            values = (header.get(keyword) for keyword in keywords)
+            return next((str(value).strip() for value in values if value), "")
 
         return Tags(
             patient=text("PatientID"),
@@ -134,7 +135,7 @@ def _read(file: IO[bytes], stop_before_pixels: bool = False) -> "Dataset":
 def _refusal(header: "Dataset") -> str:
     sop_class = str(header.get("SOPClassUID") or "").removeprefix(_STORAGE)
     modality = header.get("Modality") or ""
-    is_other_class = any(f"{sop_class}.".startswith(f"{x}.") for x in _OTHER_CLASSES)
+    is_other_class = any(f"{sop_class}.".startswith(f"{other}.") for other in _OTHER_CLASSES)
     if is_other_class or modality in _OTHER_MODALITIES:
         return NO_PHOTOGRAPH
     if (
@@ -152,7 +153,7 @@ def _codes(header: "Dataset", sequence: str) -> set[str]:
 
 
 def _samples(data: "Dataset", draft_size: tuple[int, int]) -> np.ndarray:
-    """RGB, grey, or a palette's indices. pydicom's own decoders of JPEG convert colours twice."""
+    """Returns RGB, grey, or a palette's indices. pydicom would convert a JPEG's colours twice."""
     from pydicom import encaps, pixels, uid
 
     syntax = data.file_meta.TransferSyntaxUID
@@ -166,12 +167,14 @@ def _samples(data: "Dataset", draft_size: tuple[int, int]) -> np.ndarray:
     if syntax in (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit) and data.BitsStored == 8:
         return _from_lossy_jpeg(frame, is_ybr, (data.Columns, data.Rows), draft_size)
     # The decoders check a stream's size against this array's, before they take any memory.
-    shape = (data.Rows, data.Columns, data.SamplesPerPixel)[: 2 + (data.SamplesPerPixel > 1)]
+    shape = [data.Rows, data.Columns]
+    if data.SamplesPerPixel > 1:
+        shape.append(data.SamplesPerPixel)
     samples = np.zeros(shape, np.uint16 if data.BitsStored > 8 else np.uint8)
     if syntax in uid.JPEGTransferSyntaxes:
         if truncation.JPEG_END not in frame[-16:]:  # The decoder would make up the rest.
             raise ValueError("the stream is cut short")
-        space = "RGB" if data.SamplesPerPixel > 1 else None  # Which leaves the samples as they are
+        space = "RGB" if data.SamplesPerPixel > 1 else None  # This converts nothing.
         imagecodecs.jpeg8_decode(frame, colorspace=space, outcolorspace=space, out=samples)
     elif syntax in uid.JPEGLSTransferSyntaxes:
         samples = imagecodecs.jpegls_decode(frame, out=samples)

@@ -12,19 +12,19 @@ import cv2
 import numpy as np
 import pandas as pd
 
-MIN_SIDE = 128  # Of the crop that a fingerprint is taken from
+MIN_SIDE = 128  # A fingerprint is taken from a crop at least this large.
 _PATTERN_BYTES, _TONE_BYTES = 128, 4 * 4 * 3
 NUM_BYTES = _PATTERN_BYTES + _TONE_BYTES
 # Shares of the pattern's bits that differ. Strangers differ in half, and retakes in 0.16 or more.
 _SAME_PATTERN, _CLOSE_PATTERN = 0.12, 0.3
-_CLOSE_TONES = 2.5  # A mean difference in levels
+_CLOSE_TONES = 2.5  # A mean difference in intensity
 _SIDE = 64
 _FLIPS = (), (0,), (1,), (0, 1)
 _NUM_ORDERS, _NUM_NEIGHBORS = 128, 4
 
 
 def fingerprint(crop: np.ndarray) -> np.ndarray:
-    """The pattern and the tones of a crop, as uint8 [NUM_BYTES]."""
+    """Returns the pattern and the tones of a crop, as uint8 [NUM_BYTES]."""
     small = cv2.resize(crop.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
     tones = cv2.resize(small[12:-12, 12:-12], (4, 4), interpolation=cv2.INTER_AREA)
     return np.concatenate(
@@ -38,7 +38,7 @@ def is_grey(fingerprint: bytes) -> bool:
 
 
 def compare(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each pair of a few, bool [N, N]: whether they show one retina, and are one picture."""
+    """Returns two bool [N, N]: whether each pair shows one retina, and whether it is a copy."""
     views = np.stack([_mirrored(fingerprints, axes) for axes in _FLIPS])[:, :, None]
     patterns, tones = np.split(fingerprints, [_PATTERN_BYTES], -1)
     shares = np.bitwise_count(views[..., :_PATTERN_BYTES] ^ patterns).mean(-1) / 8
@@ -49,7 +49,7 @@ def compare(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def groups(fingerprints: np.ndarray, digests: np.ndarray) -> np.ndarray:
-    """A number per photograph that its copies share, counted from 0, or -1 if it has none."""
+    """Returns a number for each photograph that its copies share, or -1 if it has none."""
     _, firsts, inverse = np.unique(digests, return_index=True, return_inverse=True)
     views = [_mirrored(fingerprints[firsts], axes) for axes in _FLIPS]
     by_view = _cluster(np.concatenate(views)).reshape(len(views), -1)
@@ -71,14 +71,14 @@ def components(pairs: np.ndarray, count: int) -> np.ndarray:
 
 
 def _pattern(small: np.ndarray) -> np.ndarray:
-    """The signs of the middle frequencies of the retina's local contrast."""
+    """Returns the signs of the middle frequencies of the retina's local contrast."""
     lit = (small > 0.15 * np.median(small[16:-16, 16:-16])).astype(np.uint8)
     inside = cv2.erode(lit, np.ones((7, 7)), borderValue=(0,)).astype(np.float32)
 
-    def blur(x: np.ndarray, sigma: float) -> np.ndarray:
-        """A mean over the retina alone, so that its edge leaves no trace."""
-        sums, weights = (cv2.GaussianBlur(y, (0, 0), sigma) for y in (x * inside, inside))
-        return sums / (weights + 1e-6)
+    def blur(values: np.ndarray, sigma: float) -> np.ndarray:
+        """Returns a mean over the retina alone, so that its edge leaves no trace."""
+        sums = cv2.GaussianBlur(values * inside, (0, 0), sigma)
+        return sums / (cv2.GaussianBlur(inside, (0, 0), sigma) + 1e-6)
 
     detail = small - blur(small, 1.5)
     contrast = inside * detail / np.sqrt(blur(detail**2, 2) + 0.05)
@@ -92,7 +92,7 @@ def _middle_frequencies() -> np.ndarray:
 
 
 def _mirrored(fingerprints: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
-    """Those of the crops flipped along `axes`, which changes the signs of odd frequencies."""
+    """Returns the fingerprints of the flipped crops. A flip negates the odd frequencies."""
     numbers = np.array(np.divmod(_middle_frequencies(), _SIDE))[list(axes)]
     patterns, tones = np.split(fingerprints, [_PATTERN_BYTES], 1)
     flipped = np.where(

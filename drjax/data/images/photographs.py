@@ -58,7 +58,7 @@ def open_source(source: Source) -> IO[bytes]:
 
 
 def explain(error: OSError) -> str:
-    """The status of a file that could not be opened or read."""
+    """Returns the status of a file that could not be opened or read."""
     statuses = {FileNotFoundError: NOT_FOUND, PermissionError: "no permission to read"}
     return statuses.get(type(error), "could not be read")
 
@@ -118,13 +118,13 @@ def day_taken(file: IO[bytes]) -> str:
 
 
 def original(source: Source) -> tuple[Image.Image, bool]:
-    """A photograph that `read` has accepted, upright and at full size; and whether it is a crop."""
+    """Returns a readable photograph, upright and at full size, and whether it is a crop."""
     with open_source(source) as file:
         return _whole(file, MAX_PIXELS)
 
 
 def encode(pixels: np.ndarray) -> bytes:
-    """A crop as a PNG file, which `decode` gives back unchanged instead of cropping it again."""
+    """Returns a crop as a PNG file, which `decode` gives back without cropping it again."""
     text, file = PngImagePlugin.PngInfo(), io.BytesIO()
     text.add_text(_CROPPED, "1")
     Image.fromarray(pixels).save(file, "PNG", pnginfo=text, compress_level=3)
@@ -132,7 +132,7 @@ def encode(pixels: np.ndarray) -> bytes:
 
 
 def as_file(image: Image.Image) -> bytes:
-    """A decoded picture as a lossless file, upright, for the readers that take files."""
+    """Returns a decoded picture as a lossless file, upright, for the readers that take files."""
     if _CROPPED in image.info:
         return encode(np.asarray(image))
     upright, file = ImageOps.exif_transpose(image), io.BytesIO()
@@ -144,7 +144,7 @@ def as_file(image: Image.Image) -> bytes:
 
 
 def num_cores() -> int:
-    """Those that this process may use, which under Slurm are a few of the node's."""
+    """Counts the cores that this process may use, which under Slurm are a few of the node's."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
@@ -219,7 +219,7 @@ def _has_several_pages(image: Image.Image) -> bool:
     """A preview, or a level of a pyramid, is no page."""
     if image.format != "TIFF":
         return image.format not in ("JPEG", "MPO") and getattr(image, "n_frames", 1) > 1
-    areas = _or_status(lambda: [x.width * x.height for x in ImageSequence.Iterator(image)])
+    areas = _or_status(lambda: [page.width * page.height for page in ImageSequence.Iterator(image)])
     if isinstance(areas, str):  # A later page is damaged.
         return True
     image.seek(0)

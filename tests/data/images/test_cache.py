@@ -48,7 +48,7 @@ def test_a_refusal_does_not_outlive_the_decoder(paths, monkeypatch):
 
 
 def test_a_second_run_reads_no_file_unless_it_changed(paths, monkeypatch):
-    monkeypatch.setattr(files, "_SETTLE_SECONDS", 0)
+    monkeypatch.setattr(files, "_STABLE_SECONDS", 0)
     content = paths[1].read_bytes().ljust(50_000)
     paths[0].write_bytes(paths[0].read_bytes().ljust(50_000))
     time.sleep(0.02)

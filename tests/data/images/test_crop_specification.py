@@ -90,7 +90,9 @@ def test_both_give_the_vectors(repository):
     rows = re.findall(r"(?m)^\| (\d.*) \|$", (repository / "docs/crop.md").read_text())
     assert len(rows) == 4
     for row in rows:
-        size, background, disc, box, *colours = ([*map(int, x.split(","))] for x in row.split("|"))
+        size, background, disc, box, *colours = (
+            [*map(int, cell.split(","))] for cell in row.split("|")
+        )
         pixels = drawn(size, background, disc)
         second, second_box = specified(pixels, 64)
         np.testing.assert_allclose(second_box, box, atol=1)

@@ -57,7 +57,9 @@ def test_patient_and_eye_come_from_the_tags_under_any_name(tmp_path, jpeg):
     (tmp_path / "LICENSE").write_text("Not a photograph")
     listing = domains.read(manifest.Domain("clinic", tmp_path), {})
     assert listing.rows[["patient", "eye"]].to_numpy().tolist() == [
-        *(["007", "right"], ["007", "left"], ["x9", "left"])
+        ["007", "right"],
+        ["007", "left"],
+        ["x9", "left"],
     ]
     assert list(listing.others) == ["LICENSE"]
 

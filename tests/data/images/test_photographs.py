@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from drjax.data.images import photographs
 
 SIZE = 64
-# A mean error in levels. A rim of level 100 that is one pixel off all round gives about 5.
+# A mean error in intensity. A rim of intensity 100 that is one pixel off all round gives about 5.
 WITHIN_A_PIXEL = 4
 
 
@@ -73,7 +73,11 @@ def test_bad_files_get_a_reason(tmp_path):
     Image.new("RGB", (1, 1), "red").save(tmp_path / "dot.png")
     names = ["cut.jpg", "empty.jpg", "black.jpg", "dot.png", "absent.jpg"]
     assert [photographs.read(tmp_path / name, SIZE).status for name in names] == [
-        *("damaged file", "not an image", "blank image", "blank image", "file not found")
+        "damaged file",
+        "not an image",
+        "blank image",
+        "blank image",
+        "file not found",
     ]
 
 
@@ -118,7 +122,7 @@ def test_an_encoded_crop_comes_back_unchanged(tmp_path):
 def test_parallel_map_keeps_order_and_reads_little_ahead():
     numbers = iter(range(10**5))
     results = photographs.in_parallel(lambda x: x * x, numbers)
-    assert [next(results) for _ in range(20)] == [x * x for x in range(20)]
+    assert [next(results) for _ in range(20)] == [number**2 for number in range(20)]
     assert next(numbers) < 30 + 4 * os.cpu_count()
 
 
