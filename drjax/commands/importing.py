@@ -44,16 +44,13 @@ def main(values: argparse.Namespace) -> None:
 
 
 def _part(tensors: family.Tensors, name: str) -> family.Tensors:
-    start = name.rstrip(".")
-    chosen = {
-        key: tensor for key, tensor in tensors.items() if not name or key.startswith(f"{start}.")
-    }
+    start = f"{name.rstrip('.')}." if name else ""
+    chosen = {key: tensor for key, tensor in tensors.items() if key.startswith(start)}
     if name and not chosen:
         raise errors.unknown("part", name, sorted({key.partition(".")[0] for key in tensors}))
     for key, tensor in chosen.items():
-        errors.require(
-            tensor.ndim == 0 or np.isfinite(tensor).all(), f"the tensor {key} is not finite"
-        )
+        is_finite = tensor.ndim == 0 or np.isfinite(tensor).all()
+        errors.require(is_finite, f"the tensor {key} is not finite")
     return chosen
 
 

@@ -39,17 +39,14 @@ def main(values: argparse.Namespace) -> None:
     listings = {domain.name: read(domain, headings) for domain in selected}
     for name in listings:
         columns.require_five_grades(headings, name)
-    columns.check_used(
-        headings, (name for listing in listings.values() for name in listing.headings)
-    )
+    used = (name for listing in listings.values() for name in listing.headings)
+    columns.check_used(headings, used)
     files.require_writable(out / FILES, "choose another --out")
     if export and not files.is_bucket(export):
         files.require_writable(files.local(export) / tfds.INFO, "choose another --tfds")
 
     table, pixels, num_decoded = inventory.take(listings, crop.side(values.image_size))
-    labelled = table["domain"].isin(
-        [name for name, listing in listings.items() if listing.is_labelled]
-    )
+    labelled = table["domain"].isin([name for name in listings if listings[name].is_labelled])
     table.loc[labelled, "status"] = inventory.without_ungraded(table[labelled])["status"]
     others = pd.DataFrame(
         [(name, *file) for name, listing in listings.items() for file in listing.others.items()]

@@ -30,9 +30,7 @@ def one_of(*names: str) -> Check:
 
 def numbers(count: int) -> Check:
     pattern = ",".join([r" *[+-]?(\d+\.?\d*|\.\d+) *"] * count)
-    return Check(
-        lambda value: bool(re.fullmatch(pattern, value)), f"{count} numbers between commas"
-    )
+    return Check(lambda text: bool(re.fullmatch(pattern, text)), f"{count} numbers between commas")
 
 
 NOT_NEGATIVE = at_least(0)

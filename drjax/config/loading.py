@@ -222,9 +222,8 @@ def absolute_paths(values: keys.Overlay) -> keys.Overlay:
         elif key in ("method.name", "network.backbone", "network.head"):
             resolved[key] = _function(value)
         elif key == "grader.code":
-            resolved[key] = ",".join(
-                _function(_if_present(name)) for name in keys.between_commas(value)
-            )
+            names = map(_if_present, keys.between_commas(value))
+            resolved[key] = ",".join(map(_function, names))
         elif key == "adapter":
             resolved[key] = "+".join(map(_function, value.split("+")))
     return resolved

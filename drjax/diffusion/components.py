@@ -226,9 +226,5 @@ def _construct(kind: Any, config: Config) -> Any:
     is_module = dataclasses.is_dataclass(kind)
     accepted = kind.__dataclass_fields__ if is_module else inspect.signature(kind).parameters
     chosen = {name: value for name, value in config.items() if name in accepted}
-    return kind(
-        **{
-            name: tuple(value) if isinstance(value, list) else value
-            for name, value in chosen.items()
-        }
-    )
+    hashable = {name: tuple(value) for name, value in chosen.items() if isinstance(value, list)}
+    return kind(**chosen | hashable)

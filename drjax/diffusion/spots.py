@@ -26,9 +26,8 @@ def _depths(image: np.ndarray) -> np.ndarray:
 
 
 def _without_dark_spots(image: np.ndarray) -> np.ndarray:
-    return np.min(
-        [cv2.morphologyEx(image, cv2.MORPH_CLOSE, line) for line in _lines(_radius(image))], 0
-    )
+    closed = [cv2.morphologyEx(image, cv2.MORPH_CLOSE, line) for line in _lines(_radius(image))]
+    return np.min(closed, 0)
 
 
 def _is_near_vessel(image: np.ndarray) -> np.ndarray:

@@ -43,9 +43,8 @@ def dct(
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array
     ) -> Loss:
         out = setup.forward(params, frozen, carry, batch, key)
-        same_grade, same_domain = (
-            labels[:, None] == labels for labels in (batch.grade, batch.domain)
-        )
+        same_grade = batch.grade[:, None] == batch.grade
+        same_domain = batch.domain[:, None] == batch.domain
         positives, negatives = same_grade & ~same_domain, same_domain & ~same_grade
         triplet = alignment.triplet(out.features, positives, negatives, margin, num_neighbors)
         return out.total(setup.grade_loss(out.logits, batch), alignment_weight * triplet)

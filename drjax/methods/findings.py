@@ -55,9 +55,8 @@ def add(
             variables = network.variables(params, frozen, carry)
             mask_key = jax.random.fold_in(key, len(batch.valid))
             scalars = {**scalars, _MASKS: _mask_loss(setup, variables, batch, mask_key)}
-            total += lesion_weight * (
-                scalars[_MASKS] + _FALSE_LESION_WEIGHT * scalars[_FALSE_LESIONS]
-            )
+            lesion_loss = scalars[_MASKS] + _FALSE_LESION_WEIGHT * scalars[_FALSE_LESIONS]
+            total += lesion_weight * lesion_loss
         return total, (new_carry, scalars)
 
     return Method(method.init, loss)

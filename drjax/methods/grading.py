@@ -15,6 +15,7 @@ from drjax.methods import findings, network
 from drjax.records import Batch, Tree
 
 GradeLoss = Callable[[jax.Array, Batch], jax.Array]
+_LOSSES = "focal", "ordinal", "cross_entropy", "weighted_cross_entropy"
 
 
 class Outputs(NamedTuple):
@@ -106,25 +107,16 @@ def grade_loss(
     # The mean weight is 1, so that the rate and the penalties keep their meaning.
     weights /= np.average(weights, weights=grade_counts)
 
-    def focal(logits: jax.Array, batch: Batch) -> jax.Array:
-        return focal_weight * classification.focal(logits, batch.grade, gamma=focal_gamma)
-
-    def plain(logits: jax.Array, batch: Batch) -> jax.Array:
-        return classification.cross_entropies(logits, batch.grade, smoothing).mean()
-
-    def weighted(logits: jax.Array, batch: Batch) -> jax.Array:
+    def loss(logits: jax.Array, batch: Batch) -> jax.Array:
+        if name == "focal":
+            return focal_weight * classification.focal(logits, batch.grade, gamma=focal_gamma)
+        if name == "ordinal":
+            return classification.ordinal(logits, batch.grade)
         losses = classification.cross_entropies(logits, batch.grade, smoothing)
-        return jnp.mean(jnp.asarray(weights)[batch.domain, batch.grade] * losses)
+        if name == "weighted_cross_entropy":
+            losses *= jnp.asarray(weights)[batch.domain, batch.grade]
+        return losses.mean()
 
-    def ordinal(logits: jax.Array, batch: Batch) -> jax.Array:
-        return classification.ordinal(logits, batch.grade)
-
-    choices = {
-        "focal": focal,
-        "ordinal": ordinal,
-        "cross_entropy": plain,
-        "weighted_cross_entropy": weighted,
-    }
-    if name not in choices:
-        raise errors.unknown("loss.name", name, choices)
-    return choices[name]
+    if name not in _LOSSES:
+        raise errors.unknown("loss.name", name, _LOSSES)
+    return loss

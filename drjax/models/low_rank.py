@@ -48,7 +48,4 @@ def merge(weights: Tree, trained: Tree) -> Tree:
         return trained
     if "down" in trained:
         return {**weights, "kernel": weights["kernel"] + trained["down"] @ trained["up"]}
-    return {
-        **weights,
-        **{name: merge(weights.get(name, {}), part) for name, part in trained.items()},
-    }
+    return weights | {name: merge(weights.get(name, {}), part) for name, part in trained.items()}

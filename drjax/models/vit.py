@@ -1,6 +1,5 @@
 """The vision transformer of ViT, DeiT and DINOv2, at any input size."""
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -55,9 +54,9 @@ def in_place(values: jax.Array, architecture: Architecture, fill: float) -> jax.
     if architecture.corners:
         return values
     count = values.shape[2]
-    side = next(
-        side for side in itertools.count(math.isqrt(count)) if _row_lengths(side).sum() >= count
-    )
+    side = math.isqrt(count)
+    while _row_lengths(side).sum() < count:
+        side += 1
     rows, start = [], 0
     for length in _row_lengths(side).tolist():
         row = values[:, :, start : start + length]

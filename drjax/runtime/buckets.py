@@ -36,11 +36,8 @@ class RunCopy:
             if self._exists:
                 contents = json.loads(store.cat_file(f"{top}/{_CONTENTS}"))
                 files.check_version(url, contents["format_version"], FORMAT_VERSION)
-                names = [
-                    name
-                    for name in contents["files"]
-                    if run_folder.CHECKPOINTS not in name.split("/")[:-1]
-                ]
+                names = contents["files"]
+            names = [name for name in names if run_folder.CHECKPOINTS not in name.split("/")[:-1]]
             for name in console.progress(names, "Downloading", len(names), "file"):
                 _download(store, top, name, folder)
         self._uploaded = self._stamps()

@@ -121,9 +121,8 @@ def require_room(folder: Path, num_bytes: int, what: str, remedy: str) -> None:
 def below(folder: Path) -> list[str]:
     """Lists the files at any depth, but not hidden ones, which are locks and unfinished writes."""
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return sorted(
-        path.as_posix() for path in paths if not any(p.startswith(".") for p in path.parts)
-    )
+    visible = (path for path in paths if not any(part.startswith(".") for part in path.parts))
+    return sorted(path.as_posix() for path in visible)
 
 
 def digest(path: Path) -> str:

@@ -62,9 +62,8 @@ def survey(data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
     by_name = {domain.name: domain for domain in (*trained_on, *extra)}
     sources = {name: domains.read_grades(by_name[name], user_headings) for name in sorted(by_name)}
     targets = {domain.name: scoring.hold_out(domain, user_headings) for domain in held_out}
-    columns.check_used(
-        user_headings, (h for listing in (sources | targets).values() for h in listing.headings)
-    )
+    used = (heading for listing in (sources | targets).values() for heading in listing.headings)
+    columns.check_used(user_headings, used)
     for name, listing in sources.items():
         errors.require(
             listing.is_labelled,
@@ -77,8 +76,8 @@ def survey(data: ConfigDict, extra: Sequence[manifest.Domain] = ()) -> Listings:
 def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     # Sources go in order of name, so that sorting a spreadsheet changes no run.
     ordered = {
-        n: listing._replace(rows=listing.rows.sort_values("image"))
-        for n, listing in listings.sources.items()
+        name: listing._replace(rows=listing.rows.sort_values("image"))
+        for name, listing in listings.sources.items()
     }
     table, pixels, _ = inventory.take(ordered | listings.targets, size)
     hosts.require_same(list(table["sha256"]), "the hosts find different photographs in data.root")
@@ -99,9 +98,8 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     notes = _notes(sources, copies, num_moved, data.keep_published_splits)
     for note in (*notes, *overlaps):
         console.say(note)
-    notes += [
-        f"{name}: {note}." for name, listing in listings.sources.items() for note in listing.notes
-    ]
+    for name, listing in listings.sources.items():
+        notes += [f"{name}: {note}." for note in listing.notes]
 
     def examples(split: str) -> loader.Examples:
         chosen = sources[sources["split"] == split]

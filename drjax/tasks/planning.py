@@ -9,7 +9,7 @@ from drjax.tasks import simclr, workdir, workload
 from drjax.tasks.adapt import run as adapt_task
 from drjax.tasks.grade import run as grade_task
 
-_TITLES = {"simclr": "SimCLR", "draug": "DR-Aug"}
+STAGE_TITLES = {"simclr": "SimCLR", "draug": "DR-Aug"}
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
@@ -41,7 +41,7 @@ def _pipeline(experiment: loading.Experiment, folder: Path) -> workload.Work:
         "simclr.unlabelled is set, but there is no data.root to train a grader on; set it too",
     )
     stages = {}
-    for name, title in _TITLES.items():
+    for name, title in STAGE_TITLES.items():
         if config[name].enabled:
             console.say(f"Checking {title}.")
             stage = loading.Experiment(name, settings.stage(config, name))
@@ -54,7 +54,7 @@ def _pipeline(experiment: loading.Experiment, folder: Path) -> workload.Work:
     def run() -> None:
         with workdir.claim(folder, config, {}):
             for name in list(stages):
-                console.say(f"Stage: {_TITLES[name]}.")
+                console.say(f"Stage: {STAGE_TITLES[name]}.")
                 stages.pop(name)()  # Which lets go of its weights
         console.say("Stage: grading.")
         grade_task.plan(experiment, folder, backbone, synthetic)()

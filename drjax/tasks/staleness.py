@@ -109,12 +109,8 @@ def _difference(then: pd.DataFrame, now: pd.DataFrame, since: float) -> str:
     new = {row.image.strip(): row for row in now.itertuples() if row.status != manifest.UNLISTED}
     if moved := sorted(old.keys() ^ new.keys()):
         return f"{len(moved)} photographs have been added or removed, such as {moved[0]}"
-    regraded = [
-        image
-        for image in old
-        if grades.parse(old[image].grade) != max(new[image].grade, grades.BLANK)
-    ]
-    if regraded:
+    labels = {image: max(row.grade, grades.BLANK) for image, row in new.items()}
+    if regraded := [image for image in old if grades.parse(old[image].grade) != labels[image]]:
         return f"{len(regraded)} labels have changed, such as that of {regraded[0]}"
     for image, row in old.items():
         source = new[image].source
@@ -146,7 +142,5 @@ def _named_inputs(config: ConfigDict) -> Iterator[tuple[str, str]]:
                 yield str(path), files.digest(path)
             elif path.is_dir() and key != "network.backbone":  # That would be a run of its own.
                 top = run_folder.find(path, run_folder.MODEL)
-                yield (
-                    str(path),
-                    files.digest_of([files.digest(top / name) for name in files.below(top)]),
-                )
+                digests = [files.digest(top / name) for name in files.below(top)]
+                yield str(path), files.digest_of(digests)

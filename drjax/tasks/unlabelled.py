@@ -28,13 +28,11 @@ def survey(config: ConfigDict) -> tuple[dict[str, manifest.Listing], dict[str, m
     if data.root or settings.is_demo(config):
         present = roots.unlabelled(roots.of_run(data.root), bool(data.target or data.sources))
         chosen, held_out = domains.choose(present, data.sources, data.target)
+    targets = {domain.name: domains.read_unlabelled(domain) for domain in held_out}
     if config.unlabelled:
-        sources = read_folders(
-            keys.between_commas(config.unlabelled), [domain.name for domain in held_out]
-        )
+        sources = read_folders(keys.between_commas(config.unlabelled), list(targets))
     else:
         sources = {domain.name: domains.read_unlabelled(domain) for domain in chosen}
-    targets = {domain.name: domains.read_unlabelled(domain) for domain in held_out}
     return sources, targets
 
 

@@ -115,7 +115,5 @@ def _of_equation(equation: Any) -> float:
     if name == "cond":
         return max(map(_count, settings["branches"]))
     # A loop of unknown length counts once.
-    inner = [
-        value for value in settings.values() if isinstance(value, (core.Jaxpr, core.ClosedJaxpr))
-    ]
+    inner = [part for part in settings.values() if isinstance(part, core.Jaxpr | core.ClosedJaxpr)]
     return settings.get("length", 1) * sum(map(_count, inner))

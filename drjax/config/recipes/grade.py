@@ -41,9 +41,7 @@ _NETWORK = {
     ),
     "head": Key("", "Your own head, as `file.py:function`. By default it is linear"),
     "start": Key("", "A drjax model, or `builtin`, to fine-tune in place of the backbone"),
-    "seen": Key(
-        "", "Domains that others' weights were trained on, between commas. Reports name them"
-    ),
+    "seen": Key("", "Domains that others' weights have seen, between commas. Reports name them"),
     "image_size": Key(224, "The input's side; for a ResNet, a multiple of 4", checks.IMAGE_SIZE),
     "depth": Key(0, "If not 0, the blocks that a transformer keeps", checks.NOT_NEGATIVE),
     "corners": Key(
@@ -75,7 +73,7 @@ _NETWORK = {
     ),
     "precision": Key(
         "auto",
-        "The type of activations in training; `auto` is the device's fastest",
+        "The activations' type in training; `auto` is the fastest",
         checks.PRECISION,
     ),
 }
@@ -201,7 +199,7 @@ _SCREENING = {
     ),
     "precision": Key(
         "float32",
-        "The type of activations in validation and in grading the targets",
+        "The activations' type in validation and on the targets",
         checks.PRECISION,
     ),
     "eight_bits": Key(

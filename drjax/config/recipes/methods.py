@@ -21,12 +21,8 @@ OPTIONS = {
     "fishr": _FISHR,
     "drgen": _FISHR,
     "gdrnet": {
-        "contrastive_weight": Key(
-            0.25, "Multiplies NT-Xent between the two views", checks.NOT_NEGATIVE
-        ),
-        "balance_power": Key(
-            0.5, "The power of the inverse frequencies of domain and grade", checks.SHARE
-        ),
+        "contrastive_weight": Key(0.25, "Multiplies the two views' NT-Xent", checks.NOT_NEGATIVE),
+        "balance_power": Key(0.5, "The inverse frequencies' exponent", checks.SHARE),
         "temperature": Key(0.1, "NT-Xent's temperature", checks.POSITIVE),
         "single_source_temperature": Key(0.01, "The same, with one source", checks.POSITIVE),
     },

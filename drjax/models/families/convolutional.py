@@ -59,9 +59,7 @@ def take(file: family.File, module: nn.Module, layout: Layout) -> Tree:
 
 def to_tensors(variables: Tree, layout: Layout) -> family.Tensors:
     return {
-        _key(path, layout): np.transpose(tensor, (3, 2, 0, 1))
-        if tensor.ndim == 4
-        else np.transpose(tensor)
+        _key(path, layout): np.transpose(tensor, (3, 2, 0, 1) if tensor.ndim == 4 else None)
         for path, tensor in traverse_util.flatten_dict(variables).items()
     }
 

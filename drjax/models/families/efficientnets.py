@@ -174,9 +174,7 @@ def _take(file: family.File) -> tuple[Architecture, Tree]:
 
 
 def _from_json(fields: dict[str, Any]) -> Architecture:
-    return Architecture(**fields)._replace(
-        blocks=tuple(Sizes(*sizes) for sizes in fields["blocks"])
-    )
+    return Architecture(**fields)._replace(blocks=tuple(map(Sizes._make, fields["blocks"])))
 
 
 def _bytes_per_image(architecture: Architecture, image_size: int) -> int:

@@ -51,9 +51,8 @@ class _Tensors:
 
     def __init__(self, tensors: dict[str, np.ndarray], prefix: str, name: str) -> None:
         self._tensors, self.name = tensors, name
-        self.keys = {
-            _renamed(key.removeprefix(prefix)): key for key in tensors if key.startswith(prefix)
-        }
+        own = [key for key in tensors if key.startswith(prefix)]
+        self.keys = {_renamed(key.removeprefix(prefix)): key for key in own}
 
     def shape(self, key: str) -> tuple[int, ...]:
         errors.require(key in self.keys, f"{self.name} lacks the tensor {key}; {_REMEDY}")
@@ -174,21 +173,19 @@ def _embedding(file: _Tensors, architecture: vit.Architecture, settings: Mapping
         len(leading) <= len(tokens), f"the positions in {file.name} are not square; {_REMEDY}"
     )
     tokens[: len(leading)] += leading
-    kernel = file.pop(
-        _TIMM_SIGNATURE, (architecture.width, 3, architecture.patch_size, architecture.patch_size)
-    )
+    size = architecture.patch_size
+    kernel = file.pop(_TIMM_SIGNATURE, (architecture.width, 3, size, size))
     # The classifier normalizes as for ImageNet. The projection is linear, so it can make up the
     # difference to the weights' own normalization.
     mean, std = family.pixel_statistics(settings)
     shift = kernel.sum((2, 3)) @ ((imagenet.MEAN - mean) / std)
     kernel = kernel.transpose(2, 3, 1, 0) * (imagenet.STD / std)[:, None]
+    bias = file.pop("patch_embed.proj.bias", (architecture.width,)) + shift
     return {
         ("tokens",): tokens,
         ("positions",): positions.reshape(architecture.grid_size, architecture.grid_size, -1),
         ("projection", "kernel"): np.float32(kernel.reshape(-1, architecture.width)),
-        ("projection", "bias"): np.float32(
-            file.pop("patch_embed.proj.bias", (architecture.width,)) + shift
-        ),
+        ("projection", "bias"): np.float32(bias),
     }
 
 

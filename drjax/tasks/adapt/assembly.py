@@ -75,9 +75,8 @@ class StreamGrader:
     def _grade(self, crops: np.ndarray) -> np.ndarray:
         if isinstance(self.engine, FunctionEngine):  # It gets the stream's own batches.
             return self.engine(crops)
-        return np.stack(
-            [answer.probabilities for answer in engines.answer_crops(self.engine, crops)]
-        )
+        answers = engines.answer_crops(self.engine, crops)
+        return np.stack([answer.probabilities for answer in answers])
 
 
 def load_grader(

@@ -79,15 +79,7 @@ def run(
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
                 "a new --workdir",
             )
-            entries = [
-                {"image": row.image, "sha256": row.sha256, **row.seen} for row in rows.itertuples()
-            ]
-            if grader:
-                for entry, before, after in zip(
-                    entries, unadapted, result.probabilities, strict=False
-                ):
-                    entry |= {"adapted": after.tolist(), "unadapted": before.tolist()}
-                    entry["grades_only"] = not grader.has_probabilities
+            entries = _entries(rows, grader, unadapted, result.probabilities)
             examples = {}
             if result.overlays is not None:
                 examples = {"images": pixels[rows["row"]], "overlays": result.overlays[: len(rows)]}
@@ -109,6 +101,18 @@ def _unadapted(grader: assembly.StreamGrader, rows: pd.DataFrame, images: Any, v
         known = np.array([seen["unadapted"] for seen in rows["seen"]], np.float32)
         grader.remember(images, known[np.arange(len(images)) % len(rows)])
     return grader(images, valid)
+
+
+def _entries(
+    rows: pd.DataFrame, grader: assembly.StreamGrader | None, unadapted: Any, probabilities: Any
+) -> list[dict[str, Any]]:
+    """Returns the journal's rows for a batch, without its padding."""
+    entries = [{"image": row.image, "sha256": row.sha256, **row.seen} for row in rows.itertuples()]
+    if grader:
+        for entry, before, after in zip(entries, unadapted, probabilities, strict=False):
+            entry |= {"adapted": after.tolist(), "unadapted": before.tolist()}
+            entry["grades_only"] = not grader.has_probabilities
+    return entries
 
 
 def _write_photographs(folder: Path, rows: pd.DataFrame, overlays: np.ndarray) -> None:

@@ -44,9 +44,8 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
     finetune.check(config, model)
 
     # Only the photographs that are used are decoded at the full resolution.
-    is_tuned_on = training.index.isin(
-        [row for tuning_set in sets.values() for row in tuning_set.rows()]
-    )
+    tuning_rows = [row for tuning_set in sets.values() for row in tuning_set.rows()]
+    is_tuned_on = training.index.isin(tuning_rows)
     used = training[is_tuned_on | training["sha256"].isin(table["parent_sha256"])]
     rows, pixels = _read(listings, used, resolution)
     table["row"] = table["parent_sha256"].map(dict(zip(used["sha256"], rows, strict=True)))

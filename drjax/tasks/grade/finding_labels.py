@@ -51,9 +51,7 @@ def read(settings: ConfigDict, prepared: inputs.Inputs, size: int) -> tuple[Labe
             seen=provenance.of_fingerprints(masked.fingerprints[is_trained]),
         )
     if settings.oedema:
-        oedema = _oedema(
-            [Path(name) for name in keys.between_commas(settings.oedema)], prepared.sources
-        )
+        oedema = _oedema(settings.oedema, prepared.sources)
         labels = labels._replace(outputs=labels.outputs._replace(oedema=True), oedema=oedema)
     return labels, prepared
 
@@ -118,7 +116,8 @@ def score_lesions(grader: model.Grader, masked: np.ndarray) -> dict[str, Any]:
     return {"aupr": precisions, "count": len(masked)}
 
 
-def _oedema(paths: list[Path], sources: pd.DataFrame) -> pd.Series:
+def _oedema(listed: str, sources: pd.DataFrame) -> pd.Series:
+    paths = [Path(name) for name in keys.between_commas(listed)]
     values, notes = ratings.has_oedema(paths, list(sources["domain"] + "/" + sources["image"]))
     trained = values[sources["split"] == splits.TRAIN]
     without, having = (int(np.sum(trained == label)) for label in (0, 1))

@@ -106,10 +106,8 @@ def trials_by_method(
             "make a sweep for each value",
         )
         if not takers:
-            offered = {option: None for name in methods for option in settings[name]}
-            raise loading.unknown_key(
-                f"search.{key}", {f"search.{option}": None for option in offered}
-            )
+            offered = {f"search.{option}": None for name in methods for option in settings[name]}
+            raise loading.unknown_key(f"search.{key}", offered)
         for name in takers:
             spaces[name][key] = given[entry]
     trials = {name: _trials(name, spaces[name], settings[name], num_trials) for name in settings}
@@ -131,17 +129,13 @@ def _trials(
     method: str, space: Mapping[str, Any], current: keys.Overlay, num_trials: int
 ) -> list[Values]:
     """The draws follow from the keys alone, so methods share them, and more keep the first."""
-    texts = {key: _as_text(space[key]) for key in sorted(space)}
-    ranges = {
-        key: _range(key, text, current[key])
-        for key, text in texts.items()
-        if _RANGE.fullmatch(text)
-    }
-    axes = {
-        key: list(dict.fromkeys(keys.between_commas(text)))
-        for key, text in texts.items()
-        if key not in ranges
-    }
+    ranges, axes = {}, {}
+    for key in sorted(space):
+        text = _as_text(space[key])
+        if _RANGE.fullmatch(text):
+            ranges[key] = _range(key, text, current[key])
+        else:
+            axes[key] = list(dict.fromkeys(keys.between_commas(text)))
     size = math.prod(map(len, axes.values()))
     errors.require(
         0 < size <= MAX_TRIALS, f"the grid of {method} has {size} points; use 1 to {MAX_TRIALS}"

@@ -52,9 +52,8 @@ def board(
                 for column in entries
             ]
         lines.append(leaderboard.Line(row.name, titles[row], entries))
-    constant = _columns(
-        cases, {(score.cell.case, score.cell.target): score.majority for score in reversed(scores)}
-    )
+    majorities = {(cell.case, cell.target): majority for cell, *_, majority in reversed(scores)}
+    constant = _columns(cases, majorities)
     lines.append(leaderboard.Line(_CONSTANT, _CONSTANT, _line([constant], None), is_measured=False))
     columns = [case.title for case in cases]
     if len(cases) > 1:

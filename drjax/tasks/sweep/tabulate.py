@@ -16,7 +16,7 @@ from drjax.data.labels import tables
 from drjax.evaluation import metrics, scoring
 from drjax.report import leaderboard, method_names, paper_tables, plots, published, sweep_page
 from drjax.runtime import console, files, run_folder
-from drjax.tasks import workdir
+from drjax.tasks import planning, workdir
 from drjax.tasks.sweep import design, resamples, search, standings
 
 _ADAPTATION = "(adaptation)"
@@ -70,9 +70,8 @@ def _board(
 ) -> leaderboard.Board:
     by_row = _row_titles(cells, given_titles(config.titles, cells))
     own_rows = list(by_row)
-    by_row |= {
-        score.cell.row: score.cell.row.name for score in scores if score.cell.row not in own_rows
-    }
+    for score in scores:  # Adds the rows from other code bases.
+        by_row.setdefault(score.cell.row, score.cell.row.name)
     board = standings.board(cells, scores, by_row, settings.is_demo(config), config.baseline)
     notes = _lacking_photographs(scores, by_row)
     if any(_ADAPTATION in title for title in by_row.values()):
@@ -138,9 +137,8 @@ def _published(
         return published.dgadr_lines([row.name for row in rows])
     of_source = [row for row in rows if row.method == published.GUES_SOURCE]
     if config.protocol == "gues" and of_source and not config.adapt:
-        return published.gues_lines(
-            [(row.adapter, row.batch_size) for row in of_source], num_columns
-        )
+        adapters = [(row.adapter, row.batch_size) for row in of_source]
+        return published.gues_lines(adapters, num_columns)
     return []
 
 
@@ -210,7 +208,5 @@ def _missing_stages(name: str, run: design.Run) -> str:
     stages = {need.experiment.name for need in run.needs}
     if run.experiment.config.data.synthetic:
         stages.add("draug")
-    absent = [
-        title for stage, title in (("simclr", "SimCLR"), ("draug", "DR-Aug")) if stage not in stages
-    ]
+    absent = [title for stage, title in planning.STAGE_TITLES.items() if stage not in stages]
     return f" without {' and '.join(absent)}" if absent else ""
