@@ -69,7 +69,7 @@ def render(
         content={
             "visits": [describe(visit, screened) for visit in by_visit],
             "pictures": pictures,
-            "overlaid": overlaid,
+            "marked": overlaid,
             "gradeNames": records.GRADE_NAMES,
         },
     )

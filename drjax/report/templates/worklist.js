@@ -6,7 +6,7 @@ const FIELDS = { macula: "Macular field", disc: "Disc field", other: "Other fiel
 const LETTERS = { ß: "ss", ø: "o", æ: "ae", œ: "oe", ł: "l", đ: "d", ı: "i" };
 const byId = (id) => document.getElementById(id);
 const boxes = [...byId("filters").querySelectorAll("[type=checkbox]")];
-const { visits, pictures, overlaid, gradeNames } = JSON.parse(byId("content").textContent);
+const { visits, pictures, marked: overlaid, gradeNames } = JSON.parse(byId("content").textContent);
 let matching = [];
 let enlarged = { visit: 0, photo: 0 }; // Places in `matching`, and in that visit's photographs
 
