@@ -61,13 +61,17 @@ def examined(domain):
     return table.join(pd.DataFrame(found))
 
 
+@functools.cache
+def macular_eyes(domain):
+    """Returns the macular pictures without a defect, among about 120 of the domain."""
+    seen = [(eye, examine(eye)) for eye in eyes(labels(domain), 120)]
+    return [eye for eye, found in seen if found.field == "macula" and not found.defect]
+
+
 def degraded(domain, degrade):
-    """Returns what is seen in degraded copies of about 100 macular pictures without a defect."""
-    table, random = (
-        examined(domain).query("defect == '' and field == 'macula'"),
-        np.random.default_rng(0),
-    )
-    return pd.DataFrame([examine(degrade(np.float32(eye), random)) for eye in eyes(table, 100)])
+    random = np.random.default_rng(0)
+    copies = (degrade(np.float32(eye), random) for eye in macular_eyes(domain))
+    return pd.DataFrame([examine(copy) for copy in copies])
 
 
 def share(domain, values, wanted):
