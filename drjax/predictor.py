@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from drjax.graders import model
 
 _Found = TypeVar("_Found")
-_Patterns = str | Sequence[str] | None
+_Texts = str | Sequence[str] | None
 
 
 class Explanation(NamedTuple):
@@ -57,7 +57,12 @@ class Predictor:
         self._last_call = result_cache.ResultCache()
 
     def predict(
-        self, paths: items.Items, *, names: _Patterns = None, eyes: str | None = None
+        self,
+        paths: items.Items,
+        *,
+        names: _Texts = None,
+        eyes: str | None = None,
+        ignore_columns: _Texts = None,
     ) -> pd.DataFrame:
         """Grades photographs, and those anywhere below folders.
 
@@ -66,19 +71,27 @@ class Predictor:
             names: how the paths name patient, visit and eye, such as `"{patient}/{eye}_*"`. Of
                 several, the first that fits counts.
             eyes: further words for the eyes, such as `"left=venstre,right=højre"`.
+            ignore_columns: the headings of tables' columns that say nothing of who or when.
 
         Returns:
             One row per photograph: `image`, `status`, `grade`, `p0` to `p4`, `refer`, what is
             known of quality, eye and patient, and `outcome` with its `reason`. Where `status` is
             not `ok` it is the reason, and the photograph's own results are missing.
         """
-        return tables.of_results(self._engine.metadata, *self._screen(paths, names, eyes))
+        return tables.of_results(
+            self._engine.metadata, *self._screen(paths, names, eyes, ignore_columns)
+        )
 
     def visits(
-        self, paths: items.Items, *, names: _Patterns = None, eyes: str | None = None
+        self,
+        paths: items.Items,
+        *,
+        names: _Texts = None,
+        eyes: str | None = None,
+        ignore_columns: _Texts = None,
     ) -> pd.DataFrame:
         """One row for each patient and visit. What the last call graded is not graded again."""
-        _, by_visit = self._screen(paths, names, eyes)
+        _, by_visit = self._screen(paths, names, eyes, ignore_columns)
         return tables.of_visits(by_visit)
 
     def embed(self, paths: items.Items) -> np.ndarray:
@@ -95,10 +108,10 @@ class Predictor:
         return _of_each(self._explanations, metadata, intake.sources(paths))
 
     def _screen(
-        self, paths: items.Items, names: _Patterns, eyes: str | None
+        self, paths: items.Items, names: _Texts, eyes: str | None, ignore_columns: _Texts
     ) -> tuple[list[Result], list[Visit]]:
         with console.quiet_decoders():
-            taken = intake.take(paths, names, eyes)
+            taken = intake.take(paths, names, eyes, ignore_columns)
             for note in taken.notes:
                 console.say(note)
             results = core.screen(self._engine, taken.photographs, self._last_call)
@@ -106,7 +119,7 @@ class Predictor:
         if warning := core.drift_warning(self._engine.metadata, results):
             console.warn(warning)
         by_visit = visits.visits(results)
-        for warning in visits.warnings(by_visit):
+        for warning in visits.warnings(results, by_visit):
             console.warn(warning)
         return results, by_visit
 

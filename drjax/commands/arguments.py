@@ -66,6 +66,12 @@ def predict() -> Parser:
         "--eyes", metavar="left=WORD,right=WORD", help="further words for the two eyes"
     )
     parser.add_argument(
+        "--ignore-columns",
+        action="append",
+        metavar="HEADING,...",
+        help="tables' columns that say nothing of who or when, such as 'Notes,Photographer'",
+    )
+    parser.add_argument(
         "--report",
         nargs="?",
         const="",
@@ -210,6 +216,7 @@ def serve() -> Parser:
     add("--watch", action=Once, type=files.local, metavar="FOLDER", help="take what appears there")
     add("--names", action="append", metavar="PATTERN", help="as for drjax predict")
     add("--eyes", metavar="left=WORD,right=WORD", help="as for drjax predict")
+    add("--ignore-columns", action="append", metavar="HEADING,...", help="as for drjax predict")
     add = parser.add_argument_group("DICOM").add_argument
     add("--dicom-port", type=int, metavar="PORT", help="receive photographs on it")
     add("--dicom-from", action="append", metavar="TITLE[@IP]", help="a sender; can be repeated")

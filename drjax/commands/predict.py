@@ -31,17 +31,19 @@ def main(values: argparse.Namespace) -> None:
             _recalibrate(values.photos, models[0], outputs)
         else:
             chosen = models, values.precision, values.grader, values.code
-            run(values.photos, chosen, outputs, values.names, values.eyes)
+            run(values.photos, chosen, outputs, (values.names, values.eyes, values.ignore_columns))
 
 
 def run(
     paths: Sequence[str],
     chosen: tuple[Sequence[Path], str, str | None, Sequence[str]],
     outputs: Outputs,
-    names: Sequence[str] | None,
-    eye_words: str | None,
+    stated: tuple[Sequence[str] | None, str | None, Sequence[str] | None],
 ) -> None:
-    """`chosen` is the models, precision, function and code, as `open_models` takes them."""
+    """`chosen` is the models, precision, function and code, as `open_models` takes them.
+
+    `stated` is the values of --names, --eyes and --ignore-columns.
+    """
     given = [files.local(path) for path in paths]
     for path in given:
         errors.require(path.exists(), f"there is no file or folder {path}; check the path")
@@ -49,7 +51,7 @@ def run(
     if model_folder.BUILT_IN in chosen[0]:
         console.say(f"Using the built-in grader. Its limits: {model_folder.BUILT_IN / 'README.md'}")
     engine = opening.open_models(*chosen)
-    taken = intake.take(given, names, eye_words)
+    taken = intake.take(given, *stated)
     for note in taken.notes:
         console.say(note)
     with result_cache.opened() as known:
@@ -57,7 +59,10 @@ def run(
         by_visit = visits.visits(results)
         predict_outputs.check(outputs)  # Someone may have edited a table meanwhile.
         _write_tables(engine.metadata, results, by_visit, outputs)
-        warnings = [*visits.warnings(by_visit), core.drift_warning(engine.metadata, results)]
+        warnings = [
+            *visits.warnings(results, by_visit),
+            core.drift_warning(engine.metadata, results),
+        ]
         for warning in filter(None, warnings):
             console.warn(warning)
         if outputs.report:

@@ -12,7 +12,7 @@ from pathlib import Path
 from drjax import errors
 from drjax.commands import extras
 from drjax.engines import opening
-from drjax.identity import eyes, patterns
+from drjax.identity import patterns
 from drjax.screening.engine import Engine
 from drjax.service.clinic import Clinic, Peer
 from drjax.service.store import Store
@@ -123,7 +123,8 @@ def _archive(text: str) -> Peer:
 
 def _watched(values: argparse.Namespace) -> running.Watched | None:
     if not values.watch:
-        errors.require(not (values.names or values.eyes), "--names and --eyes need --watch")
+        is_stated = values.names or values.eyes or values.ignore_columns
+        errors.require(not is_stated, "--names, --eyes and --ignore-columns need --watch")
         return None
     folder: Path = values.watch.resolve()
     errors.require(folder.is_dir(), f"there is no folder {values.watch} to watch; check the path")
@@ -132,8 +133,9 @@ def _watched(values: argparse.Namespace) -> running.Watched | None:
         not (data.is_relative_to(folder) or folder.is_relative_to(data)),
         "--watch and --data lie in one another; choose two folders apart",
     )
-    words = eyes.parse(values.eyes)
-    return running.Watched(folder, [patterns.parse(x, words) for x in values.names or ()], words)
+    return running.Watched(
+        folder, patterns.options(values.names, values.eyes, values.ignore_columns)
+    )
 
 
 def _check_port(flag: str, port: int) -> None:

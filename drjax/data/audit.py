@@ -13,7 +13,6 @@ import pandas as pd
 from drjax import records
 from drjax.data import splits
 from drjax.data.images import duplicates
-from drjax.identity import names
 
 IN_TARGET = "copy of a target photograph"
 CONFLICT = "copies with different grades"
@@ -117,7 +116,7 @@ def _linked(table: pd.DataFrame) -> pd.Series:
     rows = pd.Series(np.arange(len(table)), table.index)
     by_patient = rows[table["patient"] != ""].groupby([table["domain"], table["patient"]])
     by_copy = rows[table["copies"] >= 0].groupby(table["copies"])
-    in_name = table["image"].map(lambda image: names.claims(image)[0].casefold())
+    in_name = table["id_in_name"].str.casefold()
     namesakes = [table["domain"], table["image"].map(posixpath.dirname), in_name]
     stands_in = (in_name != "") & (in_name == table["patient"].str.casefold())
     by_name = rows[stands_in.groupby(namesakes).transform("any")].groupby(namesakes)

@@ -3,17 +3,18 @@
 import functools
 import posixpath
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from drjax import errors
-from drjax.data import folders, manifest, patients, splits
+from drjax.data import folders, manifest, splits
 from drjax.data.images import photographs
-from drjax.data.labels import columns, grades, label_tables, matching, reader_sheets, tables
+from drjax.data.labels import columns, grades, label_tables, reader_sheets, tables
 from drjax.data.readers import grade_folders, label_files, layouts, tfds
-from drjax.identity import patient_tables
+from drjax.identity import ids, patient_tables, patterns, sources
+from drjax.identity.record import Identity
 
 _LIST_NAME = re.compile(r"(.+)_(train|crossval)\.txt", re.IGNORECASE)
 _ARCHIVE = re.compile(r"\.(zip|tar|gz|tgz|7z|rar)(\.\d+)?$", re.IGNORECASE)
@@ -141,65 +142,77 @@ def read_unlabelled(domain: manifest.Domain) -> manifest.Listing:
         listing = tfds.read(domain.folder, contents, {})
         return listing._replace(rows=listing.rows.assign(grade=grades.BLANK))
     _require_photographs(domain.folder, contents)
-    sources = [domain.folder / name for name in contents.photographs]
-    rows = manifest.rows(pd.DataFrame({"image": contents.photographs, "source": sources}))
+    paths = [domain.folder / name for name in contents.photographs]
+    rows = manifest.rows(pd.DataFrame({"image": contents.photographs, "source": paths}))
     return manifest.Listing("unlabelled", rows, contents.others, is_labelled=False)
 
 
 def describe(rows: pd.DataFrame) -> pd.DataFrame:
-    """Completes `patient`, `eye` and `published`, and adds `person` and `visit`.
+    """Completes `patient`, `eye` and `published`, and adds `person`, `visit` and `id_in_name`.
 
     For splitting, a `patient` counts in all the domain's folders, which is the safe side. For
-    scoring, a `person` known only by file names counts in one folder, as in `predict`.
+    scoring, a `person` counts within her scope, as in `predict`.
     """
-    listed = map(patients.Identity, rows["patient"], rows["eye"])
-    who = patients.table(map(patients.identify, rows["image"], rows["source"], listed))
-    who = who.set_axis(rows.index)
-    has_namesake = who.groupby("patient")["issuer"].transform("nunique") > 1
-    is_qualified = has_namesake & (who["issuer"] != "")
-    qualified = who["patient"].mask(is_qualified, who["issuer"] + "/" + who["patient"])
-    rows = rows.assign(patient=qualified, eye=who["eye"], visit=who["visit"])
-    site = who["scope"].where(who["issuer"] == "", "").map(_site)
-    is_in_two = (site.groupby(qualified).transform("nunique") > 1) & (qualified != "")
-    rows["person"] = qualified.mask(is_in_two, site + "/" + qualified)
+    stated = [
+        [Identity(patient, eye, ".")]
+        for patient, eye in zip(rows["patient"], rows["eye"], strict=True)
+    ]
+    return _identified(rows, stated)
+
+
+def _identified(rows: pd.DataFrame, stated: Sequence[Sequence[Identity]]) -> pd.DataFrame:
+    """A data set may count its patients from 0. Its records are not read for tags."""
+    files = [
+        sources.File(image, claims, folders.read_tags(source) if isinstance(source, Path) else None)
+        for image, source, claims in zip(rows["image"], rows["source"], stated, strict=True)
+    ]
+    identities = [
+        who._replace(patient=who.placeholder, scope=".")
+        if ids.is_zero(who.placeholder) and not file.tags
+        else who
+        for who, file in zip(sources.identify(files), files, strict=True)
+    ]
+    who = pd.DataFrame(identities, rows.index, Identity._fields, object)
+    patient = persons(who["issuer"], who["patient"])
     by_folder = [splits.named(posixpath.dirname(image)) for image in rows["image"]]
-    return rows.assign(published=rows["published"].where(rows["published"] != "", by_folder))
+    return rows.assign(
+        patient=patient,
+        person=persons(who["scope"].where(who["issuer"] == "", "").map(_site), patient),
+        eye=who["eye"],
+        visit=who["visit"],
+        id_in_name=who["id_in_name"],
+        published=rows["published"].where(rows["published"] != "", by_folder),
+    )
+
+
+def persons(scopes: pd.Series, patients: pd.Series) -> pd.Series:
+    """Returns one text for each person: the id, after its scope where two scopes use it."""
+    is_shared = (scopes.groupby(patients).transform("nunique") > 1) & (patients != "")
+    return patients.mask(is_shared & (scopes != ""), scopes + "/" + patients)
 
 
 def _by_eye(
     sheet: label_tables.Labels, folder: Path, contents: folders.Contents
 ) -> label_tables.Labels:
-    """A reader's sheet as a table of photographs.
-
-    Whose they are is in a table beside them, or else in their DICOM tags or their names.
-    """
-    who = pd.DataFrame({"image": contents.photographs, "patient": "", "eye": "", "visit": ""})
-    for name, reason in contents.others.items():
-        is_table = "/" not in name and reason in (label_files.NO_LABELS, label_files.NO_GRADES)
-        if is_table and (stated := patient_tables.read(folder / name)) is not None:
-            fits = matching.candidates(contents.photographs, list(stated["image"]))
-            rows = {row: places[0] for row, places in enumerate(fits) if len(places) == 1}
-            for column in "patient", "eye", "visit":
-                who.loc[list(rows), column] = stated[column].to_numpy()[list(rows.values())]
-            contents.others[name] = manifest.LABEL_FILE
-    found = describe(who.assign(source=[folder / x for x in who["image"]], published=""))
-    found["visit"] = who["visit"].where(who["visit"] != "", found["visit"])
+    """Returns a reader's sheet as a table of photographs, whose owners are found as by `predict`."""
+    unread = (label_files.NO_LABELS, label_files.NO_GRADES)
+    others = [name for name, reason in contents.others.items() if reason in unread]
+    said = patient_tables.read_all(folder, ".", others, contents.photographs, patterns.Options())
+    errors.require(not said.faults, "; ".join(said.faults[:1]))
+    contents.others.update(dict.fromkeys(said.tables, manifest.LABEL_FILE))
+    images = contents.photographs
+    rows = pd.DataFrame(
+        {"image": images, "source": [folder / name for name in images], "published": ""}
+    )
+    found = _identified(rows, [said.by_file.get(name, []) for name in images])
     return sheet._replace(rows=reader_sheets.per_photograph(sheet, found).assign(split=""))
 
 
 @functools.lru_cache
-def _site(folder: str) -> str:
-    """Without the folders of grades and splits, which part a patient's two eyes."""
-    parts = folder.split("/")
-    is_sorting = r"(\d{1,2} ?[-.] ?\D.*)"  # As in `3 - Mild DR with maculopathy`
-    return "/".join(
-        x
-        for x in parts
-        if x != "."
-        and grades.parse(x) is None
-        and not splits.named(x)
-        and not re.fullmatch(is_sorting, x)
-    )
+def _site(scope: str) -> str:
+    """A labelled data set's folders of grades and splits part a patient's two eyes."""
+    parts = [part for part in scope.split("/") if part != "."]
+    return "/".join(part for part in parts if grades.parse(part) is None and not splits.named(part))
 
 
 def _require_photographs(folder: Path, contents: folders.Contents) -> None:

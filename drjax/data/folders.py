@@ -12,6 +12,8 @@ from drjax.data.images import dicom, photographs
 SYSTEM_FILE, OTHER_TYPE = "hidden or system file", "other file type"
 FORBIDDEN = "no permission to read"
 _MAX_DEPTH = 100
+TOO_DEEP = f"a folder more than {_MAX_DEPTH} deep"
+CLOSED = FORBIDDEN, TOO_DEEP  # Such a folder may hold any photograph.
 _SYSTEM = re.compile(
     r"\..*|~\$.*|__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|dicomdir", re.IGNORECASE
 )
@@ -25,7 +27,7 @@ class Contents(NamedTuple):
 
 
 def scan(folder: Path, keeps_any_name: bool = False) -> Contents:
-    """A name that is not UTF-8 is no photograph's, unless it `keeps_any_name`."""
+    """With `keeps_any_name`, neither a name that is not UTF-8 nor deep nesting is refused."""
     contents = Contents([], {})
     for name, reason in _walk(folder, "", set(), keeps_any_name):
         if reason:
@@ -46,10 +48,24 @@ def is_dicom(path: Path) -> bool:
     return suffix in dicom.SUFFIXES or (is_bare and dicom.has_signature(path))
 
 
+def read_tags(source: photographs.Source) -> dicom.Tags | None:
+    """Returns None unless it is a DICOM file."""
+    if isinstance(source, Path) and not is_dicom(source):
+        return None
+    try:
+        with photographs.open_source(source) as file:
+            return dicom.tags(file) if dicom.is_dicom(file) else None
+    except OSError:
+        return None
+
+
 def _walk(
     folder: Path, prefix: str, seen: set[Path], keeps_any_name: bool
 ) -> Iterator[tuple[str, str]]:
     """Follows links, but enters no folder twice. A hidden folder is one entry."""
+    if prefix.count("/") > _MAX_DEPTH and keeps_any_name:
+        yield prefix, TOO_DEEP
+        return
     if prefix.count("/") > _MAX_DEPTH:
         top = folder.parents[_MAX_DEPTH - 1]
         raise errors.DrjaxError(f"the folders in {top} nest over {_MAX_DEPTH} deep; move them away")
@@ -67,7 +83,7 @@ def _walk(
             yield name, SYSTEM_FILE
         elif readable != entry.name:  # As after unpacking an old zip file
             yield name, "name is not UTF-8; rename it"
-        elif not path.is_dir():
+        elif not os.path.isdir(path):  # noqa: PTH112, as it never raises
             is_photograph = path.suffix.lower() in photographs.SUFFIXES or is_dicom(path)
             yield (
                 name,

@@ -28,7 +28,7 @@ _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(MONTHS)})(?![a-z])"
 _LOOSE_GAP = r"(?:st|nd|rd|th|er)?[-_./, ]*(?:de[-_ ]|of[-_ ])?"
 _TIME = (
     r"(?P<time>[-_t ,]*(?:at )?(?:\d\d?[:.h_-]\d\d(?:[:.m_-]\d\d)?|\d{6}|\d{4})(?:\.\d+)?"
-    r"(?: ?[ap]m)?(?:z|[+-]\d\d:\d\d)?)?"
+    r"(?:[ _]?[ap]m(?![a-z]))?(?:z|[+-]\d\d:\d\d)?)?"
 )
 _FORMS = [  # `first` and `second` are the day and the month, in an order that is not known.
     re.compile(rf"(?<!\d){form}{_TIME}(?!\d)")
@@ -62,7 +62,7 @@ class Date(NamedTuple):
 
 
 def take(text: str) -> tuple[list[Date], str]:
-    """The dates in a text, and the plain text that is left without them and their times."""
+    """Returns the dates in a text, and the plain text that is left without them and their times."""
     found, rest = [], words.plain(text)
     for form in _FORMS if re.search(r"\d\d", rest) else ():
         start = 0
@@ -76,21 +76,33 @@ def take(text: str) -> tuple[list[Date], str]:
 
 @functools.lru_cache(4096)
 def read(text: str) -> Date | None:
-    """The date that a text is, if it is nothing more."""
+    """Returns the date that a text is, if it is nothing more."""
     found, rest = take(text)
     return found[0] if len(found) == 1 and not words.split(rest) else None
 
 
 def may_be_one(a: str, b: str) -> bool:
-    """Of two visits. One that is called `baseline` may have been on any date."""
+    """Returns whether two visits may be one. One called `baseline` may be on any date."""
     ours, theirs = read(a), read(b)
     if ours and theirs:
         return bool(ours.readings & theirs.readings)
     return bool(ours or theirs) or not (a and b) or words.pieces(a) == words.pieces(b)
 
 
+def is_decided(text: str) -> bool:
+    """Returns whether the text is a date that can be read in one way only."""
+    date = read(text)
+    return date is not None and len(date.readings) == 1
+
+
+def of_camera(text: str) -> datetime.date | None:
+    """Reads EXIF's `2025:03:01` and DICOM's `20250301`."""
+    date = read(text.replace(":", "-"))
+    return datetime.date.fromisoformat(min(date.readings)) if date else None
+
+
 def normalize(cells: Sequence[str]) -> list[str]:
-    """A column's dates as `2025-03-01`, without a time of day. Other text stays.
+    """Returns a column's dates as `2025-03-01`, without a time of day. Other text stays.
 
     So does `01/03/2025`, unless another cell shows whether the day or the month comes first.
     """

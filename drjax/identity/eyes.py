@@ -9,7 +9,7 @@ from drjax.identity import words
 
 BOTH = LEFT, RIGHT = "left", "right"
 HINT = "say which eye it means, as in --eyes left=venstre,right=højre"
-NOUNS = "eye", "ojo", "olho", "oeil", "œil", "auge"
+_NOUNS = "eye", "ojo", "olho", "oeil", "œil", "auge"
 
 
 def _sides(left: str, right: str) -> dict[str, str]:
@@ -31,7 +31,7 @@ class Spellings(NamedTuple):
     own: tuple[tuple[str, str], ...] = ()
 
     def of_cell(self, text: str) -> str:
-        """The eye in a text that is known to name one, as `O.D.` or `ojo izquierdo`, or nothing."""
+        """Returns the eye in a text that names one, as `O.D.` or `ojo izquierdo`; or nothing."""
         return _of_cell(self, text)
 
     def of_folder(self, name: str) -> str:
@@ -39,11 +39,16 @@ class Spellings(NamedTuple):
         return "" if is_vague else self.of_cell(name)
 
     def expression(self, *, is_sure: bool = False, in_cell: bool = False) -> str:
-        """A regular expression for the words in a name, with any noun beside them."""
-        own = [x for x, _ in self.own if not is_sure or (len(x) > 1 and not x.isdigit())]
-        spelt = [*own, *_SURE, *(() if is_sure else _SHORT), *(_INITIALS if in_cell else ())]
+        """Returns a regular expression for the words in a name, with any noun beside them."""
+        own = [word for word, _ in self.own]
+        if is_sure:
+            spelt = [*_SURE, *(word for word in own if len(word) > 1 and not word.isdigit())]
+        else:
+            spelt = [*_SURE, *_SHORT, *own]
+        if in_cell:
+            spelt += _INITIALS
         sides = "|".join(map(re.escape, sorted(spelt, key=len, reverse=True)))
-        nouns = "|".join(NOUNS)
+        nouns = "|".join(_NOUNS)
         return rf"(?:(?:{nouns})[ _-]?)?(?:{sides})(?:[ _-]?(?:{nouns}))?"
 
 
@@ -67,5 +72,5 @@ def _of_cell(spellings: Spellings, text: str) -> str:
 
 
 def _word(text: str) -> str:
-    nouns = "|".join(NOUNS)
+    nouns = "|".join(_NOUNS)
     return re.sub(f"^({nouns})|({nouns})$", "", "".join(words.split(text)))

@@ -1,49 +1,87 @@
-"""A table that says whose each photograph is. It needs no grades."""
+"""What the tables in a folder say of whose its photographs are. They need no grades."""
 
+import collections
+import posixpath
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
 from drjax import errors, records
-from drjax.data.labels import columns, label_tables, tables
-from drjax.identity import dates, eyes
+from drjax.data.labels import columns, label_tables, matching, tables
+from drjax.data.readers import layouts
+from drjax.identity import dates, eyes, ids, patterns, record, words
+from drjax.identity.record import Candidate, Identity
 
 _ROLES = "image", "patient", "eye", "visit", "only_eye"
-_OF_A_COUNTER = "", "no", "nr", "n", "id", "row", "rowid", "rowno", "rownumber", "index", "unnamed0"
-_OF_ANOTHER_DAY = re.compile(
-    "export|upload|modif|print|grad|report|diagnos|next|last|prev|due|onset"
-)
 
 
-def read(path: Path, spellings: eyes.Spellings = eyes.USUAL) -> pd.DataFrame | None:
-    """The `image`, `patient`, `eye`, `visit` and `only_eye` of each row, or None for another table.
+class _Home(NamedTuple):
+    """The folder for which a table speaks."""
 
-    Under `others` are the row's further cells, and under `headings` the heading of each role.
-    drjax's own grades are another table: their patients are not the user's word.
+    folder: Path  # The one that is being read, which may lie above
+    root: str
+    prefix: str  # Its path from there, with a slash at the end unless it is empty
+    pictures: list[str]
+    files: matching.OwnFiles
+
+
+class Statements(NamedTuple):
+    """Files are named by their paths from the folder."""
+
+    by_file: dict[str, list[Identity]]  # One for each row, also of files that are not there
+    tables: list[str]  # Those that were read
+    headings: set[str]
+    notes: list[str]
+    faults: list[str]  # Of tables that the user surely meant to be read
+
+
+def is_table(name: str) -> bool:
+    is_hidden = posixpath.basename(name).startswith((".", "~$"))
+    return name.lower().endswith((*tables.SUFFIXES, *tables.OTHER_SPREADSHEETS)) and not is_hidden
+
+
+def read_all(
+    folder: Path,
+    root: str,
+    names: Sequence[str],
+    pictures: Sequence[str],
+    options: patterns.Options,
+) -> Statements:
+    """Reads the tables among `names`. `root` is the folder as results name it.
+
+    A table speaks for the pictures in and below its own folder. If that has none, it speaks for
+    those of the nearest folder above that no other table has listed.
     """
-
-    def is_header(header: list[str]) -> bool:
-        image, *others = (columns.matches(header, role, {}) for role in _ROLES[:3])
-        return bool(image and any(others)) and not set(records.PROBABILITY_COLUMNS) <= set(header)
-
-    sheets = [_with_other_cells(sheet, path) for sheet in tables.read(path, is_header)]
-    if not sheets:
-        return None
-    rows = pd.concat(sheets)
-    rows = rows[rows["image"] != ""]
-    is_unclear = ~rows["only_eye"].map(spellings.of_cell).astype(bool) & (rows["only_eye"] != "")
-    tables.refuse_rows(is_unclear, path, "the only eye must be left, right or blank")
-    return rows.assign(
-        image=label_tables.image_names(rows["image"], path),
-        only_eye=rows["only_eye"].map(spellings.of_cell),
-    )
+    below = collections.defaultdict(list)
+    for picture in pictures:
+        for prefix in _folders_above(picture):
+            below[prefix].append(picture)
+    by_home = collections.defaultdict(list)
+    for name in filter(is_table, names):
+        if not layouts.why_not_labels(name):
+            above = _folders_above(name)
+            prefix = next((prefix for prefix in above if prefix in below), "")
+            by_home[prefix != above[0], prefix].append(name)
+    found = Statements(collections.defaultdict(list), [], set(), [], [])
+    for (is_from_aside, prefix), own_tables in sorted(by_home.items()):
+        own = [name for name in below[prefix] if not (is_from_aside and name in found.by_file)]
+        top = (folder / prefix).absolute().resolve().name
+        files = matching.OwnFiles([name.removeprefix(prefix) for name in own], top)
+        home = _Home(folder, root, prefix, own, files)
+        unread = [name for name in own_tables if not _add_or_warn(found, name, home, options)]
+        for picture in own if unread else ():
+            conflict = f"{record.UNREAD_TABLE} ({posixpath.basename(unread[0])})"
+            found.by_file[picture].append(Identity(conflict=conflict, source=""))
+    return found
 
 
 def select(
     sheet: pd.DataFrame, roles: tuple[str, ...], path: Path, user_headings: columns.Headings
 ) -> pd.DataFrame:
-    """A column for each role, which is blank where the sheet has none. `visit` is among them."""
+    """Returns a column for each role, blank where the sheet has none. `visit` is among them."""
     headings = _headings(sheet, roles, path, user_headings)
     rows = pd.DataFrame(index=sheet.index)
     for role in roles:
@@ -51,41 +89,149 @@ def select(
     return rows.assign(visit=dates.normalize(list(rows["visit"])))
 
 
-def _with_other_cells(sheet: pd.DataFrame, path: Path) -> pd.DataFrame:
+def comparable(heading: str) -> str:
+    """Returns the form in which `--ignore-columns` is compared with a heading such as `#`."""
+    return tables.heading(heading) or heading
+
+
+def _add_or_warn(found: Statements, name: str, home: _Home, options: patterns.Options) -> bool:
+    """Returns False for a table that cannot be read, which leaves its pictures in doubt."""
+    try:
+        for sheet in tables.read(home.folder / name, _is_header):
+            _add_sheet(found, name, sheet, home, options)
+    except (errors.DrjaxError, OSError) as error:
+        found.notes.append(f"Warning: no patients were read from a table, as {error}.")
+        if Path(name).stem.lower() in ("labels", "patients"):
+            found.faults.append(str(error))
+        # A text file that is not UTF-8 is most often a publisher's read-me file.
+        return name.lower().endswith(".txt") and isinstance(error.__cause__, UnicodeDecodeError)
+    return True
+
+
+def _add_sheet(
+    found: Statements, name: str, sheet: pd.DataFrame, home: _Home, options: patterns.Options
+) -> None:
+    path, own_prefix = home.folder / name, _folders_above(name)[0]
     headings = _headings(sheet, _ROLES, path, {})
-    places = [
-        place
-        for place, name in enumerate(sheet)
-        if name not in headings.values() and not _counts_rows(name, sheet.iloc[:, place])
-    ]
-    names = pd.Series(sheet.columns[places], dtype=object)
-    repeats = names.groupby(names).cumcount()
-    keys = [f"{name} {n + 1}" if n else name for name, n in zip(names, repeats, strict=True)]
-    others = [dict(zip(keys, row, strict=True)) for row in sheet.iloc[:, places].to_numpy()]
-    return select(sheet, _ROLES, path, {}).assign(others=others, headings=[headings] * len(sheet))
+    sheet = sheet[sheet[headings["image"]] != ""]
+    images = label_tables.image_names(sheet[headings["image"]], path)
+    fits = home.files.find([re.sub(r"^(\.\./)+", "", image) for image in images])
+    says_whose = "patient" in headings or "eye" in headings
+    if own_prefix != home.prefix or not says_whose:
+        fits = [places if len(places) == 1 else [] for places in fits]
+    # Beside a patient's id, a column `name` or `id` may be no file's.
+    if not any(fits) and (not says_whose or headings["image"] in ("name", "id")):
+        return
+    prefix = home.prefix if any(fits) else own_prefix
+    scope = posixpath.normpath(posixpath.join(home.root, prefix))
+    claims = list(_claims(sheet, headings, images, path, scope, options))
+    for place, image, claim, places in zip(sheet.index, images, claims, fits, strict=True):
+        if len(places) > 1:
+            found.faults.append(
+                f"{path}, {place}: {image} matches {len(places)} photographs; give its path"
+            )
+            raise errors.DrjaxError(found.faults[-1])
+        if places or claim.patient:
+            found.by_file[home.pictures[places[0]] if places else prefix + image].append(claim)
+    found.tables.append(name)
+    found.headings.update(map(comparable, _as_typed(sheet)))
+    found.notes.extend(_describe(path, headings, claims, options.spellings))
 
 
-def _counts_rows(heading: object, cells: pd.Series) -> bool:
-    """Where a number is repeated, it may be a patient's or a visit's."""
-    return heading in _OF_A_COUNTER and cells[cells != ""].is_unique
+def _is_header(header: list[str]) -> bool:
+    """A grader's output is no such table, as its patients are not the user's word."""
+    is_output = set(records.PROBABILITY_COLUMNS) <= set(header)
+    return len(header) > 1 and bool(columns.matches(header, "image", {})) and not is_output
 
 
 def _headings(
     sheet: pd.DataFrame, roles: tuple[str, ...], path: Path, user_headings: columns.Headings
 ) -> dict[str, str]:
-    """Failing a usual heading, the visit is the one column that is headed like a date."""
     found = {}
     for role in roles:
         headings = columns.matches(list(sheet), role, user_headings)
         errors.require(len(headings) < 2, f"{path} has two {role} columns; remove one")
         if headings:
             found[role] = headings[0]
-    days = [
-        name
-        for name in map(str, sheet)
-        if columns.OF_A_DAY.search(name)
-        and not (columns.OF_BIRTH.search(name) or _OF_ANOTHER_DAY.search(name))
-    ]
-    if "visit" not in found and len(days) == 1 and any(map(dates.read, sheet[days[0]])):
-        found["visit"] = days[0]
+    if "image" in found and label_tables.is_deepdrid(sheet):
+        found["image"] = "imageid"
     return found
+
+
+def _claims(
+    sheet: pd.DataFrame,
+    headings: dict[str, str],
+    images: list[str],
+    path: Path,
+    scope: str,
+    options: patterns.Options,
+) -> Iterator[Identity]:
+    """A row without a patient may be that of the row above, as under merged cells."""
+    cells = select(sheet, _ROLES[1:], path, {})
+    only_eyes = cells["only_eye"].map(options.spellings.of_cell)
+    is_unclear = (only_eyes == "") & (cells["only_eye"] != "")
+    tables.refuse_rows(is_unclear, path, "the only eye must be left, right or blank")
+    unread, above = _unread_columns(sheet, headings, images, options), ""
+    for number, (patient, eye, visit, _) in enumerate(cells.itertuples(index=False)):
+        is_merged = above and not patient
+        yield Identity(
+            patient=patient,
+            eye=eye,
+            scope=scope,
+            visit=visit,
+            only_eye=only_eyes.iloc[number],
+            details={key: values[number] for key, values in unread.items()},
+            candidates=(Candidate(ids.loose(above), scope),) if is_merged else (),
+        )
+        above = patient or above
+
+
+def _unread_columns(
+    sheet: pd.DataFrame, headings: dict[str, str], images: list[str], options: patterns.Options
+) -> dict[str, list[str]]:
+    """Returns the cells of each column that drjax does not understand, as they are compared."""
+    ignored = set(map(comparable, options.ignored_columns))
+    unread: dict[str, list[str]] = {}
+    for number, (heading, typed) in enumerate(zip(sheet, _as_typed(sheet), strict=True)):
+        cells = list(sheet.iloc[:, number])
+        is_index = number == 0 and heading in ("", "unnamed0") and _counts_rows(cells)
+        is_of_images = columns.matches([heading], "image", {})
+        names_the_files = is_of_images and list(map(_stem, cells)) == list(map(_stem, images))
+        is_read = heading in headings.values() or label_tables.holds_labels(heading, cells)
+        if not (is_index or names_the_files or is_read or comparable(typed) in ignored):
+            values = list(map(words.folded, dates.normalize(cells)))
+            key = record.COLUMN + typed
+            if key in unread:  # The heading is repeated.
+                values = [f"{a}\n{b}" for a, b in zip(unread[key], values, strict=True)]
+            unread[key] = values
+    return unread
+
+
+def _as_typed(sheet: pd.DataFrame) -> list[str]:
+    """Returns the headings as the user sees them. A column without one goes by its number."""
+    return [text or str(number) for number, text in enumerate(sheet.attrs[tables.TYPED], 1)]
+
+
+def _counts_rows(cells: list[str]) -> bool:
+    return all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
+
+
+def _stem(image: str) -> str:
+    return matching.without_suffix(re.split(r"[\\/]", image)[-1]).lower()
+
+
+def _folders_above(name: str) -> list[str]:
+    """`a/b/c.jpg` gives `a/b/`, `a/` and the empty text."""
+    return [name[: gap.end()] for gap in re.finditer("/", name)][::-1] + [""]
+
+
+def _describe(
+    path: Path, headings: dict[str, str], claims: list[Identity], spellings: eyes.Spellings
+) -> list[str]:
+    read = [role if role == name else f"{name} as {role}" for role, name in headings.items()]
+    notes = [f"Read {path}, with the columns {', '.join(read)}."]
+    said = dict.fromkeys(claim.eye for claim in claims)
+    if unknown := [word for word in said if word and not spellings.of_cell(word)]:
+        shown = ", ".join(map(repr, unknown[:3]))
+        notes.append(f"Warning: {path} has an eye that is not understood ({shown}); {eyes.HINT}.")
+    return notes

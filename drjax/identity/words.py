@@ -1,15 +1,28 @@
-"""The words of a name or a cell, in the form in which they are compared."""
+"""The forms in which ids, names and cells are shown and compared."""
 
 import re
 import unicodedata
 
 
+def tidy(text: str) -> str:
+    """Returns the text with composed accents, single spaces and no invisible characters."""
+    if not text.isascii():
+        visible = (letter for letter in text if unicodedata.category(letter) != "Cf")
+        text = unicodedata.normalize("NFC", "".join(visible))
+    return " ".join(text.split())
+
+
+def folded(text: str) -> str:
+    """Returns what all spellings of one id, or of one camera's name, share. Accents count."""
+    return tidy(unicodedata.normalize("NFKC", text).casefold())
+
+
 def plain(text: str) -> str:
-    """Without letter case or accents."""
+    """Returns the text without letter case or accents."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text.casefold().replace("œ", "oe"))
-    return "".join(x for x in letters if not unicodedata.combining(x))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def split(text: str) -> list[str]:
@@ -18,5 +31,5 @@ def split(text: str) -> list[str]:
 
 
 def pieces(text: str) -> list[str]:
-    """Letters and digits apart, and no leading zeros: `P012` and `p-12` give `p` and `12`."""
-    return [x.lstrip("0") or "0" for x in re.findall(r"\d+|[^\W\d_]+", plain(text))]
+    """Parts letters from digits, and drops leading zeros: `P012` and `p-12` give `p` and `12`."""
+    return [piece.lstrip("0") or "0" for piece in re.findall(r"\d+|[^\W\d_]+", plain(text))]

@@ -9,7 +9,7 @@ import numpy as np
 from drjax import records
 from drjax.data.images import photographs as reading
 from drjax.runtime import console
-from drjax.screening import anchoring, drift, examination, quality, result_cache, results
+from drjax.screening import anchoring, drift, examination, groups, quality, result_cache, results
 from drjax.screening.engine import Answer, Crops, Engine, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.intake import Photograph
@@ -66,7 +66,7 @@ def screen(
             else:
                 known.put(digests[place], kind, seen)
         add(place, seen, is_new=True)
-    return [found[place] for place in range(len(photographs))]
+    return groups.adopt_copies([found[place] for place in range(len(photographs))])
 
 
 def examine(source: reading.Source, metadata: ModelMetadata) -> tuple[Examined, Crops]:

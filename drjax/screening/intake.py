@@ -1,27 +1,47 @@
-"""The files that `predict` was given: which of them get a row, and whose they are."""
+"""The files that `predict` or the service is given: which of them get a row, and whose they are."""
 
 import collections
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from drjax import errors
-from drjax.data import folders, patients, sittings, splits
-from drjax.data.images import dicom, photographs
-from drjax.identity import eyes, names, patterns, words
-from drjax.screening import items, listings, results
+from drjax.data import folders
+from drjax.data.images import dicom, photographs, signatures
+from drjax.data.labels import tables
+from drjax.identity import candidates, eyes, names, patient_tables, patterns, record
+from drjax.identity import sources as identity_sources
+from drjax.identity.record import Identity
+from drjax.screening import items, results
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
-UNREAD_PICTURES = re.compile(
-    r"\.(hei[cf]|avif|jxl|jp2|j2k|gif|pgm|psd|dng|cr[23]|nef|arw|raw)", re.I
-)
+_UNREAD_PICTURE = re.compile(r"\.(hei[cf]|avif|jxl|jp2|j2k|gif|pgm|psd|dng|cr[23]|nef|arw|raw)")
+_DOCUMENTS = [
+    ".pdf",
+    ".doc",
+    ".docx",
+    ".rtf",
+    ".odt",
+    ".xml",
+    ".json",
+    ".html",
+    ".htm",
+    ".md",
+    ".ini",
+    ".log",
+    ".db",
+    ".xmp",
+    ".md5",
+]
+_OCT_VOLUMES = ".e2e", ".fda", ".fds", ".vol", ".oct"
+_NO_PICTURES = *tables.SUFFIXES, *tables.OTHER_SPREADSHEETS, *_DOCUMENTS, *_OCT_VOLUMES
 
 
 class Photograph(NamedTuple):
     image: str  # Its name in the table
     source: photographs.Source  # A path, or a function that gives a file's bytes
-    who: patients.Identity = patients.Identity()
+    who: Identity = Identity()
     status: str = ""  # Why it is not to be read
 
 
@@ -30,54 +50,61 @@ class Intake(NamedTuple):
     notes: list[str]
 
 
-class _File(NamedTuple):
-    status: str
+class Header(NamedTuple):
+    """What the start of a file says."""
+
+    tags: dicom.Tags | None = None
+    is_picture: bool = False
+
+
+class Entry(NamedTuple):
+    """A file that was found, or that a table lists."""
+
+    source: photographs.Source
+    status: str  # Why `folders.scan` does not take it for a photograph
     root: Path  # The folder in which it was found
-    stated: list[patients.Identity]
+    stated: list[Identity]
 
 
 def take(
-    inputs: items.Items, pattern: str | Sequence[str] | None = None, eye_words: str | None = None
+    inputs: items.Items,
+    pattern: str | Sequence[str] | None = None,
+    eye_words: str | None = None,
+    ignored_columns: str | Sequence[str] | None = None,
 ) -> Intake:
-    """`pattern` is as for `--names`, once or several times, and `eye_words` as for `--eyes`."""
+    """The arguments after the first are those of `--names`, `--eyes` and `--ignore-columns`."""
+    options = patterns.options(pattern, eye_words, ignored_columns)
     given, in_memory = items.named(inputs)
-    spellings = eyes.parse(eye_words)
-    texts = [pattern] if isinstance(pattern, str) else pattern or []
-    forms = [patterns.parse(text, spellings) for text in texts if text]
-    notes: list[str] = []
-    found: dict[Path, _File] = {}
+    entries: dict[Path, Entry] = {}
+    notes, headings = [], set()
     for path in given:
-        for file, entry in _files(path, spellings, notes).items():
-            found.setdefault(file, entry._replace(stated=[])).stated.extend(entry.stated)
-    notes += _apply(forms, {x: entry for x, entry in found.items() if x not in in_memory})
-    taken, skipped = [], collections.Counter[str]()
-    for path, (status, root, stated) in found.items():
-        source = in_memory.get(path, path)
-        tags = None if status or items.is_decoded(source) else patients.read_tags(source)
-        name = path.as_posix()
-        who = patients.resolve(name, tags, *stated, root=f"{root.as_posix()}/", spellings=spellings)
-        if tags and tags.refusal == dicom.NO_PHOTOGRAPH:
-            skipped[dicom.NO_PHOTOGRAPH] += 1
-        elif status in ("", photographs.NOT_FOUND, folders.FORBIDDEN):
-            taken.append(Photograph(name, source, who, status))
-        elif status.startswith(folders.OTHER_TYPE) and _may_be_picture(path, who):
-            taken.append(Photograph(name, source, who, results.UNREAD))
-        elif not path.name.startswith(".drjax-"):
-            skipped[status] += 1
+        if not path.is_dir():
+            entries.setdefault(path, Entry(in_memory.get(path, path), "", path.parent, []))
+            continue
+        own, said = in_folder(path, path, folders.scan(path, keeps_any_name=True), options)
+        errors.require(not said.faults, "; ".join(said.faults[:1]))
+        notes += said.notes
+        headings |= said.headings
+        for file, entry in own.items():
+            entries.setdefault(file, entry._replace(stated=[])).stated.extend(entry.stated)
+    for heading in options.ignored_columns:
+        if patient_tables.comparable(heading) not in headings:
+            errors.require(headings, "no table was read, so --ignore-columns has nothing to ignore")
+            raise errors.unknown("column", heading, headings)
+    notes += _about_patterns(entries, options)
+    taken, skipped = identified(entries, options)
     errors.require(
-        any(not x.status for x in taken),
+        any(not photograph.status for photograph in taken),
         f"no photographs in {', '.join(map(str, given)) or 'an empty list'}; "
         f"drjax reads {', '.join(photographs.SUFFIXES)}",
     )
     if skipped:
         notes.append(f"Skipped: {', '.join(f'{n} {reason}' for reason, n in skipped.items())}.")
-    owners = patients.spelt_alike(x.who for x in taken)
-    taken = [x._replace(who=who) for x, who in zip(taken, owners, strict=True)]
-    return Intake(taken, notes + _about_patients(taken) + _about_eyes(taken))
+    return Intake(taken, notes + _about_patients(taken) + _about_eyes(taken, options.spellings))
 
 
 def sources(inputs: items.Items) -> list[photographs.Source]:
-    """One for each item, in order. A folder stands for the rows that `take` gives it."""
+    """Returns one for each item, in order. A folder stands for the rows that `take` gives it."""
     given, in_memory = items.named(inputs)
     errors.require(given, "no photographs in an empty list")
     found: list[photographs.Source] = []
@@ -89,35 +116,102 @@ def sources(inputs: items.Items) -> list[photographs.Source]:
     return found
 
 
-def _files(path: Path, spellings: eyes.Spellings, notes: list[str]) -> dict[Path, _File]:
-    """A file itself; or those below a folder, and those that its tables list in vain."""
-    if not path.is_dir():
-        return {path: _File("", path.parent, [])}
-    contents = folders.scan(path, keeps_any_name=True)
-    below = dict.fromkeys(contents.photographs, "") | contents.others
-    statuses = {path / name: status for name, status in below.items()}
-    listing = listings.read(path, list(statuses), spellings)
-    notes += listing.notes
-    for file in listing.claims:
-        statuses.setdefault(file, photographs.NOT_FOUND)
-    return {
-        file: _File(status, path, listing.claims.get(file, []))
-        for file, status in statuses.items()
-        if file not in listing.tables
+def in_folder(
+    folder: Path, root: Path, contents: folders.Contents, options: patterns.Options
+) -> tuple[dict[Path, Entry], patient_tables.Statements]:
+    """Returns the files below a folder, and those that its tables list in vain.
+
+    Their names start with `root`, which stands for the folder.
+    """
+    statuses = dict.fromkeys(contents.photographs, "") | contents.others
+    visible = [name for name, status in statuses.items() if status != folders.SYSTEM_FILE]
+    pictures = [name for name in visible if not name.lower().endswith(_NO_PICTURES)]
+    said = patient_tables.read_all(folder, root.as_posix(), visible, pictures, options)
+    for name in said.by_file:
+        statuses.setdefault(name, photographs.NOT_FOUND)
+    for name in said.tables:
+        statuses.pop(name, None)
+    entries = {
+        root / name: Entry(folder / name, status, root, said.by_file.get(name, []))
+        for name, status in statuses.items()
     }
+    return entries, said
 
 
-def _apply(forms: list[patterns.Pattern], found: dict[Path, _File]) -> list[str]:
-    """Adds to each file's claims that of the first pattern to fit it."""
-    counts = dict.fromkeys((form.text for form in forms), 0)
-    for path, (status, root, stated) in found.items():
-        for form in forms if path.is_relative_to(root) else ():
-            if claim := form.read(path.relative_to(root).as_posix(), root.as_posix()):
-                stated.append(claim)
-                counts[form.text] += not status
-                break
+def read_header(source: photographs.Source, status: str) -> Header:
+    if not status:
+        return Header(None if items.is_decoded(source) else folders.read_tags(source), True)
+    try:
+        with photographs.open_source(source) as file:
+            return Header(None, signatures.is_picture(file.read(128)) or dicom.is_dicom(file))
+    except OSError:
+        return Header()
+
+
+def identified(
+    entries: Mapping[Path, Entry],
+    options: patterns.Options,
+    header_of: Callable[[photographs.Source, str], Header] = read_header,
+) -> tuple[list[Photograph], collections.Counter[str]]:
+    """Returns the files that get a row, and counts the others by why they are skipped."""
+    files, statuses, skipped = {}, {}, collections.Counter[str]()
+    for path, entry in entries.items():
+        stated = [*entry.stated, *_by_pattern(path, entry, options).values()]
+        file = identity_sources.File(path.as_posix(), stated, None, entry.root.as_posix())
+        status = entry.status
+        if not status:
+            file = file._replace(tags=header_of(entry.source, status).tags)
+            if file.tags and file.tags.refusal == dicom.NO_PHOTOGRAPH:
+                status = dicom.NO_PHOTOGRAPH
+        elif status.startswith(folders.OTHER_TYPE) and not path.name.lower().endswith(_NO_PICTURES):
+            has_patient = identity_sources.resolve(file, options.spellings).patient
+            if (
+                has_patient
+                or _has_picture_suffix(path)
+                or header_of(entry.source, status).is_picture
+            ):
+                status = results.UNREAD
+        if status in ("", results.UNREAD, photographs.NOT_FOUND, *folders.CLOSED):
+            files[path], statuses[path] = file, status
+        elif not path.name.startswith(".drjax-"):
+            skipped[status] += 1
+    identities = identity_sources.identify(list(files.values()), options.spellings)
+    identities = candidates.add(
+        [file.path for file in files.values()], identities, options.spellings
+    )
+    taken = [
+        Photograph(path.as_posix(), entries[path].source, who, statuses[path])
+        for path, who in zip(files, identities, strict=True)
+    ]
+    return taken, skipped
+
+
+def _has_picture_suffix(path: Path) -> bool:
+    """As `a.heic` has, and `a.jpg.part`, which is still being copied."""
+    suffixes = [suffix.lower() for suffix in path.suffixes]
+    return any(
+        suffix.startswith(photographs.SUFFIXES) or _UNREAD_PICTURE.fullmatch(suffix)
+        for suffix in suffixes
+    )
+
+
+def _by_pattern(path: Path, entry: Entry, options: patterns.Options) -> dict[str, Identity]:
+    """Returns what the first pattern to fit the path says, by that pattern's text."""
+    if options.patterns and isinstance(entry.source, Path) and path.is_relative_to(entry.root):
+        name, root = path.relative_to(entry.root).as_posix(), entry.root.as_posix()
+        for pattern in options.patterns:
+            if claim := pattern.read(name, root):
+                return {pattern.text: claim}
+    return {}
+
+
+def _about_patterns(entries: Mapping[Path, Entry], options: patterns.Options) -> list[str]:
+    counts = dict.fromkeys((pattern.text for pattern in options.patterns), 0)
+    for path, entry in entries.items():
+        for text in _by_pattern(path, entry, options):
+            counts[text] += not entry.status
     errors.require(
-        not forms or any(counts.values()),
+        not counts or any(counts.values()),
         f"--names {' or '.join(counts)} fits no photograph; it stands for the whole path below "
         "each folder given, without the extension. For an eye's word that is not known, "
         + eyes.HINT,
@@ -125,44 +219,39 @@ def _apply(forms: list[patterns.Pattern], found: dict[Path, _File]) -> list[str]
     return [f"--names {text} was used for {count} photographs." for text, count in counts.items()]
 
 
-def _may_be_picture(path: Path, who: patients.Identity) -> bool:
-    is_a_patients = who.patient and path.suffix.lower() not in listings.NO_PICTURES
-    return bool(is_a_patients or UNREAD_PICTURES.fullmatch(path.suffix))
-
-
 def _about_patients(taken: list[Photograph]) -> list[str]:
-    notes = []
-    sources = collections.Counter(x.who.source for x in taken if x.who.patient)
-    if sources:
-        counts = ", ".join(f"{count} by {source}" for source, count in sources.items())
+    notes, identities = [], [photograph.who for photograph in taken]
+    by_source = collections.Counter(who.source for who in identities if who.patient)
+    if by_source:
+        counts = ", ".join(f"{count} by {source}" for source, count in by_source.items())
         notes.append(f"Photographs whose patient is known: {counts}.")
-    unnamed = [x.who for x in taken if x.who.placeholder]
-    if unnamed:
-        ids = ", ".join(list(dict.fromkeys(x.placeholder for x in unnamed))[:3])
-        are_several = any(sittings.other_person(unnamed[0].marks, x.marks) for x in unnamed)
+    if unnamed := [who for who in identities if who.placeholder]:
+        shown = ", ".join(list(dict.fromkeys(who.placeholder for who in unnamed))[:3])
+        are_several = any(record.other_person(unnamed[0], who) for who in unnamed)
         whose = "stands for two people or more" if are_several else "is a filler, or is damaged"
-        notes.append(f"Warning: the id {ids} names nobody, and was not used; it {whose}.")
-    strays = [x for x in taken if not x.who.patient]
-    if strays and sources:
-        first = strays[0].image
-        notes.append(f"Warning: {len(strays)} photographs have no patient, such as {first}.")
-    elif any(x.who.eye for x in strays) or len({Path(x.image).parent for x in strays}) > 1:
+        notes.append(f"Warning: the id {shown} names nobody, and was not used; it {whose}.")
+    has_eyes = any(who.eye for who in identities)
+    if not by_source and (has_eyes or len({Path(file.image).parent for file in taken}) > 1):
         notes.append(f"No patient is known. {HINT}.")
     return notes
 
 
-def _about_eyes(taken: list[Photograph]) -> list[str]:
-    """A word that follows the number in names that show no eye may be an eye's."""
+def _about_eyes(taken: list[Photograph], spellings: eyes.Spellings) -> list[str]:
+    """Two words that follow every id in the names may be the eyes'. A person's name follows one."""
     notes = []
-    if count := sum(bool(x.who.patient and not x.who.eye) for x in taken):
+    if count := sum(bool(file.who.patient and not file.who.eye) for file in taken):
         notes.append(f"Warning: {count} photographs name no eye, so they can clear no visit.")
-    stems = (names.stem(x.image) for x in taken if not x.who.eye)
-    after = (re.search(r"\d[ _-]+([^\W\d_]+)(?![^\W_])", stem) for stem in stems)
-    said = collections.Counter(match[1] for match in after if match)
-    unknown = [x for x in said if not (sittings.is_harmless(words.plain(x)) or splits.named(x))]
-    if 0 < len(unknown) <= 2:
-        which = " and ".join(map(repr, unknown))
+    by_id, unknown = collections.defaultdict(set), set()
+    for file in taken:
+        if match := re.match(r"(.*?\d)[ _-]+([^\W\d_]+)(?![^\W_])", names.stem(file.image)):
+            by_id[match[1]].add(match[2])
+            if not file.who.eye and not names.parts_a_visit(match[2], spellings):
+                unknown.add(match[2])
+    pairs = collections.Counter(frozenset(said) for said in by_id.values() if len(said) == 2)
+    usual = [word for pair, count in pairs.items() if 2 * count > len(by_id) for word in pair]
+    if shown := [repr(word) for word in sorted(unknown) if word in usual]:
         notes.append(
-            f"Warning: the word {which} in file names is not known. If it is an eye's, {eyes.HINT}."
+            f"Warning: the word {' and '.join(shown)} in file names is not known. If it is an "
+            f"eye's, {eyes.HINT}."
         )
     return notes

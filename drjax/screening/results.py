@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from drjax import records
-from drjax.data import patients
 from drjax.data.images import dicom, photographs, signatures
+from drjax.identity.record import Identity
 from drjax.screening import drift, engine, fields, quality
 from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 
 UNREAD, NOT_FINITE = "file type not read", "the model gave NaN"
+UNREADABLE = "could not be read"
+WAITING, COPYING = "waiting to be graded", "still being copied"  # In the service
+NOT_LOOKED_AT = WAITING, COPYING, photographs.NOT_FOUND  # These count as no try.
 NOT_MACULAR = {
     fields.DISC: "centred on the disc",
     fields.OTHER: "not seen to be centred on the macula",
@@ -29,10 +32,11 @@ _REMEDIES = {
     photographs.BLANK: "check the flash, and that the eye is open",
     photographs.DAMAGED: "copy or export the file again",
     UNREAD: signatures.EXPORT,
+    COPYING: "wait for the rest of the file",
 }
 UNUSUAL = "a retina that looks unlike healthy ones"
 _UNFAMILIAR = quality.GREY, quality.FILTERED
-_OEDEMA_LEVEL = 0.5
+_OEDEMA_THRESHOLD = 0.5
 _URGENT_GRADE = 3  # A proliferative eye is often given 3.
 
 
@@ -41,11 +45,11 @@ class Result(NamedTuple):
     outcome: str
     reason: str
     defect: str = ""  # A slight one, which leaves it its grade
-    grade: int | None = None  # This and the next two are there if the status is OK.
+    grade: int | None = None  # The grade, `refers` and the answer need the status OK.
     refers: bool | None = None  # By the model's answer alone
     answer: Answer | None = None  # With the probabilities as any anchoring has shifted them
     image: str = ""
-    who: patients.Identity = patients.Identity()
+    who: Identity = Identity()
     file_hash: str = ""  # Its key in the result cache, if it could be read
     is_new: bool = True  # Whether it was looked at now, and not found in the result cache
     urgency: str = ""  # Of a referral
@@ -57,12 +61,25 @@ class Result(NamedTuple):
 
     @property
     def is_gradable(self) -> bool:
-        """Whether disease would have shown in it, and did not. It may be of any field."""
-        return self.status == records.OK and not self.defect and self.outcome != records.REFER
+        """Returns whether disease would show in it. It may be of any field."""
+        return self.status == records.OK and not self.defect
+
+    @property
+    def is_seen_well(self) -> bool:
+        return self.is_gradable and self.field == fields.MACULA
+
+    @property
+    def is_healthy(self) -> bool:
+        return self.is_gradable and self.outcome != records.REFER
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Returns whether the model saw disease in a kind of picture that it may not know."""
+        return bool(self.refers) and self.outcome != records.REFER
 
     @property
     def fault(self) -> str:
-        """What makes it a retake."""
+        """Returns why it does not show the eye well, if it does not."""
         if self.status != records.OK:
             return self.status
         return self.defect or NOT_MACULAR.get(self.field, "")
@@ -98,7 +115,7 @@ def decide(metadata: ModelMetadata, examined: Examined, answer: Answer | None) -
 def decide_for_benchmark(
     metadata: ModelMetadata, examined: Examined, answer: Answer | None
 ) -> Result:
-    """A benchmark scores every photograph, so a spoiled one keeps its grade beside its outcome."""
+    """A benchmark scores every photograph, so an ungradable one keeps its grade beside its outcome."""
     result = decide(metadata, examined, answer)
     if answer is None or not _is_finite(answer):
         return result
@@ -123,8 +140,13 @@ def is_poor(answer: Answer) -> bool:
 
 
 def other_findings(answer: Answer) -> list[str]:
-    """What refers an eye, whatever its grade."""
-    return ["signs of macular oedema"] * has_oedema(answer) + [UNUSUAL] * is_unusual(answer)
+    """Returns what refers an eye, whatever its grade."""
+    findings = []
+    if has_oedema(answer):
+        findings.append("signs of macular oedema")
+    if is_unusual(answer):
+        findings.append(UNUSUAL)
+    return findings
 
 
 def anchored(metadata: ModelMetadata, answer: Answer) -> Answer:
@@ -139,11 +161,11 @@ def is_unusual(answer: Answer) -> bool:
 
 
 def has_oedema(answer: Answer) -> bool:
-    return bool(answer.scores.get(engine.OEDEMA, 0) > _OEDEMA_LEVEL)
+    return bool(answer.scores.get(engine.OEDEMA, 0) > _OEDEMA_THRESHOLD)
 
 
 def urgency(grade: int, answer: Answer) -> str:
-    """Of a referral."""
+    """Returns the urgency of a referral."""
     return records.URGENT if grade >= _URGENT_GRADE or has_oedema(answer) else records.ROUTINE
 
 
@@ -156,24 +178,25 @@ def remedy(fault: str) -> str:
 
 
 def may_hide_disease(status: str) -> bool:
-    """Whether a file may hold a sound photograph that nobody has graded.
+    """Returns whether a file may hold a gradable photograph that nobody has graded.
 
-    One that was looked at and found wanting is made good by another of the same eye.
+    One that was looked at and found wanting is superseded by another of the same eye.
     """
     looked_at = {records.OK, photographs.BLANK, dicom.NO_PHOTOGRAPH, *quality.REMEDIES}
     return status not in looked_at - {quality.FIELDS, quality.PAGES, quality.DISCOLOURED}
 
 
 def summarize(results: list[Result]) -> drift.Summary | None:
-    """For `drift`, if enough of them have a projection."""
-    projections = [
-        x.answer.projection for x in results if x.answer and x.answer.projection is not None
-    ]
+    """Returns their summary for `drift`, if enough of them have a projection."""
+    answers = [result.answer for result in results if result.answer]
+    projections = [answer.projection for answer in answers if answer.projection is not None]
     if len(projections) < drift.MIN_PHOTOGRAPHS:
         return None
-    referred = np.mean([x.outcome == records.REFER for x in results])
+    referred = np.mean([result.outcome == records.REFER for result in results])
     # A second field is no sign of poor pictures.
-    retakes = np.mean([x.outcome == records.RETAKE and not x.is_gradable for x in results])
+    retakes = np.mean(
+        [result.outcome == records.RETAKE and not result.is_gradable for result in results]
+    )
     return drift.summarize(np.array(projections), float(referred), float(retakes))
 
 
@@ -182,7 +205,7 @@ def _is_finite(answer: Answer) -> bool:
 
 
 def _as_read(metadata: ModelMetadata, answer: Answer, defect: str) -> Answer:
-    """Anchored, and not unusual where a defect explains its looks. It is then taken again."""
+    """Returns the answer anchored, and not unusual where a defect explains its looks."""
     if defect and is_unusual(answer):
         answer = answer._replace(scores={**answer.scores, engine.UNUSUAL: 0.0})
     return anchored(metadata, answer)

@@ -12,14 +12,21 @@ from drjax.screening.engine import ModelMetadata
 from drjax.screening.results import Result
 from drjax.screening.visits import Visit
 
-GRADE_COLUMNS = [  # All that there can be
-    *("image", "status", "grade", *records.PROBABILITY_COLUMNS, "refer", "poor_quality", "patient"),
-    *("eye", "eye_grade", "patient_grade", "patient_refer", "visit", "outcome", "reason"),
-    *("oedema", "urgency", "field", "model", "unusual"),
-]
+GRADE_COLUMNS = (  # All that there can be
+    "image status grade p0 p1 p2 p3 p4 refer poor_quality patient eye eye_grade patient_grade "
+    "patient_refer visit outcome reason oedema urgency field model unusual scope"
+).split()
 VISIT_COLUMNS = [
-    *("patient", "visit", "outcome", "grade", "reason", "left_grade", "right_grade", "scope"),
-    *("urgency", "retake"),
+    "patient",
+    "visit",
+    "outcome",
+    "grade",
+    "reason",
+    "left_grade",
+    "right_grade",
+    "scope",
+    "urgency",
+    "retake",
 ]
 _WHOLE_NUMBERS = {"refer", "poor_quality", "patient_refer", "unusual"}
 _DIGEST_LENGTH = 12
@@ -28,7 +35,7 @@ _DIGEST_LENGTH = 12
 def of_results(
     metadata: ModelMetadata, screened: Sequence[Result], visits: Sequence[Visit] = ()
 ) -> pd.DataFrame:
-    """A row for each photograph. Given the visits, and any patient, it has their results too."""
+    """Returns a row for each photograph, with its visit's results if any patient is known."""
     rows = [row(metadata, result) for result in screened]
     if any(visit.patient for visit in visits):
         for visit in visits:
@@ -39,11 +46,11 @@ def of_results(
 
 
 def of_visits(visits: Iterable[Visit]) -> pd.DataFrame:
-    return _typed([x._asdict() | {"retake": x.retake} for x in visits], VISIT_COLUMNS)
+    return _typed([visit._asdict() | {"retake": visit.retake} for visit in visits], VISIT_COLUMNS)
 
 
 def row(metadata: ModelMetadata, result: Result) -> dict[str, Any]:
-    """A photograph's own columns, with None for what it lacks."""
+    """Returns a photograph's own columns, with None for what it lacks."""
     answer = result.answer
     probabilities = answer.probabilities.tolist() if answer else [None] * records.NUM_GRADES
     values = {
@@ -69,7 +76,7 @@ def row(metadata: ModelMetadata, result: Result) -> dict[str, Any]:
 
 def _of_visit(result: Result, visit: Visit) -> dict[str, Any]:
     who = result.who
-    named = {"patient": who.patient, "eye": who.eye, "visit": who.visit}
+    named = {"scope": who.scope, "patient": who.patient, "eye": who.eye, "visit": who.visit}
     graded = {
         "eye_grade": {"left": visit.left_grade, "right": visit.right_grade}.get(who.eye),
         "patient_grade": visit.grade,

@@ -1,34 +1,40 @@
-"""Takes a photograph in, by whichever door: says whose it is, and stores it once."""
+"""Takes a photograph in, from whichever source: says whose it is, and stores it once."""
 
 import hashlib
 import io
+import json
 import posixpath
 import time
 from typing import NamedTuple
 
 import pydicom
+from PIL import Image
 
-from drjax.data import patients, sittings
+from drjax import records
+from drjax.data import folders
 from drjax.data.images import dicom
 from drjax.data.images import photographs as reading
-from drjax.identity import dates, eyes, ids
-from drjax.runtime import files
-from drjax.service import backlog, log, originals, photographs, refusals, settling, visits
+from drjax.identity import candidates, dates, eyes, ids, record, sources, words
+from drjax.identity.record import Identity
+from drjax.screening import results, tables
+from drjax.screening.results import Result
+from drjax.service import backlog, judging, log, originals, photographs, refusals, visits
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 
 MAX_BYTES, MAX_TEXT, MAX_FILE_NAME = 100_000_000, 64, 255  # DICOM's ids have 64 characters.
 TOO_LARGE = f"a photograph may have {MAX_BYTES // 10**6} MB at most; export it smaller"
 UNNAMED = "unnamed"  # The camera, if nothing names it
+_DECODED_SIDE = 448  # A large JPEG is decoded as for a crop of this size, whatever the model.
 
 
 class Arrival(NamedTuple):
     content: bytes
     image: str  # Its name, which is only ever text
-    who: patients.Identity
+    who: Identity
     camera: str
-    digest: str  # Of a DICOM file's pixels, as each sender wraps them anew; else of the file
-    day: str = ""  # Its visit, if nothing names one
+    digest: str  # Of its pixels, if it has any
+    status: str = ""  # Why it is not to be graded
 
 
 class Form(NamedTuple):
@@ -39,55 +45,54 @@ class Form(NamedTuple):
     only_eye: bool = False  # Whether the other cannot be photographed
 
 
-class Place(NamedTuple):
-    name: str  # Its path below the watched folder
-    modified: float
-    folder: str  # The watched folder's own name
-
-
 def of_form(content: bytes, name: str, form: Form) -> Arrival:
     """Whoever sends a form can be asked for what it lacks."""
-    patient, visit, eye, camera, is_only_eye = form
-    for field, text in {"patient": patient, "visit": visit, "eye": eye, "camera": camera}.items():
+    texts = {
+        field: words.tidy(text) for field, text in form._asdict().items() if field != "only_eye"
+    }
+    for field, text in texts.items():
         if len(text) > MAX_TEXT or not text.isprintable() or "\\" in text:
             raise refusals.Refusal(
                 f"`{field}` may have {MAX_TEXT} printable characters at most, and no backslash"
             )
-    if eye and not eyes.USUAL.of_cell(eye):
-        raise refusals.Refusal(f"`eye` is {eye!r}; say left or right")
+    if form.eye and not eyes.USUAL.of_cell(form.eye):
+        raise refusals.Refusal(f"`eye` is {form.eye!r}; say left or right")
     name = posixpath.basename(name.replace("\\", "/"))[-MAX_FILE_NAME:] or "photograph"
-    tags, (visit,) = _tags(content), dates.normalize([visit])
-    # As a pattern does, the form overrules a number in the file's name unless it is like the id.
-    stated = patients.Identity(patient, eye, visit=visit, source=patients.PATTERN)
-    who = patients.resolve(name, tags, stated)
+    tags, (visit,) = _tags(content), dates.normalize([texts["visit"]])
+    stated = Identity(texts["patient"], form.eye, visit=visit, source=record.FORM)
+    who = sources.resolve(sources.File(name, [stated], tags))
     if who.placeholder:
         raise refusals.Refusal(f"the id {who.placeholder!r} names nobody; give the patient's own")
-    given = {"patient": not ids.is_blank(patient), "visit": visit, "eye": eye}
+    given = {"patient": not ids.is_blank(stated.patient), "visit": visit, "eye": form.eye}
     for field, is_given in given.items():
         if not is_given and not (tags and getattr(who, field)):
             raise refusals.Refusal(f"the form needs `{field}`, unless it is in a DICOM file's tags")
-    who = _by_tags(who, tags)._replace(
-        conflict=who.conflict.replace(patients.PATTERN, "the form"),
-        only_eye=who.eye if is_only_eye else "",
-    )
-    return _arrival(content, name, who, camera, UNNAMED)
+    who = _as_sent(who)._replace(only_eye=who.eye if form.only_eye else "")
+    camera = texts["camera"] or _device(content) or UNNAMED
+    return Arrival(content, name, who, camera, decode(content)[0])
 
 
 def of_dicom(content: bytes, sender: str) -> Arrival:
-    tags = _tags(content)
-    arrival = _arrival(content, "", _by_tags(patients.resolve("", tags), tags), "", sender)
-    return arrival._replace(image=f"{arrival.digest[:8]}.dcm", day=time.strftime("%Y-%m-%d"))
+    tags, (digest, _) = _tags(content), decode(content)
+    who = _as_sent(sources.resolve(sources.File("", tags=tags)))
+    name = f"{(digest or hashlib.sha256(content).hexdigest())[:8]}.dcm"
+    return Arrival(content, name, who, _device(content) or sender, digest)
 
 
 def of_file(
-    content: bytes, place: Place, stated: list[patients.Identity], words: eyes.Spellings
+    content: bytes, name: str, who: Identity, folder: str, digest: str, status: str
 ) -> Arrival:
-    """Without a day of its own, next year's `left.jpg` would join this year's `right.jpg`."""
-    name, modified, folder = place
-    who = patients.resolve(name, _tags(content), *stated, spellings=words)
-    who = who._replace(scope="" if who.scope == "." else who.scope)
-    day = time.strftime("%Y-%m-%d", time.localtime(modified))
-    return _arrival(content, name, who, "", folder)._replace(day=day)
+    return Arrival(content, name, who, _device(content) or folder, digest, status)
+
+
+def decode(content: bytes) -> tuple[str, str]:
+    """Returns the digest of the pixels and OK, or else nothing and why there are none."""
+
+    def digest(picture: Image.Image, is_cropped: bool) -> tuple[str, str]:
+        return reading.pixel_digest(picture), records.OK
+
+    found = reading.apply(digest, io.BytesIO(content), _DECODED_SIDE)
+    return ("", found) if isinstance(found, str) else found
 
 
 def take(
@@ -97,24 +102,22 @@ def take(
     is_awaited: bool = False,
     is_chairside: bool = False,
 ) -> int:
-    """Gives the photograph's number once it is safe on disk. One that is here already keeps its.
+    """Returns the photograph's number once it is safe on disk. One that is here already keeps its.
 
     Today's photographs, and those whose sender awaits the result, do not queue behind her others.
     """
-    who = arrival.who
-    said = [who.scope, who.patient.casefold(), who.visit, who.eye, who.only_eye]
-    sameness = files.digest_of([arrival.digest, *said, list(who.marks.person.values())])
     with clinic.store.reading() as db:
-        if known := _known(db, sameness):
+        result = _as_result(db, arrival)
+        if known := _known(db, result):
             return known
     with (
         originals.adding(clinic.store, arrival.content, _suffix(arrival)) as file,
         clinic.store.writing() as db,
     ):
-        known = _known(db, sameness)  # It may have been sent twice at once.
-        number = known or _insert(db, clinic, arrival, sameness, file, sender)
-        if not known:
-            is_todays = (who.visit or arrival.day) == time.strftime("%Y-%m-%d")
+        known = _known(db, result)  # It may have been sent twice at once.
+        number = known or _insert(db, clinic, result, arrival.camera, file, sender)
+        if not known and not arrival.status:
+            is_todays = result.who.visit_key[-1] == time.strftime("%Y-%m-%d")
             lane = f"{sender} {arrival.camera} {is_todays} {is_awaited}"
             backlog.join(db, number, lane, is_chairside)
     if known:
@@ -123,63 +126,75 @@ def take(
     return number
 
 
-def _insert(db: Db, clinic: Clinic, arrival: Arrival, sameness: str, file: str, sender: str) -> int:
-    who = arrival.who._replace(visit=arrival.who.visit or arrival.day)
-    visit = visits.find_or_open(db, who, arrival.camera, clinic.sample_share)
-    result = photographs.waiting(arrival.image, who, arrival.digest)
-    query = """INSERT INTO photographs (visit, sameness, file, camera, arrived, result)
-        VALUES (?, ?, ?, ?, ?, ?)"""
-    values = [file, arrival.camera, time.time(), photographs.result_to_json(result)]
-    number = db.execute(query, [visit, sameness, *values]).lastrowid
+def _as_result(db: Db, arrival: Arrival) -> Result:
+    who, status = arrival.who, arrival.status or results.WAITING
+    if not (who.visit or who.file_day):
+        who = visits.with_file_day(db, who)
+    result = Result(status, records.RETAKE, results.advice(status), image=arrival.image, who=who)
+    if arrival.status:
+        return result
+    return result._replace(
+        digest=arrival.digest, file_hash=hashlib.sha256(arrival.content).hexdigest()
+    )
+
+
+def _insert(db: Db, clinic: Clinic, result: Result, camera: str, file: str, sender: str) -> int:
+    camera = visits.camera_named(db, camera[:MAX_TEXT])
+    visit = visits.find_or_open(db, result.who, camera, clinic.sample_share)
+    row = None
+    if result.status != results.WAITING:
+        row = json.dumps(tables.row(clinic.metadata, result))
+    query = """INSERT INTO photographs (visit, sameness, file, camera, arrived, result, row)
+        VALUES (?, ?, ?, ?, ?, '', ?)"""
+    values = [visit, photographs.sameness(result), file, camera, time.time(), row]
+    number = db.execute(query, values).lastrowid
     assert number
+    photographs.store_result(db, number, result)
     originals.keep(db, file)
     log.record(db, sender, f"sent photograph {number}", visit)
-    settling.tie(db, number, result)
-    settling.after_change(db, clinic, photographs.get(db, number))
+    judging.after_change(db, clinic, photographs.get(db, number))
     return number
 
 
-def _known(db: Db, sameness: str) -> int | None:
-    row = db.execute("SELECT id FROM photographs WHERE sameness = ?", [sameness]).fetchone()
+def _known(db: Db, result: Result) -> int | None:
+    query = "SELECT id FROM photographs WHERE sameness = ?"
+    row = db.execute(query, [photographs.sameness(result)]).fetchone()
     return row["id"] if row else None
 
 
 def _tags(content: bytes) -> dicom.Tags | None:
     if len(content) > MAX_BYTES:
         raise refusals.TooLarge(TOO_LARGE)
-    tags = patients.read_tags(lambda: content)
+    tags = folders.read_tags(lambda: content)
     if tags and tags.refusal == dicom.NO_PHOTOGRAPH:
         raise refusals.NoPhotograph(f"this is an {dicom.NO_PHOTOGRAPH}; send a colour photograph")
     return tags
 
 
-def _by_tags(who: patients.Identity, tags: dicom.Tags | None) -> patients.Identity:
-    """A file that is sent lies in no folder, and its name sets no sitting apart."""
-    if not tags:
-        return who._replace(scope="", marks=sittings.Marks())
-    return who._replace(scope=tags.issuer, issuer=tags.issuer, marks=sittings.of_tags(tags))
+def _as_sent(who: Identity) -> Identity:
+    """A file that is sent lies in no folder, and its name sets nothing apart."""
+    of_path = record.FILE_NAME, record.FOLDER_NAME
+    return who._replace(
+        scope=who.issuer,
+        details={key: value for key, value in who.details.items() if key not in of_path},
+        candidates=(*who.candidates, *candidates.by_tags(who)),
+    )
 
 
-def _arrival(content: bytes, name: str, who: patients.Identity, camera: str, door: str) -> Arrival:
-    device, pixels = _device_and_pixels(content)
-    digest = hashlib.sha256(pixels or content).hexdigest()
-    return Arrival(content, name, who, (camera or device or door)[:MAX_TEXT], digest)
-
-
-def _device_and_pixels(content: bytes) -> tuple[str, bytes]:
+def _device(content: bytes) -> str:
+    """Returns the camera's model and station by a DICOM file's tags, or nothing."""
     if not dicom.is_dicom(file := io.BytesIO(content)):
-        return "", b""
+        return ""
     try:
-        data = pydicom.dcmread(file, force=True)
-        unit = data.get("StationName") or data.get("DeviceSerialNumber")
-        parts = data.get("ManufacturerModelName"), unit
-        return " ".join(str(x) for x in parts if x), bytes(data.get("PixelData") or b"")
+        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+        unit = header.get("StationName") or header.get("DeviceSerialNumber")
+        return " ".join(str(part) for part in (header.get("ManufacturerModelName"), unit) if part)
     except Exception:  # It gets its status when it is decoded.
-        return "", b""
+        return ""
 
 
 def _suffix(arrival: Arrival) -> str:
-    """One of those that drjax reads, so that exported files open elsewhere too."""
+    """Returns one of those that drjax reads, so that exported files open elsewhere too."""
     if dicom.is_dicom(io.BytesIO(arrival.content)):
         return dicom.SUFFIXES[0]
-    return next((x for x in reading.SUFFIXES if arrival.image.lower().endswith(x)), ".jpg")
+    return next(filter(arrival.image.lower().endswith, reading.SUFFIXES), ".jpg")

@@ -3,9 +3,11 @@
 from collections.abc import Collection
 from typing import Any
 
-from drjax.service import log, originals, photographs, refusals, settling, verdicts, visits
-from drjax.service.accounts import READER, Account
+from drjax.identity import words
+from drjax.screening import results
+from drjax.service import judging, log, originals, photographs, refusals, visits
 from drjax.service.clinic import Clinic
+from drjax.service.photographs import Photograph
 from drjax.service.store import Db
 
 _UNSCRUBBED = (
@@ -22,42 +24,36 @@ def erase(clinic: Clinic, actor: str, patient: str, scopes: Collection[str] = ()
         erased = photographs.of_visits(db, numbers)
         for visit in own:
             visits.delete(db, visit)
-        others = settling.tied_to(db, erased)
-        settling.settle(db, clinic, others)
-        doubtful = [
-            x.visit
-            for x in photographs.of_visits(db, others)
-            if not x.result.who.patient
-            or x.result.digest in {gone.result.digest for gone in erased}
-            or own[0].folded in map(str.casefold, x.result.who.rivals)
-        ]
-        originals.condemn(db, [x.file for x in erased])
+        others = judging.group(db, [photograph.result for photograph in erased])
+        doubtful = _may_hold_her(db, others, erased)
+        judging.recompute(db, clinic, others, is_after_erasure=True)
+        files = [photograph.file for photograph in erased]
+        originals.condemn(db, files)
         db.execute("REPLACE INTO facts VALUES ('unscrubbed', ?)", [own[0].uid])
         which = ", ".join(map(str, sorted(numbers)))
         log.record(db, actor, f"erased a patient, with the visits numbered {which}")
-    originals.delete(clinic.store, [x.file for x in erased])
+    originals.delete(clinic.store, files)
     try:
         scrub(clinic)
     except (refusals.NoRoom, refusals.Conflict) as error:
         raise type(error)(_UNSCRUBBED) from error
-    return {"visits": len(own), "photographs": len(erased), "look_at": sorted(set(doubtful))}
+    return {"visits": len(own), "photographs": len(erased), "look_at": doubtful}
 
 
-def withdraw(clinic: Clinic, account: Account, number: int) -> None:
-    """For a photograph that was filed wrongly. One that a signature rests on stays."""
+def withdraw(clinic: Clinic, actor: str, number: int, may_remove_a_referral: bool) -> None:
+    """Deletes a photograph that was filed wrongly. One that a signature rests on stays."""
     with clinic.store.writing() as db:
         photograph = photographs.get(db, number)
-        if any(photograph.arrived < (x.signed or 0) for x in visits.readings(db, photograph.visit)):
+        if visits.rests_on(db, photograph):
             raise refusals.Conflict("a signed reading rests on this photograph, so it stays")
-        may_refer = photograph.result.refers or photograph.result.status == photographs.WAITING
-        if may_refer and not account.may(READER):
+        may_refer = photograph.result.refers or photograph.result.status == results.WAITING
+        if may_refer and not may_remove_a_referral:
             raise refusals.Forbidden("a reader must see this photograph, and can withdraw it")
         db.execute("DELETE FROM photographs WHERE id = ?", [number])
-        if not photographs.of_visits(db, [photograph.visit]):
-            _close(db, clinic, visits.get(db, photograph.visit))
-        settling.after_change(db, clinic, photograph)
+        visits.close_if_empty(db, clinic, photograph.visit)
+        judging.after_change(db, clinic, photograph)
         originals.condemn(db, [photograph.file])
-        log.record(db, account.name, f"withdrew photograph {number}", photograph.visit)
+        log.record(db, actor, f"withdrew photograph {number}", photograph.visit)
     originals.delete(clinic.store, [photograph.file])
 
 
@@ -80,7 +76,7 @@ def scrub(clinic: Clinic) -> None:
 
 
 def _visits_of(db: Db, patient: str, scopes: Collection[str]) -> list[visits.Visit]:
-    found = visits.where(db, "folded = ? AND folded != ''", [patient.strip().casefold()])
+    found = visits.where(db, "folded = ? AND folded != ''", [words.folded(patient)])
     found = [visit for visit in found if not scopes or visit.scope in scopes]
     if not found:
         raise refusals.NotFound("there is no patient with this id")
@@ -93,9 +89,13 @@ def _visits_of(db: Db, patient: str, scopes: Collection[str]) -> list[visits.Vis
     return found
 
 
-def _close(db: Db, clinic: Clinic, visit: visits.Visit) -> None:
-    """The archive may have, or be getting, a result from someone else's photographs."""
-    if visit.sent or (clinic.archive and visit.patient):
-        visits.change(db, clinic, visit._replace(waiting=0, by_grader=verdicts.WITHDRAWN))
-    else:
-        visits.delete(db, visit)
+def _may_hold_her(db: Db, numbers: Collection[int], erased: Collection[Photograph]) -> list[int]:
+    """Returns those of the visits that have a picture of hers, or one that may be hers."""
+    digests = {photograph.result.digest for photograph in erased} - {""}
+    keys = {key for photograph in erased for key in photograph.result.who.keys}
+    found = set()
+    for photograph in photographs.of_visits(db, numbers):
+        is_candidate = any(key in keys for key, _ in photograph.result.who.candidates)
+        if is_candidate or photograph.result.digest in digests:
+            found.add(photograph.visit)
+    return sorted(found)

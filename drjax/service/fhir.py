@@ -13,7 +13,7 @@ MEDIA_TYPE = "application/fhir+json"
 _ABSENT_REASONS = "http://terminology.hl7.org/CodeSystem/data-absent-reason"
 _WHY_ABSENT = {
     verdicts.UNGRADABLE: "unknown",
-    verdicts.UNSETTLED: "temp-unknown",
+    verdicts.NO_RESULT: "temp-unknown",
     verdicts.ABSENT: "not-applicable",
 }
 
@@ -74,7 +74,7 @@ def _findings(side: str, eye: Eye) -> dict[str, Resource]:
 def _patient(visit: Visit) -> Resource:
     if not visit.patient:
         return {}
-    assigner = {"assigner": {"display": visit.scope}} if visit.scope else {}
+    assigner = {"assigner": {"display": visit.issuer}} if visit.issuer else {}
     return {"identifier": [{"value": visit.patient, **assigner}]}
 
 

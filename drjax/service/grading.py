@@ -11,7 +11,7 @@ from drjax import records
 from drjax.screening import core, tables
 from drjax.screening.engine import Answer, Crops, Engine
 from drjax.screening.examination import Examined
-from drjax.service import adjustments, backlog, calibration, log, originals, photographs, settling
+from drjax.service import adjustments, backlog, calibration, judging, log, originals, photographs
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
@@ -32,14 +32,17 @@ class Grader:
         A visit that a reader has seen stays as it is, as a new result would reopen it.
         """
         self._engine.prepare()
-        self._answer(
-            {x: np.full((x, x, 3), 128, np.uint8) for x in self._engine.metadata.crop_sizes}
-        )
+        sizes = self._engine.metadata.crop_sizes
+        self._answer({size: np.full((size, size, 3), 128, np.uint8) for size in sizes})
         with self._clinic.store.writing() as db:
             query = """SELECT id FROM photographs
                 WHERE result LIKE ? AND visit NOT IN (SELECT visit FROM readings)"""
             for (number,) in db.execute(query, [f'{{"status": "{photographs.FAILED}"%']).fetchall():
                 backlog.join(db, number, photographs.FAILED)
+            # A file for which a visit was waiting may have left the watched folder meanwhile.
+            query = """SELECT id FROM visits WHERE waiting AND id NOT IN
+                (SELECT visit FROM backlog JOIN photographs ON id = photograph)"""
+            judging.recompute(db, self._clinic, {number for (number,) in db.execute(query)})
 
     def work(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -51,7 +54,7 @@ class Grader:
                 stop.wait(_PAUSE_SECONDS)
 
     def grade_next(self) -> bool:
-        """False if nothing waits."""
+        """Returns False if nothing waits."""
         with self._lock, self._clinic.store.reading() as db:
             if (number := backlog.first(db, but=self._in_hand)) is None:
                 return False
@@ -61,7 +64,7 @@ class Grader:
             examined, answer = self._look_at(photograph)
             with self._clinic.store.writing() as db:
                 if backlog.leave(db, number):
-                    self._store(db, photograph, examined, answer)
+                    self._store(db, photographs.get(db, number), examined, answer)
         finally:
             with self._lock:
                 self._in_hand.remove(number)
@@ -98,7 +101,9 @@ class Grader:
         metadata, before = self._engine.metadata, photograph.result
         adjustment = adjustments.in_force(db, metadata, photograph.camera)
         result = adjustment.decide(metadata, examined, answer)
-        result = result._replace(image=before.image, who=before.who, digest=before.digest)
+        result = result._replace(
+            image=before.image, who=before.who, digest=before.digest, file_hash=before.file_hash
+        )
         projection = overlay = None
         if result.answer and result.answer.projection is not None:
             projection = result.answer.projection.astype("<f4").tobytes()
@@ -107,7 +112,6 @@ class Grader:
                 {"kinds": metadata.lesions, "patches": result.answer.overlay.tolist()}
             )
         values = {
-            "result": photographs.result_to_json(result),
             "graded": time.time(),
             "is_spoiled": result.outcome == records.RETAKE and not result.is_gradable,
             "model": metadata.digest,
@@ -120,5 +124,6 @@ class Grader:
         columns = ", ".join(f"{name} = ?" for name in values)
         query = f"UPDATE photographs SET {columns} WHERE id = ?"
         db.execute(query, [*values.values(), photograph.id])
-        settling.after_change(db, self._clinic, photograph)
+        photographs.store_result(db, photograph.id, result)
+        judging.after_change(db, self._clinic, photograph._replace(result=result))
         calibration.anchor_if_due(db, metadata, photograph.camera)

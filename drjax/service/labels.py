@@ -42,6 +42,7 @@ def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
 
     A photograph that was too spoiled for a grade, or whose records conflict, has no label.
     """
+    camera = camera and visits.camera_named(db, camera)
     own = visits.where(db, "1") if camera is None else visits.where(db, "camera = ?", [camera])
     weights = weighting.of(own)
     signed = {x.id: x for x in own if x.id in weights.by_visit and not x.by_grader.conflicts}

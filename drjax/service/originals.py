@@ -37,12 +37,12 @@ def adding(store: Store, content: bytes, suffix: str) -> Iterator[str]:
 
 
 def keep(db: Db, file: str) -> None:
-    db.execute("DELETE FROM litter WHERE file = ?", [file])
+    db.execute("DELETE FROM pending_deletes WHERE file = ?", [file])
 
 
 def condemn(db: Db, names: Iterable[str]) -> None:
     """Once this is committed they will go, by `delete` or else at the next start."""
-    db.executemany("INSERT INTO litter VALUES (?)", [[file] for file in names])
+    db.executemany("INSERT INTO pending_deletes VALUES (?)", [[file] for file in names])
 
 
 def delete(store: Store, condemned: list[str]) -> None:
@@ -51,13 +51,13 @@ def delete(store: Store, condemned: list[str]) -> None:
             path(store, file).unlink()
             _flush_folder(path(store, file).parent)
     with store.writing() as db:
-        db.executemany("DELETE FROM litter WHERE file = ?", [[file] for file in condemned])
+        db.executemany("DELETE FROM pending_deletes WHERE file = ?", [[file] for file in condemned])
 
 
 def sweep(store: Store) -> None:
     """Only while nothing arrives."""
     with store.reading() as db:
-        condemned = [file for (file,) in db.execute("SELECT file FROM litter")]
+        condemned = [file for (file,) in db.execute("SELECT file FROM pending_deletes")]
     delete(store, condemned)
 
 

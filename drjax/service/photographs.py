@@ -7,16 +7,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from drjax import records
-from drjax.data import patients
+from drjax.identity.record import Identity
+from drjax.runtime import files
 from drjax.screening.engine import Answer
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
 from drjax.service import refusals
 from drjax.service.store import Db
 
-# No other picture makes good one with either status, so its visit cannot be clear.
-WAITING, FAILED = "waiting to be graded", "the grader failed on it"
+FAILED = "the grader failed on it"  # No other picture supersedes it, so its visit cannot be clear.
 _COLUMNS = "id, visit, file, camera, arrived, result, row, adjustment, marks IS NOT NULL"
 
 
@@ -32,29 +31,47 @@ class Photograph(NamedTuple):
     has_overlay: bool
 
 
+def find(db: Db, number: int) -> Photograph | None:
+    return next(iter(_where(db, "id", [number])), None)
+
+
 def get(db: Db, number: int) -> Photograph:
-    found = _where(db, "id", [number])
-    if not found:
+    if not (found := find(db, number)):
         raise refusals.NotFound("there is no such photograph")
-    return found[0]
+    return found
 
 
 def of_visits(db: Db, numbers: Iterable[int]) -> list[Photograph]:
-    """In the order of their arrival."""
+    """Returns them in the order of their arrival."""
     return _where(db, "visit", numbers)
 
 
-def waiting(image: str, who: patients.Identity, digest: str) -> Result:
-    return Result(WAITING, records.RETAKE, WAITING, image=image, who=who, digest=digest)
+def sameness(result: Result) -> str:
+    """Returns what a photograph shares with itself when it is sent again.
+
+    Two files that cannot be read, or that name no patient, are told apart by their names.
+    """
+    who = result.who
+    said = [*who.patient_key, who.visit, who.eye, who.only_eye, sorted(who.person.values())]
+    if not (result.digest and who.patient):
+        said += [result.image, who.file_day]
+    return files.digest_of([result.digest or result.file_hash, *said])
 
 
-def result_to_json(result: Result) -> str:
-    return json.dumps(result._asdict() | {"answer": _numbers(result.answer)})
+def store_result(db: Db, number: int, result: Result) -> None:
+    """Also stores the keys by which its group is found."""
+    who = result.who
+    text = json.dumps(result._asdict() | {"who": who._asdict(), "answer": _numbers(result.answer)})
+    keys = [key or None for key in who.keys] if who.patient else [None, None, None]
+    candidates = json.dumps([key for key, _ in who.candidates]) if who.candidates else None
+    query = """UPDATE photographs SET result = ?, digest = ?, id_key = ?, study_key = ?,
+        person_key = ?, candidates = ? WHERE id = ?"""
+    db.execute(query, [text, result.digest or None, *keys, candidates, number])
 
 
 def result_from_json(text: str) -> Result:
     stored = json.loads(text)
-    who, answer = patients.Identity.from_json(stored["who"]), _answer(stored["answer"])
+    who, answer = Identity.from_json(stored["who"]), _answer(stored["answer"])
     return Result(**stored | {"who": who, "answer": answer})
 
 
@@ -75,8 +92,17 @@ def _where(db: Db, column: str, numbers: Iterable[int]) -> list[Photograph]:
 
 def _photograph(stored: sqlite3.Row) -> Photograph:
     number, visit, file, camera, arrived, result, row, adjustment, has_overlay = stored
-    decoded = result_from_json(result), json.loads(row or "{}")
-    return Photograph(number, visit, file, camera, arrived, *decoded, adjustment, bool(has_overlay))
+    return Photograph(
+        id=number,
+        visit=visit,
+        file=file,
+        camera=camera,
+        arrived=arrived,
+        result=result_from_json(result),
+        row=json.loads(row or "{}"),
+        adjustment=adjustment,
+        has_overlay=bool(has_overlay),
+    )
 
 
 def _numbers(answer: Answer | None) -> dict[str, Any] | None:

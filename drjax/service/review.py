@@ -2,11 +2,11 @@
 
 import threading
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 
 from drjax import records
 from drjax.identity import eyes
-from drjax.screening import evidence
+from drjax.screening import blockers, groups
 from drjax.screening.results import Result
 from drjax.service import log, photographs, refusals, verdicts, visits
 from drjax.service.clinic import Clinic
@@ -80,19 +80,21 @@ def sign(
         raise refusals.Conflict("a photograph of this visit is being graded; reload the page")
     if needs_another(db, visit, reader):
         raise refusals.Conflict("the second reading needs another reader")
-    own = [x.result for x in photographs.of_visits(db, [visit.id])]
+    stored = photographs.of_visits(db, [visit.id])
+    own = [photograph.result for photograph in stored]
     if not own:
         raise refusals.Conflict("this visit has no photograph, so there is nothing to sign")
     _check_eyes(own, by_side)
     verdict = verdicts.of_reader(by_side, reader, time.time(), note)
-    if verdict.outcome == records.CLEAR and (difference := evidence.two_people(own)):
+    if verdict.outcome == records.CLEAR and (difference := blockers.two_people(own)):
         raise refusals.Conflict(
             f"these photographs are of two people, who differ in the {difference}; withdraw those "
             "that are filed wrongly, and send them again under the right id"
         )
     earlier = visits.readings(db, visit.id)
     is_disputed = visit.state == visits.SECOND_READING and verdict.gravity != earlier[-1].gravity
-    db.execute("INSERT INTO readings VALUES (NULL, ?, ?)", [visit.id, verdict.to_json()])
+    values = [visit.id, verdict.to_json(), stored[-1].id]
+    db.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?)", values)
     log.record(db, reader, f"signed reading {len(earlier) + 1}", visit.id)
     state = visits.DISPUTED if is_disputed else visits.SIGNED
     visits.change(db, clinic, visit._replace(state=state))
@@ -106,9 +108,13 @@ def ask_for_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
     visits.change(db, clinic, visit._replace(state=visits.SECOND_READING))
 
 
-def gradable_sides(own: Iterable[Result]) -> set[str]:
-    """Those of which a reader can see a picture. One that names no eye may show either."""
-    shown = {x.who.eye for x in own if x.field or x.status == photographs.FAILED}
+def gradable_sides(own: Sequence[Result]) -> set[str]:
+    """Returns the eyes of which a reader can see a picture. One without an eye may show either."""
+    shown = {
+        result.who.eye
+        for result in groups.adopt_copies(own)
+        if result.field or result.status == photographs.FAILED
+    }
     return set(eyes.BOTH) if "" in shown else shown
 
 

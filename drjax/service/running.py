@@ -14,7 +14,7 @@ import uvicorn
 
 from drjax import errors, records
 from drjax.data.images import photographs
-from drjax.identity import eyes, patterns
+from drjax.identity import patterns
 from drjax.runtime import console
 from drjax.screening.engine import Engine
 from drjax.service import accounts, audit, erasure, log, outbox, receiver, watcher
@@ -43,8 +43,7 @@ class Dicom(NamedTuple):
 
 class Watched(NamedTuple):
     folder: Path
-    forms: Sequence[patterns.Pattern] = ()
-    words: eyes.Spellings = eyes.USUAL
+    options: patterns.Options = patterns.Options()
 
 
 def serve(

@@ -22,7 +22,7 @@ CREATE TABLE visits (
     uid TEXT NOT NULL,  -- Random. The ids of its reports follow from it.
     scope TEXT NOT NULL,
     patient TEXT NOT NULL,
-    folded TEXT NOT NULL,  -- The patient, without letter case
+    folded TEXT NOT NULL,  -- The patient, as `words.folded` gives it
     visit TEXT NOT NULL,
     camera TEXT NOT NULL,  -- This and the next two are its first photograph's.
     month TEXT NOT NULL,
@@ -36,7 +36,8 @@ CREATE TABLE visits (
     by_grader TEXT,  -- Verdict
     standing TEXT,  -- Verdict: the one that is reported
     place INTEGER,  -- In the readers' queue
-    sent TEXT  -- The header of the last report that the archive took, as DICOM's JSON
+    sent TEXT,  -- The header of the last report that the archive took, as DICOM's JSON
+    issuer TEXT NOT NULL DEFAULT ''  -- Of the id, by DICOM tags. A scope may be a folder instead.
 );
 CREATE INDEX visits_by_patient ON visits (folded);
 CREATE INDEX visits_by_camera ON visits (camera, month);
@@ -45,7 +46,7 @@ CREATE INDEX visits_in_queue ON visits (place, id) WHERE place IS NOT NULL;
 CREATE TABLE photographs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
-    sameness TEXT NOT NULL UNIQUE,  -- A digest of its content and of whose it is said to be
+    sameness TEXT NOT NULL UNIQUE,  -- A digest of its pixels and of whose it is said to be
     file TEXT NOT NULL,
     camera TEXT NOT NULL,
     arrived REAL NOT NULL,
@@ -57,19 +58,20 @@ CREATE TABLE photographs (
     row TEXT,  -- As in grades.csv
     unadjusted TEXT,  -- Examined, and the model's own Answer
     sketch BLOB,
-    marks TEXT
+    marks TEXT,
+    digest TEXT,  -- From here on, they are the keys by which `screening.groups` finds a group.
+    id_key TEXT,
+    study_key TEXT,
+    person_key TEXT,
+    candidates TEXT  -- A list of the keys of the patients whose it may be
 );
 CREATE INDEX photographs_by_visit ON photographs (visit);
 CREATE INDEX photographs_by_camera ON photographs (camera, model);
-
--- Photographs with a key in common may bear on each other's visits, unless it is a guess of both.
-CREATE TABLE ties (
-    key TEXT NOT NULL,
-    is_guess INTEGER NOT NULL,
-    photograph INTEGER NOT NULL REFERENCES photographs ON DELETE CASCADE
-);
-CREATE INDEX ties_by_key ON ties (key, is_guess);
-CREATE INDEX ties_by_photograph ON ties (photograph);
+CREATE INDEX photographs_by_digest ON photographs (digest) WHERE digest IS NOT NULL;
+CREATE INDEX photographs_by_id ON photographs (id_key) WHERE id_key IS NOT NULL;
+CREATE INDEX photographs_by_study ON photographs (study_key) WHERE study_key IS NOT NULL;
+CREATE INDEX photographs_by_person ON photographs (person_key) WHERE person_key IS NOT NULL;
+CREATE INDEX photographs_in_doubt ON photographs (visit, candidates) WHERE candidates IS NOT NULL;
 
 CREATE TABLE backlog (
     photograph INTEGER PRIMARY KEY REFERENCES photographs ON DELETE CASCADE,
@@ -82,7 +84,8 @@ CREATE INDEX backlog_by_lane ON backlog (lane, turn);
 CREATE TABLE readings (
     id INTEGER PRIMARY KEY,
     visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
-    verdict TEXT NOT NULL  -- Verdict
+    verdict TEXT NOT NULL,  -- Verdict
+    last_photograph INTEGER NOT NULL DEFAULT 0  -- The newest that the visit had when it was signed
 );
 CREATE INDEX readings_by_visit ON readings (visit);
 
@@ -124,7 +127,17 @@ CREATE TABLE events (
 CREATE INDEX events_by_visit ON events (visit);
 
 -- Files that are being written or erased. The next start deletes any that a crash has left.
-CREATE TABLE litter (file TEXT PRIMARY KEY);
+CREATE TABLE pending_deletes (file TEXT PRIMARY KEY);
 
--- A digest of the name, size and time of each file that was taken from a watched folder
-CREATE TABLE taken (stamp TEXT PRIMARY KEY) WITHOUT ROWID;
+-- Each version of a file that was taken from a watched folder
+CREATE TABLE watched (
+    stamp TEXT PRIMARY KEY,  -- A digest of its name, size and time of modification
+    name TEXT,  -- A digest of its name
+    changed INTEGER,  -- Its time of change, in nanoseconds
+    content TEXT,  -- A digest of its bytes; empty if a table lists it and it is not there
+    is_listed INTEGER,
+    photograph INTEGER REFERENCES photographs ON DELETE SET NULL
+) WITHOUT ROWID;
+CREATE INDEX watched_by_name ON watched (name);
+CREATE INDEX watched_by_photograph ON watched (photograph);
+CREATE INDEX watched_but_absent ON watched (photograph) WHERE content = '';

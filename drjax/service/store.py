@@ -14,7 +14,7 @@ from drjax import errors
 from drjax.runtime import files
 from drjax.service import refusals
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DATABASE, PHOTOGRAPHS = "drjax.sqlite", "photographs"
 NO_ROOM = "the service's disk is full, so nothing was stored; try again once there is room"
 _PATIENCE_SECONDS = 60
@@ -95,11 +95,18 @@ class Store:
 
     def _create_or_check(self) -> None:
         with self.writing() as db:  # `drjax token` may be starting at the same moment.
-            if version := db.execute("PRAGMA user_version").fetchone()[0]:
+            schema = Path(__file__).with_name("schema.sql").read_text().split(";\n")
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+            if version == 1:
+                from drjax.service import migration  # It builds on the modules that build on this.
+
+                migration.from_version_1(db, self.folder, schema)
+            elif version:
                 files.check_version(self._path, version, FORMAT_VERSION)
                 return
-            for statement in Path(__file__).with_name("schema.sql").read_text().split(";\n"):
-                db.execute(statement)
+            else:
+                for statement in schema:
+                    db.execute(statement)
             db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 

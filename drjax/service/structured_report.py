@@ -14,7 +14,8 @@ from pydicom import Dataset, valuerep
 
 import drjax
 from drjax import records
-from drjax.screening import evidence
+from drjax.identity import words
+from drjax.screening import blockers
 from drjax.service import codes, originals, photographs, refusals, verdicts
 from drjax.service.codes import Code
 from drjax.service.store import Db, Store
@@ -76,7 +77,7 @@ def header(report: Dataset) -> str:
 def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
     """The headers of the DICOM files that can be referred to, each with its eye."""
     own = photographs.of_visits(db, [visit.id])
-    if not visit.patient or evidence.two_people([x.result for x in own]):
+    if not visit.patient or blockers.two_people([photograph.result for photograph in own]):
         raise refusals.Conflict("the visit is not known to be one person's, so it has no report")
     found: list[tuple[str, Dataset]] = []
     for photograph in own:
@@ -84,7 +85,7 @@ def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
             path = originals.path(store, photograph.file)
             image = pydicom.dcmread(path, stop_before_pixels=True, force=True)
             image.decode()
-            is_own = str(image.get("PatientID", "")).strip().casefold() == visit.folded
+            is_own = words.folded(str(image.get("PatientID", ""))) == visit.folded
             if is_own and all(image.get(keyword) for keyword in _REFERENCE):
                 found.append((photograph.result.who.eye, image))
     return found
@@ -95,8 +96,8 @@ def _subject(visit: Visit, files: list[Dataset]) -> Dataset:
     subject = copy.deepcopy(files[0]) if files else Dataset()
     if not files:
         subject.PatientID, subject.StudyDate = visit.patient, visit.day.replace("-", "")
-        if visit.scope:
-            subject.IssuerOfPatientID = visit.scope
+        if visit.issuer:
+            subject.IssuerOfPatientID = visit.issuer
         for keyword in _REFERENCE:
             setattr(subject, keyword, _uid(visit, keyword))
         subject.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage

@@ -8,19 +8,19 @@ import numpy as np
 
 from drjax import records
 from drjax.identity import eyes
-from drjax.screening import engine, evidence, results, visits
+from drjax.screening import blockers, engine, results, visits
 from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
 
-UNGRADABLE, ABSENT, UNSETTLED = "ungradable", "absent", "no result"
+UNGRADABLE, ABSENT, NO_RESULT = "ungradable", "absent", "no result"
 OTHER_DISEASE = "other disease"
 
 
 class Eye(NamedTuple):
     grade: int | None = None
     oedema: bool | None = None  # None if it was not looked for
-    lack: str = ""  # Why it has no grade to report: UNGRADABLE, ABSENT or UNSETTLED
+    lack: str = ""  # Why it has no grade to report: UNGRADABLE, ABSENT or NO_RESULT
     other_disease: bool = False
 
     @property
@@ -36,11 +36,11 @@ class Verdict(NamedTuple):
     grade: int | None
     reason: str
     eyes: Mapping[str, Eye]
-    remedies: Mapping[str, str] = {}  # This and the next three are the grader's.
+    remedies: Mapping[str, str] = {}  # From here to `models`, only the grader has them.
     retake: str = ""
     conflicts: Sequence[str] = ()
     models: Sequence[str] = ()
-    reader: str = ""  # This and the next two are a reader's.
+    reader: str = ""  # From here on, only a reader has them.
     signed: float | None = None
     note: str = ""
 
@@ -51,7 +51,7 @@ class Verdict(NamedTuple):
         return int(self.outcome == records.RETAKE)
 
     def to_dict(self) -> dict[str, Any]:
-        return self._asdict() | {"eyes": {side: x._asdict() for side, x in self.eyes.items()}}
+        return self._asdict() | {"eyes": {side: eye._asdict() for side, eye in self.eyes.items()}}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -59,34 +59,51 @@ class Verdict(NamedTuple):
     @classmethod
     def from_json(cls, text: str) -> "Verdict":
         stored = json.loads(text)
-        return cls(**stored | {"eyes": {side: Eye(**x) for side, x in stored["eyes"].items()}})
+        return cls(**stored | {"eyes": {side: Eye(**eye) for side, eye in stored["eyes"].items()}})
 
 
 WITHDRAWN = Verdict(
-    *(records.RETAKE, "", None, "all photographs were withdrawn, so no earlier result holds"),
-    dict.fromkeys(eyes.BOTH, Eye(lack=UNSETTLED)),
+    outcome=records.RETAKE,
+    urgency="",
+    grade=None,
+    reason="all photographs were withdrawn, so no earlier result holds",
+    eyes=dict.fromkeys(eyes.BOTH, Eye(lack=NO_RESULT)),
 )
 
 
 def of_grader(visit: visits.Visit, own: Sequence[Result], models: Sequence[str]) -> Verdict:
-    """`own` are the visit's photographs."""
+    """`own` are the visit's photographs. A referred eye keeps its grade while it is asked for again."""
 
     def eye(side: str, grade: int | None) -> Eye:
-        if side in evidence.ungradable_eyes(own):
-            return Eye(lack=UNGRADABLE)
-        of_side = [x for x in own if x.who.eye == side]
-        if not of_side and side not in visit.remedies and any(x.who.only_eye for x in own):
-            return Eye(lack=ABSENT)
-        if grade is None or side in visit.remedies:
-            return Eye(grade, lack=UNSETTLED)
-        answers = [x.answer for x in of_side if x.answer and engine.OEDEMA in x.answer.scores]
-        return Eye(grade, any(map(results.has_oedema, answers)) if answers else None)
+        of_side = blockers.of_eye(own, side)
+        if not any(result.outcome == records.REFER for result in of_side):
+            if side in blockers.exhausted_eyes(own):
+                return Eye(lack=UNGRADABLE)
+            if side in visit.remedies:
+                return Eye(grade, lack=NO_RESULT)
+            if not of_side and any(result.who.only_eye for result in own):
+                return Eye(lack=ABSENT)
+        if grade is None:
+            return Eye(lack=NO_RESULT)
+        answers = [result.answer for result in of_side if result.answer]
+        oedema = [
+            results.has_oedema(answer) for answer in answers if engine.OEDEMA in answer.scores
+        ]
+        return Eye(grade, any(oedema) if oedema else None)
 
-    grades = visit.left_grade, visit.right_grade
     return Verdict(
-        *(visit.outcome, visit.urgency, visit.grade, visit.reason),
-        {side: eye(side, grade) for side, grade in zip(eyes.BOTH, grades, strict=True)},
-        *(visit.remedies, visit.retake, visit.conflicts, models),
+        outcome=visit.outcome,
+        urgency=visit.urgency,
+        grade=visit.grade,
+        reason=visit.reason,
+        eyes={
+            eyes.LEFT: eye(eyes.LEFT, visit.left_grade),
+            eyes.RIGHT: eye(eyes.RIGHT, visit.right_grade),
+        },
+        remedies=visit.remedies,
+        retake=visit.retake,
+        conflicts=visit.conflicts,
+        models=models,
     )
 
 
@@ -94,29 +111,31 @@ def of_reader(by_side: Mapping[str, Eye], reader: str, signed: float, note: str)
     """An eye that a reader cannot grade is referred."""
     reasons, is_urgent = [], False
     for side, eye in by_side.items():
-        found = [UNGRADABLE] * (eye.lack == UNGRADABLE) + [OTHER_DISEASE] * eye.other_disease
-        decided = _decided(eye)
+        found, decided = [], _decided(eye)
         if decided.outcome == records.REFER:
-            found.insert(0, decided.reason)
+            found.append(decided.reason)
             is_urgent |= decided.urgency == records.URGENT
+        if eye.lack == UNGRADABLE:
+            found.append(UNGRADABLE)
+        if eye.other_disease:
+            found.append(OTHER_DISEASE)
         if found:
             reasons.append(f"{side} eye: {', '.join(found)}")
-    grades = [x.grade for x in by_side.values() if x.grade is not None]
-    grade = max(grades, default=None)
-    if (
-        any(x.lack == UNGRADABLE for x in by_side.values())
-        and (grade or 0) < records.REFERABLE_GRADE
-    ):
+    grade = max((eye.grade for eye in by_side.values() if eye.grade is not None), default=None)
+    has_ungradable_eye = any(eye.lack == UNGRADABLE for eye in by_side.values())
+    if has_ungradable_eye and (grade or 0) < records.REFERABLE_GRADE:
         grade = None  # The other eye's low grade cannot stand for the patient.
     outcome, urgency = records.CLEAR, ""
     if reasons:
         outcome, urgency = records.REFER, records.URGENT if is_urgent else records.ROUTINE
-    verdict = Verdict(outcome, urgency, grade, "; ".join(reasons), by_side)
-    return verdict._replace(reader=reader, signed=signed, note=note)
+    reason = "; ".join(reasons)
+    return Verdict(
+        outcome, urgency, grade, reason, by_side, reader=reader, signed=signed, note=note
+    )
 
 
 def _decided(eye: Eye) -> Result:
-    """By the grader's own rule, as if it had been sure of what the reader saw."""
+    """Applies the grader's own rule, as if it had been sure of what the reader saw."""
     certain = np.eye(records.NUM_GRADES)[eye.grade or 0]
     answer = Answer(certain, {engine.OEDEMA: float(bool(eye.oedema))})
     return results.decide(ModelMetadata("", 0), Examined(records.OK), answer)

@@ -8,20 +8,22 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from drjax import records
-from drjax.data import patients
-from drjax.identity import dates
+from drjax.identity import dates, words
+from drjax.identity.record import Identity
 from drjax.service import refusals, verdicts
 from drjax.service.clinic import Clinic
+from drjax.service.photographs import Photograph
 from drjax.service.store import Db
 from drjax.service.verdicts import Verdict
 
 UNSIGNED, SIGNED = "unsigned", "signed"
 REOPENED, SECOND_READING, DISPUTED = "reopened", "second reading", "disputed"
-# The places in the queue. The last is a list apart, of visits that lack a sound picture.
+# The places in the queue. The last is a list apart, of visits that lack a gradable picture.
 URGENT, ROUTINE, DOUBTFUL, SAMPLED, INCOMPLETE = range(5)
 LAST_ID = 2**63 - 1
 # Before an unsigned report is sent, so that the other eye or a retake can arrive first
 QUIET_SECONDS, RETAKE_SECONDS = 10, 600
+_NIGHT_SECONDS = 3 * 3600  # So near to midnight, a photograph joins a visit on its other side.
 _CONFLICT = "the records conflict on whose photographs these are, or of which eye or day"
 
 
@@ -47,6 +49,7 @@ class Visit(NamedTuple):
     standing: Verdict
     place: int | None
     sent: str | None
+    issuer: str
 
     @property
     def is_signed(self) -> bool:
@@ -54,19 +57,19 @@ class Visit(NamedTuple):
 
     @property
     def is_withdrawn(self) -> bool:
-        """It then has no photograph, and stays only until the archive has been told."""
+        """Such a visit has no photograph, and stays only until the archive has been told."""
         return self.by_grader.reason == verdicts.WITHDRAWN.reason
 
     @property
     def remarks(self) -> list[str]:
-        """What a report says beside the outcome. The grader's reason names its conflicts itself."""
+        """Returns what a report adds to the outcome. The grader's reason names its conflicts itself."""
         verdict = self.standing
         warning = _CONFLICT if verdict.reader and self.by_grader.conflicts else ""
         return [text for text in (verdict.reason, warning, verdict.note) if text]
 
     @property
     def day(self) -> str:
-        """As `2025-03-01`, if the visit is named for one day beyond doubt."""
+        """Returns it as `2025-03-01`, if the visit is named for one day beyond doubt."""
         date = dates.read(self.visit)
         return min(date.readings) if date and len(date.readings) == 1 else ""
 
@@ -85,7 +88,7 @@ def where(db: Db, clauses: str, values: Sequence[Any] = ()) -> list[Visit]:
 def latest(db: Db, count: int, before: int = LAST_ID, patient: str | None = None) -> list[Visit]:
     if patient is None:
         return where(db, "id < ? ORDER BY id DESC LIMIT ?", [before, count])
-    values = [patient.strip().casefold(), before, count]
+    values = [words.folded(patient), before, count]
     return where(db, "folded = ? AND id < ? ORDER BY id DESC LIMIT ?", values)
 
 
@@ -94,20 +97,63 @@ def readings(db: Db, number: int) -> list[Verdict]:
     return [Verdict.from_json(verdict) for (verdict,) in rows]
 
 
-def find_or_open(db: Db, who: patients.Identity, camera: str, sample_share: float) -> int:
+def last_signed_photograph(db: Db, number: int) -> int:
+    """Returns the number of the newest photograph that a reader has signed for, or 0."""
+    query = "SELECT coalesce(max(last_photograph), 0) FROM readings WHERE visit = ?"
+    return db.execute(query, [number]).fetchone()[0]
+
+
+def rests_on(db: Db, photograph: Photograph) -> bool:
+    """Returns whether a signature rests on it."""
+    return photograph.id <= last_signed_photograph(db, photograph.visit)
+
+
+def with_file_day(db: Db, who: Identity, written: float | None = None) -> Identity:
+    """Adds the day on which a file was written, which by default is today.
+
+    Without it, next year's `left.jpg` would join this year's `right.jpg`.
+    """
+    if not who.patient:
+        return who
+    written = time.time() if written is None else written
+    moments = written, written - _NIGHT_SECONDS, written + _NIGHT_SECONDS
+    days = dict.fromkeys(time.strftime("%Y-%m-%d", time.localtime(moment)) for moment in moments)
+    dated = [who._replace(file_day=day) for day in days]
+    return next((who for who in dated if len(dated) > 1 and _find(db, who)), dated[0])
+
+
+def camera_named(db: Db, name: str) -> str:
+    """Returns the name as it was first spelt, as `Room 1` and `room  1` are one camera."""
+    known = [camera for (camera,) in db.execute("SELECT DISTINCT camera FROM audits")]
+    alike = (camera for camera in known if words.folded(camera) == words.folded(name))
+    return name if name in known else next(alike, words.tidy(name))
+
+
+def find_or_open(db: Db, who: Identity, camera: str, sample_share: float) -> int:
     """A photograph without a patient is a visit of its own.
 
     Whether a visit will be read if it is cleared is drawn now, before anything is known of it.
     """
-    key = [who.scope, who.patient.casefold(), who.visit]
-    query = "SELECT id FROM visits WHERE scope = ? AND folded = ? AND visit = ?"
-    if who.patient and (row := db.execute(query, key).fetchone()):
-        return row["id"]
-    now, is_drawn = time.time(), random.SystemRandom().random() < sample_share
-    query = """INSERT INTO visits (scope, folded, visit, uid, patient, camera, month, arrived,
-        changed, chance, is_drawn, state) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
-    values = [uuid.uuid4().hex, who.patient, camera, time.strftime("%Y-%m"), now, now]
-    number = db.execute(query, [*key, *values, sample_share, is_drawn, UNSIGNED]).lastrowid
+    if who.patient and (number := _find(db, who)):
+        return number
+    scope, folded, day = who.visit_key
+    values = {
+        "uid": uuid.uuid4().hex,
+        "scope": scope,
+        "issuer": who.issuer,
+        "patient": who.patient,
+        "folded": folded,
+        "visit": day,
+        "camera": camera,
+        "month": time.strftime("%Y-%m"),
+        "arrived": time.time(),
+        "changed": time.time(),
+        "chance": sample_share,
+        "is_drawn": random.SystemRandom().random() < sample_share,
+        "state": UNSIGNED,
+    }
+    query = f"INSERT INTO visits ({', '.join(values)}) VALUES (:{', :'.join(values)})"
+    number = db.execute(query, values).lastrowid
     assert number
     return number
 
@@ -130,6 +176,17 @@ def change(db: Db, clinic: Clinic, visit: Visit) -> None:
         db.execute("REPLACE INTO outbox (visit, due) VALUES (?, ?)", [visit.id, due])
 
 
+def close_if_empty(db: Db, clinic: Clinic, number: int) -> None:
+    """The archive may have, or be getting, a result from photographs that have left the visit."""
+    if db.execute("SELECT 1 FROM photographs WHERE visit = ?", [number]).fetchone():
+        return
+    visit = get(db, number)
+    if visit.sent or (clinic.archive and visit.patient):
+        change(db, clinic, visit._replace(waiting=0, by_grader=verdicts.WITHDRAWN))
+    else:
+        delete(db, visit)
+
+
 def delete(db: Db, visit: Visit) -> None:
     db.execute("DELETE FROM visits WHERE id = ?", [visit.id])
     outdate_audit(db, visit)
@@ -139,6 +196,12 @@ def outdate_audit(db: Db, visit: Visit) -> None:
     query = """INSERT INTO audits (month, camera) VALUES (?, ?)
         ON CONFLICT DO UPDATE SET changes = changes + 1"""
     db.execute(query, [visit.month, visit.camera])
+
+
+def _find(db: Db, who: Identity) -> int | None:
+    query = "SELECT id FROM visits WHERE scope = ? AND folded = ? AND visit = ?"
+    row = db.execute(query, who.visit_key).fetchone()
+    return row["id"] if row else None
 
 
 def _quiet_seconds(visit: Visit, standing: Verdict) -> int:
@@ -152,7 +215,7 @@ def _quiet_seconds(visit: Visit, standing: Verdict) -> int:
 
 def _gravest(by_grader: Verdict, signed: list[Verdict]) -> Verdict:
     """Until a visit is signed again, no reader's referral is hidden behind a milder verdict."""
-    referrals = [x for x in reversed(signed) if x.outcome == records.REFER]
+    referrals = [verdict for verdict in reversed(signed) if verdict.outcome == records.REFER]
     return max([by_grader, *referrals], key=lambda verdict: verdict.gravity)
 
 

@@ -1,4 +1,4 @@
-"""Takes photographs from a folder, each once it is whole, and changes nothing there.
+"""Reads a folder as `predict` would, takes each file once it is whole, and changes nothing there.
 
 The system's notices only hasten the next look, as a network share sends none.
 """
@@ -7,44 +7,37 @@ import contextlib
 import functools
 import threading
 import time
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import watchfiles
 
 from drjax.data import folders
-from drjax.data.images import photographs, signatures
-from drjax.data.labels import tables
-from drjax.identity import eyes, patterns
-from drjax.runtime import files
+from drjax.data.images import photographs
+from drjax.identity import ids, patient_tables, patterns, record
+from drjax.identity.record import Candidate, Identity
 from drjax.screening import intake
-from drjax.service import arrivals, log, refusals
+from drjax.service import log, refusals, watched_files
 from drjax.service.clinic import Clinic
+from drjax.service.watched_files import File, Version
 
-SENDER = "the watched folder"
 STILL_SECONDS = 0.5  # A file must have stayed the same so long,
 PATIENCE_SECONDS = 60  # or so long if it looks cut short. It is then taken as damaged.
+_TABLE_SECONDS = 5  # The longest wait for a table that keeps changing
 _LOOK_MILLISECONDS, _TAKING_SECONDS = 250, 1
 _MAX_SHARE_LOOKING = 0.1  # Of the time, in a large folder of which the system tells nothing
-_SMALL = 32  # The side at which a file is decoded on trial
-_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
-
-
-class _Version(NamedTuple):
-    name: str
-    size: int
-    modified_ns: int
 
 
 class Watcher:
-    def __init__(
-        self, clinic: Clinic, folder: Path, forms: Sequence[patterns.Pattern], words: eyes.Spellings
-    ) -> None:
-        self._clinic, self._folder, self._forms, self._words = clinic, folder, forms, words
-        self._done: set[_Version] = set()
-        self._first_seen: dict[_Version, float] = {}
-        self._cut_short: set[_Version] = set()
+    def __init__(self, clinic: Clinic, folder: Path, options: patterns.Options) -> None:
+        self._clinic, self._folder, self._options = clinic, folder, options
+        self._versions: dict[Path, Version] = {}
+        self._changed_at: dict[Path, float] = {}
+        self._headers: dict[photographs.Source, intake.Header] = {}
+        self._files: dict[str, File] = {}  # As the folder was last read
+        self._is_outdated, self._read_at = True, time.monotonic()
+        self._open: dict[str, float] = {}  # Those that are not dealt with, and since when
+        self._cut_short: set[str] = set()
+        self._patients: set[Candidate] = set()
         self._fault = ""
         self._warn_once = functools.cache(log.warn)
 
@@ -54,23 +47,38 @@ class Watcher:
         while not stop.is_set():
             noticed.clear()
             seconds = self._look_or_warn()
-            if not stop.wait(max(_LOOK_MILLISECONDS / 1000, seconds)) and not self._first_seen:
+            is_stopped = stop.wait(max(_LOOK_MILLISECONDS / 1000, seconds))
+            if not (is_stopped or self._open or self._is_outdated):
                 noticed.wait(seconds / _MAX_SHARE_LOOKING)
 
     def look(self) -> float:
-        """Takes what has become whole, the newest first. Gives the seconds that listing took."""
+        """Takes what has become whole, the newest first. Returns the seconds that listing took."""
         start = time.monotonic()
-        new = self._new_files()
-        now = time.monotonic()
-        self._first_seen = {version: self._first_seen.get(version, now) for version in new}
-        self._cut_short &= self._first_seen.keys()
-        for version in sorted(new, key=lambda x: -x.modified_ns):
-            # Looking again soon lets a new photograph overtake a folder of old ones.
-            if time.monotonic() - now > max(_TAKING_SECONDS, (now - start) / _MAX_SHARE_LOOKING):
+        contents = folders.scan(self._folder, keeps_any_name=True)
+        self._note_changes(contents)
+        if self._is_outdated:
+            if self._has_unsteady_table() and start - self._read_at < _TABLE_SECONDS:
                 return 0
-            if self._take_if_whole(version, now - self._first_seen[version]):
-                self._done.add(version)
-                del self._first_seen[version]
+            self._read(contents)
+        now = self._read_at = time.monotonic()
+        due = [
+            self._files[name] for name, since in self._open.items() if now - since >= STILL_SECONDS
+        ]
+        due.sort(key=lambda file: (not file.who.patient, -file.version.modified_ns))
+        announced = watched_files.announce(self._clinic, due)
+        try:
+            for file in due:
+                # Looking again soon lets a new photograph overtake a folder of old ones.
+                if time.monotonic() - now > max(
+                    _TAKING_SECONDS, (now - start) / _MAX_SHARE_LOOKING
+                ):
+                    return 0
+                if self._take_or_warn(file, now):
+                    del self._open[file.name]
+        finally:
+            watched_files.hold_back(
+                self._clinic, [file for file in announced if file.name in self._open]
+            )
         return now - start
 
     def _listen(self, noticed: threading.Event, stop: threading.Event) -> None:
@@ -89,79 +97,93 @@ class Watcher:
             seconds, self._fault = STILL_SECONDS, type(error).__name__
         return seconds
 
-    def _new_files(self) -> list[_Version]:
-        contents, found = folders.scan(self._folder, keeps_any_name=True), set()
-        self._warn_of(contents.others)
-        # A picture of a type that is not read may hide disease, and so must count in its visit.
-        unread = [
-            name
-            for name, reason in contents.others.items()
-            if reason != folders.SYSTEM_FILE and intake.UNREAD_PICTURES.fullmatch(Path(name).suffix)
-        ]
-        for name in contents.photographs + unread:
+    def _note_changes(self, contents: folders.Contents) -> None:
+        versions, now = {}, time.monotonic()
+        for name in [*contents.photographs, *contents.others]:
             with contextlib.suppress(OSError):
-                found.add(self._version(name))
-        self._done &= found
-        query = "SELECT 1 FROM taken WHERE stamp = ?"
-        with self._clinic.store.reading() as db:
-            for version in found - self._done - self._first_seen.keys():
-                if db.execute(query, [_stamp(version)]).fetchone():
-                    self._done.add(version)
-        return list(found - self._done)
+                versions[self._folder / name] = Version.of(self._folder / name)
+        for path in versions.keys() | self._versions.keys():
+            if versions.get(path) != self._versions.get(path):
+                self._is_outdated, self._changed_at[path] = True, now
+                self._headers.pop(path, None)
+            if path not in versions:
+                del self._changed_at[path]
+        self._versions = versions
 
-    def _warn_of(self, others: dict[str, str]) -> None:
-        """`predict` would read the one and name the other. Their names may be patients'."""
-        if any("/" not in x and Path(x).suffix.lower() in tables.SUFFIXES for x in others):
-            self._warn_once(
-                "The watched folder's tables are not read; say with --names whose a file is."
-            )
-        if folders.FORBIDDEN in others.values():
+    def _has_unsteady_table(self) -> bool:
+        recent = time.monotonic() - STILL_SECONDS
+        changing = (path for path, when in self._changed_at.items() if when > recent)
+        return any(patient_tables.is_table(path.name) for path in changing)
+
+    def _read(self, contents: folders.Contents) -> None:
+        """Says anew whose each file is. The console's lines name none, as it may be a patient's."""
+        entries, said = intake.in_folder(self._folder, Path(), contents, self._options)
+        entries = {Path(_as_text(str(path))): entry for path, entry in entries.items()}
+        if folders.FORBIDDEN in contents.others.values():
             self._warn_once("There is no permission to read the watched folder, or one within it.")
+        entries.pop(Path(), None)
+        found, _ = intake.identified(entries, self._options, self._header)
+        if any(record.UNREAD_TABLE in photograph.who.conflict for photograph in found):
+            self._warn_once("A table in the watched folder cannot be read; drjax predict says why.")
+        written: dict[tuple[str, str, str], int] = {}
+        for _, path, who, _ in found:
+            if path in self._versions:
+                modified_ns = self._versions[path].modified_ns
+                written[who.visit_key] = max(modified_ns, written.get(who.visit_key, 0))
+        files, now = {}, time.monotonic()
+        for name, path, who, status in found:
+            assert isinstance(path, Path)
+            absent = Version(0, written.get(who.visit_key, 0), 0)  # It is of its fellows' day.
+            is_listed = any(claim.source == record.TABLE for claim in entries[Path(name)].stated)
+            version = self._versions.get(path, absent)
+            files[name] = File(name, path, version, _in_the_service(who), status, is_listed)
+            if files[name] != self._files.get(name):
+                self._open.setdefault(name, now)
+                self._cut_short.discard(name)
+        self._open = {name: since for name, since in self._open.items() if name in files}
+        self._patients = {
+            Candidate(ids.loose(file.who.patient), file.who.scope) for file in files.values()
+        }
+        watched_files.forget_what_is_gone(self._clinic, files, self._patients)
+        self._files, self._is_outdated = files, False
 
-    def _take_if_whole(self, version: _Version, still_seconds: float) -> bool:
-        if still_seconds < (PATIENCE_SECONDS if version in self._cut_short else STILL_SECONDS):
-            return False
-        content = self._read(version)
-        if still_seconds < PATIENCE_SECONDS and (content is None or _is_cut_short(content)):
-            self._cut_short.add(version)
-            return False
-        name = version.name.encode(errors="backslashreplace").decode()
-        stated = [claim for form in self._forms if (claim := form.read(name, ""))][:1]
-        place = arrivals.Place(name, version.modified_ns / 1e9, self._folder.name)
-        # One that cannot be read is stored empty, so that its visit is not cleared without it.
-        with contextlib.suppress(refusals.NoPhotograph):
-            arrival = arrivals.of_file(content or b"", place, stated, self._words)
-            arrivals.take(self._clinic, arrival, SENDER)
-        if content is None:
-            log.warn(f"A watched file cannot be read, or has over {arrivals.MAX_BYTES:,} bytes.")
-            return True
-        with self._clinic.store.writing() as db:
-            db.execute("INSERT OR IGNORE INTO taken VALUES (?)", [_stamp(version)])
-        return True
+    def _header(self, source: photographs.Source, status: str) -> intake.Header:
+        if source not in self._headers:
+            self._headers[source] = intake.read_header(source, status)
+        return self._headers[source]
 
-    def _read(self, version: _Version) -> bytes | None:
-        if version.size > arrivals.MAX_BYTES:
-            return None
+    def _take_or_warn(self, file: File, now: float) -> bool:
+        """A file that fails goes on holding its visit back, and is tried again a minute later."""
+        still_seconds = now - self._changed_at.get(file.path, self._open[file.name])
+        if still_seconds < (PATIENCE_SECONDS if file.name in self._cut_short else STILL_SECONDS):
+            return False
         try:
-            with photographs.open_source(self._folder / version.name) as file:
-                content = file.read(version.size)
-            return content if self._version(version.name) == version else None
-        except OSError:  # Windows lets nobody read a file that is being written.
-            return None
-
-    def _version(self, name: str) -> _Version:
-        stat = (self._folder / name).stat()
-        return _Version(name, stat.st_size, stat.st_mtime_ns)
-
-
-def _is_cut_short(content: bytes) -> bool:
-    """A copy may first give a file its full size, and a JPEG that ends in zeros still decodes."""
-    if content.startswith(_JPEG_START) and content.rfind(_JPEG_END) < content.rfind(_JPEG_SCAN):
-        return True
-    status = photographs.read(lambda: content, _SMALL).status
-    is_of_another_type = signatures.REMEDIES.get(status) == signatures.EXPORT
-    return status in (photographs.DAMAGED, *signatures.REMEDIES) and not is_of_another_type
+            takes_any = still_seconds >= PATIENCE_SECONDS
+            if watched_files.take(self._clinic, file, self._folder.name, self._patients, takes_any):
+                return True
+        except refusals.NoRoom:
+            raise
+        except Exception as error:
+            log.failure("Taking a watched file", error)
+            self._open[file.name] = now
+            if file.path in self._changed_at:
+                self._changed_at[file.path] = now
+        self._cut_short.add(file.name)
+        return False
 
 
-def _stamp(version: _Version) -> str:
-    return files.digest_of(tuple(version))[:32]
+def _in_the_service(who: Identity) -> Identity:
+    """The top of the watched folder has the ids that the forms have, whose scope is empty."""
+
+    def scope(folder: str) -> str:
+        return "" if folder == "." else _as_text(folder)
+
+    candidates = [Candidate(key, folder and scope(folder)) for key, folder in who.candidates]
+    return who._replace(
+        scope=scope(who.scope), candidates=tuple(candidates), conflict=_as_text(who.conflict)
+    )
+
+
+def _as_text(name: str) -> str:
+    """A name that is not UTF-8 could be neither stored nor shown."""
+    return name.encode(errors="backslashreplace").decode()

@@ -27,7 +27,7 @@ def test_predict_and_evaluate_repeat_the_runs_own_results(finished_run, data_roo
     ours, theirs = pd.read_csv(grades), pd.read_csv(finished_run / "predictions.csv")
     assert ",".join(ours) == (
         "image,status,grade,p0,p1,p2,p3,p4,refer,patient,eye,eye_grade,patient_grade,patient_refer,"
-        "visit,outcome,reason,urgency,field,model"
+        "visit,outcome,reason,urgency,field,model,scope"
     )
     np.testing.assert_allclose(ours.loc[:, "grade":"p4"], theirs.loc[:, "grade":"p4"], atol=1e-6)
     run("evaluate", grades, "--labels", labels, "--out", tmp_path / "scores")
@@ -214,4 +214,4 @@ def test_any_name_keeps_its_row(clinic):
     run(*clinic, "--report")
     table = pd.read_csv("g.csv")
     assert list(table["status"]) == ["ok"] * 10
-    assert list(table["patient"])[-2:] == ["a\\rb_1", "caf\\udce9_1"]
+    assert list(table["patient"])[-2:] == ["a b_1", "caf\\udce9_1"]

@@ -2,14 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drjax.data import audit, splits
+from drjax.data import audit, domains, splits
 
 NO_TARGET = np.array([-1])
 
 
 def table(*rows):
     frame = pd.DataFrame(rows, columns=["domain", "patient", "grade", "copies", "published"])
-    return frame.assign(image=frame.index.astype(str), status="ok")
+    return frame.assign(image=frame.index.astype(str), status="ok", id_in_name="")
 
 
 def outcome(result):
@@ -42,6 +42,7 @@ def test_photographs_without_a_patient_are_counted_where_their_domain_is_split()
 def test_an_eye_whose_patient_was_left_blank_follows_its_fellow():
     rows = table(*[("a", f"{mark}{n}", 0, -1, "") for n in range(20) for mark in ("", "MRN")])
     rows["image"] = [f"{n}_{eye}.jpg" for n in range(20) for eye in ("left", "right")]
+    rows = domains.describe(rows.assign(eye="", source=None))
     sides = audit.apply(rows, NO_TARGET, 0.5, 0, keep=False)[0]["split"].to_numpy()
     assert list(sides[::2]) == list(sides[1::2]) and len(set(sides)) == 2
 

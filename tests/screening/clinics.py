@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drjax.screening import intake, results, tables, visits
+from drjax.screening import groups, intake, results, tables, visits
 from drjax.screening.engine import Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from tests.screening.test_examination import as_dicom
@@ -11,6 +11,10 @@ METADATA = ModelMetadata("", 0, scores=["oedema"])
 KINDS = {  # How it was examined, and its grade
     "well": (Examined("ok", "", "macula"), 0),
     "disc": (Examined("ok", "", "disc"), 0),
+    "disc on the left": (Examined("ok", "", "macula", disc_side=-1), 0),
+    "disc on the right": (Examined("ok", "", "macula", disc_side=1), 0),
+    "ill at the disc": (Examined("ok", "", "disc"), 3),
+    "discoloured": (Examined("wrong colours", "wrong colours"), None),
     "ill": (Examined("ok", "", "macula"), 3),
     "oedema": (Examined("ok", "", "macula"), 1),
     "poor": (Examined("ok", "hazy", "macula"), 0),
@@ -41,14 +45,15 @@ class Clinic:
                 as_dicom(path, np.zeros((4, 4, 3), np.uint8), **tags)
             self.kinds[path] = kind
 
-    def screen(self, pattern=None, eyes=None, digests=None):
-        taken = intake.take([self.folder], pattern, eyes)
+    def screen(self, pattern=None, eyes=None, ignored=None, digests=None):
+        taken = intake.take([self.folder], pattern, eyes, ignored)
         screened = [
             result_of(image, status or self.kinds[path], who, (digests or {}).get(path.name))
             for image, path, who, status in taken.photographs
         ]
+        screened = groups.adopt_copies(screened)
         by_visit = visits.visits(screened)
-        self.notes = " ".join(taken.notes + visits.warnings(by_visit))
+        self.notes = " ".join(taken.notes + visits.warnings(screened, by_visit))
         return screened, by_visit
 
     def __call__(self, files, *arguments, **options):

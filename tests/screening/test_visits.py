@@ -3,12 +3,15 @@
 import itertools
 import json
 import re
+import shlex
 
 import openpyxl
 import pandas as pd
 import pytest
 
-from drjax.data import domains, manifest, patients
+from drjax import errors
+from drjax.data import domains, manifest
+from drjax.identity import record, sources
 from drjax.screening import intake, visits
 from tests.screening.clinics import Clinic, result_of
 
@@ -155,32 +158,92 @@ DAYS = {"2024-03-01": "well", "1 March 2025": "dark"}
 
 
 @pytest.mark.parametrize(
-    ("heading", "first", "second", "pairs_eyes"),
+    ("heading", "first", "second"),
     [
-        ("clinic", "A", "B", False),
-        ("Wann", "1.3.2024", "1.3.2025", False),
-        ("Surname", "Jones", "Smith", False),
-        ("DOB", "1960-01-01", "1948-05-05", False),
-        ("year", "2024", "2025", False),
-        ("Name of patient", "Ana", "Luis", False),
-        ("NHS number", "111", "222", False),
-        ("Age", "54", "71", False),
-        ("Timepoint", "baseline", "12m", False),
-        ("Capture time", "45352.4", "45717.4", False),
-        ("batch", "7", "8", True),
-        ("Time", "baseline", "follow-up", True),
-        ("Reviewed", "Jan 24", "Jan 25", True),
-        ("File No", "1001", "2002", True),
-        ("ID", "11", "12", True),
-        ("Comment", "seen in 2024", "seen in 2025", True),
+        ("clinic", "A", "B"),
+        ("Wann", "1.3.2024", "1.3.2025"),
+        ("Name", "Ann Lee", "Bob Roy"),
+        ("Notes", "Ann Lee", "Bob Roy"),
+        ("Notes", "", "wrong patient"),
+        ("Cognome", "Rossi", "Bianchi"),
+        ("Name (Last, First)", "Lee Ann", "Roy Bob"),
+        ("M/F", "F", "M"),
+        ("YOB", "1950", "1981"),
+        ("Study ID", "S100", "S907"),
+        ("Episode", "1", "2"),
+        ("ID", "11", "12"),
+        ("#", "1", "2"),
+        ("Label", "Ann", "Bob"),
+        ("Stage", "baseline", "12m"),
+        ("Capture time", "45352.4", "45717.4"),
     ],
 )
-def test_an_unread_column_is_doubt(screen, tmp_path, heading, first, second, pairs_eyes):
-    rows = f"image,patient,eye,{heading}", f"a,1,L,{first}", f"b,1,R,{second}"
-    table(tmp_path, *rows)
-    assert bool(cleared(screen({"a.jpg": "well", "b.jpg": "well"}))) == pairs_eyes
-    table(tmp_path, *rows, f"c,1,R,{first}", f"d,1,L,{second}")
-    assert not cleared(screen({"c.jpg": "well", "d.jpg": "dark"}))
+def test_a_column_that_is_not_read_is_a_question(screen, tmp_path, heading, first, second):
+    table(tmp_path, f"image;patient;eye;{heading}", f"a;1;L;{first}", f"b;1;R;{second}")
+    found, notes = screen({"a.jpg": "well", "b.jpg": "well"})
+    assert found == ["1 retake"] and notes.count("--ignore-columns") == 1
+    assert f"the column {heading};" in notes
+    (flag,) = shlex.split(notes.partition("--ignore-columns")[2].removesuffix("."))
+    assert screen({}, ignored=flag) == (["1 clear"], notes.partition(" Warning")[0])
+
+
+def test_a_mistyped_column_is_not_ignored_in_silence(screen, tmp_path):
+    table(tmp_path, "image,patient,Notes", "a,1,blink")
+    with pytest.raises(errors.DrjaxError, match="did you mean 'notes'"):
+        screen({"a.jpg": "well"}, ignored="Note")
+
+
+def test_the_columns_that_drjax_reads_need_no_flag(screen, tmp_path):
+    table(
+        tmp_path,
+        ",image,path,patient,eye,date,DR grade,Reader 1,Reader 2,split,weight,quality,oedema,Site",
+        "0,a,in/a.jpg,1,L,2025-03-01 10:15,0,No DR,1,train,1,good,no,North",
+        "1,b,in/b.jpg,1,R,1 Mar 2025,Mild,1,0,test,10.5,poor,0,north",
+    )
+    assert screen({"in/a.jpg": "well", "in/b.jpg": "well"})[0] == ["1 2025-03-01 clear"]
+
+
+def test_public_data_sets_need_no_flag(screen, tmp_path):
+    top, rahim = "regular-fundus-training", "DR and maculopathy 10 classes"
+    files = {f"{top}/Images/1/1_{name}.jpg": "well" for name in ("l1", "l2", "r1", "r2")}
+    files[f"{rahim}/1 - No DR/Patient002_L.jpg"] = "well"
+    files[f"{rahim}/2 - Mild DR without maculopathy/Patient002_R.jpg"] = "well"
+    files |= {"gdr/nodr/4_left.png": "well", "gdr/mild_npdr/4_right.png": "well"}
+    screen.add(files | pairs("eyepacs/test/3"))
+    rows = [
+        "patient_id,image_id,image_path,Overall quality,left_eye_DR_Level,right_eye_DR_Level,"
+        "patient_DR_Level,Clarity,Field definition,Artifact",
+        f"1,1_l1,\\{top}\\1\\1_l1.jpg,0,0,,1,8,8,4",
+        f"1,1_l2,\\{top}\\1\\1_l2.jpg,1,0,,1,10,8,0",
+        f"1,1_r1,\\{top}\\1\\1_r1.jpg,1,,1,1,6,10,0",
+        f"1,1_r2,\\{top}\\1\\1_r2.jpg,0,,1,1,8,4,6",
+    ]
+    table(tmp_path / top, *rows)
+    table(tmp_path / "eyepacs", "image,level,Usage", "3_left,0,Public", "3_right,1,Private")
+    found, notes = screen({})
+    assert found == ["1 clear", "3 clear", "4 clear", "Patient002 clear"] and "Warning" not in notes
+
+
+@pytest.mark.parametrize("place", ["march", "lists", "."])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["image,patient,eye", "11_left.jpg,11,left", "11_right.jpg,12,right"],
+        ["image,Cognome", "11_left.jpg,Rossi", "11_right.jpg,Bianchi"],
+        ["image,visit", "11_left.jpg,baseline", "11_right.jpg,year 1"],
+        ["image,patient,eye", '"11_left.jpg,11,left'],
+    ],
+)
+def test_a_table_counts_wherever_it_lies(screen, tmp_path, place, rows):
+    assert cleared(screen(pairs("march/11")))
+    (tmp_path / place).mkdir(exist_ok=True)
+    table(tmp_path / place, *rows)
+    assert not cleared(screen({}))
+
+
+def test_a_list_of_patients_names_no_files(screen, tmp_path):
+    table(tmp_path, "patient,name", "1,Ann Lee")
+    assert screen(pairs(1))[0] == ["1 clear"]
 
 
 def test_another_folder_is_doubt(screen, tmp_path):
@@ -189,15 +252,19 @@ def test_another_folder_is_doubt(screen, tmp_path):
         tmp_path, "image,patient,eye", *(f"{x},1,{e}" for x, e in zip(files, "LRLR", strict=True))
     )
     assert screen(files)[0] == ["1 retake"]
-    assert "as the folder differs" in screen.table["reason"][0]
+    assert "differ in the folder; say what the paths mean with --names" in screen.table["reason"][0]
+    assert screen({}, "{visit}/*")[0] == ["1 A clear", "1 B retake"]
 
 
 @pytest.mark.parametrize(
-    ("spoiled", "sound", "is_made_good"),
+    ("first", "second", "is_one_visit"),
     [
         ("_1", "_2", True),
         ("", " (2)", True),
-        ("", "_retake", True),
+        ("", "_retake", False),
+        ("_01", "_002", True),
+        ("_18", "_19", False),
+        (" (18)", " (19)", False),
         ("_f_1", "_f_2", True),
         ("_IMG_0012", "_IMG_0013", True),
         ("_disc", "_macula", True),
@@ -211,13 +278,26 @@ def test_another_folder_is_doubt(screen, tmp_path):
         ("_24", "_25", False),
         ("_Li", "_Le", False),
         ("_Smith_A", "_Smith_B", False),
-        ("_Smith_A_1", "_Smith_A_2", True),
+        ("_Smith", "_Smith (2)", True),
         ("_k7x", "_p2q", False),
     ],
 )
-def test_only_a_retake_at_the_same_sitting_makes_good(screen, spoiled, sound, is_made_good):
-    files = {f"10_left{spoiled}.jpg": "dark", f"10_left{sound}.jpg": "well"}
-    assert bool(cleared(screen(files | {f"10_right{sound}.jpg": "well"}))) == is_made_good
+def test_what_no_pattern_explains_must_agree(screen, first, second, is_one_visit):
+    files = {f"10_left{first}.jpg": "dark", f"10_left{second}.jpg": "well"}
+    assert bool(cleared(screen(files | {f"10_right{second}.jpg": "well"}))) == is_one_visit
+    found = screen({f"11_left{first}.jpg": "well", f"11_right{second}.jpg": "well"})
+    assert ("11 clear" in found[0]) == is_one_visit
+
+
+def test_a_pattern_says_what_a_name_means(screen):
+    found, notes = screen({"10_left_18.jpg": "well", "10_right_19.jpg": "well"})
+    assert found == ["10 retake"] and re.search(
+        "10_left_18.jpg and .*10_right_19.jpg.*--names", notes
+    )
+    assert screen({}, "{patient}_{eye}_{visit}")[0] == ["10 18 retake", "10 19 retake"]
+    assert screen({}, "{patient}_{eye}_*")[0] == ["10 clear"]
+    years = {"11_left_2018.jpg": "well", "11_right_2019.jpg": "well"}
+    assert screen(years, "{patient}_{eye}_*")[0] == ["10 clear", "11 retake"]
 
 
 def test_ordinary_exports_are_cleared(screen, tmp_path):
@@ -232,7 +312,7 @@ def test_ordinary_exports_are_cleared(screen, tmp_path):
     for eye, number in ("L", 1), ("L", 2), ("R", 3):
         tags = {"PatientID": "5", "ImageLaterality": eye, "StudyInstanceUID": "2.25.1"}
         files[f"series{number}/1.2.5.12.{number}.dcm"] = "dark" if number == 1 else "well", tags
-    found, notes = screen(files)
+    found, notes = screen(files, ignored="no, NOTES,time")
     assert found == ["1 2025-03-01 clear", "2 clear", "4 clear", "5 clear", "P3 clear"]
     assert "Warning" not in notes
 
@@ -241,12 +321,13 @@ def test_the_cameras_own_date_is_heeded():
     def outcome(*days):
         names = "1_left_1.jpg", "1_left_2.jpg", "1_right.jpg"
         screened = [
-            result_of(name, kind, patients.resolve(name, None))._replace(day=day)
+            result_of(name, kind, sources.resolve(sources.File(name)))._replace(day=day)
             for name, kind, day in zip(names, ("dark", "well", "well"), days, strict=True)
         ]
         return visits.visits(screened)[0].outcome
 
     assert outcome("2025:03:01", "2025:03:01", "") == "clear"
+    assert outcome("2025:03:01", "2025:03:02", "20250302") == "clear"
     assert outcome("2025:03:01", "2024:03:01", "2024:03:01") == "retake"
 
 
@@ -324,11 +405,9 @@ def test_a_filler_or_a_damaged_id_names_nobody(screen, tmp_path, filler):
     [
         ({"PatientName": "Sample^Bob"}, "two people, who differ in the name"),
         ({"PatientBirthDate": "19480505"}, "two people, who differ in the birth date"),
-        ({"StudyInstanceUID": "2.25.2"}, ""),
-        ({"ContentDate": "20260301"}, ""),
     ],
 )
-def test_one_id_in_dicom_may_be_two_people_or_studies(screen, tmp_path, other, warning):
+def test_one_id_in_dicom_may_be_two_people_(screen, tmp_path, other, warning):
     tags = {"PatientID": "7", "PatientName": "Example^Ann", "PatientBirthDate": "19600101"}
     tags |= {"StudyDate": "20250301", "StudyInstanceUID": "2.25.1", "ContentDate": "20250301"}
     files = both("a", "well", "well", **tags) | both("b", "dark", "dark", **tags | other)
@@ -339,7 +418,7 @@ def test_one_id_in_dicom_may_be_two_people_or_studies(screen, tmp_path, other, w
         result_of(x.image, kind, x.who) for x, (kind, _) in zip(taken, files.values(), strict=True)
     ]
     assert [(x.patient, x.outcome) for x in visits.visits(screened)] == [("7", "retake")]
-    assert patients.Identity.from_json(json.loads(json.dumps(taken[0].who))) == taken[0].who
+    assert record.Identity.from_json(json.loads(json.dumps(taken[0].who._asdict()))) == taken[0].who
 
 
 def test_an_oct_volume_or_a_report_spoils_nothing(screen):
@@ -406,6 +485,9 @@ def test_one_file_is_not_two_eyes_or_two_people(screen):
     assert "2_left.jpg is the same picture as 3_left.jpg" in notes
 
 
+CLEAN = "clean the lens; if it stays so, the eye needs an examination"
+
+
 def test_urgency_retakes_and_ungradable_eyes(screen):
     files = {"1_left.jpg": "ill", "1_right.jpg": "dark", "2_left.jpg": "poor and ill"}
     files |= {"3_left.jpg": "oedema", "3_right.jpg": "well", "4_left.jpg": "disc"}
@@ -414,12 +496,13 @@ def test_urgency_retakes_and_ungradable_eyes(screen):
     screen(files)
     assert screen.table[["outcome", "urgency", "retake"]].to_numpy().tolist() == [
         ["refer", "urgent", "right eye: raise the flash, or let the pupil widen"],
-        ["refer", "routine", "right eye: take a photograph"],
+        ["refer", "routine", f"left eye: {CLEAN}; right eye: take a photograph"],
         ["refer", "urgent", ""],
         [
-            *("retake", ""),
+            "retake",
+            "",
             "left eye: take a picture centred on the macula, with the disc in view; "
-            "right eye: clean the lens; if it stays so, the eye needs an examination",
+            f"right eye: {CLEAN}",
         ],
         ["refer", "routine", ""],
         ["clear", "", ""],
@@ -434,11 +517,12 @@ def test_every_small_visit_against_the_rule():
     for taken in itertools.combinations_with_replacement(itertools.product("lr", kinds), 3):
         names = [f"1_{eye}{n}.jpg" for n, (eye, _) in enumerate(taken)]
         screened = [
-            result_of(name, kind, patients.resolve(name, None))
+            result_of(name, kind, sources.resolve(sources.File(name)))
             for name, (_, kind) in zip(names, taken, strict=True)
         ]
         seen = {kind for _, kind in taken}
-        if "ill" in seen or (seen == {"poor"} and len(set(taken)) == 1):
+        has_three_tries = len({eye for eye, _ in taken}) == 1 and "well" not in seen
+        if "ill" in seen or has_three_tries:
             expected = "refer"
         elif {("l", "well"), ("r", "well")} <= set(taken) and "damaged" not in seen:
             expected = "clear"
@@ -447,3 +531,64 @@ def test_every_small_visit_against_the_rule():
         (visit,) = visits.visits(screened)
         assert visit.outcome == expected and bool(visit.reason) == (expected != "clear")
         assert bool(visit.retake) >= (expected == "retake")
+
+
+@pytest.mark.parametrize(("name", "outcome"), [("", "retake"), ("Example^Ann", "clear")])
+def test_a_second_study_on_one_day_is_a_retake_only_if_it_names_the_person(screen, name, outcome):
+    tags = {"PatientID": "7", "PatientName": name, "StudyDate": "20250301"}
+    files = both("a", "well", "well", **tags, StudyInstanceUID="2.25.1")
+    files |= both("b", "dark", "dark", **tags, StudyInstanceUID="2.25.2")
+    assert screen(files)[0] == [f"7 2025-03-01 {outcome}"]
+
+
+@pytest.mark.parametrize("kind", ["poor and ill", "ill at the disc"])
+def test_a_referred_eye_that_was_not_seen_well_is_asked_for_again(screen, kind):
+    assert screen({"1_left_1.jpg": kind, "1_right.jpg": "well"})[0] == ["1 refer"]
+    assert screen.table["retake"][0].startswith("left eye")
+    assert screen({"1_left_2.jpg": "well"})[0] == ["1 refer"] and not screen.table["retake"][0]
+
+
+@pytest.mark.parametrize("kind", ["dark", "disc", "discoloured", "damaged", "too few pixels"])
+def test_three_tries_end_in_a_referral_whatever_the_cause(screen, kind):
+    files = {"1_right.jpg": "well", "1_left_1.jpg": kind, "1_left_2.jpg": "poor"}
+    assert screen(files)[0] == ["1 retake"]
+    assert screen({"1_left_3.jpg": kind})[0] == ["1 refer"] and not screen.table["retake"][0]
+
+
+@pytest.mark.parametrize(("side", "other"), [("left", "right"), ("right", "left")])
+def test_two_discs_on_one_side_are_one_eye(screen, side, other):
+    assert screen(pairs(1, kind=f"disc on the {side}"))[0] == ["1 retake"]
+    assert "the disc on the same side" in screen.table["reason"][0]
+    assert screen({"1_left_2.jpg": f"disc on the {other}"})[0] == ["1 clear"]
+    again = {f"2_left_{number}.jpg": f"disc on the {side}" for number in (1, 2, 3)}
+    assert "2 refer" in screen(again | {"2_right.jpg": f"disc on the {side}"})[0]
+
+
+@pytest.mark.parametrize("kind", ["well", "ill", "damaged"])
+@pytest.mark.parametrize("name", ["IMG_0099.jpg", "more/IMG_0099.jpg", "a.jpg.part", "left/a.jpg"])
+def test_a_file_without_a_patient_holds_back_the_patient_of_its_folder(screen, name, kind):
+    files = both("a/", "well", "well", PatientID="A1") | both("b/", "well", "well", PatientID="B2")
+    assert cleared(screen(files | {f"a/{name}": kind})) == ["B2 clear"]
+
+
+def test_a_file_that_the_table_leaves_out_holds_back_the_patient_of_its_name(screen, tmp_path):
+    rows = [f"Patient00{n}_{eye}.jpg,{n}" for n in (1, 2) for eye in ("left", "right")]
+    table(tmp_path, "image,patient", *rows)
+    files = pairs("Patient001", "Patient002") | {"Patient001_left_2.jpg": "ill"}
+    assert cleared(screen(files)) == ["2 clear"]
+
+
+@pytest.mark.parametrize("stem", ["IMG_000", "T100_"])
+def test_a_copy_beside_its_dicom_file_is_that_patients(screen, stem):
+    files = both(stem, "well", "well", PatientID="T100", StudyDate="20250301")
+    files |= {f"{stem}L.jpg": "well", f"{stem}R.jpg": "well"}
+    found, notes = screen(files, digests={name: name[-5] for name in files})
+    assert found == ["T100 2025-03-01 clear"] and "Warning" not in notes
+    assert list(screen.grades["eye"]) == ["left", "left", "right", "right"]
+
+
+def test_a_persons_name_is_not_offered_as_an_eye_and_dates_have_one_form(screen):
+    names = "1_Asha_Example_10-01-2025_10.08.40.074_AM", "2_Ravi_31-01-2025_0.02.16.099_PM"
+    found, notes = screen({f"{name}.jpg": "well" for name in names}, "{patient}_*")
+    assert found == ["1 2025-01-10 retake", "2 2025-01-31 retake"]
+    assert "Asha" not in notes and "Ravi" not in notes

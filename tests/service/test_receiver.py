@@ -52,7 +52,7 @@ def test_a_photograph_without_a_patient_is_kept_and_holds_up_its_study(service, 
     with camera() as association:
         assert [association.send_c_store(x).Status for x in files] == [0] * 3
     eventually(lambda: not service.admin.get("/api/status").json()["ungraded"])
-    assert service.queue() == [""] and "may be of this visit" in service.get(1)["reason"]
+    assert service.queue() == ["", "P1"] and "may be of this visit" in service.get(1)["reason"]
 
 
 def test_what_is_not_stored_is_not_acknowledged(service, camera, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from scipy import stats
 
-from drjax.data import patients
+from drjax.identity import record
 from drjax.service import verdicts, visits
 from tests.service import stand_ins
 
@@ -29,7 +29,7 @@ def test_a_share_of_the_cleared_visits_is_drawn_and_every_referral(start):
     assert service.queue() == ["B1"]
     with service.store.writing() as db:
         for number in range(4000):
-            visits.find_or_open(db, patients.Identity(f"P{number}"), "one", 0.1)
+            visits.find_or_open(db, record.Identity(f"P{number}"), "one", 0.1)
         (drawn,) = db.execute("SELECT sum(is_drawn) FROM visits").fetchone()
     assert stats.binomtest(drawn, 4000, 0.1).pvalue > 1e-9
 

@@ -43,20 +43,30 @@ _OF_VISITS = {
     "visit": (
         "visit",
         "visitid visitno visitnumber encounter encounterid",
-        "visitdate studydate examdate screeningdate dateofvisit",
+        "visitdate studydate examdate screeningdate dateofvisit dateofexam examinationdate "
+        "appointmentdate datetaken capturedate acquisitiondate photodate imagedate fechadecaptura",
         "date fecha datum",
     ),
     "only_eye": ("onlyeye",),
 }
-OF_A_DAY = re.compile(
-    "(?<!up)(?<!vali)(?<!candi)date|fecha|datum|^data|day$|timestamp|^taken|captured"
-)
-OF_BIRTH = re.compile("birth|^dob$|born|nacim|nascim|naiss|geburt")
 # Of labels that are a sample, or that several people gave
 _OF_READINGS = {
     "weight": ("sampleweight samplingweight", "weight"),
     "reader": ("reader readerid readername grader graderid gradername gradedby rater annotator",),
 }
+QUALITY = "overallquality", "quality", "imagequality"
+OEDEMA = (  # The last two are IDRiD's and Messidor-2's.
+    [
+        "oedema",
+        "edema",
+        "macularoedema",
+        "macularedema",
+        "dme",
+        "dmo",
+        "riskofmacularedema",
+        "adjudicateddme",
+    ]
+)
 READERS, RULE = "readers", "rule"  # Headings between spaces, and how their grades become a label
 RULES = "median", "worst", "agreed"
 _LIKE_A_GRADE = re.compile("grade|retinopathy|icdr|dr(level|stage|severity|class)")

@@ -9,10 +9,15 @@ from typing import NamedTuple
 import pandas as pd
 
 from drjax import errors, records
+from drjax.data import splits
 from drjax.data.labels import columns, grades, panels, tables
 
 # DeepDRiD fills one of these in each row, and not always that of the eye in the file's name.
 EYE_GRADES = ("lefteyedrlevel", "righteyedrlevel")
+# The further columns of DeepDRiD and EyePACS
+_PUBLISHED = *EYE_GRADES, "patientdrlevel", "clarity", "fielddefinition", "artifact", "usage"
+_FREE_ROLES = "weight", "reader"
+_RATING = re.compile(r"\d\d?|m[01]|y(es)?|no?|true|false|good|poor|bad|macula|disc|other")
 CELL = "_"  # Before a heading, this names a column with the cells as they were typed.
 _LIST_LINE = re.compile(r'"?([^,;\t|"]*[^,;|"\s])"?[\s,;|]+"?(-?\d+(?:\.\d*)?)"?[\s,;|]*')
 
@@ -74,6 +79,28 @@ def lists_images_only(path: Path) -> bool:
         return bool(images) and set(header) <= {"", *images, *itertools.chain(*others)}
 
     return bool(tables.read(path, is_header))
+
+
+def is_deepdrid(sheet: pd.DataFrame) -> bool:
+    """DeepDRiD's paths leave out a folder, so its column `imageid` names the photographs."""
+    return {"imageid", *EYE_GRADES} <= set(sheet)
+
+
+def holds_labels(heading: str, cells: Sequence[str]) -> bool:
+    """Returns whether it is one of the columns that drjax reads in a label table.
+
+    Under a heading such as `stage`, the cells must be labels too.
+    """
+    if heading in _PUBLISHED or any(columns.matches([heading], role, {}) for role in _FREE_ROLES):
+        return True
+    has_role = any(columns.matches([heading], role, {}) for role in ("grade", "gradable", "split"))
+    is_a_rating = heading in (*columns.QUALITY, *columns.OEDEMA, "field")
+    return (has_role or is_a_rating or panels.is_heading(heading)) and all(
+        _RATING.fullmatch(cell.lower())
+        or grades.on_scale(cell, grades.ENGLAND) is not None
+        or splits.named(cell)
+        for cell in set(cells)
+    )
 
 
 def no_header(path: Path) -> str:
@@ -152,8 +179,8 @@ def _standard(
         tables.refuse_rows(has_two, path, "both eyes have a grade; keep this image's")
         by_role["grade"] = " or ".join(EYE_GRADES)
         sheet = sheet.assign(**{by_role["grade"]: left.where(left != "", right)})
-        if "imageid" in sheet and "image" not in user_headings:
-            by_role["image"] = "imageid"  # DeepDRiD's paths leave out a folder.
+        if is_deepdrid(sheet) and "image" not in user_headings:
+            by_role["image"] = "imageid"
     heading = by_role.get("grade", "")
     needed = [by_role["image"], *([heading] if heading else readers)]
     sheet = sheet[(sheet[needed] != "").any(axis=1)]  # The other rows are remarks.

@@ -8,41 +8,49 @@ from collections.abc import Iterable, Mapping, Sequence
 from drjax.data.images import photographs
 
 
-def own_files(listed: Sequence[str], present: Sequence[str], top: str) -> list[Sequence[int]]:
+class OwnFiles:
     """As `candidates`, for rows that say whose a file is, and so go to no file but their own.
 
     The present names are paths from the folder `top`. A row may differ in letter case, leave out
     the extension or the first folders, or begin with the folders that lead to `top`.
     """
-    exact = {name: row for row, name in enumerate(present)}
-    by_ending: dict[str, list[int]] = collections.defaultdict(list)
-    whole: dict[str, list[int]] = collections.defaultdict(list)
-    for row, name in enumerate(present):
+
+    def __init__(self, present: Sequence[str], top: str) -> None:
+        self._top = _folded(top)
+        self._exact = {name: row for row, name in enumerate(present)}
+        self._whole: dict[str, list[int]] = collections.defaultdict(list)
+        self._by_ending: dict[str, list[int]] = collections.defaultdict(list)
+        for row, name in enumerate(present):
+            parts = _folded(name).split("/")
+            for start in range(len(parts)):
+                ending = "/".join(parts[start:])
+                for spelling in {ending, without_suffix(ending)}:
+                    (self._by_ending if start else self._whole)[spelling].append(row)
+            if (number := without_suffix(parts[-1])).isdigit():
+                self._by_ending[f"/{number.lstrip('0')}"].append(row)
+
+    def find(self, listed: Sequence[str]) -> list[list[int]]:
+        fits = list(map(self._by_whole_path, listed))
+        claimed = {row for rows in fits for row in rows}
+        return [
+            rows or [row for row in self._by_its_end(name) if row not in claimed]
+            for name, rows in zip(listed, fits, strict=True)
+        ]
+
+    def _by_whole_path(self, name: str) -> list[int]:
+        if name in self._exact:
+            return [self._exact[name]]
         parts = _folded(name).split("/")
-        for start in range(len(parts)):
-            ending = "/".join(parts[start:])
-            for spelling in {ending, without_suffix(ending)}:
-                (by_ending if start else whole)[spelling].append(row)
-        if (number := without_suffix(parts[-1])).isdigit():
-            by_ending[f"/{number.lstrip('0')}"].append(row)
-
-    def fully(name: str) -> list[int]:
-        parts, above = _folded(name).split("/"), _folded(top).rpartition("/")[2]
-        starts = [0, *(place + 1 for place, part in enumerate(parts) if part == above)]
+        starts = [0, *(place + 1 for place, part in enumerate(parts) if part == self._top)]
         paths = ("/".join(parts[start:]) for start in starts)
-        return [exact[name]] if name in exact else next((whole[x] for x in paths if x in whole), [])
+        return next((self._whole[path] for path in paths if path in self._whole), [])
 
-    fits = list(map(fully, listed))
-    claimed = {row for rows in fits for row in rows}
-
-    def by_its_end(name: str) -> list[int]:
-        """Last, a bare `7` matches `007.jpg`, as spreadsheets drop the zeros."""
-        rows = by_ending.get(_folded(name), [])
+    def _by_its_end(self, name: str) -> list[int]:
+        """A bare `7` matches `007.jpg`, as spreadsheets drop the zeros."""
+        rows = self._by_ending.get(_folded(name), [])
         if not rows and (digits := re.fullmatch(r"(\d+)(\.0)?", name)):
-            rows = by_ending.get(f"/{digits[1].lstrip('0')}", [])
-        return [row for row in rows if row not in claimed]
-
-    return [rows or by_its_end(name) for name, rows in zip(listed, fits, strict=True)]
+            return self._by_ending.get(f"/{digits[1].lstrip('0')}", [])
+        return rows
 
 
 def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[int]]:

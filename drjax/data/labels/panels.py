@@ -62,6 +62,12 @@ def reader_columns(header: Sequence[str], user_headings: columns.Headings) -> li
     return []
 
 
+def is_heading(heading: str) -> bool:
+    """Returns whether it heads one reader's grades, the final ones, or England's M grades."""
+    is_a_readers = any(re.fullmatch(pattern, heading) for pattern in _HEADINGS)
+    return is_a_readers or bool(_FINAL.fullmatch(heading)) or heading in _MACULOPATHY
+
+
 def has_grades(header: Sequence[str], user_headings: columns.Headings) -> bool:
     return bool(
         columns.matches(header, "grade", user_headings) or reader_columns(header, user_headings)

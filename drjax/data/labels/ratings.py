@@ -20,16 +20,13 @@ class _Kind(NamedTuple):
 
 _QUALITY = _Kind(
     "quality",
-    ("overallquality", "quality", "imagequality"),
+    columns.QUALITY,
     dict.fromkeys(["0", "poor", "bad"], 1.0) | dict.fromkeys(["1", "good"], 0.0),
     "1 or good, 0 or poor",
 )
 _OEDEMA = _Kind(
     "oedema",
-    (
-        *("oedema", "edema", "macularoedema", "macularedema", "dme", "dmo"),
-        *("riskofmacularedema", "adjudicateddme"),  # IDRiD's and Messidor's; Messidor-2's
-    ),
+    columns.OEDEMA,
     {"0": 0.0, "no": 0.0, "false": 0.0, "1": 1.0, "2": 2.0, "yes": 2.0, "true": 2.0},
     "0 or no and 1 or yes, or else IDRiD's grades 0 to 2",
 )
@@ -87,8 +84,7 @@ def _read(path: Path, kind: _Kind) -> pd.DataFrame:
 
 
 def _ratings(sheet: pd.DataFrame, path: Path, kind: _Kind) -> pd.DataFrame:
-    # DeepDRiD's paths leave out a folder.
-    is_deepdrid = {"imageid", *label_tables.EYE_GRADES} <= set(sheet)
+    is_deepdrid = label_tables.is_deepdrid(sheet)
     image = "imageid" if is_deepdrid else columns.of_sheet(sheet, {}, path)["image"]
     heading, *others = (name for name in sheet if name in kind.headings)
     errors.require(not others, f"{path} has two {kind.name} columns; remove one")

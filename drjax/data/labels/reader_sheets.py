@@ -6,7 +6,7 @@ import pandas as pd
 
 from drjax import errors
 from drjax.data.labels import columns, grades, label_tables, panels, tables
-from drjax.identity import names, patient_tables
+from drjax.identity import eyes, patient_tables, words
 
 _KEY = ["patient", "eye", "visit"]
 
@@ -43,12 +43,14 @@ def per_photograph(sheet: label_tables.Labels, photographs: pd.DataFrame) -> pd.
     `photographs` has their `patient`, `eye` and any `visit`, and `person` where an id may be two
     people's.
     """
-    eyes, path = sheet.rows, sheet.path
+    graded, path = sheet.rows, sheet.path
     who = photographs.reindex(columns=["image", "person", *_KEY], fill_value="")
-    who = who.assign(patient=who["patient"].str.casefold(), eye=who["eye"].map(names.eye))
-    key = _KEY if any(eyes["visit"]) and any(who["visit"]) else _KEY[:2]
-    listed = who[who["patient"].isin(eyes["patient"])]
-    for table, source in (eyes, path), (listed, "the photographs"):
+    who = who.assign(
+        patient=who["patient"].map(words.folded), eye=who["eye"].map(eyes.USUAL.of_cell)
+    )
+    key = _KEY if any(graded["visit"]) and any(who["visit"]) else _KEY[:2]
+    listed = who[who["patient"].isin(graded["patient"])]
+    for table, source in (graded, path), (listed, "the photographs"):
         is_repeated = table.groupby(key)["visit"].nunique() > 1
         if is_repeated.any():
             raise errors.DrjaxError(
@@ -61,15 +63,15 @@ def per_photograph(sheet: label_tables.Labels, photographs: pd.DataFrame) -> pd.
             f"two folders have a patient {is_shared.idxmax()[0]}, and {path} does not say which it "
             "means; add a column with each photograph's path"
         )
-    rows = eyes.merge(who[["image", *key]], "left", key)
+    rows = graded.merge(who[["image", *key]], "left", key)
     if "visit" in key and len(listed) and rows["image"].isna().all():
         raise errors.DrjaxError(
-            f"no visit in {path} is among the photographs (compare {eyes['visit'].iloc[0]} with "
+            f"no visit in {path} is among the photographs (compare {graded['visit'].iloc[0]} with "
             f"{listed['visit'].iloc[0]}); write its dates as 2025-03-01"
         )
     errors.require(
         rows["image"].notna().any(),
-        f"no patient and eye in {path}, such as {eyes['patient'].iloc[0]}, is among the "
+        f"no patient and eye in {path}, such as {graded['patient'].iloc[0]}, is among the "
         "photographs; spell the ids alike, name the files as in 17_left.jpg, or put a table with "
         "image, patient and eye beside them",
     )
@@ -87,7 +89,9 @@ def _standard(
     has_grade = (sheet[[heading] if heading else readers] != "").any(axis=1)
     is_kept = (rows["patient"] != "") | has_grade  # The others are remarks.
     rows, sheet = rows[is_kept], sheet[is_kept]
-    rows = rows.assign(patient=rows["patient"].str.casefold(), eye=rows["eye"].map(names.eye))
+    rows = rows.assign(
+        patient=rows["patient"].map(words.folded), eye=rows["eye"].map(eyes.USUAL.of_cell)
+    )
     tables.refuse_rows(rows["patient"] == "", path, "the patient is blank; fill it in")
     tables.refuse_rows(rows["eye"] == "", path, "the eye must be left or right")
     units = rows["patient"] + "\n" + rows["eye"] + "\n" + rows["visit"]

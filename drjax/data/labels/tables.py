@@ -16,6 +16,7 @@ from drjax.runtime import files
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers")
+TYPED = "typed"  # Among a sheet's `attrs`: its headings as they stand in the file
 _MAX_TITLE_ROWS = 50
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -68,7 +69,7 @@ def to_text(table: pd.DataFrame) -> str:
     for name in table.select_dtypes(exclude="number"):
         cells = [re.sub(f"^(?={_FORMULA})", "'", cell) for cell in table[name]]
         # Some readers end a row at a carriage return, even between quotes.
-        safe[name] = pd.Series([x.replace("\r", "\\r") for x in cells], table.index, object)
+        safe[name] = pd.Series([cell.replace("\r", "\\r") for cell in cells], table.index, object)
     return safe.to_csv(index=False, lineterminator="\n", float_format="%.7g")
 
 
@@ -77,14 +78,16 @@ def write(path: Path, table: pd.DataFrame) -> None:
 
 
 def _table(rows: _Rows) -> pd.DataFrame:
-    (_, header), *body = rows
-    header, kept = [heading(cell) for cell in header], {}
+    (_, typed), *body = rows
+    header, kept = [heading(cell) for cell in typed], {}
     for place, row in body:
         cells = [cell.strip() for cell in row[: len(header)]]
         cells += [""] * (len(header) - len(cells))
         if any(cells) and any(heading(a) != b for a, b in zip(cells, header, strict=True)):
             kept[place] = [re.sub(f"^'(?={_FORMULA})", "", cell) for cell in cells]
-    return pd.DataFrame(list(kept.values()), index=list(kept), columns=header, dtype=object)
+    sheet = pd.DataFrame(list(kept.values()), index=list(kept), columns=header, dtype=object)
+    sheet.attrs[TYPED] = tuple(" ".join(cell.split()) for cell in typed)
+    return sheet
 
 
 def _split(path: Path, lines: list[str], start: int, separator: str) -> _Rows:

@@ -40,14 +40,14 @@ def find(
     chosen = [name for name in candidates if re.fullmatch(r"labels\.(csv|tsv|xlsx)", name.lower())]
     label_sets = []
     for name in candidates:
-        reasons = [why for form, why in layouts.NOT_LABELS.items() if re.search(form, name.lower())]
         if chosen and name not in chosen:
-            reasons = [f"not read, as there is {chosen[0]}"]
-        if reasons:
-            contents.others[name] = reasons[0]
-            continue
-        table, contents.others[name] = _read(domain.folder / name, contents, user_headings)
-        label_sets += [table] if table else []
+            contents.others[name] = f"not read, as there is {chosen[0]}"
+        elif reason := layouts.why_not_labels(name):
+            contents.others[name] = reason
+        else:
+            table, contents.others[name] = _read(domain.folder / name, contents, user_headings)
+            if table:
+                label_sets.append(table)
     return label_sets
 
 

@@ -37,11 +37,16 @@ LAYOUTS = (
 OTHER = Layout("labelled photographs")
 
 # Tables that come with these downloads, and look like their labels.
-NOT_LABELS = {
+_NOT_LABELS = {
     r"submission[^/]*$|challenge\d_upload": "a competition's answer form",
     r"ultra-widefield|challenge3": "DeepDRiD's ultra-widefield labels",
     r"regular-fundus-source|challenge2|c\. localization/": "a publisher's table of something else",
 }
+
+
+def why_not_labels(name: str) -> str:
+    """Returns what a publisher's table is instead, by its path; or nothing."""
+    return next((kind for form, kind in _NOT_LABELS.items() if re.search(form, name.lower())), "")
 
 
 def wrong_scale(tables: Sequence[label_tables.Labels], user_headings: columns.Headings) -> str:

@@ -8,6 +8,7 @@ import pydantic
 from fastapi import APIRouter, Query, Request, Response, concurrency, exceptions
 from starlette import datastructures
 
+from drjax.screening import results
 from drjax.service import (
     accounts,
     arrivals,
@@ -70,7 +71,7 @@ async def upload(
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.wrap_future(graded), _WAIT_SECONDS)
     row = await concurrency.run_in_threadpool(_row, clinic, number)
-    response.status_code = 202 if row["status"] == photographs.WAITING else 200
+    response.status_code = 202 if row["status"] == results.WAITING else 200
     return row
 
 
@@ -82,7 +83,10 @@ def one(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> rows.
 @router.delete("/api/photographs/{number}", status_code=204)
 def withdraw(account: guards.Anyone, clinic: guards.Clinic, number: guards.Number) -> None:
     """Deletes a photograph that was filed wrongly, unless a signature rests on it."""
-    erasure.withdraw(clinic, account, _allowed(clinic, account, number).id)
+    _allowed(clinic, account, number)
+    erasure.withdraw(
+        clinic, account.name, number, may_remove_a_referral=account.may(accounts.READER)
+    )
 
 
 @router.get("/api/photographs/{number}/thumbnail", response_class=Response)

@@ -16,10 +16,10 @@ from drjax.service import (
     calibration,
     chairside,
     codes,
+    judging,
     log,
     photographs,
     review,
-    settling,
     visits,
 )
 from drjax.service.web import api_administration, guards, rendering
@@ -100,8 +100,8 @@ def reading(
         own = photographs.of_visits(db, [number])
         values = {
             "photographs": own,
-            "copied": settling.with_copies(db, own),
-            "gradable": review.gradable_sides(x.result for x in own),
+            "copied": judging.with_copies(db, own),
+            "gradable": review.gradable_sides([photograph.result for photograph in own]),
             "others": [(x, photographs.of_visits(db, [x.id])) for x in others],
             "readings": visits.readings(db, number),
             "history": log.of_visit(db, number),

@@ -22,6 +22,7 @@ def of_photograph(photograph: Photograph, visit: Visit) -> Row:
         "image": result.image,
         "status": result.status,
         **photograph.row,
+        "scope": visit.scope,
         "patient": visit.patient,
         "eye": result.who.eye,
         "visit": visit.visit,

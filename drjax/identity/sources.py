@@ -1,0 +1,138 @@
+"""Makes each photograph's one `Identity` from all that is said of it, for every command."""
+
+import collections
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from drjax.data.images import dicom
+from drjax.identity import dates, eyes, ids, names, record, words
+from drjax.identity.record import Candidate, Identity
+
+
+class File(NamedTuple):
+    path: str
+    stated: Sequence[Identity] = ()  # By tables, a pattern or a form, in that order
+    tags: dicom.Tags | None = None
+    root: str = "."  # The folders down to this one name no eye and no day.
+
+
+def identify(files: Sequence[File], spellings: eyes.Spellings = eyes.USUAL) -> list[Identity]:
+    """Returns an identity for each file. A patient is spelt as she is at first."""
+    found = [resolve(file, spellings) for file in files]
+    dated_by_path = collections.defaultdict(list)
+    for place, file in enumerate(files):
+        if not any(claim.visit for claim in file.stated if claim.source == record.TABLE):
+            dated_by_path[file.root].append(place)
+    for places in dated_by_path.values():  # One name may show whether the day comes first in all.
+        visits = dates.normalize([found[place].visit for place in places])
+        for place, visit in zip(places, visits, strict=True):
+            found[place] = found[place]._replace(visit=visit)
+    spelt: dict[str, str] = {}
+    for place, who in enumerate(found):
+        found[place] = who._replace(patient=spelt.setdefault(who.patient_key[1], who.patient))
+    return found
+
+
+def resolve(file: File, spellings: eyes.Spellings = eyes.USUAL) -> Identity:
+    """Each part comes from the first to have it: what the user stated, DICOM tags, the path.
+
+    Any source that says otherwise is a `conflict`. A folder's date may be an export's, and yields.
+    """
+    claims = [*file.stated, *(_of_tags(file.tags) if file.tags else ())]
+    known_id = _first(claim.patient for claim in claims)
+    of_name = names.read(file.path, spellings, known_id)
+    of_folders = names.read_folders(file.path.removeprefix(f"{file.root}/"), spellings, known_id)
+    has_pattern = any(claim.source in (record.PATTERN, record.FORM) for claim in claims)
+    claims.append(of_name._replace(details={}) if has_pattern else of_name)
+    claims = [
+        claim._replace(patient=words.tidy(claim.patient), eye=spellings.of_cell(claim.eye))
+        for claim in claims
+    ]
+    given = [claim for claim in claims if not ids.is_blank(claim.patient)]
+    real = [claim for claim in given if not _is_placeholder(claim, of_name)]
+    owner = real[0] if real else Identity(source="")
+    others = [claim for claim in real[1:] if _names_another(claim, owner, has_pattern)]
+    dated = [claim._replace(visit=day.text) for claim in claims if (day := dates.read(claim.visit))]
+    rows = [claim for claim in claims if claim.source == record.TABLE]
+    conflicts = [
+        *(claim.conflict for claim in claims),
+        _contradiction("patient", [owner, *others], lambda a, b: False),
+        _contradiction("eye", [*claims, of_folders], str.__eq__),
+        _contradiction("visit", dated, dates.may_be_one),
+        _contradiction("visit", rows, dates.may_be_one),
+    ]
+    for first, second in itertools.pairwise(rows):
+        conflicts += [f"two rows differ in the {key}" for key in record.differences(first, second)]
+    doubts = [Candidate(ids.loose(claim.patient)) for claim in others]
+    doubts += [candidate for claim in claims for candidate in claim.candidates]
+    return Identity(
+        patient=owner.patient,
+        eye=_first(claim.eye for claim in (*claims, of_folders)),
+        scope=owner.scope,
+        visit=words.tidy(_first(claim.visit for claim in (*claims, of_folders))),
+        only_eye=_first(claim.only_eye for claim in claims),
+        issuer=_first(claim.issuer for claim in claims),
+        study=_first(claim.study for claim in claims),
+        person={key: value for claim in claims for key, value in claim.person.items()},
+        details={key: value for claim in claims for key, value in claim.details.items()},
+        conflict="; ".join(dict.fromkeys(filter(None, conflicts))),
+        candidates=tuple(doubts),
+        source=owner.source,
+        id_in_name=of_name.patient,
+        placeholder=given[0].patient if given and given[0] not in real else "",
+    )
+
+
+def _of_tags(tags: dicom.Tags) -> list[Identity]:
+    name, issuer = " ".join(words.split(tags.name)), words.tidy(tags.issuer)
+    person = {
+        record.PERSON_NAME: "" if ids.names_nobody(name) else name,
+        record.BIRTH_DATE: tags.birth_date,
+        record.SEX: tags.sex if tags.sex in ("F", "M") else "",
+    }
+    # Some cameras begin a study for each eye, so on a known day a study sets nothing apart.
+    details = {"issuer": issuer, "study": "" if tags.date else tags.study}
+    of_image = Identity(
+        patient=tags.patient,
+        eye=tags.eye,
+        scope=issuer,
+        visit=dates.normalize([tags.date])[0],
+        issuer=issuer,
+        study=tags.study,
+        person={key: value for key, value in person.items() if value},
+        details={key: value for key, value in details.items() if value},
+        source=record.TAGS,
+    )
+    return [of_image, Identity(eye=tags.eye_of_series, source="DICOM's series")]
+
+
+def _is_placeholder(claim: Identity, of_name: Identity) -> bool:
+    """Zero is a patient where a pattern, a form or the file's own name says so."""
+    if ids.is_zero(claim.patient):
+        is_stated = claim.source in (record.PATTERN, record.FORM)
+        return not is_stated and not ids.is_zero(of_name.patient)
+    return ids.names_nobody(claim.patient)
+
+
+def _names_another(claim: Identity, owner: Identity, has_pattern: bool) -> bool:
+    """A pattern has the last word on a name, unless that holds an id just like the patient's."""
+    if claim.source == owner.source:
+        return claim.patient_key[1] != owner.patient_key[1]
+    if claim.source == record.NAME:
+        is_overruled = has_pattern and not ids.differ_in_digits_alone(claim.patient, owner.patient)
+        if is_overruled or names.is_cameras_counter(claim.patient):
+            return False
+    return not ids.agree(claim.patient, owner.patient)
+
+
+def _contradiction(part: str, claims: list[Identity], agree: Callable[[str, str], bool]) -> str:
+    said = [(claim.source, getattr(claim, part)) for claim in claims if getattr(claim, part)]
+    for (source, value), (other_source, other) in itertools.combinations(dict.fromkeys(said), 2):
+        if not agree(value, other):
+            return f"its {part} is {value} by {source}, but {other} by {other_source}"
+    return ""
+
+
+def _first(texts: Iterable[str]) -> str:
+    return next(filter(None, texts), "")

@@ -1,0 +1,111 @@
+"""Brings a service's database from version 1 to version 2. No visit's result changes."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from drjax.data.images import photographs as reading
+from drjax.identity import candidates, eyes, ids, names, record, words
+from drjax.identity.record import Candidate, Identity
+from drjax.runtime import console, files
+from drjax.screening.results import Result
+from drjax.service import arrivals, photographs
+from drjax.service.store import PHOTOGRAPHS, Db
+
+_TABLES = """
+DROP TABLE ties;
+ALTER TABLE litter RENAME TO pending_deletes;
+ALTER TABLE visits ADD issuer TEXT NOT NULL DEFAULT '';
+ALTER TABLE photographs ADD digest TEXT;
+ALTER TABLE photographs ADD id_key TEXT;
+ALTER TABLE photographs ADD study_key TEXT;
+ALTER TABLE photographs ADD person_key TEXT;
+ALTER TABLE photographs ADD candidates TEXT;
+ALTER TABLE readings ADD last_photograph INTEGER NOT NULL DEFAULT 0;
+UPDATE readings SET last_photograph = (SELECT coalesce(max(id), 0) FROM photographs
+    WHERE visit = readings.visit AND arrived < json_extract(verdict, '$.signed'));
+UPDATE photographs SET unadjusted = json_remove(json_set(unadjusted, '$.examined.defect',
+    json_extract(unadjusted, '$.examined.flaw')), '$.examined.flaw')"""
+
+
+def from_version_1(db: Db, folder: Path, schema: Sequence[str]) -> None:
+    """`schema` has the statements that make a new database. Every photograph is decoded once."""
+    for statement in _TABLES.split(";"):
+        db.execute(statement)
+    for statement in schema:
+        if "CREATE INDEX" in statement or "CREATE TABLE watched" in statement:
+            db.execute(statement.replace("CREATE INDEX", "CREATE INDEX IF NOT EXISTS"))
+    db.execute("INSERT INTO watched (stamp) SELECT stamp FROM taken")
+    db.execute("DROP TABLE taken")
+    for number, patient in db.execute("SELECT id, patient FROM visits").fetchall():
+        db.execute("UPDATE visits SET folded = ? WHERE id = ?", [words.folded(patient), number])
+    rows = db.execute("SELECT id, visit, file, sameness, result FROM photographs").fetchall()
+    screened = _with_candidates([_result(row["result"], row["sameness"]) for row in rows])
+    hashes = reading.in_parallel(_digests, (folder / PHOTOGRAPHS / row["file"] for row in rows))
+    shown = console.progress(hashes, "Upgrading", len(rows), "photograph")
+    for row, result, (digest, file_hash) in zip(rows, screened, shown, strict=True):
+        result = result._replace(digest=digest, file_hash=file_hash)
+        photographs.store_result(db, row["id"], result)
+        # One picture that was stored twice, from two kinds of file, stays so.
+        query = "UPDATE OR IGNORE photographs SET sameness = ? WHERE id = ?"
+        db.execute(query, [photographs.sameness(result), row["id"]])
+        if issuer := result.who.issuer:
+            db.execute("UPDATE visits SET issuer = ? WHERE id = ?", [issuer, row["visit"]])
+
+
+def _result(text: str, sameness: str) -> Result:
+    stored = json.loads(text)
+    stored["who"] = _identity(stored["who"], stored["digest"], sameness)._asdict()
+    stored["defect"] = stored.pop("flaw")
+    return photographs.result_from_json(json.dumps(stored))
+
+
+def _identity(stored: list[Any], digest: str, sameness: str) -> Identity:
+    patient, eye, scope, visit, issuer, only_eye, placeholder, source, conflict, *rest = stored
+    other_ids, (person, of_visit, of_picture) = rest
+    # Only this digest shows whether the visit was stated, or is the day of the file's arrival.
+    said = [digest, scope, patient.casefold(), "", eye, only_eye, list(person.values())]
+    is_stated = files.digest_of(said) != sameness
+    kept = record.FILE_NAME, record.FOLDER_NAME, "issuer", "study"
+    return Identity(
+        patient=patient,
+        eye=eye,
+        scope=scope,
+        visit=visit if is_stated else "",
+        only_eye=only_eye,
+        issuer=issuer,
+        study=of_picture.get("study", ""),
+        person=person,
+        details={key: value for key, value in of_visit.items() if key in kept},
+        conflict=conflict,
+        candidates=tuple(Candidate(ids.loose(other)) for other in other_ids),
+        source=source,
+        placeholder=placeholder,
+        file_day=visit if patient and not is_stated else "",
+    )
+
+
+def _with_candidates(screened: list[Result]) -> list[Result]:
+    """The files from the watched folder are those that have a folder among their details."""
+    watched = [result for result in screened if record.FOLDER_NAME in result.who.details]
+    identities = [
+        result.who._replace(id_in_name=names.read(result.image).patient) for result in watched
+    ]
+    found = iter(candidates.add([result.image for result in watched], identities, eyes.USUAL))
+    completed = []
+    for result in screened:
+        who = result.who
+        if record.FOLDER_NAME in who.details:
+            who = next(found)
+        else:
+            who = who._replace(candidates=(*who.candidates, *candidates.by_tags(who)))
+        completed.append(result._replace(who=who))
+    return completed
+
+
+def _digests(path: Path) -> tuple[str, str]:
+    """A lost file must not keep the others from being opened."""
+    if not path.is_file():
+        return "", ""
+    return arrivals.decode(path.read_bytes())[0], files.digest(path)
