@@ -16,7 +16,7 @@ class Stopped(KeyboardInterrupt):
 
 
 def unknown(kind: str, name: str, names: Iterable[str]) -> DrjaxError:
-    """The error for a mistyped name, with the nearest known one or else all of them."""
+    """Returns the error for a mistyped name, with the nearest known one or else all of them."""
     choices = sorted(names)
     nearest = difflib.get_close_matches(name.lower(), choices, n=1)
     remedy = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"

@@ -90,12 +90,12 @@ class Predictor:
         eyes: str | None = None,
         ignore_columns: _Texts = None,
     ) -> pd.DataFrame:
-        """One row for each patient and visit. What the last call graded is not graded again."""
+        """Returns one row for each patient and visit. It reuses the last call's grades."""
         _, by_visit = self._screen(paths, names, eyes, ignore_columns)
         return tables.of_visits(by_visit)
 
     def embed(self, paths: items.Items) -> np.ndarray:
-        """The features [N, C] that the head reads. A photograph that cannot be read has NaN."""
+        """Returns the features [N, C] that the head reads. An unreadable photograph has NaN."""
         rows = _of_each(self._embeddings, self._engine.metadata, intake.sources(paths))
         missing = np.full_like(next(row for row in rows if row is not None), np.nan)
         return np.stack([missing if row is None else row for row in rows])
@@ -137,7 +137,7 @@ class Predictor:
         from drjax.graders import explanations, inspection  # Gradients need JAX.
 
         grader, metadata = self._grader, self._engine.metadata
-        pixels = (x[metadata.crop_size] for x in crops)
+        pixels = (by_size[metadata.crop_size] for by_size in crops)
         for batch in batches.of(pixels, inspection.heat_map_batch_size(grader)):
             heats = inspection.heat_maps(grader, batch)
             if not metadata.lesions:
@@ -160,7 +160,7 @@ def _of_each(
     metadata: engine.ModelMetadata,
     sources: Sequence[photographs.Source],
 ) -> list[_Found | None]:
-    """What `function` gives for each source's crops, with None in the place of one without."""
+    """Returns what `function` gives for each source's crops, and None for a source without any."""
     faults: dict[int, str] = {}
 
     def read(source: photographs.Source) -> list[photographs.Photograph]:
@@ -168,11 +168,11 @@ def _of_each(
 
     def readable() -> Iterator[engine.Crops]:
         for number, sizes in enumerate(photographs.in_parallel(read, sources)):
-            crops = {len(x.pixels): x.pixels for x in sizes if x.pixels is not None}
+            crops = {len(crop.pixels): crop.pixels for crop in sizes if crop.pixels is not None}
             if len(crops) == len(sizes):
                 yield crops
             else:
-                faults[number] = next(x.status for x in sizes if x.pixels is None)
+                faults[number] = next(crop.status for crop in sizes if crop.pixels is None)
 
     with console.quiet_decoders():
         found = iter(list(function(readable())))

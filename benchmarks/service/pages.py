@@ -15,7 +15,7 @@ from drjax.service import store
 
 _NUM_COPIES, _NUM_MONTHS, _NUM_ROUNDS = 100, 12, 15
 _PAGES = (
-    *("/chair", "/chair/sittings", "/queue", "/queue?show=incomplete", "/next", "/visits"),
+    *("/chair", "/chair/encounters", "/queue", "/queue?show=incomplete", "/next", "/visits"),
     *("/visits?patient=P3", "/visits/4", "/visits/4/report", "/audit", "/cameras"),
     *("/administration", "/api/visits", "/api/visits/4/fhir"),
 )

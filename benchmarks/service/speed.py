@@ -44,7 +44,7 @@ def _overtake(client: httpx.Client, photographs: sending.Photographs, first: int
     for number in range(backlog.stop, backlog.stop + _NUM_FROM_THE_CHAIR):
         started = time.monotonic()
         row = photographs.send(client, number).raise_for_status().json()
-        client.get("/chair/sittings", params={"patient": row["patient"]}).raise_for_status()
+        client.get("/chair/encounters", params={"patient": row["patient"]}).raise_for_status()
         seconds.append(time.monotonic() - started)
     print(
         f"Chair: {len(seconds)} photographs in turn, each shown after "

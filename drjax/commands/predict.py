@@ -24,7 +24,7 @@ def main(values: argparse.Namespace) -> None:
         report = files.local(values.report or f"{values.out.parent / values.out.stem}.html")
     outputs = Outputs(values.out, values.patients, report)
     models = [model_folder.named(name) for name in values.model or [None]]
-    has_table = any(Path(x).suffix.lower() in tables.SUFFIXES for x in values.photos)
+    has_table = any(Path(name).suffix.lower() in tables.SUFFIXES for name in values.photos)
     with console.quiet_decoders():
         if has_table and any(map(calibrated.is_in, models)):
             errors.require(len(models) == 1, "a table has one calibration; give --model once")
@@ -73,7 +73,7 @@ def run(
             console.say(f"Report: {outputs.report}")
     # Before 0.2.0 the result cache lay here, with pictures of patients' eyes.
     outputs.grades.with_name(f".drjax-{outputs.grades.name}.sqlite").unlink(missing_ok=True)
-    if any(x.outcome == records.CLEAR for x in results):
+    if any(result.outcome == records.CLEAR for result in results):
         console.say(records.NOT_CLEARED)
     console.say(records.DISCLAIMER)
 
@@ -102,7 +102,7 @@ def _write_tables(
     counts = collections.Counter(grades["status"])
     graded = counts.pop(records.OK, 0)
     faults = ", ".join(f"{count} {status}" for status, count in counts.items())
-    was_examined = any(not may_hide_disease(x.status) or x.field for x in results)
+    was_examined = any(not may_hide_disease(result.status) or result.field for result in results)
     if not was_examined and out.exists():
         # An earlier result stays only if it is of other files, as after a mistyped command.
         is_outdated = predict_outputs.images_in(out) & set(grades["image"])
@@ -111,7 +111,7 @@ def _write_tables(
     if outputs.patients:
         predict_outputs.write_table(outputs.patients, screening_tables.of_visits(by_visit))
     errors.require(was_examined, f"no photograph could be read ({faults}); {out} lists them")
-    were_known = sum(bool(x.file_hash) and not x.is_new for x in results)
+    were_known = sum(bool(result.file_hash) and not result.is_new for result in results)
     earlier = f" {were_known} were known from before." if were_known else ""
     console.say(
         f"Graded {graded} of {len(grades)} photographs into {out}: {_tally(results)}.{earlier}"
@@ -126,7 +126,9 @@ def _write_tables(
 
 
 def _tally(decided: Sequence[Result | visits.Visit]) -> str:
-    refer, retake, clear = (sum(x.outcome == name for x in decided) for name in records.OUTCOMES)
-    urgent = sum(x.urgency == records.URGENT for x in decided)
+    refer, retake, clear = (
+        sum(item.outcome == name for item in decided) for name in records.OUTCOMES
+    )
+    urgent = sum(item.urgency == records.URGENT for item in decided)
     counts = f"{refer} to refer, {retake} to retake, {clear} clear"
     return f"{counts} ({urgent} of the referrals urgent)" if urgent else counts

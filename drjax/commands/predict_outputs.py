@@ -16,7 +16,7 @@ from drjax.data.labels import tables
 from drjax.runtime import console, files
 from drjax.screening import tables as screening_tables
 
-_PAGE_MARK = b"<title>drjax: graded photographs"
+_PAGE_TITLE = b"<title>drjax: graded photographs"
 
 
 class Outputs(NamedTuple):
@@ -37,7 +37,7 @@ def check(outputs: Outputs) -> None:
     if outputs.report:
         start = _start(outputs.report, "--report", ".html")
         errors.require(
-            not start or _PAGE_MARK in start,
+            not start or _PAGE_TITLE in start,
             f"{outputs.report} exists and does not hold drjax's grades; choose another --report",
         )
 
@@ -50,7 +50,7 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         _keep_a_copy(path)
     digests = [digest] if noted or not path.is_file() else [files.digest(path), digest]
     with files.writing(path), _notes_of(path).open("a") as notes:
-        notes.writelines(f"{x}\n" for x in digests if x not in noted)
+        notes.writelines(f"{line}\n" for line in digests if line not in noted)
     _replace(path, content)
 
 
@@ -59,7 +59,7 @@ def write_page(path: Path, page: str) -> None:
 
 
 def images_in(path: Path) -> set[str]:
-    """Those of a table of grades that `check` has accepted."""
+    """Returns the images in a table of grades that `check` has accepted."""
     found = tables.read(path, lambda header: "image" in header) if path.is_file() else []
     return set(found[0]["image"]) if found else set()
 
@@ -108,7 +108,7 @@ def _check_table(path: Path, flag: str, columns: list[str]) -> None:
 
 
 def _start(path: Path, flag: str, suffix: str) -> bytes:
-    """The first bytes of what is there already, if the place can be written."""
+    """Returns the first bytes of what is there already, if the place can be written."""
     errors.require(
         path.suffix.lower() == suffix and not path.is_dir(),
         f"{flag} is {path}; name a {suffix} file",
@@ -122,7 +122,7 @@ def _notes_of(table: Path) -> Path:
 
 
 def _noted(table: Path) -> list[str]:
-    """The digests of the tables that `predict` has written in this place."""
+    """Returns the digests of the tables that `predict` has written in this place."""
     notes = _notes_of(table)
     return notes.read_text(errors="replace").split() if notes.is_file() else []
 

@@ -107,7 +107,7 @@ def _sender(text: str) -> Peer:
     with contextlib.suppress(ValueError):
         if match:
             return Peer(
-                match["title"], str(ipaddress.ip_address(x)) if (x := match["host"]) else ""
+                match["title"], str(ipaddress.ip_address(host)) if (host := match["host"]) else ""
             )
     raise errors.DrjaxError(
         f"--dicom-from is {text!r}; give an AE title of 1 to 16 characters, or TITLE@IP_ADDRESS"

@@ -31,13 +31,13 @@ class Findings(NamedTuple):
 
 
 def has_published_split(table: pd.DataFrame) -> pd.Series:
-    """For each row, whether its domain came with a validation part, and something besides."""
+    """Returns whether each row's domain came with a validation part, and something besides."""
     held = (table["published"] == splits.VALIDATION).groupby(table["domain"])
     return held.transform("any") & ~held.transform("all")
 
 
 def conflicting(table: pd.DataFrame) -> pd.Series:
-    """For each row, whether it is one of several copies whose grades differ."""
+    """Returns whether each row is one of several copies whose grades differ."""
     graded = table[(table["copies"] >= 0) & (table["grade"] >= 0)]
     counts = graded.groupby("copies")["grade"].nunique()
     return table["copies"].isin(counts.index[counts > 1])
@@ -67,7 +67,7 @@ def examine(table: pd.DataFrame) -> Findings:
 
 
 def without_patient(table: pd.DataFrame) -> dict[str, int]:
-    """By domain, the photographs whose person may also lie on the other side of its split."""
+    """Counts by domain the photographs whose person may also lie on the other side of its split."""
     is_split = table.groupby("domain")["split"].transform("nunique") > 1
     return _count_nameless(table[is_split])
 
@@ -108,7 +108,7 @@ def _count_nameless(table: pd.DataFrame) -> dict[str, int]:
 
 
 def _linked(table: pd.DataFrame) -> pd.Series:
-    """A number shared by all photographs that a patient or a copy connects.
+    """Returns a number shared by all photographs that a patient or a copy connects.
 
     Where a table leaves the patient of `7_left` blank, it is patient 7, while `7_right` beside it
     has the table's id. So a name that stands for one photograph's patient links its namesakes.
@@ -120,6 +120,6 @@ def _linked(table: pd.DataFrame) -> pd.Series:
     namesakes = [table["domain"], table["image"].map(posixpath.dirname), in_name]
     stands_in = (in_name != "") & (in_name == table["patient"].str.casefold())
     by_name = rows[stands_in.groupby(namesakes).transform("any")].groupby(namesakes)
-    firsts = pd.concat([x.transform("first") for x in (by_patient, by_copy, by_name)])
+    firsts = pd.concat([group.transform("first") for group in (by_patient, by_copy, by_name)])
     pairs = np.stack([rows[firsts.index], firsts], 1).astype(int)
     return pd.Series(duplicates.components(pairs, len(table)), table.index)

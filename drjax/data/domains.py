@@ -21,7 +21,7 @@ _ARCHIVE = re.compile(r"\.(zip|tar|gz|tgz|7z|rar)(\.\d+)?$", re.IGNORECASE)
 
 
 def find(root: Path) -> dict[str, manifest.Domain]:
-    """One domain per folder, but GDRBench, as the root or within it, gives each of its own."""
+    """Returns one domain per folder. GDRBench, as the root or within it, gives each of its own."""
     candidates = _gdrbench(root) or [
         domain
         for folder in folders.children(root)
@@ -37,8 +37,8 @@ def find(root: Path) -> dict[str, manifest.Domain]:
     return domains
 
 
-def strays(root: Path, domains: Iterable[manifest.Domain]) -> list[str]:
-    """The files and folders under `root` that belong to no domain."""
+def other_files(root: Path, domains: Iterable[manifest.Domain]) -> list[str]:
+    """Returns the files and folders under `root` that belong to no domain."""
     owned = {path for domain in domains for path in (domain.folder, *domain.lists)}
     above = {parent for path in owned for parent in path.parents if parent.is_relative_to(root)}
     beside = {path for folder in above for path in folders.children(folder)} - owned - above
@@ -46,7 +46,7 @@ def strays(root: Path, domains: Iterable[manifest.Domain]) -> list[str]:
 
 
 def is_one_domain(folder: Path, user_headings: columns.Headings) -> bool:
-    """Whether a folder is a data set, rather than a folder of them."""
+    """Returns whether a folder is a data set, rather than a folder of them."""
     entries = folders.children(folder)
     inside = [path.name for path in entries if path.is_dir()]
     loose = [path for path in entries if not path.is_dir()]
@@ -78,7 +78,7 @@ def is_one_domain(folder: Path, user_headings: columns.Headings) -> bool:
 def choose(
     domains: dict[str, manifest.Domain], sources: str, targets: str, key: str = "data.sources"
 ) -> tuple[list[manifest.Domain], list[manifest.Domain]]:
-    """Sources and targets, from names between commas. With no source named, all others are."""
+    """Returns sources and targets, by names between commas. Sources default to the rest."""
     held_out = spell(domains, targets)
     trained_on = spell(domains, sources) or set(domains) - held_out
     errors.require(trained_on, "every domain is a target; leave at least one to train on")
@@ -88,7 +88,7 @@ def choose(
 
 
 def spell(domains: dict[str, manifest.Domain], listed: str) -> set[str]:
-    """The domains' own names for those between commas, in any letter case."""
+    """Returns the domains' own names for those between commas, in any letter case."""
 
     def one(name: str) -> str:
         matches = [name] if name in domains else [d for d in domains if d.lower() == name.lower()]
@@ -107,7 +107,10 @@ def read(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.L
         listing = tfds.read(folder, contents, user_headings)
     elif label_sets := label_files.find(domain, contents, user_headings):
         label_tables.require_sure_scale(label_sets, user_headings)
-        label_sets = [x if "image" in x.rows else _by_eye(x, folder, contents) for x in label_sets]
+        label_sets = [
+            table if "image" in table.rows else _by_eye(table, folder, contents)
+            for table in label_sets
+        ]
         listing = label_files.read(folder, contents, label_sets)
         listing = listing._replace(wrong_scale=layouts.wrong_scale(label_sets, user_headings))
     else:
@@ -128,7 +131,7 @@ def read(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.L
 
 
 def read_grades(domain: manifest.Domain, user_headings: columns.Headings) -> manifest.Listing:
-    """As `read`, for work that needs the five ICDR grades."""
+    """Reads a domain for work that needs the five ICDR grades."""
     listing = read(domain, user_headings)
     errors.require(not listing.wrong_scale, f"{domain.name}: {listing.wrong_scale}")
     columns.require_five_grades(user_headings, domain.name)
@@ -194,7 +197,7 @@ def persons(scopes: pd.Series, patients: pd.Series) -> pd.Series:
 def _by_eye(
     sheet: label_tables.Labels, folder: Path, contents: folders.Contents
 ) -> label_tables.Labels:
-    """Returns a reader's sheet as a table of photographs, whose owners are found as by `predict`."""
+    """Returns a reader's sheet as a table of photographs, identified as in `predict`."""
     unread = (label_files.NO_LABELS, label_files.NO_GRADES)
     others = [name for name, reason in contents.others.items() if reason in unread]
     said = patient_tables.read_all(folder, ".", others, contents.photographs, patterns.Options())

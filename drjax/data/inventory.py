@@ -52,7 +52,7 @@ def without_ungraded(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def for_users(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
-    """The table as it is written, with blanks in place of negative codes."""
+    """Returns the table as it is written, with blanks in place of negative codes."""
     numbers = {
         name: table[name].astype("Int64").mask(table[name] < 0) for name in ("grade", "copies")
     }
@@ -60,7 +60,7 @@ def for_users(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 
 
 def left_out(table: pd.DataFrame) -> list[str]:
-    """For each status but OK, its count and an example."""
+    """Returns a count and an example for each status but OK."""
     rows = table[table["status"] != records.OK]
     examples = rows.groupby("status")["image"].first()
     counts = collections.Counter(rows["status"])

@@ -40,11 +40,13 @@ def read(folder: Path, size: int) -> Masked:
             f"{', '.join(records.LESIONS)}; name it as in NAME_EX.png",
         )
         masks[name][lesion.upper()] = path
-    lesions = tuple(x for x in records.LESIONS if any(x in own for own in masks.values()))
+    lesions = tuple(kind for kind in records.LESIONS if any(kind in own for own in masks.values()))
     is_test = _is_test(folder, list(images.values()))
 
     def cropped(stem: str) -> tuple[np.ndarray, np.ndarray]:
-        return _crop(images[stem], {lesions.index(x): p for x, p in masks[stem].items()}, size)
+        return _crop(
+            images[stem], {lesions.index(kind): p for kind, p in masks[stem].items()}, size
+        )
 
     pixels, fingerprints = zip(*photographs.in_parallel(cropped, images), strict=True)
     return Masked(lesions, np.stack(pixels), np.stack(fingerprints), is_test)
@@ -63,11 +65,11 @@ def _by_stem(folder: Path) -> dict[str, Path]:
 
 
 def _is_test(folder: Path, images: list[Path]) -> np.ndarray:
-    """By the table, or without one, by a folder named for the test part."""
+    """The table says which are held out, or else a folder named for the test part does."""
     below = [path.relative_to(folder) for path in images]
     path = folder / _PARTS
     if not path.exists():
-        return np.array([splits.named(str(x.parent)) == splits.TEST for x in below])
+        return np.array([splits.named(str(path.parent)) == splits.TEST for path in below])
     sheets = tables.read(path, lambda header: {"image", "part"} <= set(header))
     errors.require(sheets, f"{path} has no header row with image and part; name the columns so")
     parts = sheets[0]["part"].map(splits.named)
@@ -75,14 +77,14 @@ def _is_test(folder: Path, images: list[Path]) -> np.ndarray:
         ~parts.isin([splits.TRAIN, splits.TEST]), path, "give the part train or test"
     )
     listed = [name.replace("\\", "/") for name in sheets[0]["image"]]
-    fits = matching.candidates([x.as_posix() for x in below], listed)
+    fits = matching.candidates([path.as_posix() for path in below], listed)
     for image, rows in zip(below, fits, strict=True):
         errors.require(len(rows) == 1, f"{path} has {len(rows)} rows for {image}; give it one")
     return parts.to_numpy()[[rows[0] for rows in fits]] == splits.TEST
 
 
 def _crop(path: Path, masks: Mapping[int, Path], size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The crop with its masks' bits, and its fingerprint."""
+    """Returns the crop with its masks' bits, and its fingerprint."""
     status, pixels = photographs.read(path, size)
     if pixels is None:
         raise errors.DrjaxError(f"{path}: {status}; mend it, or remove it and its masks")
@@ -92,14 +94,14 @@ def _crop(path: Path, masks: Mapping[int, Path], size: int) -> tuple[np.ndarray,
     for number, mask_path in masks.items():
         try:
             with Image.open(mask_path) as stored:
-                levels = np.asarray(stored.convert("RGB")).max(-1)
+                intensities = np.asarray(stored.convert("RGB")).max(-1)
         except OSError as error:
             raise errors.DrjaxError(f"{mask_path} cannot be read; copy it again") from error
         errors.require(
-            levels.shape[::-1] == whole.size,
+            intensities.shape[::-1] == whole.size,
             f"{mask_path} has another size than {path}; give the mask of the whole photograph",
         )
-        mask = Image.fromarray(np.uint8(255) * (levels > levels.max() // 2))
+        mask = Image.fromarray(np.uint8(255) * (intensities > intensities.max() // 2))
         square = mask.crop((round(left), round(top), round(left + side), round(top + side)))
         cover = np.asarray(square.resize((size, size), Image.Resampling.BOX))
         bits |= np.uint8(cover > _MIN_COVER) << number

@@ -38,7 +38,7 @@ def batches(
     maps: Maps | None = None,
     sampler: str = POOLED,
 ) -> Iterator[records.Batch]:
-    """The batches of steps `start` to `stop`, drawn without replacement, epoch after epoch.
+    """Yields the batches of steps `start` to `stop`, drawn without replacement, epoch after epoch.
 
     A batch depends only on the seed and its step, so the step is all that a resumed run
     needs. It has `batch_size` photographs of each part, then any padding that the devices
@@ -65,7 +65,7 @@ def batches(
     def images(at: np.ndarray) -> np.ndarray:
         if len(parts) == 1:
             return parts[0].pixels[rows[at]]
-        return np.stack([parts[int(owners[x])].pixels[rows[x]] for x in at])
+        return np.stack([parts[int(owners[place])].pixels[rows[place]] for place in at])
 
     shape = parts[0].pixels.shape[1:]
     # An upload pays only if photographs are drawn again.
@@ -73,7 +73,7 @@ def batches(
 
     def read(step: int, places: np.ndarray) -> records.Batch:
         drawn = (divmod(int(place) % count, batch_size) for place in places)
-        at = np.array([offsets[n] + orders[n](step, x) for n, x in drawn], np.int32)
+        at = np.array([offsets[n] + orders[n](step, slot) for n, slot in drawn], np.int32)
         image = at if stays else images(at)
         labels = grades[at].astype(np.int32), domains[at].astype(np.int32)
         stored = maps(image, step, places) if maps else None
@@ -89,7 +89,7 @@ def batches(
         return
     # Flat, as a TPU would pad an axis of three channels to 128.
     stored = mesh.put(images(np.arange(len(rows))).reshape(len(rows), -1), mesh.replicated())
-    take = jax.jit(lambda x, at: x[at].reshape(-1, *shape), out_shardings=mesh.split())
+    take = jax.jit(lambda pixels, at: pixels[at].reshape(-1, *shape), out_shardings=mesh.split())
     for batch in ahead:
         yield batch._replace(image=take(stored, batch.image))
 
@@ -107,7 +107,7 @@ def with_unlabelled(labelled: Batches, others: Examples, batch_size: int, seed: 
 
 
 def counts_as_drawn(examples: Examples, sampler: str) -> np.ndarray:
-    """How many photographs of each domain and grade the sampler draws in an epoch: [domains, 5]."""
+    """Counts the photographs of each domain and grade that are drawn in an epoch: [domains, 5]."""
     groups = _groups(examples, sampler)
     draws = np.empty(len(examples.rows))
     for members in groups:
@@ -118,7 +118,7 @@ def counts_as_drawn(examples: Examples, sampler: str) -> np.ndarray:
 
 
 def _groups(examples: Examples, sampler: str) -> list[np.ndarray]:
-    """The places of the photographs in each of the groups that share a batch equally."""
+    """Returns the places of the photographs in each of the groups that share a batch equally."""
     labels = {POOLED: 0 * examples.rows, "domain": examples.domains, "grade": examples.grades}
     return [np.flatnonzero(labels[sampler] == label) for label in np.unique(labels[sampler])]
 
@@ -126,7 +126,7 @@ def _groups(examples: Examples, sampler: str) -> list[np.ndarray]:
 def _order(
     groups: Sequence[np.ndarray], batch_size: int, stop: int, seed: int
 ) -> Callable[[int, int], int]:
-    """From a step and a place in its batch to a photograph. The groups take turns."""
+    """Maps a step and a place in its batch to a photograph. The groups take turns."""
     epochs = [
         grain.MapDataset.range(len(members))
         .shuffle((seed + 2**20 * number) % 2**32)
@@ -149,7 +149,7 @@ def _order(
 
 
 def _room() -> float:
-    """The bytes that photographs may take on each device."""
+    """Returns the bytes that photographs may take on each device."""
     if given := os.environ.get("DRJAX_DEVICE_DATA_GB"):
         errors.require(
             given.replace(".", "", 1).isdecimal(),

@@ -43,7 +43,7 @@ class Listing(NamedTuple):
 
 
 def of_labels(labels: Path) -> Domain:
-    """For a label file or a folder. As in a run, a domain is named for its folder."""
+    """Takes a label file or a folder. As in a run, a domain is named for its folder."""
     name = labels.parent.resolve().name if labels.stem.lower() == "labels" else labels.stem
     return Domain(labels.resolve().name if labels.is_dir() else name, labels)
 

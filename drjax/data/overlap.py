@@ -14,25 +14,25 @@ _PAIR = "rldr", "eyepacs"  # How the two domains' names start
 
 
 def partners(name: str, others: Iterable[str]) -> list[str]:
-    """Those of the other domains with which this one is known to share photographs."""
+    """Returns those of the other domains with which this one is known to share photographs."""
     return [other for other in others if {_side(name), _side(other)} == set(_PAIR)]
 
 
 def audited(targets: Iterable[str], sources: Iterable[str], is_kept: bool) -> list[str]:
-    """The targets all of whose copies have been left out of the sources."""
+    """Returns the targets all of whose copies have been left out of the sources."""
     sources = set(sources)
     return [name for name in targets if not (is_kept and partners(name, sources))]
 
 
 def hint(name: str, others: Iterable[str]) -> str:
-    """The end of a refusal, if the published overlap may be its cause."""
+    """Returns the end of a refusal, if the published overlap may be its cause."""
     if not partners(name, others):
         return ""
     return f"; or keep the overlap of RLDR and EyePACS, as published, with --config.{KEY}=true"
 
 
 def keep(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """An inventory in which the two domains' photographs are no copies of each other's.
+    """Returns an inventory in which the two domains' photographs are no copies of each other's.
 
     It comes with a statement of the overlap, if there is any. Copies that a third domain has too
     stay copies.

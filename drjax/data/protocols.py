@@ -47,21 +47,27 @@ def cases(protocol: str, present: Sequence[str]) -> list[Case]:
     alone = {name: Split(f"from-{name}", (name,), others[name]) for name in used}
     if protocol == "single_source":
         sources = used[: len(GDRBENCH)] if as_published else used
-        return [Case(f"From {x}", alone[x], others[x]) for x in sources]
+        return [Case(f"From {source}", alone[source], others[source]) for source in sources]
     if protocol == "gues":
-        return [Case(f"{x} to {y}", alone[x], (y,)) for x in used for y in others[x]]
-    return [Case(x, Split(f"to-{x}", others[x], (x,)), (x,)) for x in used]
+        return [
+            Case(f"{source} to {target}", alone[source], (target,))
+            for source in used
+            for target in others[source]
+        ]
+    return [
+        Case(target, Split(f"to-{target}", others[target], (target,)), (target,)) for target in used
+    ]
 
 
 def is_published(protocol: str, present: Sequence[str]) -> bool:
-    """Whether it runs on a paper's domains. Without those, `single_source` takes any."""
+    """Returns whether it runs on a paper's domains. Without those, `single_source` takes any."""
     if protocol == "single_source":
         return all(_matching(name, present) for name in _DOMAINS[protocol])
     return protocol != "leave_one_out"
 
 
 def _matching(name: str, present: Sequence[str]) -> list[str]:
-    return [x for x in present if tables.heading(x).startswith(name.lower())]
+    return [domain for domain in present if tables.heading(domain).startswith(name.lower())]
 
 
 def _folder(name: str, present: Sequence[str], protocol: str) -> str:

@@ -35,7 +35,7 @@ class Seen(NamedTuple):
 
 
 def of(table: pd.DataFrame, held_out: Sequence[str] = (), earlier: Seen | None = None) -> Seen:
-    """The record of an inventory's rows, added to that of the weights which a run began from."""
+    """Returns the record of an inventory's rows, added to that of the initial weights."""
     earlier = earlier or Seen(held_out=held_out)
     digests = np.frombuffer(bytes.fromhex("".join(table["sha256"])), np.uint8)
     fingerprints = np.frombuffer(b"".join(table["fingerprint"]), np.uint8)
@@ -53,8 +53,10 @@ def of_names(domains: Sequence[str]) -> Seen:
 
 
 def of_fingerprints(fingerprints: np.ndarray) -> Seen:
-    """For photographs that belong to no domain. A fingerprint's digest stands for its file's."""
-    digests = b"".join(hashlib.sha256(x.tobytes()).digest() for x in fingerprints)
+    """Records photographs of no domain. A fingerprint's digest stands for its file's."""
+    digests = b"".join(
+        hashlib.sha256(fingerprint.tobytes()).digest() for fingerprint in fingerprints
+    )
     return Seen(digests=np.frombuffer(digests, np.uint8).reshape(-1, 32), fingerprints=fingerprints)
 
 
@@ -74,20 +76,20 @@ def of_model(folder: Path | None, origin: Mapping[str, Any]) -> Seen:
 
 
 def joined(*parts: Seen) -> Seen:
-    """All that any of them has seen, with each photograph once."""
-    digests = np.concatenate([x.digests for x in parts])
+    """Returns all that any of them has seen, with each photograph once."""
+    digests = np.concatenate([part.digests for part in parts])
     _, firsts = np.unique(digests, axis=0, return_index=True)
     return Seen(
-        domains=sorted({name for x in parts for name in x.domains}),
+        domains=sorted({name for part in parts for name in part.domains}),
         digests=digests[firsts],
-        fingerprints=np.concatenate([x.fingerprints for x in parts])[firsts],
-        unrecorded=sorted({name for x in parts for name in x.unrecorded}),
+        fingerprints=np.concatenate([part.fingerprints for part in parts])[firsts],
+        unrecorded=sorted({name for part in parts for name in part.unrecorded}),
     )
 
 
 def is_named_for(name: str, domain: str) -> bool:
-    """Whether one name holds the other's words, as `IDRiD_2018` and `idrid` do."""
-    ours, theirs = (re.findall(r"[^\W\d_]+|\d+", x.casefold()) for x in (name, domain))
+    """Returns whether one name holds the other's words, as `IDRiD_2018` and `idrid` do."""
+    ours, theirs = (re.findall(r"[^\W\d_]+|\d+", text.casefold()) for text in (name, domain))
     return "".join(ours) == "".join(theirs) or {*ours} <= {*theirs} or {*theirs} <= {*ours}
 
 
@@ -131,7 +133,7 @@ def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: b
 
 
 def copies_seen(seen: Seen, rows: pd.DataFrame, was_audited: bool = False) -> pd.Series:
-    """The names of those of a target's photographs that the weights have seen."""
+    """Returns the names of those of a target's photographs that the weights have seen."""
     both, count = of(rows, earlier=seen), len(seen.digests)
     digests = both.digests.view("S32").ravel()
     # The search for copies is approximate, so one that has been made is not second-guessed.
@@ -157,7 +159,7 @@ def save(
 
 
 def read(path: Path) -> tuple[Seen, dict[str, Any]] | None:
-    """The record and its details, or None for a file that drjax did not write."""
+    """Returns the record and its details, or None for a file that drjax did not write."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             if tensor_files.RECORD not in (file.metadata() or {}):
@@ -173,5 +175,5 @@ def read(path: Path) -> tuple[Seen, dict[str, Any]] | None:
 
 
 def domains_in(origin: Mapping[str, Any]) -> list[str]:
-    """All that a model's weights have seen, from its record of how it was made."""
+    """Returns all that a model's weights have seen, from its record of how it was made."""
     return sorted({name for key in origin if key.endswith("domains") for name in origin[key]})

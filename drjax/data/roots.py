@@ -23,12 +23,12 @@ def local_copy(root: str) -> Path:
 
 
 def of_run(root: str) -> Path:
-    """For a config's `data.root`. Without one, the run is the demo."""
+    """Takes a config's `data.root`. Without one, the run is the demo."""
     return local_copy(root) if root else phantom.demo_root()
 
 
 def many(root: Path, headings: columns.Headings) -> Domains:
-    """The domains to train on and to hold out."""
+    """Returns the domains to train on and to hold out."""
     remedy = "set data.root to a folder that holds one folder per domain"
     errors.require(root.is_dir(), f"there is no folder {root}; {remedy}")
     errors.require(
@@ -42,7 +42,7 @@ def many(root: Path, headings: columns.Headings) -> Domains:
 
 
 def one_or_many(root: Path, headings: columns.Headings) -> tuple[Domains, list[str]]:
-    """The domains, and the files beside them."""
+    """Returns the domains, and the files beside them."""
     errors.require(root.is_dir(), f"there is no folder {root}; name a folder of photographs")
     if domains.is_one_domain(root, headings):
         columns.check_domains(headings, [root.name])
@@ -50,11 +50,11 @@ def one_or_many(root: Path, headings: columns.Headings) -> tuple[Domains, list[s
     present = domains.find(root)
     errors.require(present, f"there are no photographs in {root}; it is empty")
     columns.check_domains(headings, present)
-    return present, domains.strays(root, present.values())
+    return present, domains.other_files(root, present.values())
 
 
 def stream(root: Path, target: str) -> manifest.Domain:
-    """The target among the root's domains, or with none named, the root itself."""
+    """Returns the target among the root's domains, or with none named, the root itself."""
     errors.require(root.is_dir(), f"there is no folder {root}; check data.root")
     if not target:
         return _whole(root)

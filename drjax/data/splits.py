@@ -14,7 +14,7 @@ _SPLITS = {
 
 
 def named(text: str) -> str:
-    """The one split that words name, as in `a. Training Set` and `trainLabels`, or nothing."""
+    """Returns the one split that words name, as `a. Training Set` and `trainLabels` do."""
     said = re.findall("[A-Z]?[a-z]+|[A-Z]+", text)
     found = {_SPLITS[word.lower()] for word in said if word.lower() in _SPLITS}
     return found.pop() if len(found) == 1 else ""

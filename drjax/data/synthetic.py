@@ -27,7 +27,7 @@ class Images(NamedTuple):
 
 
 def shuffled(rows: pd.DataFrame, seed: int, purpose: str) -> pd.DataFrame:
-    """An order that depends on nothing but the photographs, the seed and the purpose."""
+    """Returns an order that depends on nothing but the photographs, the seed and the purpose."""
     ordered = rows.sort_values(["sha256", "domain", "image"])
     return ordered.sample(frac=1, random_state=_random(seed, purpose))
 

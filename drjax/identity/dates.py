@@ -23,9 +23,9 @@ _MONTH_NAMES = (  # English, Spanish, Portuguese, French and German
     "dec december dic diciembre dez dezembro decembre dezember",
 )
 MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
-_YEAR, _GAP = r"(?P<year>(?:19|20)\d\d)", r"[-_./ ]"
+_YEAR, _SEPARATOR = r"(?P<year>(?:19|20)\d\d)", r"[-_./ ]"
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(MONTHS)})(?![a-z])"
-_LOOSE_GAP = r"(?:st|nd|rd|th|er)?[-_./, ]*(?:de[-_ ]|of[-_ ])?"
+_LOOSE_SEPARATOR = r"(?:st|nd|rd|th|er)?[-_./, ]*(?:de[-_ ]|of[-_ ])?"
 _TIME = (
     r"(?P<time>[-_t ,]*(?:at )?(?:\d\d?[:.h_-]\d\d(?:[:.m_-]\d\d)?|\d{6}|\d{4})(?:\.\d+)?"
     r"(?:[ _]?[ap]m(?![a-z]))?(?:z|[+-]\d\d:\d\d)?)?"
@@ -33,14 +33,14 @@ _TIME = (
 _FORMS = [  # `first` and `second` are the day and the month, in an order that is not known.
     re.compile(rf"(?<!\d){form}{_TIME}(?!\d)")
     for form in (
-        rf"{_YEAR}(?P<gap>{_GAP})(?P<month>\d\d?)(?P=gap)(?P<day>\d\d?)",
+        rf"{_YEAR}(?P<sep>{_SEPARATOR})(?P<month>\d\d?)(?P=sep)(?P<day>\d\d?)",
         rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
-        rf"(?P<first>\d\d?)(?P<gap>{_GAP})(?P<second>\d\d?)(?P=gap){_YEAR}",
+        rf"(?P<first>\d\d?)(?P<sep>{_SEPARATOR})(?P<second>\d\d?)(?P=sep){_YEAR}",
         rf"(?P<first>\d\d)(?P<second>\d\d){_YEAR}",
-        rf"{_YEAR}{_GAP}?{_MONTH}{_GAP}?(?P<day>\d\d?)",
-        rf"{_MONTH}{_LOOSE_GAP}(?P<day>\d\d?)(?!\d){_LOOSE_GAP}{_YEAR}",
-        rf"(?P<day>\d\d?){_LOOSE_GAP}{_MONTH}{_LOOSE_GAP}(?P<year>(?:19|20)?\d\d)",
-        r"(?P<first>\d\d?)(?P<gap>[-./])(?P<second>\d\d?)(?P=gap)(?P<year>\d\d)",
+        rf"{_YEAR}{_SEPARATOR}?{_MONTH}{_SEPARATOR}?(?P<day>\d\d?)",
+        rf"{_MONTH}{_LOOSE_SEPARATOR}(?P<day>\d\d?)(?!\d){_LOOSE_SEPARATOR}{_YEAR}",
+        rf"(?P<day>\d\d?){_LOOSE_SEPARATOR}{_MONTH}{_LOOSE_SEPARATOR}(?P<year>(?:19|20)?\d\d)",
+        r"(?P<first>\d\d?)(?P<sep>[-./])(?P<second>\d\d?)(?P=sep)(?P<year>\d\d)",
     )
 ]
 _SERIAL = re.compile(r"(4\d{4})[.,]\d+")  # A spreadsheet's day, with the time as a fraction

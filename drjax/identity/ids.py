@@ -48,7 +48,7 @@ def loose(text: str) -> str:
 
 
 def agree(a: str, b: str) -> bool:
-    """Returns whether two sources can mean one person: `Patient001` and `1`, but not `A1` and `B1`."""
+    """Returns whether they can be one person, as `Patient001` and `1`, but not `A1` and `B1`."""
     ours, theirs = words.pieces(a), words.pieces(b)
     if _have_one_form(ours, theirs):
         return ours == theirs

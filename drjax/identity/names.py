@@ -120,8 +120,8 @@ def _id_in(before: str) -> str:
     if not re.fullmatch(r".*\d.*[ _-]", before, re.DOTALL) or _is_a_date(before):
         return ""
     whole = before[:-1]
-    for gap in re.finditer("[ _]", whole):
-        head, tail = whole[: gap.start()], whole[gap.end() :]
+    for separator in re.finditer("[ _]", whole):
+        head, tail = whole[: separator.start()], whole[separator.end() :]
         if re.search(r"\d", head) and not _is_a_date(head) and _is_a_day_or_field(tail):
             return head
     return whole

@@ -222,7 +222,7 @@ def _stem(image: str) -> str:
 
 def _folders_above(name: str) -> list[str]:
     """`a/b/c.jpg` gives `a/b/`, `a/` and the empty text."""
-    return [name[: gap.end()] for gap in re.finditer("/", name)][::-1] + [""]
+    return [*reversed([name[: slash.end()] for slash in re.finditer("/", name)]), ""]
 
 
 def _describe(

@@ -15,7 +15,7 @@ from drjax.screening.examination import Examined
 
 
 def screen(engine: Engine, inventory: pd.DataFrame, pixels: np.ndarray) -> list[results.Result]:
-    """As `core.screen`, but every photograph that was read keeps its grade.
+    """Screens as `core.screen` does, but every photograph that was read keeps its grade.
 
     The inventory has each one's `image`, `source`, `sha256`, `status`, and `row` in `pixels`.
     """

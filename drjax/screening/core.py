@@ -30,14 +30,16 @@ def screen(
     *,
     keeps_embeddings: bool = False,
 ) -> list[Result]:
-    """A result for each photograph. What is `known` is not graded again, and what is new is added.
+    """Returns a result for each photograph. Only what is not `known` is graded, and is added.
 
     Embeddings are large, so they are left out of the answers unless they are asked for.
     """
     known = known or result_cache.ResultCache()
     kind = f"answer {engine.metadata.digest} {engine.runtime}"
     wanted = [place for place, photograph in enumerate(photographs) if not photograph.status]
-    digests = dict(zip(wanted, known.digests([photographs[x].source for x in wanted]), strict=True))
+    digests = dict(
+        zip(wanted, known.digests([photographs[place].source for place in wanted]), strict=True)
+    )
     found: dict[int, Result] = {}
 
     def add(place: int, seen: _Seen, is_new: bool) -> None:
@@ -84,8 +86,8 @@ def examine(source: reading.Source, metadata: ModelMetadata) -> tuple[Examined, 
 
 
 def drift_warning(metadata: ModelMetadata, screened: list[Result]) -> str:
-    """Of the new photographs if they are enough, as a folder's old ones would hide a change."""
-    for some in [x for x in screened if x.is_new], screened:
+    """Looks at the new photographs if they are enough, as old ones would hide a change."""
+    for some in [result for result in screened if result.is_new], screened:
         if batch := results.summarize(some):
             return drift.warning(metadata.summaries, batch, _num_regraded(metadata, some))
     return ""
@@ -94,7 +96,7 @@ def drift_warning(metadata: ModelMetadata, screened: list[Result]) -> str:
 def _num_regraded(metadata: ModelMetadata, screened: list[Result]) -> int:
     if metadata.is_fitted_to_labels:  # Its anchor rests on few eyes, and would raise false alarms.
         return 0
-    probabilities = np.array([x.answer.probabilities for x in screened if x.answer])
+    probabilities = np.array([result.answer.probabilities for result in screened if result.answer])
     return anchoring.num_regraded(probabilities, metadata.decision)
 
 
@@ -104,7 +106,9 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
     ungraded: collections.deque[tuple[int, _Seen]] = collections.deque()
 
     def sound_ones() -> Iterator[Crops]:
-        each = reading.in_parallel(lambda x: examine(x, engine.metadata), sources.values())
+        each = reading.in_parallel(
+            lambda source: examine(source, engine.metadata), sources.values()
+        )
         shown = console.progress(each, "Grading", len(sources), "photograph")
         for place, (examined, crops) in zip(sources, shown, strict=True):
             if crops:

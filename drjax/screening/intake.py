@@ -187,7 +187,7 @@ def identified(
 
 
 def _has_picture_suffix(path: Path) -> bool:
-    """As `a.heic` has, and `a.jpg.part`, which is still being copied."""
+    """`a.heic` has one, and so has `a.jpg.part`, which is still being copied."""
     suffixes = [suffix.lower() for suffix in path.suffixes]
     return any(
         suffix.startswith(photographs.SUFFIXES) or _UNREAD_PICTURE.fullmatch(suffix)

@@ -22,7 +22,7 @@ _PILLOW = threading.Lock()  # An image reads its file on first use, and may be l
 
 
 def named(items: Items) -> tuple[list[Path], InMemory]:
-    """A path for each item. One that is in memory is called `<item 3>`, by its place."""
+    """Returns a path for each item. One that is in memory is called `<item 3>`, by its place."""
     is_batch = isinstance(items, np.ndarray) and (items.ndim == 4 or items.dtype.kind in "OU")
     is_one = isinstance(items, str | os.PathLike | bytes | bytearray | np.ndarray) and not is_batch
     paths: list[Path] = []

@@ -47,7 +47,7 @@ class ResultCache:
         self._saved_at = time.monotonic()
 
     def get(self, digest: str, kind: str) -> Any:
-        """What was `put`, with lists for tuples; or None."""
+        """Returns what was `put`, with lists for tuples; or None."""
         query = "SELECT value FROM entries WHERE digest = ? AND kind = ? AND edition = ?"
         with self._lock:
             stored = self._connection.execute(query, [digest, kind, edition()]).fetchone()
@@ -72,7 +72,7 @@ class ResultCache:
             self.save()
 
     def digests(self, sources: Sequence[photographs.Source]) -> list[str]:
-        """The SHA-256 of each, or nothing if it cannot be read. Unchanged files are not read."""
+        """Returns the SHA-256 of each, or nothing if it is unreadable. It reads only new files."""
         stamps = [_stamp(source) for source in sources]
         digests = [self._digest_at(*pair) for pair in zip(sources, stamps, strict=True)]
         new = [place for place, digest in enumerate(digests) if not digest]
@@ -88,7 +88,7 @@ class ResultCache:
         return digests
 
     def has_changed(self, source: photographs.Source, digest: str) -> bool:
-        """Since `digests` gave that."""
+        """Returns whether the file has changed since `digests` gave that digest."""
         if not isinstance(source, Path):
             return not digest
         return not digest or digest != (self._digest_at(source, _stamp(source)) or _digest(source))
@@ -127,7 +127,7 @@ class ResultCache:
 
 @contextlib.contextmanager
 def opened() -> Iterator[ResultCache]:
-    """The commands' result cache. When they are done, it forgets the files that are gone."""
+    """Opens the commands' cache. When they are done, it forgets the files that are gone."""
     path = files.cache_folder() / f"ledger-v{FORMAT_VERSION}.sqlite"
     files.require_writable(path, "point DRJAX_CACHE at another folder")
     os.close(os.open(path, os.O_CREAT, 0o600))
@@ -152,12 +152,12 @@ def _name(path: Path) -> bytes:
 
 
 def _stamp(source: photographs.Source) -> str:
-    """Nothing for a file that is gone, or so young that it could change unnoticed."""
+    """Returns nothing for a file that is gone, or so young that it could change unnoticed."""
     try:
-        stamp, is_settled = files.stamp(source) if isinstance(source, Path) else (b"", False)
+        stamp, is_stable = files.stamp(source) if isinstance(source, Path) else (b"", False)
     except OSError:
         return ""
-    return stamp.hex() if is_settled else ""
+    return stamp.hex() if is_stable else ""
 
 
 def _digest(source: photographs.Source) -> str:

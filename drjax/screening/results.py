@@ -86,7 +86,7 @@ class Result(NamedTuple):
 
 
 def decide(metadata: ModelMetadata, examined: Examined, answer: Answer | None) -> Result:
-    """The one way from a photograph's defects and a grader's answer to an outcome."""
+    """Turns a photograph's defects and a grader's answer into an outcome, for every caller."""
     status = status_of(examined, answer)
     result = Result(status, records.RETAKE, "")._replace(
         field=fields.OTHER if status == quality.NO_FUNDUS else examined.field,
@@ -115,7 +115,7 @@ def decide(metadata: ModelMetadata, examined: Examined, answer: Answer | None) -
 def decide_for_benchmark(
     metadata: ModelMetadata, examined: Examined, answer: Answer | None
 ) -> Result:
-    """A benchmark scores every photograph, so an ungradable one keeps its grade beside its outcome."""
+    """A benchmark scores every photograph, so an ungradable one keeps its grade."""
     result = decide(metadata, examined, answer)
     if answer is None or not _is_finite(answer):
         return result

@@ -12,10 +12,32 @@ from drjax.screening.engine import ModelMetadata
 from drjax.screening.results import Result
 from drjax.screening.visits import Visit
 
-GRADE_COLUMNS = (  # All that there can be
-    "image status grade p0 p1 p2 p3 p4 refer poor_quality patient eye eye_grade patient_grade "
-    "patient_refer visit outcome reason oedema urgency field model unusual scope"
-).split()
+GRADE_COLUMNS = [
+    "image",
+    "status",
+    "grade",
+    "p0",
+    "p1",
+    "p2",
+    "p3",
+    "p4",
+    "refer",
+    "poor_quality",
+    "patient",
+    "eye",
+    "eye_grade",
+    "patient_grade",
+    "patient_refer",
+    "visit",
+    "outcome",
+    "reason",
+    "oedema",
+    "urgency",
+    "field",
+    "model",
+    "unusual",
+    "scope",
+]
 VISIT_COLUMNS = [
     "patient",
     "visit",

@@ -53,7 +53,7 @@ def make_token(db: Db, actor: str, role: str, name: str = "") -> str:
 
 
 def invite(db: Db, actor: str, name: str, role: str) -> str:
-    """The secret with which a person chooses a password. Any that she had ends at once."""
+    """Returns the secret with which a person chooses a password. Any that she had ends at once."""
     if row := db.execute("SELECT id FROM accounts WHERE name = ?", [name.strip()]).fetchone():
         account = row["id"]
         revoke(db, actor, account)
@@ -74,7 +74,7 @@ def invite_first(db: Db) -> str | None:
 
 
 def invited(db: Db, secret: str) -> Account | None:
-    """Whose invitation it is; None if it is the first administrator's."""
+    """Returns whose invitation it is; None if it is the first administrator's."""
     query = "SELECT 1 FROM secrets WHERE digest = ? AND kind = ? AND expires > ?"
     if not db.execute(query, [_digest(secret), INVITATION, time.time()]).fetchone():
         raise refusals.Forbidden("this link has been used, or is too old; ask for a new one")

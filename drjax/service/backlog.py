@@ -29,7 +29,9 @@ def hurry(db: Db, visit: int) -> None:
 
 def first(db: Db, but: Collection[int]) -> int | None:
     query = "SELECT photograph FROM backlog ORDER BY turn, photograph LIMIT ?"
-    return next((x for (x,) in db.execute(query, [len(but) + 1]) if x not in but), None)
+    return next(
+        (number for (number,) in db.execute(query, [len(but) + 1]) if number not in but), None
+    )
 
 
 def has(db: Db, photograph: int) -> bool:
@@ -37,7 +39,7 @@ def has(db: Db, photograph: int) -> bool:
 
 
 def leave(db: Db, photograph: int) -> bool:
-    """False if it was not there, as after an erasure."""
+    """Returns False if it was not there, as after an erasure."""
     return bool(db.execute("DELETE FROM backlog WHERE photograph = ?", [photograph]).rowcount)
 
 

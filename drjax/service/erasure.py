@@ -68,11 +68,11 @@ def scrub(clinic: Clinic) -> None:
     """Rewrites the database, if that has not been done since the last erasure."""
     store = clinic.store
     with store.reading() as db:
-        mark = db.execute("SELECT value FROM facts WHERE name = 'unscrubbed'").fetchone()
-    if mark:
+        pending = db.execute("SELECT value FROM facts WHERE name = 'unscrubbed'").fetchone()
+    if pending:
         store.scrub()
         with store.writing() as db:
-            db.execute("DELETE FROM facts WHERE name = 'unscrubbed' AND value = ?", [mark[0]])
+            db.execute("DELETE FROM facts WHERE name = 'unscrubbed' AND value = ?", [pending[0]])
 
 
 def _visits_of(db: Db, patient: str, scopes: Collection[str]) -> list[visits.Visit]:

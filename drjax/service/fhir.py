@@ -47,7 +47,9 @@ def bundle(visit: Visit, was_signed_before: bool) -> Resource:
         "conclusionCode": [_concept(outcome)],
     }
     report = _resource(visit, "DiagnosticReport", "report", common | content)
-    entries = [{"fullUrl": _url(x), "resource": x} for x in (report, *observations, patient)]
+    entries = [
+        {"fullUrl": _url(item), "resource": item} for item in (report, *observations, patient)
+    ]
     return {
         "resourceType": "Bundle",
         "type": "collection",

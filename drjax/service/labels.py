@@ -38,14 +38,18 @@ class Label(NamedTuple):
 
 
 def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
-    """Of one camera or all; and why their weights do not hold, if they do not.
+    """Returns the labels of one camera or all, and why their weights do not hold, if so.
 
-    A photograph that was too spoiled for a grade, or whose records conflict, has no label.
+    A photograph that was ungradable, or whose records conflict, has no label.
     """
     camera = camera and visits.camera_named(db, camera)
     own = visits.where(db, "1") if camera is None else visits.where(db, "camera = ?", [camera])
     weights = weighting.of(own)
-    signed = {x.id: x for x in own if x.id in weights.by_visit and not x.by_grader.conflicts}
+    signed = {
+        visit.id: visit
+        for visit in own
+        if visit.id in weights.by_visit and not visit.by_grader.conflicts
+    }
     found = []
     for photograph in photographs.of_visits(db, signed):
         visit = signed[photograph.visit]
@@ -58,7 +62,7 @@ def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
 
 
 def archive(store: Store, labels: list[Label], blind_spot: str) -> Iterator[bytes]:
-    """A zip file, piece by piece: a domain's folder, and beside it the grader's own table."""
+    """Yields a zip file, piece by piece: a domain's folder, and the grader's own table."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as file:
         file.writestr(f"{_FOLDER}/{manifest.LABELS}", _as_csv(_labels(labels, blind_spot)))
@@ -85,23 +89,33 @@ class _Pipe(io.RawIOBase):
 def _labels(labels: list[Label], blind_spot: str) -> pd.DataFrame:
     """In place of weights that do not hold stands the reason, with which `evaluate` then stops."""
     rows = [
-        (
-            *(x.image, verdicts.UNGRADABLE if x.grade == grades.UNGRADABLE else x.grade),
-            *(x.patient, x.photograph.result.who.eye, x.visit.visit, x.photograph.camera),
-            f"not known, as {blind_spot}" if blind_spot else round(x.weight, 6),
-            None if x.oedema is None else int(x.oedema),
-        )
-        for x in labels
+        {
+            "image": label.image,
+            "grade": verdicts.UNGRADABLE if label.grade == grades.UNGRADABLE else label.grade,
+            "patient": label.patient,
+            "eye": label.photograph.result.who.eye,
+            "visit": label.visit.visit,
+            "camera": label.photograph.camera,
+            "sample_weight": f"not known, as {blind_spot}"
+            if blind_spot
+            else round(label.weight, 6),
+            "oedema": None if label.oedema is None else int(label.oedema),
+        }
+        for label in labels
     ]
     return pd.DataFrame(rows, columns=_LABEL_COLUMNS, dtype=object)
 
 
 def _grades(labels: list[Label]) -> pd.DataFrame:
     rows = [
-        x.photograph.row
-        | {"image": f"{_FOLDER}/{x.image}", "patient": x.patient, "visit": x.visit.visit}
-        | {"eye": x.photograph.result.who.eye}
-        for x in labels
+        label.photograph.row
+        | {
+            "image": f"{_FOLDER}/{label.image}",
+            "patient": label.patient,
+            "visit": label.visit.visit,
+        }
+        | {"eye": label.photograph.result.who.eye}
+        for label in labels
     ]
     present = {name for row in rows for name in row}
     columns = [name for name in screening_tables.GRADE_COLUMNS if name in present]

@@ -29,7 +29,7 @@ def latest(db: Db, before: int, count: int) -> list[sqlite3.Row]:
 
 
 def instant(seconds: float) -> str:
-    """As ISO 8601, in the machine's zone."""
+    """Returns the time as ISO 8601, in the machine's zone."""
     return datetime.datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
 
 
@@ -48,7 +48,7 @@ def failure(task: str, error: BaseException) -> None:
 
 @contextlib.contextmanager
 def surviving(task: str) -> Iterator[None]:
-    """For work in the background, which is tried again later."""
+    """Logs a failure of work in the background, which is tried again later."""
     try:
         yield
     except Exception as error:

@@ -55,7 +55,7 @@ def delete(store: Store, condemned: list[str]) -> None:
 
 
 def sweep(store: Store) -> None:
-    """Only while nothing arrives."""
+    """Deletes what a crash has left. Call it only while nothing arrives."""
     with store.reading() as db:
         condemned = [file for (file,) in db.execute("SELECT file FROM pending_deletes")]
     delete(store, condemned)

@@ -112,5 +112,5 @@ def _forget_withdrawn(clinic: Clinic, due: list[Visit]) -> None:
 
 
 def _is_unchanged(db: Db, visit: Visit) -> bool:
-    """Nor has it been erased."""
+    """An erased visit counts as changed."""
     return bool(visits.where(db, "id = ? AND version = ?", [visit.id, visit.version]))

@@ -23,7 +23,7 @@ def thumbnail(path: Path) -> bytes:
 
 
 def full_size(path: Path) -> tuple[bytes, str]:
-    """With its media type. No detail is lost: a JPEG goes as it is, and all else as PNG."""
+    """Returns the picture and its media type. A JPEG goes as it is, and all else as PNG."""
     content = path.read_bytes()
     if content.startswith(b"\xff\xd8"):
         return content, "image/jpeg"
@@ -35,7 +35,7 @@ def full_size(path: Path) -> tuple[bytes, str]:
 
 
 def overlay(db: Db, number: int, path: Path) -> bytes:
-    """The outlines of the lesions on a clear sheet, which has the photograph's proportions."""
+    """Returns the outlines of the lesions on a clear sheet, of the photograph's proportions."""
     (text,) = db.execute("SELECT marks FROM photographs WHERE id = ?", [number]).fetchone()
     if not text:
         raise refusals.NotFound("the model marked nothing in this photograph")

@@ -25,10 +25,18 @@ CLASSES = (
 )
 # Of those that a sender offers, the first here is chosen: so none is asked to compress with loss.
 _SYNTAXES = (
-    *(uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian),
-    *(uid.RLELossless, uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless),
-    *(uid.JPEG2000Lossless, uid.JPEGLSNearLossless, uid.JPEG2000),
-    *(uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit),
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.ExplicitVRBigEndian,
+    uid.RLELossless,
+    uid.JPEGLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLSLossless,
+    uid.JPEG2000Lossless,
+    uid.JPEGLSNearLossless,
+    uid.JPEG2000,
+    uid.JPEGBaseline8Bit,
+    uid.JPEGExtended12Bit,
 )
 STORED, OUT_OF_RESOURCES, NOT_UNDERSTOOD, FAILED = 0x0000, 0xA700, 0xC000, 0x0110
 _MAX_ASSOCIATIONS, _MAX_PDU_BYTES = 32, 2**20
@@ -66,7 +74,7 @@ class Receiver:
         self._entity.shutdown()
 
     def _check_address(self, event: evt.Event) -> None:
-        """Before a byte is read."""
+        """Hangs up on a stranger before a byte is read."""
         address = event.assoc.requestor.address
         if not any(sender.host in ("", address) for sender in self._senders):
             log.warn(f"Refused DICOM from {address}, which --dicom-from does not name.")
@@ -85,7 +93,9 @@ class Receiver:
     def _store(self, event: evt.Event) -> int:
         self._received[event.assoc] = 0
         title, address = event.assoc.requestor.ae_title, event.assoc.requestor.address
-        if not any(x.title == title and x.host in ("", address) for x in self._senders):
+        if not any(
+            sender.title == title and sender.host in ("", address) for sender in self._senders
+        ):
             return NOT_UNDERSTOOD
         try:
             arrivals.take(self._clinic, arrivals.of_dicom(event.encoded_dataset(), title), title)

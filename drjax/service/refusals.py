@@ -10,7 +10,7 @@ class Refusal(errors.DrjaxError):
 
 
 class NoPhotograph(Refusal):
-    """A scan, a document or a report, which belongs to a study and spoils nothing."""
+    """A scan, a document or a report, which belongs to a study and withholds nothing."""
 
 
 class Unknown(Refusal):

@@ -18,7 +18,7 @@ MAX_COUNTED = 1000
 _HOLD_SECONDS = 300
 
 
-class Desks:
+class Locks:
     """Who has which visit open, so that two readers are not led to the same one."""
 
     def __init__(self) -> None:
@@ -31,12 +31,14 @@ class Desks:
 
     def of_others(self, reader: str) -> dict[int, str]:
         with self._lock:
-            held = [(name, x) for name, (x, end) in self._open.items() if end > time.monotonic()]
+            held = [
+                (name, visit) for name, (visit, end) in self._open.items() if end > time.monotonic()
+            ]
         return {visit: name for name, visit in held if name != reader}
 
 
 def queue(db: Db, count: int, skip: int = 0, *, incomplete: bool = False) -> list[Visit]:
-    """The most urgent first, and among equals the one that has waited longest."""
+    """Lists the most urgent first, and among equals the one that has waited longest."""
     clauses = f"{_in_list(incomplete)} ORDER BY place, id LIMIT ? OFFSET ?"
     return visits.where(db, clauses, [count, skip])
 
@@ -46,18 +48,18 @@ def length(db: Db, *, incomplete: bool = False) -> int:
     return db.execute(query, [MAX_COUNTED]).fetchone()[0]
 
 
-def next_for(db: Db, desks: Desks, reader: str) -> int | None:
-    taken = desks.of_others(reader)
+def next_for(db: Db, locks: Locks, reader: str) -> int | None:
+    taken = locks.of_others(reader)
     query = f"SELECT id FROM visits WHERE {_in_list(False)} AND NOT waiting ORDER BY place, id"
     for (number,) in db.execute(query):
         if number not in taken and not needs_another(db, visits.get(db, number), reader):
-            desks.take(reader, number)
+            locks.take(reader, number)
             return number
     return None
 
 
 def needs_another(db: Db, visit: Visit, reader: str) -> bool:
-    """Whether it waits for a second reading, and hers was the first."""
+    """Returns whether it waits for a second reading, and hers was the first."""
     is_second = visit.state == visits.SECOND_READING
     return is_second and visits.readings(db, visit.id)[-1].reader == reader
 
@@ -137,7 +139,7 @@ def _check_eyes(own: list[Result], by_side: Mapping[str, Eye]) -> None:
     for side, eye in by_side.items():
         if eye.grade is not None and side not in gradable_sides(own):
             raise refusals.Refusal(f"the {side} eye has no picture to see, so it can have no grade")
-        if eye.lack == verdicts.ABSENT and any(x.who.eye == side for x in own):
+        if eye.lack == verdicts.ABSENT and any(result.who.eye == side for result in own):
             raise refusals.Refusal(f"the {side} eye has a photograph, so it cannot be absent")
     if all(eye.lack == verdicts.ABSENT for eye in by_side.values()):
         raise refusals.Refusal("both eyes are marked absent; grade one, or mark it ungradable")

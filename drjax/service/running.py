@@ -49,7 +49,7 @@ class Watched(NamedTuple):
 def serve(
     clinic: Clinic, engine: Engine, web: Web, dicom: Dicom | None, watched: Watched | None
 ) -> None:
-    """Until SIGINT or SIGTERM. Every port is taken before the model is opened, which is slower."""
+    """Serves until SIGINT or SIGTERM. The ports are taken before the slow opening of the model."""
     with _alone_in(clinic.store), _listening(web) as listener, contextlib.ExitStack() as parts:
         erasure.recover(clinic)
         if dicom:

@@ -41,14 +41,14 @@ class Store:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Db]:
-        """One moment's view, for which no writer waits."""
+        """Yields one moment's view, for which no writer waits."""
         with contextlib.closing(self._connect()) as db:
             db.executescript("PRAGMA query_only = ON; BEGIN")
             yield db
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[Db]:
-        """All of it or nothing."""
+        """Yields one transaction, which is committed whole or not at all."""
         with self._turn, needing_room(), self._writer:
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
@@ -63,7 +63,7 @@ class Store:
 
     @contextlib.contextmanager
     def holding_temporary_files(self) -> Iterator[None]:
-        """For the whole process. Else large uploads, and the copy that `scrub` makes, would pass
+        """Keeps the process's temporary files here. Large uploads and `scrub`'s copy must not pass
         through the system's temporary folder, whose disk may be small or not encrypted."""
 
         def use(folder: str) -> None:

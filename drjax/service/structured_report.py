@@ -23,10 +23,15 @@ from drjax.service.verdicts import Eye, Verdict
 from drjax.service.visits import Visit
 
 _REFERENCE = "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"
-_MAY_BE_EMPTY = (
-    *("PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
-)
+_MAY_BE_EMPTY = [
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "AccessionNumber",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+]
 _COMMENT = Code("121106", codes.DICOM, "Comment")
 _SERIES_NUMBER = 900
 
@@ -57,7 +62,7 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
         is_verified=visit.is_signed,
         verifying_observer_name=_person(verdict.reader),
         verifying_organization="drjax",
-        previous_versions=[x for x in sent if uid != x.SOPInstanceUID] or None,
+        previous_versions=[earlier for earlier in sent if uid != earlier.SOPInstanceUID] or None,
         record_evidence=bool(images),
         specific_character_set="ISO_IR 192",
     )
@@ -69,13 +74,15 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
 
 
 def header(report: Dataset) -> str:
-    """As JSON, what a later report needs to join this one's study, and to name it as replaced."""
+    """Returns as JSON what a later report needs to join this one's study, and to replace it."""
     keywords = "PatientID", "IssuerOfPatientID", *_REFERENCE, *_MAY_BE_EMPTY
-    return Dataset({report[x].tag: report[x] for x in keywords if x in report}).to_json()
+    return Dataset(
+        {report[keyword].tag: report[keyword] for keyword in keywords if keyword in report}
+    ).to_json()
 
 
 def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
-    """The headers of the DICOM files that can be referred to, each with its eye."""
+    """Returns the headers of the DICOM files that can be referred to, each with its eye."""
     own = photographs.of_visits(db, [visit.id])
     if not visit.patient or blockers.two_people([photograph.result for photograph in own]):
         raise refusals.Conflict("the visit is not known to be one person's, so it has no report")
@@ -92,7 +99,7 @@ def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
 
 
 def _subject(visit: Visit, files: list[Dataset]) -> Dataset:
-    """The patient and study of the first file. Without one, the visit is a study of its own."""
+    """Returns the patient and study of the first file. Without one, the visit is a study."""
     subject = copy.deepcopy(files[0]) if files else Dataset()
     if not files:
         subject.PatientID, subject.StudyDate = visit.patient, visit.day.replace("-", "")
@@ -131,12 +138,16 @@ def _group(
         findings[codes.OEDEMA[side]] = codes.SEEN[eye.oedema]
     if eye.other_disease:
         findings[codes.OTHER_DISEASE] = codes.SEEN[True]
-    sources = [sr.SourceImageForMeasurementGroup(x.SOPClassUID, x.SOPInstanceUID) for x in images]
+    sources = [
+        sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID)
+        for image in images
+    ]
     return sr.MeasurementsAndQualitativeEvaluations(
         sr.TrackingIdentifier(_uid(visit, side), f"{side} eye"),
         finding_sites=[sr.FindingSite(_concept(codes.EYE), _concept(codes.SIDES[side]))],
         qualitative_evaluations=[
-            sr.QualitativeEvaluation(_concept(name), _concept(x)) for name, x in findings.items()
+            sr.QualitativeEvaluation(_concept(name), _concept(value))
+            for name, value in findings.items()
         ],
         source_images=sources or None,
     )

@@ -72,7 +72,7 @@ WITHDRAWN = Verdict(
 
 
 def of_grader(visit: visits.Visit, own: Sequence[Result], models: Sequence[str]) -> Verdict:
-    """`own` are the visit's photographs. A referred eye keeps its grade while it is asked for again."""
+    """`own` are the visit's photographs. A referred eye keeps its grade beside a retake."""
 
     def eye(side: str, grade: int | None) -> Eye:
         of_side = blockers.of_eye(own, side)

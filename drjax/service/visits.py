@@ -62,7 +62,7 @@ class Visit(NamedTuple):
 
     @property
     def remarks(self) -> list[str]:
-        """Returns what a report adds to the outcome. The grader's reason names its conflicts itself."""
+        """Returns what a report adds to the outcome. The grader's reason has its conflicts."""
         verdict = self.standing
         warning = _CONFLICT if verdict.reader and self.by_grader.conflicts else ""
         return [text for text in (verdict.reason, warning, verdict.note) if text]

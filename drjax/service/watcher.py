@@ -117,7 +117,7 @@ class Watcher:
 
     def _read(self, contents: folders.Contents) -> None:
         """Says anew whose each file is. The console's lines name none, as it may be a patient's."""
-        entries, said = intake.in_folder(self._folder, Path(), contents, self._options)
+        entries, _ = intake.in_folder(self._folder, Path(), contents, self._options)
         entries = {Path(_as_text(str(path))): entry for path, entry in entries.items()}
         if folders.FORBIDDEN in contents.others.values():
             self._warn_once("There is no permission to read the watched folder, or one within it.")

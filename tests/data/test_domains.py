@@ -212,8 +212,8 @@ def test_gdrbench_as_the_root_or_within_it(tmp_path, below):
     assert outcome(listing) == {"nodr/2_r1.jpg": 0, "pdr/1_l1.jpg": 4}
     assert people(listing) == [["2", "right", "validation"], ["1", "left", "train"]]
     assert outcome(domains.read(target, {})) == {"pdr/a.jpg": 4}
-    strays = [Path(name).name for name in domains.strays(tmp_path, found.values())]
-    assert strays == ["masks", "FGADR_train.txt"]
+    others = [Path(name).name for name in domains.other_files(tmp_path, found.values())]
+    assert others == ["masks", "FGADR_train.txt"]
 
 
 @pytest.mark.parametrize(

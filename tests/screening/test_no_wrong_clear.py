@@ -96,7 +96,7 @@ def test_nobody_with_an_unseen_or_sick_eye_is_cleared(tmp_path):
 
 
 def test_everyone_who_deserves_it_is_cleared_where_the_records_are_ordinary(tmp_path):
-    """Ids may return on another day, and names hold nothing but an id, an eye, a date and a counter."""
+    """Ids may return on another day, and names hold only an id, eye, date and counter."""
     deserving = 0
     for seed in range(400):
         clinic = Clinic(tmp_path / str(seed))

@@ -21,7 +21,7 @@ ANYONES = {
     *("GET /api/photographs/{number}/thumbnail", "DELETE /api/photographs/{number}"),
 }
 ALLOWED = {  # All other routes are an administrator's.
-    "photographer": {"POST /api/photographs", "GET /chair", "GET /chair/sittings"},
+    "photographer": {"POST /api/photographs", "GET /chair", "GET /chair/encounters"},
     "reader": {
         *(f"GET /api/photographs/{{number}}{x}" for x in ("", "/picture", "/marks")),
         *(f"GET /api/visits/{{number}}{x}" for x in ("", "/fhir", "/dicom")),
@@ -143,7 +143,7 @@ def test_a_photographer_sees_only_the_last_day(service):
     with service.store.writing() as db:
         db.execute("UPDATE photographs SET arrived = ?", [time.time() - 25 * 3600])
     assert service.photographer.get("/api/photographs/1/thumbnail").status_code == 403
-    assert "P1" not in service.photographer.get("/chair/sittings?patient=P1").text
+    assert "P1" not in service.photographer.get("/chair/encounters?patient=P1").text
 
 
 def test_a_failure_names_no_patient_and_the_folder_is_private(service, monkeypatch, capsys):

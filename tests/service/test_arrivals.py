@@ -193,7 +193,7 @@ def test_senders_take_turns_and_the_chair_goes_first(start, monkeypatch):
     new = service.photograph("B1", "left", wait=False, camera="new")["id"]
     monkeypatch.setattr(api_photographs, "_WAIT_SECONDS", 0)
     awaited = service.photograph("C1", "left", camera="old")["id"]
-    service.photographer.get("/chair/sittings", params={"patient": "A3"})
+    service.photographer.get("/chair/encounters", params={"patient": "A3"})
     order = []
     with service.store.reading() as db:
         while number := backlog.first(db, but=order):
@@ -214,7 +214,7 @@ def test_visits_come_in_pages(service):
 
 def test_the_chair_says_what_to_do_and_tells_no_grade(service):
     def page():
-        return service.photographer.get("/chair/sittings").raise_for_status().text
+        return service.photographer.get("/chair/encounters").raise_for_status().text
 
     service.photograph("P1", "left", 3)
     assert page().count("Done") == page().count("Not taken yet") == 1

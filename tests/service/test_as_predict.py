@@ -64,7 +64,7 @@ class Folder:
             )
 
     def _picture(self, eye):
-        """Returns the eye, grade, seed and darkness of a new picture, or now and then of an old one."""
+        """Returns the eye, grade, seed and darkness of a new picture, or rarely of an old one."""
         dice = self.dice
         if self._pictures and dice.random() < 0.04:
             return dice.choice(self._pictures)

@@ -185,7 +185,7 @@ def test_the_archive_is_told_when_a_clear_visit_was_someone_elses(start, monkeyp
                 for page in "/visits", "/visits/1", "/visits/1/report":
                     assert "were withdrawn" in service.reader.get(page).text
                 assert service.sign(service.get(1), "ungradable", "absent").status_code == 409
-                assert service.photographer.get("/chair/sittings?patient=P1").is_success
+                assert service.photographer.get("/chair/encounters?patient=P1").is_success
             outbox.send_due(service.clinic)
     outcomes = [x.ContentSequence[-1].ContentSequence[0].ConceptCodeSequence[0] for x in taken]
     assert [x.CodeValue for x in outcomes] == ["clear", "retake", "retake"]

@@ -100,7 +100,7 @@ def scale(user_headings: Headings) -> grades.Scale:
 
 
 def for_domain(user_headings: Headings, name: str) -> Headings:
-    """With the domain's own scale, if one is stated."""
+    """Returns the headings with the domain's own scale, if one is stated."""
     own = user_headings.get(f"{_SCALE}.{name.lower()}")
     return {**user_headings, _SCALE: own} if own else user_headings
 
@@ -122,7 +122,7 @@ def check_domains(user_headings: Headings, names: Iterable[str]) -> None:
 
 
 def matches(header: Sequence[str], role: str, user_headings: Headings) -> list[str]:
-    """The headings that fit a role best."""
+    """Returns the headings that fit a role best."""
     taken = {name for other, name in user_headings.items() if other != role}
     for group in (user_headings.get(role, ""), *(_USUAL | _OF_VISITS | _OF_READINGS)[role]):
         if fitting := [name for name in header if name in group.split() and name not in taken]:
@@ -131,7 +131,7 @@ def matches(header: Sequence[str], role: str, user_headings: Headings) -> list[s
 
 
 def find(header: Sequence[str], user_headings: Headings, source: object) -> dict[str, str]:
-    """The heading of each role that the header has."""
+    """Returns the heading of each role that the header has."""
     by_role = {role: matches(header, role, user_headings) for role in _USUAL}
     for role, names in by_role.items():
         errors.require(
@@ -143,15 +143,15 @@ def find(header: Sequence[str], user_headings: Headings, source: object) -> dict
 
 
 def of_sheet(sheet: pd.DataFrame, user_headings: Headings, source: object) -> dict[str, str]:
-    """As `find`, but it asks where the cells make another column as likely."""
+    """Finds each role's heading, and asks where the cells make another column as likely."""
     by_role = find(list(sheet), user_headings, source)
     others = [(name, cells) for name, cells in sheet.items() if name not in by_role.values()]
-    for role, is_rival in ("image", _rivals_image), ("grade", _rivals_grade):
+    for role, may_be_meant in ("image", _may_be_the_image), ("grade", _may_be_the_grade):
         if role not in by_role or by_role[role] == user_headings.get(role):
             continue
         for name, cells in others:
             errors.require(
-                not is_rival(str(name), cells, by_role[role], sheet[by_role[role]]),
+                not may_be_meant(str(name), cells, by_role[role], sheet[by_role[role]]),
                 f"{source} has two columns that may be the {role} ({by_role[role]} and {name}); "
                 f"remove one, or choose with --columns (or --config.data.columns) {role}=HEADING",
             )
@@ -172,7 +172,7 @@ def _is_scale(role: str) -> bool:
     return role.partition(".")[0] == _SCALE
 
 
-def _rivals_image(name: str, cells: pd.Series, chosen: str, chosen_cells: pd.Series) -> bool:
+def _may_be_the_image(name: str, cells: pd.Series, chosen: str, chosen_cells: pd.Series) -> bool:
     """An id may be a row's number, where another column names files that it does not."""
     if chosen not in " ".join(_USUAL["image"][-2:]).split():
         return False
@@ -181,8 +181,8 @@ def _rivals_image(name: str, cells: pd.Series, chosen: str, chosen_cells: pd.Ser
     return any(own not in (stem, stem.rpartition(".")[0]) for stem, own in stems)
 
 
-def _rivals_grade(name: str, cells: pd.Series, chosen: str, chosen_cells: pd.Series) -> bool:
-    """A sure heading has no rival but one that calls itself final."""
+def _may_be_the_grade(name: str, cells: pd.Series, chosen: str, chosen_cells: pd.Series) -> bool:
+    """A sure heading yields only to one that calls itself final."""
     is_sure = chosen in " ".join(_USUAL["grade"][:2]).split()
     if not _LIKE_A_GRADE.search(name) or _OF_SOMETHING_ELSE.search(name):
         return False

@@ -34,10 +34,10 @@ _ZERO_TO_FOUR: Scale = {str(grade): grade for grade in range(records.NUM_GRADES)
 # England's grades say only whether an eye is referred. R1 is not, though it spans ICDR 1 and 2.
 R0, R1, ENGLISH_REFERRAL = 0, 1, records.REFERABLE_GRADE
 ENGLAND: Scale = {
-    gap.join(filter(None, (f"{start}{r}", m, p))): min(
+    separator.join(filter(None, (f"{start}{r}", m, p))): min(
         int(r[0]) + 2 * (m == "m1"), ENGLISH_REFERRAL
     )
-    for start, r, m, p, gap in itertools.product(
+    for start, r, m, p, separator in itertools.product(
         ("r", ""),
         ("0", "1", "2", "3", "3a", "3s"),
         ("", "m0", "m1"),
@@ -49,7 +49,7 @@ _NAMED_SCALES = {"0-4": _ZERO_TO_FOUR, "1-5": _ONE_TO_FIVE, "england": ENGLAND}
 
 
 def from_words(text: str) -> int | None:
-    """The grade that words give, as in `Moderate NPDR`. They win over a number before them."""
+    """Returns the grade that words give, as `Moderate NPDR`, whatever number precedes them."""
     words = re.sub(r"^\W*\d|[\W_]+", "", text.lower())
     words = re.sub("(diabetic)?retinopathy", "dr", words)
     for form, grade in _WORDS.items():
@@ -61,7 +61,7 @@ def from_words(text: str) -> int | None:
 
 
 def from_number(text: str) -> int | None:
-    """The grade that a number gives, as in `2`, `2.0` or `grade 2`. DDR's 5 is ungradable."""
+    """Reads a number, as in `2`, `2.0` or `grade 2`. DDR's 5 is ungradable."""
     if not (match := re.fullmatch(_NUMBER, unicodedata.normalize("NFKC", text).lower())):
         return None
     return UNGRADABLE if match[1] == "5" else int(match[1])
@@ -69,7 +69,7 @@ def from_number(text: str) -> int | None:
 
 @functools.lru_cache
 def parse(text: str) -> int | None:
-    """Any spelling of a grade or of its absence, or None if the text is neither."""
+    """Reads any spelling of a grade or of its absence. It gives None if the text is neither."""
     if text.lower() in MISSING:
         return BLANK
     number = from_number(text)
@@ -94,7 +94,7 @@ def parse_scale(text: str) -> Scale:
 
 
 def on_scale(text: str, scale: Scale) -> int | None:
-    """As `parse`, but the user's names come first."""
+    """Reads a grade by the user's names, or else as `parse` does."""
     return scale[_key(text)] if scale and _key(text) in scale else parse(text)
 
 
@@ -127,7 +127,7 @@ def doubts(column: Iterable[int], scale: Scale) -> list[str]:
 
 
 def scale_in_doubt(cells: Iterable[str], scale: Scale) -> str:
-    """Why bare numbers may not be grades from 0 to 4. Words, and a stated scale, leave no doubt."""
+    """Returns why bare numbers may not be grades from 0 to 4. Words or a scale end the doubt."""
     numbers = []
     for cell in cells:
         grade = on_scale(cell, scale)

@@ -33,7 +33,7 @@ class Labels(NamedTuple):
 
 
 def read(path: Path, user_headings: columns.Headings) -> Labels | None:
-    """The file's rows, or None if it has no images with grades."""
+    """Returns the file's rows, or None if it has no images with grades."""
 
     def is_header(header: list[str]) -> bool:
         has_grades = panels.has_grades(header, user_headings) or set(EYE_GRADES) <= set(header)
@@ -47,14 +47,14 @@ def read(path: Path, user_headings: columns.Headings) -> Labels | None:
     rows, all_readings = pd.concat(parts), pd.concat(readings)
     errors.require(len(rows), f"{path} lists no photographs; add a row for each")
     headings = frozenset(name for sheet in sheets for name in sheet)
-    rows["grade"], agreement = panels.settle(all_readings, user_headings, path)
+    rows["grade"], agreement = panels.adjudicate(all_readings, user_headings, path)
     rows = rows.rename_axis("place").reset_index()
     spellings = list(all_readings["cell"])
     return Labels(path, rows, headings, form(roles[0]), spellings, roles[0]["grade"], agreement)
 
 
 def require_sure_scale(label_sets: Sequence[Labels], user_headings: columns.Headings) -> None:
-    """For a domain's tables together, and for each that is long enough to tell alone."""
+    """Checks a domain's tables together, and each that is long enough to tell alone."""
     scale = columns.scale(user_headings)
     spellings = [cell for table in label_sets for cell in table.spellings]
     grades.require_sure_scale(spellings, scale, label_sets[0].path)
@@ -70,7 +70,7 @@ def require(path: Path, user_headings: columns.Headings) -> Labels:
 
 
 def lists_images_only(path: Path) -> bool:
-    """Whether every heading is understood and none is a grade, as in APTOS's `test.csv`."""
+    """Returns whether every heading is understood and none is a grade, as in APTOS's `test.csv`."""
 
     def is_header(header: list[str]) -> bool:
         images, *others = (
@@ -108,11 +108,11 @@ def no_header(path: Path) -> str:
 
 
 def is_prediction(labels: Labels) -> bool:
-    """Whether this is a grader's output, which must never pass for labels."""
-    marks = records.PROBABILITY_COLUMNS, ["status", "refer"], ["status", "outcome"]
+    """Returns whether this is a grader's output, which must never pass for labels."""
+    signs = records.PROBABILITY_COLUMNS, ["status", "refer"], ["status", "outcome"]
     # A doctor's column may have been added to one.
     is_its_own = labels.grade_heading.removeprefix("unadapted") in ("grade", "eyegrade")
-    return is_its_own and any(labels.headings >= set(mark) for mark in marks)
+    return is_its_own and any(labels.headings >= set(sign) for sign in signs)
 
 
 def form(by_role: Mapping[str, str]) -> str:
@@ -125,12 +125,12 @@ def is_ungradable(gradable: pd.Series) -> pd.Series:
 
 
 def cells(sheet: pd.DataFrame) -> pd.DataFrame:
-    """The sheet's own columns, for weights and groups."""
+    """Returns the sheet's own columns, for weights and groups."""
     return sheet.loc[:, ~sheet.columns.duplicated()].add_prefix(CELL)
 
 
 def merge(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """One row per image, and a message that names those listed with two grades.
+    """Returns one row per image, and a message that names those listed with two grades.
 
     A blank gives way to a grade, and so does ungradable in another `table`, which has then been
     regraded. Two grades become `grades.CONFLICT`.
@@ -168,7 +168,7 @@ def image_names(cells: pd.Series, source: object) -> list[str]:
 def _standard(
     sheet: pd.DataFrame, user_headings: columns.Headings, path: Path
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, str]]:
-    """The photographs, their readings, and the heading of each role."""
+    """Returns the photographs, their readings, and the heading of each role."""
     readers = panels.reader_columns(list(sheet), user_headings)
     by_role = columns.of_sheet(sheet.drop(columns=readers), user_headings, path)
     if set(EYE_GRADES) <= set(sheet) and by_role.get("grade") != user_headings.get(
@@ -224,7 +224,7 @@ def _read_list(path: Path, scale: grades.Scale) -> list[pd.DataFrame]:
 
 
 def _is_another_header(line: str) -> bool:
-    """Whether a line is headings, such as `image quality`, rather than a title."""
+    """Returns whether a line is headings, such as `image quality`, rather than a title."""
     if re.search(r"\w.*[,;\t|].*\w", line):
         return True
     first, *rest = map(tables.heading, line.split())

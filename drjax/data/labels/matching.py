@@ -54,7 +54,7 @@ class OwnFiles:
 
 
 def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[int]]:
-    """For each wanted name, the positions of the present ones that it may stand for.
+    """Returns for each wanted name the positions of the present ones that it may stand for.
 
     Equal names match alone. Otherwise, ignoring letter case and extension, two match if one
     ends with the other: `images/a.jpg` matches `/x/images/A.JPG` and `a`, but not `test/a.jpg`.
@@ -88,7 +88,7 @@ def candidates(wanted: Sequence[str], present: Sequence[str]) -> list[Sequence[i
 
 
 def renamings(pairs: Iterable[tuple[str, str]]) -> list[str]:
-    """A warning, if any listed name was matched to a name in another folder."""
+    """Returns a warning, if any listed name was matched to a name in another folder."""
     for listed, present in pairs:
         ours, theirs = _endings(listed), _endings(present)
         if min(len(ours), len(theirs)) > 1 and ours[0] not in theirs and theirs[0] not in ours:
@@ -114,7 +114,9 @@ def _by_longest_ending(
     for text in filter(None, longest):
         first = ending[text][0]
         claims[first] = max(claims.get(first, 0), len(text))
-    return [ending[x] if x and len(x) == claims[ending[x][0]] else [] for x in longest]
+    return [
+        ending[text] if text and len(text) == claims[ending[text][0]] else [] for text in longest
+    ]
 
 
 def _endings(name: str) -> list[str]:

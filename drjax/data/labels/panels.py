@@ -49,7 +49,7 @@ class Agreement(NamedTuple):
 
 
 def reader_columns(header: Sequence[str], user_headings: columns.Headings) -> list[str]:
-    """The headings of two or more readers. A user who names the grade's column means that alone."""
+    """Returns the headings of two or more readers. A named grade column overrules them."""
     named = user_headings.get(columns.READERS, "").split()
     if named and set(named) <= set(header):
         return named
@@ -77,7 +77,7 @@ def has_grades(header: Sequence[str], user_headings: columns.Headings) -> bool:
 def readings(
     sheet: pd.DataFrame, heading: str, units: pd.Series, user_headings: columns.Headings, path: Path
 ) -> pd.DataFrame:
-    """The `unit` that was read, the `reader` and the `cell` of each reading, by its place.
+    """Returns the `unit` that was read, the `reader` and the `cell` of each reading, by its place.
 
     `heading` is that of the sheet's one grade, if it has such a column. Beside the readers' own
     columns it is the final grade.
@@ -106,10 +106,10 @@ def readings(
     return pd.DataFrame({"unit": units, "reader": names, "cell": cells})
 
 
-def settle(
+def adjudicate(
     all_readings: pd.DataFrame, user_headings: columns.Headings, path: Path
 ) -> tuple[pd.Series, Agreement | None]:
-    """The label at each place, and the readers' agreement if anything was read twice."""
+    """Returns the label at each place, and the readers' agreement if anything was read twice."""
     scale = columns.scale(user_headings)
     parsed = grades.parse_column(all_readings["cell"], path, scale)
     rows = all_readings.assign(grade=parsed.to_numpy())
@@ -127,19 +127,19 @@ def settle(
     for name in finals:
         labels = table[name].fillna(labels)
     places = rows["unit"][~rows.index.duplicated()]
-    settled = places.map(labels).fillna(grades.BLANK).astype(int)
+    by_place = places.map(labels).fillna(grades.BLANK).astype(int)
     stated = ("the final grade, or without one " if finals else "") + _RULES[rule]
     has_two = places.isin(given["unit"][is_repeated])
-    return settled.mask(has_two, grades.CONFLICT), _agreement(panel.where(panel >= 0), stated)
+    return by_place.mask(has_two, grades.CONFLICT), _agreement(panel.where(panel >= 0), stated)
 
 
 def _holds_grades(cells: pd.Series, scale: grades.Scale) -> bool:
-    """Rather than the readers' names. A few slips are then refused by their line."""
+    """Tells grades from readers' names. A few slips are then refused by their line."""
     return 2 * sum(grades.on_scale(cell, scale) is None for cell in cells) < sum(cells != "")
 
 
 def _label(row: np.ndarray, rule: str) -> int:
-    """From each reader's grade, or NaN. It is ungradable only if most of them say so."""
+    """Takes each reader's grade, or NaN. The label is ungradable only if most of them say so."""
     given = np.sort(row[row >= 0])
     if np.sum(row == grades.UNGRADABLE) > len(given):
         return grades.UNGRADABLE

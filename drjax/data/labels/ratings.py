@@ -33,12 +33,12 @@ _OEDEMA = _Kind(
 
 
 def is_poor(paths: Sequence[Path], images: Sequence[str]) -> np.ndarray:
-    """For each image, 1 if the tables rate it poor, 0 if good, and NaN if they do not rate it."""
+    """Returns 1 for an image that the tables rate poor, 0 for a good one, and otherwise NaN."""
     return _match({path: _read(path, _QUALITY) for path in paths}, images)
 
 
 def has_oedema(paths: Sequence[Path], images: Sequence[str]) -> tuple[np.ndarray, list[str]]:
-    """For each image 1, 0 or NaN; and for each table, a sentence on how it was read.
+    """Returns 1, 0 or NaN for each image, and a sentence on how each table was read.
 
     On the scale of 0 to 2, a 1 stands for exudates far from the macula, which are no oedema.
     """

@@ -12,7 +12,7 @@ _KEY = ["patient", "eye", "visit"]
 
 
 def read(path: Path, user_headings: columns.Headings) -> label_tables.Labels | None:
-    """The `patient`, `eye`, `visit` and `grade` of each eye, or None for another kind of table."""
+    """Returns each eye's `patient`, `eye`, `visit` and `grade`, or None for another table."""
 
     def is_header(header: list[str]) -> bool:
         has_eyes = all(columns.matches(header, role, user_headings) for role in _KEY[:2])
@@ -20,13 +20,15 @@ def read(path: Path, user_headings: columns.Headings) -> label_tables.Labels | N
 
     sheets = tables.read(path, is_header)
     # Beside a patient's id, a column `name` or `id` is no file's.
-    images = [x for sheet in sheets for x in columns.matches(list(sheet), "image", user_headings)]
+    images = [
+        name for sheet in sheets for name in columns.matches(list(sheet), "image", user_headings)
+    ]
     if not sheets or set(images) - ({"name", "id"} - set(user_headings.values())):
         return None
-    parts, readings = zip(*(_standard(x, user_headings, path) for x in sheets), strict=True)
+    parts, readings = zip(*(_standard(sheet, user_headings, path) for sheet in sheets), strict=True)
     rows, all_readings = pd.concat(parts), pd.concat(readings)
     errors.require(len(rows), f"{path} lists no eyes; add a row for each")
-    rows["grade"], agreement = panels.settle(all_readings, user_headings, path)
+    rows["grade"], agreement = panels.adjudicate(all_readings, user_headings, path)
     # A blank gives way to a grade.
     rows = rows[(rows["grade"] != grades.BLANK) | ~rows.duplicated(_KEY, keep=False)]
     rows = rows.drop_duplicates([*_KEY, "grade"])
@@ -81,7 +83,7 @@ def per_photograph(sheet: label_tables.Labels, photographs: pd.DataFrame) -> pd.
 def _standard(
     sheet: pd.DataFrame, user_headings: columns.Headings, path: Path
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The eyes, and their readings."""
+    """Returns the eyes, and their readings."""
     readers = panels.reader_columns(list(sheet), user_headings)
     by_role = columns.of_sheet(sheet.drop(columns=readers), user_headings, path)
     heading = by_role.get("grade", "")

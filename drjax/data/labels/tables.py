@@ -25,12 +25,12 @@ _Rows = Iterable[tuple[str, list[str]]]  # Each with its place, such as `line 3`
 
 
 def heading(text: str) -> str:
-    """The form in which headings are compared: `Image name ` and `image_name` are one."""
+    """Returns the form in which headings are compared: `Image name ` and `image_name` are one."""
     return re.sub(r"[\W_]+", "", text.casefold())
 
 
 def read(path: Path, is_header: _IsHeader) -> list[pd.DataFrame]:
-    """Each sheet that has a header, as text, indexed by the place that messages name.
+    """Returns each sheet that has a header, as text, indexed by the place that messages name.
 
     The header is the first row whose headings satisfy `is_header`. In a text file it also
     decides the separator. Empty rows, and repeats of the header, are skipped.
@@ -64,7 +64,7 @@ def refuse_rows(is_faulty: pd.Series, source: object, fault: str) -> None:
 
 
 def to_text(table: pd.DataFrame) -> str:
-    """The table as CSV in which text stays text. `read` undoes the protection."""
+    """Returns the table as CSV in which text stays text. `read` undoes the protection."""
     safe = table.copy()
     for name in table.select_dtypes(exclude="number"):
         cells = [re.sub(f"^(?={_FORMULA})", "'", cell) for cell in table[name]]
@@ -120,7 +120,7 @@ def _read_workbook(path: Path, is_header: _IsHeader) -> Iterator[pd.DataFrame]:
 
 
 def _sheet_rows(sheet: Any, is_header: _IsHeader) -> _Rows:
-    """From the header on, and no wider: a format can reach to the last of 16,384 columns."""
+    """Yields the rows from the header on, and no wider, as a format can fill 16,384 columns."""
     sheet.reset_dimensions()  # Some programs record them wrongly.
     for start, row in enumerate(sheet.iter_rows(max_row=_MAX_TITLE_ROWS), 1):
         filled = [cell for cell in row if cell.value is not None]
@@ -133,7 +133,7 @@ def _sheet_rows(sheet: Any, is_header: _IsHeader) -> _Rows:
 
 
 def _shown(cell: Any) -> str:
-    """The text that the user sees: the number 7 under the format `000` is the id `007`."""
+    """Returns the text that the user sees: the number 7 under the format `000` is the id `007`."""
     if type(cell.value) in (int, float) and cell.value % 1 == 0:
         digits = re.fullmatch("0+", cell.number_format or "")
         return str(int(cell.value)).zfill(len(digits[0]) if digits else 0)

@@ -23,12 +23,14 @@ _OF_SOMETHING_ELSE = re.compile(
 
 def read(folder: Path, contents: folders.Contents, scale: grades.Scale) -> manifest.Listing:
     paths = {name: name.split("/")[:-1] for name in contents.photographs}
-    levels = collections.defaultdict(set)
+    names_by_depth = collections.defaultdict(set)
     for parts in paths.values():
         for depth, part in enumerate(parts):
-            levels[depth].add(part)
-    by_number = _rahim(set().union(*levels.values()))
-    by_depth = {depth: by_number or _grades(level, scale) for depth, level in levels.items()}
+            names_by_depth[depth].add(part)
+    by_number = _rahim(set().union(*names_by_depth.values()))
+    by_depth = {
+        depth: by_number or _grades(siblings, scale) for depth, siblings in names_by_depth.items()
+    }
     graded, homes, spellings = {}, {}, []
     for name, parts in paths.items():
         for depth, part in enumerate(parts):  # The outermost folder wins.
@@ -39,7 +41,7 @@ def read(folder: Path, contents: folders.Contents, scale: grades.Scale) -> manif
                 spellings.append(part)
                 break
     _require_all_siblings(
-        folder, [x for name, x in paths.items() if name not in graded], set(homes.values())
+        folder, [parts for name, parts in paths.items() if name not in graded], set(homes.values())
     )
     rows = pd.DataFrame({"image": list(paths), "source": [folder / name for name in paths]})
     if not graded:
@@ -47,7 +49,7 @@ def read(folder: Path, contents: folders.Contents, scale: grades.Scale) -> manif
             "photographs without labels",
             manifest.rows(rows),
             contents.others,
-            _maybe_grades(levels.values()),
+            _maybe_grades(names_by_depth.values()),
             is_labelled=False,
         )
     grades.require_sure_scale(spellings, scale, folder)
@@ -56,12 +58,12 @@ def read(folder: Path, contents: folders.Contents, scale: grades.Scale) -> manif
     return manifest.Listing(layout, manifest.rows(rows), contents.others)
 
 
-def _maybe_grades(levels: Iterable[set[str]]) -> list[str]:
-    """A note on folders that may stand for grades: numbered ones, or about five side by side."""
-    for level in levels:
-        is_numbered = all(map(str.isdigit, level))
-        if is_numbered or (len(level) in _LIKE_GRADES and not any(map(splits.named, level))):
-            shown = ", ".join(sorted(level)[:8])
+def _maybe_grades(names_by_depth: Iterable[set[str]]) -> list[str]:
+    """Returns a note on folders that may stand for grades: numbered ones, or about five."""
+    for siblings in names_by_depth:
+        is_numbered = all(map(str.isdigit, siblings))
+        if is_numbered or (len(siblings) in _LIKE_GRADES and not any(map(splits.named, siblings))):
+            shown = ", ".join(sorted(siblings)[:8])
             return [
                 f"its folders {shown} are not read as grades; if they are, {grades.SCALE_REMEDY}"
             ]
@@ -95,14 +97,14 @@ def _rahim(folder_names: set[str]) -> dict[str, int]:
     return {name: _RAHIM[int(match[1])] for name, match in matches.items() if match}
 
 
-def _grades(level: set[str], scale: grades.Scale) -> dict[str, int]:
+def _grades(siblings: set[str], scale: grades.Scale) -> dict[str, int]:
     """Bare numbers may be patients, or a scale from 1, so they must start at 0 and stop by 5."""
-    numbers = {name: grades.from_number(name) for name in level}
-    too_high = any(name.isdigit() and numbers[name] is None for name in level)
+    numbers = {name: grades.from_number(name) for name in siblings}
+    too_high = any(name.isdigit() and numbers[name] is None for name in siblings)
     if 0 not in numbers.values() or too_high:
         numbers = {}
     by_name = {}
-    for name in level:
+    for name in siblings:
         if grades.is_named(name, scale) or numbers.get(name) is not None:
             by_name[name] = grades.on_scale(name, scale)
         else:

@@ -129,7 +129,7 @@ def _rows(table: label_tables.Labels, folder: Path) -> pd.DataFrame:
 def _locate(
     rows: pd.DataFrame, folder: Path, contents: folders.Contents, layout: layouts.Layout
 ) -> list[tuple[str, str]]:
-    """For each row, its file's name and no status, or else its own name and the reason."""
+    """Returns each row's file name and no status, or else its own name and the reason."""
     present = contents.photographs
     everything = {*present, *contents.others}
     homes = {name[: match.end()] for name in present for match in re.finditer("/", name)}
@@ -163,7 +163,7 @@ def _locate(
 
 
 def _is_elsewhere(path: Path, folder: Path) -> bool:
-    """Whether a table points to a file outside its domain's folder."""
+    """Returns whether a table points to a file outside its domain's folder."""
     try:
         return path.is_file() and not path.resolve().is_relative_to(folder.resolve())
     except OSError:

@@ -85,7 +85,9 @@ def write(folder: Path, rows: pd.DataFrame, pixels: np.ndarray) -> None:
 
     def examples(part: pd.DataFrame) -> Iterator[tuple[int, dict[str, Any]]]:
         encoded = photographs.in_parallel(lambda row: photographs.encode(pixels[row]), part["row"])
-        texts = part[["image", "patient", "eye"]].map(lambda x: x.encode(errors="backslashreplace"))
+        texts = part[["image", "patient", "eye"]].map(
+            lambda text: text.encode(errors="backslashreplace")
+        )
         bar = console.progress(encoded, "Writing", len(part), "photograph")
         for key, (image, grade, (name, patient, eye)) in enumerate(
             zip(bar, part["grade"], texts.to_numpy(), strict=True)
@@ -199,7 +201,7 @@ def _text(feature: Any, value: Any) -> str:
 
 
 def _records(builder: Any, split: str) -> Iterator[Callable[[], bytes]]:
-    """For each record, a function that reads it."""
+    """Returns a function that reads each record."""
     if builder.info.file_format.value != "tfrecord":
         require_array_record()
         raw = _library().decode.DeserializeMethod.RAW_BYTES

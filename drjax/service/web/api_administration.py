@@ -48,7 +48,7 @@ def erase(
 
 @router.get("/api/audit")
 def figures(_: guards.Reader, clinic: guards.Clinic, until: Until = audit.LAST) -> list[rows.Row]:
-    """Each camera's figures for twelve months. Shares come with their 95% intervals."""
+    """Returns each camera's figures for twelve months. Shares come with their 95% intervals."""
     return audit.shown(clinic, until)
 
 
@@ -56,7 +56,7 @@ def figures(_: guards.Reader, clinic: guards.Clinic, until: Until = audit.LAST) 
 def export(
     account: guards.Administrator, clinic: guards.Clinic, camera: str | None = None
 ) -> Response:
-    """A zip file of the signed photographs, their labels, and the grader's own grades."""
+    """Returns a zip file of the signed photographs, their labels, and the grader's own grades."""
     with clinic.store.reading() as db:
         found, blind_spot = labels.of_camera(db, camera)
     if not found:
@@ -70,15 +70,15 @@ def export(
 
 @router.get("/api/cameras")
 def cameras(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
-    """Each with its adjustments of the present model, the latest first."""
+    """Lists each camera with its adjustments of the present model, the latest first."""
     with clinic.store.reading() as db:
         return [
             {
                 "camera": name,
                 "in_force": adjustments.in_force(db, clinic.metadata, name).id,
                 "adjustments": [
-                    x._asdict() | {"decision": x.decision._asdict()}
-                    for x in adjustments.of_camera(db, clinic.metadata, name)
+                    adjustment._asdict() | {"decision": adjustment.decision._asdict()}
+                    for adjustment in adjustments.of_camera(db, clinic.metadata, name)
                 ],
             }
             for name in audit.cameras(db)
@@ -119,7 +119,7 @@ def invite(account: guards.Administrator, clinic: guards.Clinic, new: Newcomer) 
 
 @router.post("/api/tokens")
 def token(account: guards.Administrator, clinic: guards.Clinic, new: Newcomer) -> dict[str, str]:
-    """For a program. It is shown only now."""
+    """Makes a token for a program. It is shown only now."""
     with clinic.store.writing() as db:
         return {"token": accounts.make_token(db, account.name, new.role, new.name)}
 
@@ -142,7 +142,7 @@ def events(
 
 @router.get("/api/status")
 def status(_: guards.Administrator, clinic: guards.Clinic) -> dict[str, Any]:
-    """What a monitor would ask: the work that waits, and the room that is left."""
+    """Tells a monitor the work that waits, and the room that is left."""
     with clinic.store.reading() as db:
         return {
             "model": clinic.metadata.digest[:12],

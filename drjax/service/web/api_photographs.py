@@ -97,7 +97,7 @@ def thumbnail(account: guards.Anyone, clinic: guards.Clinic, number: guards.Numb
 
 @router.get("/api/photographs/{number}/picture", response_class=Response)
 def picture(account: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
-    """At full size, as JPEG or PNG."""
+    """Returns the picture at full size, as JPEG or PNG."""
     path = originals.path(clinic.store, _allowed(clinic, account, number).file)
     content, media_type = pictures.full_size(path)
     return Response(content, media_type=media_type)
@@ -105,7 +105,7 @@ def picture(account: guards.Reader, clinic: guards.Clinic, number: guards.Number
 
 @router.get("/api/photographs/{number}/marks", response_class=Response)
 def overlay(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
-    """The outlines of what the model took for lesions, to lay over the picture."""
+    """Returns the outlines of what the model took for lesions, to lay over the picture."""
     with clinic.store.reading() as db:
         path = originals.path(clinic.store, photographs.get(db, number).file)
         return Response(pictures.overlay(db, number, path), media_type="image/png")

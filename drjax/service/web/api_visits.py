@@ -46,7 +46,7 @@ def listed(
     before: guards.Before = visits.LAST_ID,
     limit: _Limit = 100,
 ) -> list[rows.Row]:
-    """The latest first. If there are more, the header `Link` leads to the next page."""
+    """Lists the latest first. If there are more, the header `Link` leads to the next page."""
     with clinic.store.reading() as db:
         found = visits.latest(db, limit + 1, before, patient)
     if len(found) > limit:
@@ -57,19 +57,20 @@ def listed(
 
 @router.get("/api/queue")
 def queue(_: guards.Reader, clinic: guards.Clinic, limit: _Limit = 100) -> list[rows.Row]:
-    """The visits that wait for a reader, the most urgent first."""
+    """Returns the visits that wait for a reader, the most urgent first."""
     with clinic.store.reading() as db:
         return list(map(rows.of_visit, review.queue(db, limit)))
 
 
 @router.get("/api/visits/{number}")
 def one(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
-    """With its photographs, every reading, and who did what."""
+    """Returns the visit with its photographs, every reading, and who did what."""
     with clinic.store.reading() as db:
         visit = visits.get(db, number)
         return rows.of_visit(visit) | {
             "photographs": [
-                rows.of_photograph(x, visit) for x in photographs.of_visits(db, [number])
+                rows.of_photograph(photograph, visit)
+                for photograph in photographs.of_visits(db, [number])
             ],
             "readings": list(map(rows.of_verdict, visits.readings(db, number))),
             "history": list(map(rows.of_event, log.of_visit(db, number))),
@@ -100,7 +101,7 @@ def ask_for_second(reader: guards.Reader, clinic: guards.Clinic, number: guards.
 
 @router.get("/api/visits/{number}/fhir")
 def as_fhir(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
-    """A FHIR R4 Bundle, with the DiagnosticReport and its Observations."""
+    """Returns a FHIR R4 Bundle, with the DiagnosticReport and its Observations."""
     with clinic.store.reading() as db:
         bundle = fhir.bundle(visits.get(db, number), len(visits.readings(db, number)) > 1)
     return responses.JSONResponse(bundle, media_type=fhir.MEDIA_TYPE)
@@ -108,7 +109,7 @@ def as_fhir(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> R
 
 @router.get("/api/visits/{number}/dicom", response_class=Response)
 def as_dicom(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
-    """A DICOM structured report."""
+    """Returns a DICOM structured report."""
     with clinic.store.reading() as db:
         report = structured_report.of(db, clinic.store, visits.get(db, number))
     report.save_as(file := io.BytesIO(), enforce_file_format=True)

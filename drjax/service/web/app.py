@@ -36,7 +36,7 @@ def make(clinic: Clinic, grader: Grader, is_secure: bool = False) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.clinic, app.state.grader = clinic, grader
-    app.state.desks, app.state.throttle = review.Desks(), throttle.Throttle()
+    app.state.locks, app.state.throttle = review.Locks(), throttle.Throttle()
     for module in api_photographs, api_visits, api_administration, sign_in, pages:
         app.include_router(module.router)
 

@@ -36,22 +36,22 @@ def home(account: guards.Anyone) -> Response:
 @router.get("/chair")
 def chair(request: Request, _: guards.Photographer, clinic: guards.Clinic) -> Response:
     with clinic.store.reading() as db:
-        values = {"cameras": audit.cameras(db), "sittings": chairside.recent(db)}
+        values = {"cameras": audit.cameras(db), "encounters": chairside.recent(db)}
     today, limit = time.strftime("%Y-%m-%d"), arrivals.MAX_BYTES
     return rendering.page(request, "chair.html", 200, today=today, max_bytes=limit, **values)
 
 
-@router.get("/chair/sittings")
-def sittings(
+@router.get("/chair/encounters")
+def encounters(
     request: Request, _: guards.Photographer, clinic: guards.Clinic, patient: str = ""
 ) -> Response:
-    """The part of that page which it keeps asking for. Naming a patient hurries her photographs."""
+    """Returns the part that the page keeps asking for. A named patient's photographs go first."""
     with clinic.store.reading() as db:
         found = chairside.recent(db, patient)
-    for visit in (x.visit for x in found if patient and x.visit.waiting):
+    for visit in (encounter.visit for encounter in found if patient and encounter.visit.waiting):
         with clinic.store.writing() as db:
             backlog.hurry(db, visit.id)
-    return rendering.page(request, "sittings.html", sittings=found)
+    return rendering.page(request, "encounters.html", encounters=found)
 
 
 @router.get("/queue")
@@ -85,7 +85,7 @@ def search(
 @router.get("/next")
 def next_visit(request: Request, account: guards.Reader, clinic: guards.Clinic) -> Response:
     with clinic.store.reading() as db:
-        number = review.next_for(db, request.app.state.desks, account.name)
+        number = review.next_for(db, request.app.state.locks, account.name)
     return responses.RedirectResponse(f"/visits/{number}" if number else "/queue", 303)
 
 
@@ -96,20 +96,20 @@ def reading(
     with clinic.store.reading() as db:
         visit = visits.get(db, number)
         namesakes = visits.latest(db, _NUM_EARLIER + 1, patient=visit.patient)
-        others = [x for x in namesakes if x.patient and x.id != number]
+        others = [other for other in namesakes if other.patient and other.id != number]
         own = photographs.of_visits(db, [number])
         values = {
             "photographs": own,
             "copied": judging.with_copies(db, own),
             "gradable": review.gradable_sides([photograph.result for photograph in own]),
-            "others": [(x, photographs.of_visits(db, [x.id])) for x in others],
+            "others": [(other, photographs.of_visits(db, [other.id])) for other in others],
             "readings": visits.readings(db, number),
             "history": log.of_visit(db, number),
             "needs_another": review.needs_another(db, visit, account.name),
-            "colleague": request.app.state.desks.of_others(account.name).get(number),
+            "colleague": request.app.state.locks.of_others(account.name).get(number),
             "lesions": lesion_overlays.legend(clinic.metadata.lesions),
         }
-    request.app.state.desks.take(account.name, number)
+    request.app.state.locks.take(account.name, number)
     return rendering.page(request, "reading.html", visit=visit, **values)
 
 
@@ -136,7 +136,9 @@ def figures(
 @router.get("/cameras")
 def cameras(request: Request, _: guards.Administrator, clinic: guards.Clinic) -> Response:
     with clinic.store.reading() as db:
-        by_camera = {x: adjustments.of_camera(db, clinic.metadata, x) for x in audit.cameras(db)}
+        by_camera = {
+            name: adjustments.of_camera(db, clinic.metadata, name) for name in audit.cameras(db)
+        }
     values = {"titles": assessment.TITLES, "adjustments": adjustments, "unnamed": arrivals.UNNAMED}
     values["min_for_anchoring"] = calibration.MIN_FOR_ANCHORING
     return rendering.page(request, "cameras.html", 200, by_camera=by_camera, **values)
@@ -168,7 +170,9 @@ def _list(
         found=found[:_ROWS],
         following=following if len(found) > _ROWS else "",
         tab=tab,
-        counts={x: f"{n:,}{'+' * (n == review.MAX_COUNTED)}" for x, n in counts.items()},
+        counts={
+            name: f"{n:,}+" if n == review.MAX_COUNTED else f"{n:,}" for name, n in counts.items()
+        },
         searched=request.query_params.get("patient", ""),
-        desks=request.app.state.desks.of_others(account.name),
+        locks=request.app.state.locks.of_others(account.name),
     )

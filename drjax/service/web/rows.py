@@ -37,7 +37,7 @@ def of_photograph(photograph: Photograph, visit: Visit) -> Row:
 
 
 def of_visit(visit: Visit) -> Row:
-    """The verdict that stands, and under `grader` the grader's own."""
+    """Returns the verdict that stands, and under `grader` the grader's own."""
     return {
         "id": visit.id,
         "patient": visit.patient,

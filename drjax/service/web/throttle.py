@@ -25,12 +25,14 @@ class Throttle:
             while self._tries and self._tries[0][0] < now - WINDOW_SECONDS:
                 self._tries.popleft()
             if (
-                sum(x == name for _, x, _ in self._tries) >= MAX_FOR_A_NAME
-                or sum(x == address for _, _, x in self._tries) >= MAX_FOR_AN_ADDRESS
+                sum(tried == name for _, tried, _ in self._tries) >= MAX_FOR_A_NAME
+                or sum(tried == address for _, _, tried in self._tries) >= MAX_FOR_AN_ADDRESS
             ):
                 minutes = WINDOW_SECONDS // 60
                 raise refusals.TooOften(f"too many wrong passwords; try again in {minutes} minutes")
             self._tries.append((now, name, address))
         yield
         with self._lock:
-            self._tries = collections.deque(x for x in self._tries if x[1:] != (name, address))
+            self._tries = collections.deque(
+                attempt for attempt in self._tries if attempt[1:] != (name, address)
+            )

@@ -1,15 +1,15 @@
 const REFRESH_MILLISECONDS = 400;
-const form = document.querySelector("#sitting");
-const sittings = document.querySelector("#sittings");
+const form = document.querySelector("#encounter");
+const encounters = document.querySelector("#encounters");
 let shown = "";
 
 async function refresh() {
   const patient = form.patient.value.trim();
-  const reply = await fetch(`/chair/sittings?${new URLSearchParams({ patient })}`).catch(() => null);
+  const reply = await fetch(`/chair/encounters?${new URLSearchParams({ patient })}`).catch(() => null);
   if (reply?.status === 401) location.reload();
   // What it said before may no longer hold, and must not pass for the next patient's.
   const html = reply?.ok ? await reply.text() : '<p class="notice">The service cannot be reached.</p>';
-  if (html !== shown && patient === form.patient.value.trim()) sittings.innerHTML = shown = html;
+  if (html !== shown && patient === form.patient.value.trim()) encounters.innerHTML = shown = html;
 }
 
 function send(zone, file) {
