@@ -31,10 +31,16 @@ _OF_A_COPY = {
         "id": "id + n * :step",
         "visit": "visit + n * :step",
         "sameness": "sameness || n",
-        "result": """replace(result, '["P', '["' || n || '-P')""",
+        "result": """json_set(result, '$.digest', digest || n,
+            '$.who.patient', json_extract(result, '$.who.patient') || '-' || n)""",
+        "digest": "digest || n",
+        "id_key": "id_key || ' ' || n",
     },
-    "ties": {"key": "key || n", "photograph": "photograph + n * :step"},
-    "readings": {"id": "NULL", "visit": "visit + n * :step"},
+    "readings": {
+        "id": "NULL",
+        "visit": "visit + n * :step",
+        "last_photograph": "last_photograph + n * :step",
+    },
     "events": {"id": "NULL", "visit": "visit + n * :step"},
 }
 

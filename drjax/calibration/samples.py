@@ -115,8 +115,9 @@ def of_rows(rows: pd.DataFrame, floor: float = calibrated.FLOOR) -> fitting.Samp
 
 
 def _identities(photographs: Sequence[intake.Photograph]) -> pd.DataFrame:
-    rows = [(own.image, own.who.patient, own.who.eye, own.who.visit) for own in photographs]
-    return pd.DataFrame(rows, columns=["image", "patient", "eye", "visit"], dtype=object)
+    who = pd.DataFrame([photograph.who for photograph in photographs], dtype=object)
+    images = [photograph.image for photograph in photographs]
+    return who[["scope", "patient", "eye", "visit"]].assign(image=images)
 
 
 def _attach(

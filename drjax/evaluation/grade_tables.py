@@ -14,7 +14,7 @@ from drjax.screening.decision import Decision
 
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
 FORM = "form"  # Among a table's `attrs`: which columns were read
-_IDENTITY = "patient", "eye", "visit"
+_IDENTITY = "scope", "patient", "eye", "visit"
 _ANSWERS = "grade", "refer", "outcome", *records.PROBABILITY_COLUMNS
 _FLAGS = dict.fromkeys(["1", "yes", "true"], True) | dict.fromkeys(["0", "no", "false"], False)
 _NOT_GRADED = {"grade": grades.BLANK, "outcome": records.RETAKE, "by_referral": records.RETAKE}
@@ -33,7 +33,7 @@ class Pair(NamedTuple):
 def read(path: Path, domain: str, scale: str = "") -> pd.DataFrame:
     """Returns each row's `image`, `grade`, `outcome`, `p0` to `p4`, and `label_tables.cells`.
 
-    `by_referral` is the outcome by `refer` alone. `patient`, `eye` and `visit` are there if the
+    `by_referral` is the outcome by `refer` alone. The identity's columns are there if the
     table has them. `scale` is that of its grades, as the user stated it.
     """
 
@@ -113,7 +113,7 @@ def probabilities(rows: pd.DataFrame) -> np.ndarray | None:
     return None if np.isnan(values).any() else values
 
 
-def doubts(table: pd.DataFrame, path: Path | None = None) -> list[str]:
+def doubts(table: pd.DataFrame) -> list[str]:
     """Returns a warning if the probabilities are not those of the grades."""
     graded = table[table["grade"] >= 0]
     values, given = probabilities(graded), graded["grade"].to_numpy()

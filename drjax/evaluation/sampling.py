@@ -49,9 +49,7 @@ def weigh(
     if "weight" in rows:
         weighted = rows.assign(weight=rows["weight"].where(is_labelled, 0.0))
         return Sample(weighted, "Each label counts as often as its weight says.")
-    has_patient = (rows["patient"] != "").to_numpy()
-    knows_visits = not _differs(np.zeros(len(rows), int), has_patient, is_labelled).any()
-    strata, reasons = _strata(rows, is_labelled, further or {}, knows_visits)
+    strata, reasons = _strata(rows, is_labelled, further or {})
     sizes, counts = np.bincount(strata)[strata], np.bincount(strata, is_labelled)[strata]
     # Retakes often cannot be labelled, and no score but their own share counts them.
     is_decided = (rows["outcome"] != records.RETAKE).to_numpy()
@@ -66,16 +64,6 @@ def weigh(
     weights = np.where(is_labelled, sizes / np.maximum(counts, 1), 0)
     if len(np.unique(weights[is_labelled & is_decided])) < 2:
         return Sample(plain)
-    is_fellow = _shares_unit_with(rows, records.REFER, referral.VISIT) & (
-        rows["outcome"] == records.CLEAR
-    )
-    if not knows_visits and is_fellow[is_labelled].any():
-        note = (
-            f"{covered}, but the unlabelled photographs name no patient, so nothing shows whether "
-            "whole visits were read. Add a column patient to the grades or sample_weight to the "
-            "labels, or score the labels as they are with --unweighted."
-        )
-        return Sample(plain, note, is_blind=True)
     note = (
         f"{covered}. Each is weighted by the inverse of the share labelled, by "
         f"{' and '.join(reasons)}, so the scores are estimates for all {len(rows)} photographs. "
@@ -88,12 +76,11 @@ def _strata(
     rows: pd.DataFrame,
     is_labelled: np.ndarray,
     further: Mapping[str, pd.Series],
-    knows_visits: bool,
 ) -> tuple[np.ndarray, list[str]]:
     """Numbers the strata that were labelled at different rates, and says what parts them."""
     outcomes = records.REFER, records.RETAKE
     splits = [("outcome", rows["outcome"] == outcome) for outcome in outcomes]
-    if knows_visits:  # A referral's fellows are sicker than others, and are often read with it.
+    if _shows_visits(rows, is_labelled):
         for outcome, unit in itertools.product(outcomes, (referral.VISIT, referral.EYE)):
             splits.append(("that of the visit or eye", _shares_unit_with(rows, outcome, unit)))
     splits += [("grade", rows["grade"] >= grade) for grade in range(1, records.NUM_GRADES)]
@@ -111,6 +98,20 @@ def _strata(
     return strata, list(dict.fromkeys(reasons))
 
 
+def _shows_visits(rows: pd.DataFrame, is_labelled: np.ndarray) -> bool:
+    """Returns whether it is known which rows are the fellows of a referral.
+
+    They are sicker than others, and are labelled with it where whole visits are read. If only the
+    labels name patients, a row without one is no such fellow only in that case.
+    """
+    has_patient = rows["patient"] != ""
+    if is_labelled.all() or has_patient[~is_labelled].mean() > 0.5:
+        return not is_labelled.all()
+    is_clear = (rows["outcome"] == records.CLEAR)[is_labelled & has_patient]
+    visits = is_clear.groupby([rows[key] for key in referral.VISIT]).agg(["all", "size"])
+    return bool(visits["size"][visits["all"]].mean() > 1.5)
+
+
 def _shares_unit_with(rows: pd.DataFrame, outcome: str, unit: list[str]) -> pd.Series:
     """Returns whether each row's visit or eye has a photograph with that outcome."""
     has_outcome = (rows["outcome"] == outcome) & (rows["patient"] != "")
@@ -122,8 +123,8 @@ def _differs(
     strata: np.ndarray,
     is_inside: np.ndarray,
     is_labelled: np.ndarray,
-    limit: float = _FURTHER_LIMIT,
-    needs_both: bool = False,
+    limit: float,
+    needs_both: bool,
 ) -> np.ndarray:
     """Returns for each stratum whether the rows inside have more or fewer labels than by chance."""
     size, inside, labelled, both = (

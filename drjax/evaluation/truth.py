@@ -12,7 +12,7 @@ from drjax.data import domains, manifest
 from drjax.data.labels import columns, grades, label_tables, matching, panels, reader_sheets
 from drjax.data.readers import layouts
 from drjax.evaluation import grade_tables
-from drjax.identity import ids, names
+from drjax.identity import eyes, names
 
 
 class Source(NamedTuple):
@@ -54,7 +54,7 @@ def of_flags(path: Path, named_columns: str, is_unweighted: bool) -> Source:
 
 
 def attach(table: pd.DataFrame, source: Source, table_name: object) -> Attached:
-    """`table` has each photograph's `image`, and maybe its `patient`, `eye` and `visit`."""
+    """`table` has each photograph's `image`, and maybe the columns of its identity."""
     table, folder = table.reset_index(drop=True), source.domain.folder
     own = _described(table)
     labels = read(source.domain, source.user_headings, own)
@@ -68,7 +68,9 @@ def attach(table: pd.DataFrame, source: Source, table_name: object) -> Attached:
     matched = labels.rows.iloc[list(partners)].assign(label_row=list(partners))
     matched = matched.set_axis(list(partners.values())).reindex(table.index)
     truth = matched["grade"].fillna(grades.BLANK).astype(int)
-    rows = table.assign(**_identities(own, matched), truth=truth, label_row=matched["label_row"])
+    rows = table.assign(
+        **_identities(own, matched, "scope" in table), truth=truth, label_row=matched["label_row"]
+    )
     cells = grade_tables.cells(matched)
     for sheet, place in (cells, folder), (grade_tables.cells(table), table_name):
         if not source.is_unweighted and "weight" not in rows:
@@ -117,34 +119,40 @@ def read(
 
 
 def _described(table: pd.DataFrame) -> pd.DataFrame:
-    """Returns whose the photographs are, by the table or else their names, with each `person`.
+    """Returns whose the photographs are, with each one's `person`.
 
-    A patient who is just the number in the name counts within that folder, as in `predict`.
+    A table with a `scope` has drjax's own identities. Another grader's is completed from the names.
     """
-    stated = table.reindex(columns=["image", "patient", "eye", "visit"], fill_value="")
-    in_name = stated["image"].map(lambda image: names.claims(image)[0])
-    patient = stated["patient"].mask(stated["patient"] == in_name, "")
-    eye = stated["eye"].map(names.eye)
-    known = stated.assign(
-        person=patient.groupby(patient.str.casefold()).transform("first"), eye=eye
-    )
-    # Reading a path takes long, so that is left out where the table says it all.
-    is_open = (eye == "") | patient.map(lambda text: ids.is_blank(text) or ids.names_nobody(text))
-    if is_open.any():
-        rest = stated[is_open].assign(patient=patient, source=None, published="")
-        found = domains.describe(rest)
-        found["visit"] = rest["visit"].where(rest["visit"] != "", found["visit"])
-        known.loc[is_open] = found[known.columns]
-    return known
+    stated = table.reindex(columns=["image", "scope", "patient", "eye", "visit"], fill_value="")
+    stated["eye"] = stated["eye"].map(eyes.USUAL.of_cell)
+    if "scope" in table:
+        return stated.assign(person=domains.persons(stated["scope"], stated["patient"]))
+    found = domains.describe(stated.assign(source=None, published=""))
+    return found.assign(visit=stated["visit"].where(stated["visit"] != "", found["visit"]))
 
 
-def _identities(own: pd.DataFrame, matched: pd.DataFrame) -> pd.DataFrame:
-    """Where the labels know no patient or eye, the table's own stand in."""
+def _identities(own: pd.DataFrame, matched: pd.DataFrame, has_scopes: bool) -> pd.DataFrame:
+    """Returns each row's `patient`, `eye` and `visit`, as the visits are to be scored.
+
+    drjax's own visits stand. Otherwise the labels come first, and an id that has one eye in two
+    folders is two people's, so that one's referral cannot hide the other's miss.
+    """
     listed = matched[["patient", "eye"]].replace("", np.nan)
-    # The labels may know the patient by another id, which then holds for the unlabelled rows too.
-    other_ids = listed["patient"].groupby(own["person"].replace("", np.nan)).first()
-    patient = listed["patient"].fillna(own["person"].map(other_ids)).fillna(own["person"])
-    return own[["image", "visit"]].assign(patient=patient, eye=listed["eye"].fillna(own["eye"]))
+    person = own["person"].replace("", np.nan)
+    eye = listed["eye"].fillna(own["eye"])
+    if has_scopes:
+        patient = person.fillna(listed["patient"]).fillna("")
+        eye = own["eye"].where(own["eye"] != "", eye)
+        is_open = person.isna()
+    else:  # The labels' id for a patient holds for her unlabelled rows too.
+        other_ids = listed["patient"].groupby(person).first()
+        patient = listed["patient"].fillna(person.map(other_ids)).fillna(own["person"])
+        is_open = pd.Series(True, own.index)
+    folder = own["image"].map(names.home)
+    has_two_folders = folder.groupby([patient, own["visit"], eye]).transform("nunique") > 1
+    is_two_people = (has_two_folders & is_open & (patient != "")).groupby(patient).transform("any")
+    patient = patient.mask(is_two_people, folder + "/" + patient)
+    return own[["image", "visit"]].assign(patient=patient, eye=eye)
 
 
 def _with_weights(
@@ -155,12 +163,6 @@ def _with_weights(
     texts = cells[headings[0]].fillna("") if headings else pd.Series()
     if (texts == "").all():
         return rows
-    errors.require(
-        headings[0] != "weight" or "weight" in user_headings,
-        f"{place}: the column weight may hold patients' weights; rename it if so, or if each "
-        "label stands for so many photographs, add --columns weight=weight (or call it "
-        "sample_weight)",
-    )
     with_comma = texts[texts.str.contains(",")]
     errors.require(
         with_comma.empty or not with_comma.str.fullmatch(r"[1-9]\d{0,2},\d{3}").all(),
@@ -173,4 +175,9 @@ def _with_weights(
             f"{place}: the weight of {rows['image'][row]} is {texts[row]!r}; give each label the "
             "number of photographs that it stands for, which is above 0"
         )
+    errors.require(
+        headings[0] != "weight" or "weight" in user_headings or weights.min() <= 1,
+        f"{place}: the column weight may hold patients' weights; rename it if so, or if each "
+        "label stands for so many photographs, add --columns weight=weight",
+    )
     return rows.assign(weight=weights.fillna(0.0))

@@ -155,12 +155,3 @@ def _eye_expressions(spellings: eyes.Spellings) -> tuple[re.Pattern[str], re.Pat
     sure = rf"(?<![^\W\d_])(?:{spellings.expression(is_sure=True)})(?![^\W\d_])"
     short = rf"(?:^|(?<=[ _-]))(?:{spellings.expression()})(?![^\W\d_])"
     return re.compile(sure, re.IGNORECASE), re.compile(short, re.IGNORECASE)
-
-
-def claims(image: str) -> tuple[str, str]:  # TEMP
-    who = read(image)
-    return who.patient, who.eye
-
-
-def eye(text: str) -> str:  # TEMP
-    return eyes.USUAL.of_cell(text)

@@ -40,7 +40,7 @@ class Adjustment:
             answer = answer._replace(probabilities=self.calibration.apply(answer.probabilities))
         return results.decide(metadata._replace(decision=self.decision), examined, answer)
 
-    def _asdict(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, Any]:
         """Returns the fields as they are stored, and as the API shows them."""
         fit = (self.calibration.scale, self.calibration.biases) if self.effect else None
         fields = {name: getattr(self, name) for name in ("id", "effect", "state", "created")}
@@ -65,7 +65,7 @@ def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
     own = [camera, metadata.digest]
     query = "DELETE FROM adjustments WHERE camera = ? AND model = ? AND state = ?"
     db.execute(query, [*own, PROPOSED])
-    content = [json.dumps(new._asdict()[name]) for name in _AS_JSON]
+    content = [json.dumps(new.as_json()[name]) for name in _AS_JSON]
     query = "INSERT INTO adjustments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
     number = db.execute(query, [*own, new.state, time.time(), *content]).lastrowid
     assert number

@@ -72,7 +72,7 @@ def _figures(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[s
     own = [visit for visit in own if not visit.is_withdrawn]
     if not own:
         return None
-    query = """SELECT folded, is_spoiled FROM visits
+    query = """SELECT folded, is_ungradable FROM visits
         JOIN photographs ON visits.id = photographs.visit
         WHERE month = ? AND visits.camera = ? AND graded"""
     taken = [(patient, 1.0, is_lost) for patient, is_lost in db.execute(query, [month, camera])]
@@ -142,7 +142,7 @@ def _drift(db: Db, metadata: ModelMetadata, month: str, camera: str) -> dict[str
 def _summary(
     db: Db, metadata: ModelMetadata, camera: str, clauses: str, month: str
 ) -> drift.Summary | None:
-    query = f"""SELECT result, sketch FROM visits
+    query = f"""SELECT result, projection FROM visits
         CROSS JOIN photographs ON visits.id = photographs.visit
         WHERE visits.camera = ? AND model = ? AND {clauses} LIMIT ?"""
     screened = []

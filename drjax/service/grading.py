@@ -113,13 +113,13 @@ class Grader:
             )
         values = {
             "graded": time.time(),
-            "is_spoiled": result.outcome == records.RETAKE and not result.is_gradable,
+            "is_ungradable": result.outcome == records.RETAKE and not result.is_gradable,
             "model": metadata.digest,
             "adjustment": adjustment.id,
             "row": json.dumps(tables.row(metadata, result)),
             "unadjusted": photographs.unadjusted_to_json(examined, answer),
-            "sketch": projection,
-            "marks": overlay,
+            "projection": projection,
+            "overlay": overlay,
         }
         columns = ", ".join(f"{name} = ?" for name in values)
         query = f"UPDATE photographs SET {columns} WHERE id = ?"

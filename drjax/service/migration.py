@@ -17,6 +17,9 @@ _TABLES = """
 DROP TABLE ties;
 ALTER TABLE litter RENAME TO pending_deletes;
 ALTER TABLE visits ADD issuer TEXT NOT NULL DEFAULT '';
+ALTER TABLE photographs RENAME is_spoiled TO is_ungradable;
+ALTER TABLE photographs RENAME sketch TO projection;
+ALTER TABLE photographs RENAME marks TO overlay;
 ALTER TABLE photographs ADD digest TEXT;
 ALTER TABLE photographs ADD id_key TEXT;
 ALTER TABLE photographs ADD study_key TEXT;

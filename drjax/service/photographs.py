@@ -16,7 +16,7 @@ from drjax.service import refusals
 from drjax.service.store import Db
 
 FAILED = "the grader failed on it"  # No other picture supersedes it, so its visit cannot be clear.
-_COLUMNS = "id, visit, file, camera, arrived, result, row, adjustment, marks IS NOT NULL"
+_COLUMNS = "id, visit, file, camera, arrived, result, row, adjustment, overlay IS NOT NULL"
 
 
 class Photograph(NamedTuple):

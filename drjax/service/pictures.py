@@ -36,7 +36,7 @@ def full_size(path: Path) -> tuple[bytes, str]:
 
 def overlay(db: Db, number: int, path: Path) -> bytes:
     """Returns the outlines of the lesions on a clear sheet, of the photograph's proportions."""
-    (text,) = db.execute("SELECT marks FROM photographs WHERE id = ?", [number]).fetchone()
+    (text,) = db.execute("SELECT overlay FROM photographs WHERE id = ?", [number]).fetchone()
     if not text:
         raise refusals.NotFound("the model marked nothing in this photograph")
     stored, (photograph, is_cropped) = json.loads(text), photographs.original(path)

@@ -52,13 +52,13 @@ CREATE TABLE photographs (
     arrived REAL NOT NULL,
     result TEXT NOT NULL,  -- Result
     graded REAL,  -- This and the rest are there once it has been looked at.
-    is_spoiled INTEGER,
+    is_ungradable INTEGER,
     model TEXT,  -- The card's digest
     adjustment INTEGER REFERENCES adjustments,
     row TEXT,  -- As in grades.csv
     unadjusted TEXT,  -- Examined, and the model's own Answer
-    sketch BLOB,
-    marks TEXT,
+    projection BLOB,
+    overlay TEXT,
     digest TEXT,  -- From here on, they are the keys by which `screening.groups` finds a group.
     id_key TEXT,
     study_key TEXT,

@@ -62,7 +62,8 @@ def test_the_fellow_of_a_referred_eye_stands_for_itself_where_whole_visits_are_r
     weights = sampling.weigh(rows).rows["weight"][is_fellow & is_read]
     assert (weights == 1).all() if by_visit else (weights > 5).all()
     unnamed = sampling.weigh(rows.assign(patient=rows["patient"].where(is_read, "")))
-    assert unnamed.is_blind and "Add a column patient" in unnamed.note
+    weights = unnamed.rows["weight"][is_fellow & is_read]
+    assert (weights == 1).all() if by_visit else (weights > 5).all()
 
 
 def test_labels_drawn_at_random_seldom_get_weights():
@@ -113,8 +114,12 @@ def test_the_command_weights_by_outcome_or_by_a_column_and_says_so(evaluate, cap
     )
     assert evaluate(rows, read, "--unweighted")["sensitivity"] == found / (found + missed) < 1
     with_weights = rows.loc[read.index], read.assign(weight=1 + 19 * is_clear)
-    assert evaluate(*with_weights) is None and "--columns weight=weight" in capsys.readouterr().err
-    stated = evaluate(*with_weights, "--columns=weight=weight")
+    stated = evaluate(*with_weights)
+    doubled = rows.loc[read.index], read.assign(weight=2 + 38 * is_clear)
+    assert evaluate(*doubled) is None and "--columns weight=weight" in capsys.readouterr().err
+    assert evaluate(*doubled, "--columns=weight=weight")["sensitivity"] == pytest.approx(
+        stated["sensitivity"]
+    )
     assert stated["weighted"] and stated["sensitivity"] == found / (found + 20 * missed)
     for cells, message in (
         (np.where(is_clear, "", "1"), "the weight of"),

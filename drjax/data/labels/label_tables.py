@@ -91,6 +91,8 @@ def holds_labels(heading: str, cells: Sequence[str]) -> bool:
 
     Under a heading such as `stage`, the cells must be labels too.
     """
+    if heading == "weight" and not any(re.fullmatch(r"1([.,]0*)?", cell) for cell in cells):
+        return False  # It may be the patient's.
     if heading in _PUBLISHED or any(columns.matches([heading], role, {}) for role in _FREE_ROLES):
         return True
     has_role = any(columns.matches([heading], role, {}) for role in ("grade", "gradable", "split"))

@@ -77,7 +77,7 @@ def cameras(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
                 "camera": name,
                 "in_force": adjustments.in_force(db, clinic.metadata, name).id,
                 "adjustments": [
-                    adjustment._asdict() | {"decision": adjustment.decision._asdict()}
+                    adjustment.as_json()
                     for adjustment in adjustments.of_camera(db, clinic.metadata, name)
                 ],
             }

@@ -101,7 +101,7 @@ def outside_cells(listed: str, cells: Sequence[Cell]) -> list[OutsideCell]:
                 found.append(OutsideCell(row, case, target, seed, path))
     for path, target in dict.fromkeys((cell.predictions, cell.target) for cell in found):
         errors.require(path.is_file(), f"there is no file {path}; check predictions")
-        for doubt in grade_tables.doubts(grade_tables.read(path, target), path):
+        for doubt in grade_tables.doubts(grade_tables.read(path, target)):
             raise errors.DrjaxError(f"{path}: {doubt}")
     return found
 
