@@ -49,7 +49,7 @@ def examine(
                 return Examined(found), None
             photograph, digest, seen_at_once = found
             if photograph.status != records.OK:
-                return Examined(photograph.status), None
+                return Examined(photograph.status, digest=digest), None
             seen = seen_at_once or photographs.apply(
                 lambda rgb, is_cropped: _look(kinds, crop.Frame(rgb), is_cropped),
                 file,

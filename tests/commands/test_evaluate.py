@@ -124,3 +124,20 @@ def test_evaluate_imports_nothing_heavy(tmp_path):
 def test_a_sheet_without_visits_cannot_score_two(tmp_path, refusal):
     grades = "image,grade,patient,eye,visit\na,0,P1,left,2025\nb,3,P1,left,2026\n"
     assert "two visits of patient p1" in refusal(*command(tmp_path, grades, BY_EYE))
+
+
+@pytest.mark.parametrize("has_scope", [True, False])
+def test_two_clinics_that_share_ids_do_not_hide_each_others_misses(tmp_path, capsys, has_scope):
+    grades, labels = (
+        ["image,grade,outcome,patient,eye" + (",scope" if has_scope else "")],
+        ["image,grade,patient"],
+    )
+    for clinic, answer in ("1", "3,refer"), ("2", "0,clear"):
+        for eye in "left", "right":
+            scope = f",in/{clinic}" if has_scope else ""
+            grades.append(f"in/{clinic}/7/{eye}.jpg,{answer},7,{eye}{scope}")
+            labels.append(f"{clinic}/7/{eye}.jpg,3,7")
+    assert main.main(command(tmp_path, "\n".join(grades), "\n".join(labels))) == 0
+    assert "were cleared: 2." in capsys.readouterr().out
+    scores = json.loads((tmp_path / "out/metrics.json").read_text())["targets"]["site"]
+    assert scores["by_patient"]["counts"]["sensitivity"] == {"hits": 1, "total": 2}

@@ -7,7 +7,7 @@ import types
 import numpy as np
 import pytest
 
-from drjax.data import patients
+from drjax.identity import record, sources
 from drjax.report import worklist
 from drjax.screening import result_cache, visits
 from tests.report.test_browser import QUIET
@@ -31,13 +31,15 @@ def report(data_root, tmp_path_factory):
     for patient, kinds in PEOPLE.items():
         for side, kind in zip(("left", "right"), kinds, strict=True):
             image = str(shutil.copy(next(eyes), folder / f"{patient}_{side}.jpg"))
-            result = result_of(image, kind, patients.resolve(image, None), f"{len(screened)}")
+            result = result_of(
+                image, kind, sources.resolve(sources.File(image)), f"{len(screened)}"
+            )
             overlay = np.eye(8, dtype=np.uint8)
             screened.append(
                 result._replace(answer=result.answer and result.answer._replace(overlay=overlay))
             )
     for number in range(10_000):
-        who = patients.Identity(f"x{number}", "left")
+        who = record.Identity(f"x{number}", "left")
         screened.append(result_of(f"x{number}.heic", "damaged", who)._replace(file_hash=""))
     engine = types.SimpleNamespace(metadata=METADATA._replace(lesions=["MA"]), runtime="")
     page = worklist.render(

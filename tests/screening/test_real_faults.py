@@ -1,14 +1,17 @@
 """The built-in grader on real photographs with faults, from `faults/` beside the fundus folder."""
 
-import json
+import io
 import os
+import re
 import shutil
 from pathlib import Path
 
 import cv2
+import numpy as np
 import pandas as pd
 import pydicom
 import pytest
+from PIL import Image, ImageOps
 
 import drjax
 from drjax.screening import examination
@@ -43,20 +46,34 @@ VISITS = {  # Their healthy patients have one picture for both eyes.
     "dicom-and-jpeg": "MRN0064 retake  refer",
     "two-visits": "20 retake 20 refer",
     "two-issuers": "1001 retake 1001 refer",
-    "placeholder-id": "1 retake 2 refer",
 }
 
 
 @pytest.fixture(scope="module")
-def grader(tmp_path_factory):
-    """Without its threshold, which only adds referrals. The cases' healthy eye lies right on it."""
-    model = shutil.copytree(
-        Path(drjax.__file__).with_name("builtin"), tmp_path_factory.mktemp("m") / "m"
+def grader():
+    return drjax.load()
+
+
+def healthy(eye):
+    """Returns a JPEG file of an eye that lies far under the shipped grader's threshold."""
+    name = "a.jpg" if eye == "left" else "b.jpg"
+    picture = Image.open(FAULTS / "open/visit-date-heading/photos" / name)  # Both are left eyes.
+    (picture if eye == "left" else ImageOps.mirror(picture)).save(
+        file := io.BytesIO(), "JPEG", quality=95
     )
-    description = json.loads((model / "model.json").read_text())
-    description["decision"]["threshold"] = None
-    (model / "model.json").write_text(json.dumps(description))
-    return drjax.load(model)
+    return file.getvalue()
+
+
+def replace_picture(path, content):
+    path.chmod(0o600)
+    if path.suffix != ".dcm":
+        path.write_bytes(content)
+        return
+    data = pydicom.dcmread(path)
+    data.file_meta.TransferSyntaxUID = pydicom.uid.ExplicitVRLittleEndian
+    del data.PixelData
+    data.set_pixel_data(np.asarray(Image.open(io.BytesIO(content))), "RGB", 8)
+    data.save_as(path)
 
 
 def test_pictures_and_patients(grader):
@@ -81,7 +98,6 @@ def test_pictures_and_patients(grader):
     ("folder", "expected", "told"),
     [
         ("date-taken-for-patient/photos", "retake retake retake retake", "--names"),
-        ("visit-date-heading/photos", "clear retake", "datetaken as visit"),
         ("two-clinics-one-id/photos", "retake", "list.csv"),
         ("row-given-to-other-folder/photos", "retake retake retake", "file not found"),
         ("eye-conflict/photos", "retake", "left by the table, but right by the name"),
@@ -102,32 +118,58 @@ def test_visits_that_were_once_misjudged(grader, capsys, folder, expected, told)
 
 
 @pytest.mark.parametrize(
-    ("folder", "eyes", "expected", "told"),
+    ("folder", "patterns", "expected", "told"),
     [
-        ("spanish-eye-names", ("0001_OD*", "0001_OI*"), "clear refer", ""),
-        ("oct-or-report-beside-photographs", ("*/cfp_r.dcm", "*/cfp_l.dcm"), "clear clear", ""),
-        ("two-people-one-id", ("a_R.dcm", "a_L.dcm"), "retake retake retake retake", "two people"),
+        ("open/visit-date-heading", ("a.jpg", "b.jpg"), "clear retake", "datetaken as visit"),
+        ("open/spanish-eye-names", ("0001_OI*", "0001_OD*"), "clear refer", ""),
+        (
+            "open/oct-or-report-beside-photographs/in/with_oct",
+            ("*_l.dcm", "cfp_r.dcm"),
+            "clear",
+            "",
+        ),
+        (
+            "open/oct-or-report-beside-photographs/in/with_pdf",
+            ("*_l.dcm", "cfp_r.dcm"),
+            "clear",
+            "",
+        ),
+        ("open/two-people-one-id", ("a_L.dcm", "a_R.dcm"), "retake " * 3 + "retake", "two people"),
+        ("patients/placeholder-id", ("1_left.dcm", "none"), "retake refer", "names nobody"),
     ],
 )
-def test_cases_whose_left_eye_is_the_right_one_mirrored(
-    grader, capsys, tmp_path, folder, eyes, expected, told
+def test_cases_whose_healthy_patient_has_one_eye_twice(
+    grader, capsys, tmp_path, folder, patterns, expected, told
 ):
-    """One picture twice is never cleared, so two healthy eyes then take its place."""
-    photos = shutil.copytree(FAULTS / "open" / folder / "in", tmp_path / "in")
+    """That is never cleared, so two healthy eyes then take its place."""
+    photos = shutil.copytree(FAULTS / folder, tmp_path / "in")
     assert "clear" not in set(grader.visits(photos)["outcome"])
-    for pattern, name in zip(eyes, ["a.jpg", "b.jpg"], strict=True):
-        healthy = FAULTS / "open/visit-date-heading/photos" / name
-        for path in photos.glob(pattern):
-            path.chmod(0o600)
-            if path.suffix == ".dcm":
-                data = pydicom.dcmread(path)
-                data.PixelData = pydicom.encaps.encapsulate([healthy.read_bytes()])
-                data.save_as(path)
-            else:
-                shutil.copy(healthy, path)
+    for eye, pattern in zip(["left", "right"], patterns, strict=True):
+        for path in photos.rglob(pattern):
+            replace_picture(path, healthy(eye))
     visits = grader.visits(photos)
     assert " ".join(visits["outcome"]) == expected
     assert told in capsys.readouterr().out + " ".join(visits["reason"])
+
+
+@pytest.mark.parametrize(
+    ("folder", "expected", "told"),
+    [
+        ("same-eye-twice", "retake retake", "the disc on the same side"),
+        ("grey-macular-shadow", "retake", "the macula is in shadow"),
+        ("olive-fundus", "clear", ""),
+        ("jpeg-beside-its-dicom", "clear", ""),
+    ],
+)
+def test_what_the_pictures_say_of_a_visit(grader, folder, expected, told):
+    visits = grader.visits(FAULTS / "visits" / folder)
+    assert " ".join(visits["outcome"]) == expected and told in " ".join(visits["reason"])
+
+
+def test_no_name_is_taken_for_an_eye(grader, capsys):
+    visits = grader.visits(FAULTS / "visits/name-taken-for-eye-word/in", names="{patient}_*")
+    assert sorted(visits["visit"]) == ["2025-01-10", "2025-01-31", "2026-06-03"]
+    assert not re.search("Asha|Ravi", capsys.readouterr().out)
 
 
 def test_disc_centred_pictures_clear_nobody(grader, tmp_path):

@@ -7,9 +7,10 @@ from concurrent import futures
 import pytest
 
 from drjax.screening import tables
-from drjax.service import arrivals, backlog, originals
+from drjax.screening.examination import Examined
+from drjax.service import arrivals, backlog, chairside, originals
 from drjax.service.web import api_photographs
-from tests.service import stand_ins
+from tests.service import programme, stand_ins
 
 FORM = {"patient": "P1", "visit": "2026-03-01", "eye": "left", "camera": "one"}
 
@@ -224,3 +225,40 @@ def test_the_chair_says_what_to_do_and_tells_no_grade(service):
         service.photograph("P1", "right", dark=True)
     assert page().count("Done") == 2 and "three tries are enough" in page().lower()
     assert "severe" not in page().lower()
+
+
+def test_spellings_of_an_id_or_a_camera_are_one(service):
+    first = service.photograph("Zoe\u0301  5", "left", camera="Topcon room 1")
+    second = service.photograph("zo\u00e9 5", "right", camera="topcon  room 1")
+    assert first["visit_id"] == second["visit_id"] and second["camera"] == "Topcon room 1"
+    assert service.get(first["visit_id"])["outcome"] == "clear"
+    assert service.admin.delete("/api/patients/ZOE\u0301 5").json()["photographs"] == 2
+
+
+@pytest.mark.parametrize("fault", ["dark", "disc", "other eye"])
+def test_a_referred_eye_that_was_not_seen_well_is_to_be_taken_again(start, fault):
+    service = start(works=False)
+
+    def state_after(eye, examined, grade):
+        service.photograph(eye=eye, patient="P1", wait=False)
+        service.grader._look_at = lambda _: (examined, programme.answer(grade))
+        service.grader.grade_next()
+        with service.store.reading() as db:
+            (encounter,) = chairside.recent(db)
+        return encounter.eyes[1].state
+
+    state_after("right", Examined("ok", "", "macula", disc_side=1), 0)
+    examined = {
+        "dark": Examined("ok", "too dark", "macula", disc_side=-1),
+        "disc": Examined("ok", "", "disc"),
+        "other eye": Examined("ok", "", "macula", disc_side=1),
+    }
+    assert state_after("left", examined[fault], 3) == chairside.AGAIN
+    visit = service.get(1)
+    assert (visit["outcome"], visit["eyes"]["left"]["grade"], visit["eyes"]["left"]["lack"]) == (
+        "refer",
+        3,
+        "",
+    )
+    assert state_after("left", Examined("ok", "", "macula", disc_side=-1), 0) == chairside.DONE
+    assert service.get(1)["outcome"] == "refer"
