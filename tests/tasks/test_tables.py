@@ -109,7 +109,7 @@ def test_a_cell_takes_the_labels_weights(data_root, tmp_path):
     values = IDLE | {"data.root": root, "data.target": "rose", "methods": "erm", "seeds": 0}
     values["predictions"] = f"Theirs={tmp_path}/theirs.csv"
     for weights in np.ones(30), 1 + 4 * (answers < 2):
-        labels.assign(weight=weights).to_csv(root / "rose/labels.csv", index=False)
+        labels.assign(sample_weight=weights).to_csv(root / "rose/labels.csv", index=False)
         rows = drjax.run("sweep", workdir=tmp_path / "sweep", overrides=values)["sweep"]["rows"]
         truth, (found,) = labels["grade"], rows["Theirs"]
         sensitivity = metrics.recall_score(truth >= 2, answers >= 2, sample_weight=weights)
