@@ -14,7 +14,7 @@ from drjax.data import phantom
 from drjax.data.images import crop
 from drjax.graders import model, storage
 from drjax.models import classifier
-from drjax.runtime import mesh, startup
+from drjax.runtime import mesh, platforms
 from drjax.tasks.adapt import assembly as adapt_assembly
 
 ADAPTERS = "shot_im", "tent", "sar", "gues"  # As in table 3 of the GUES supplement
@@ -26,7 +26,7 @@ def steps(name: str, batch_size: int, size: int) -> Iterator[Any]:
     images = _photographs(batch_size, size)
     if name == "eager_torch":
         return _torch_steps(images)
-    startup.start()
+    platforms.start()
     overrides = {"gues.image_size": size, "adapter": "gues" if name == "drjax" else name}
     config = loading.load("gues", {"data.root": "unused", **overrides}).config
     if name == "drjax":

@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from drjax.data.images import crop, photographs
 from drjax.evaluation import metrics
 from drjax.graders import model, model_folder, storage
-from drjax.runtime import startup
+from drjax.runtime import platforms
 
 Change = Callable[[Image.Image], Image.Image]
 
@@ -79,7 +79,7 @@ def main() -> None:
         rows = pd.read_csv(arguments.data / "labels.csv")
     rows["path"] = [arguments.data / image for image in rows["image"]]
     rows = rows.iloc[:: arguments.every]
-    startup.start()
+    platforms.start()
     grader = storage.load(model_folder.named(arguments.model))
     for name in arguments.copies.split(","):
         changes = list(CHANGES.values())[1:] if name == "mixed" else [CHANGES[name]]

@@ -25,7 +25,7 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import timing
-from drjax.runtime import allocator, files, startup
+from drjax.runtime import allocator, files, platforms
 
 FORMAT_VERSION = 2
 BASELINES = ("released_style", "tuned_torch")
@@ -208,7 +208,7 @@ def measure(
     if style == "drjax":
         from benchmarks import drjax_step
 
-        startup.start()
+        platforms.start()
         return timing.measure(getattr(drjax_step, part)(root, batch_size, size), steps)
     from benchmarks import torch_step
 

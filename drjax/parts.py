@@ -17,7 +17,7 @@ from drjax.data.images import photographs
 from drjax.data.labels import columns
 from drjax.evaluation import metrics
 from drjax.models import classifier, imagenet, stages, weights
-from drjax.runtime import console, files, startup
+from drjax.runtime import console, files, platforms
 from drjax.screening import intake, items
 from drjax.tasks import inputs
 
@@ -53,7 +53,7 @@ def crop(item: items.Item, size: int = 256) -> np.ndarray:
 
 def backbone(name: str, *, seed: int = 0) -> tuple[Backbone, records.Tree]:
     """Returns a Flax module and its variables, for any value of `network.backbone`."""
-    startup.start()
+    platforms.start()
     loaded = weights.load(str(name))
     module = Backbone(loaded.architecture)
     if not loaded.variables:

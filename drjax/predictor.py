@@ -134,7 +134,7 @@ class Predictor:
             yield answer.embedding
 
     def _explanations(self, crops: Iterable[engine.Crops]) -> Iterator[Explanation]:
-        from drjax.graders import explanations, inspection  # Gradients need JAX.
+        from drjax.graders import inspection
 
         grader, metadata = self._grader, self._engine.metadata
         pixels = (by_size[metadata.crop_size] for by_size in crops)
@@ -142,7 +142,7 @@ class Predictor:
             heats = inspection.heat_maps(grader, batch)
             if not metadata.lesions:
                 for crop, heat in zip(batch, heats, strict=True):
-                    yield Explanation(crop, heat, {}, explanations.heated(crop, heat))
+                    yield Explanation(crop, heat, {}, inspection.heated(crop, heat))
                 continue
             names, found = (
                 lesion_overlays.legend(metadata.lesions),

@@ -31,7 +31,7 @@ import jax
 import drjax
 from drjax import main
 from drjax.data import phantom
-from drjax.runtime import console, startup
+from drjax.runtime import console, platforms
 
 hypothesis.settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 hypothesis.settings.load_profile("seeded")
@@ -68,7 +68,7 @@ def session_cache(tmp_path_factory, common_folder):
     os.environ["DRJAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     folder = os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(common_folder / "compiled"))
     jax.config.update("jax_compilation_cache_dir", folder)
-    startup.start()
+    platforms.start()
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.search import arms, table
-from drjax.runtime import files, startup
+from drjax.runtime import files, platforms
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     parser.add_argument("--arms", nargs="+", choices=names, default=names)
     parser.add_argument("--seeds", type=int, default=3)
     options = parser.parse_args()
-    startup.start()
+    platforms.start()
     for name in options.arms:
         run(name, options.seeds, options.data, options.lesions, options.out)
     print(table.markdown(options.out, options.arms))

@@ -7,16 +7,19 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import traverse_util
 
-from drjax.adapters import blend, saliency
-from drjax.augment import views
+from drjax.adapters import blend
+from drjax.augment import color, views
 from drjax.models import imagenet, vae
 from drjax.records import Adapted, Adapter, Scalars, Tree
 
 _MAX_GRADIENT_NORM = 20_000
 _DARK = -6.0  # A logit
+SALIENCY_RADII = (1, 3, 7)
+_FAINTEST = 1e-3  # Scaling a flatter map up would show nothing but rounding.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,7 +78,7 @@ def learn(
     view = views.plain(images, settings.image_size)
     x = imagenet.normalize(view)
     # The perturbation with which the blend would equal the saliency map
-    ideal = (imagenet.normalize(saliency.maps(view)) - (1 - blend.SHARE) * x) / blend.SHARE
+    ideal = (imagenet.normalize(saliency_maps(view)) - (1 - blend.SHARE) * x) / blend.SHARE
     # Each image has a key of its own, so that padding changes nothing.
     keys = jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(len(images)))
     noise = jax.vmap(lambda key: jax.random.normal(key, (settings.num_latents,)))(keys)
@@ -103,6 +106,21 @@ def learn(
     return {"params": params, "optimizer": optimizer}, overlays, scalars
 
 
+def saliency_maps(images: jax.Array) -> jax.Array:
+    """Returns maps [B, H, W, 1] that each reach from 0 to 1, for images [B, H, W, 3] in [0, 1].
+
+    A pixel is salient by how much brighter it is than the mean of each square around it. At the
+    border, that is the mean of the neighbours that exist.
+    """
+    grey = color.grey(images)
+    total = jnp.zeros_like(grey)
+    for radius in SALIENCY_RADII:
+        rows, columns = (_overlap(side, radius) for side in grey.shape[1:3])
+        count = np.outer(rows, columns)[..., None] - 1
+        total += jnp.maximum(grey - (_box_sum(grey, radius) - grey) / count, 0)
+    return total / jnp.maximum(total.max((1, 2), keepdims=True), _FAINTEST)
+
+
 def _optimizer(settings: GuesSettings) -> optax.GradientTransformation:
     clip = optax.clip_by_global_norm(_MAX_GRADIENT_NORM)
     if settings.optimizer == "sgd":
@@ -123,3 +141,16 @@ def _scaled(path: tuple[Any, ...], update: jax.Array) -> jax.Array:
         return update * {"expand": 1, "output": 0.01}.get(layer, 0.1)
     factor = 0.1 if update.ndim == 2 else 0.5 if layer == "output" else 10
     return update * factor / update[..., 0].size
+
+
+def _overlap(side: int, radius: int) -> np.ndarray:
+    """Returns how many pixels of a row lie within `radius` of each."""
+    before = np.minimum(np.arange(side, dtype=np.float32), radius)
+    return before + 1 + before[::-1]
+
+
+def _box_sum(x: jax.Array, radius: int) -> jax.Array:
+    side = 2 * radius + 1
+    for window in (1, side, 1, 1), (1, 1, side, 1):
+        x = jax.lax.reduce_window(x, 0.0, jax.lax.add, window, (1, 1, 1, 1), "SAME")
+    return x

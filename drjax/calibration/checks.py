@@ -1,4 +1,4 @@
-"""What is fitted to the sources after training: the temperature, and the fundus and quality checks.
+"""What is fitted after training: the temperature, the checks and the referral threshold.
 
 A check is a `bias`, and a `kernel` or a `basis`. It fails where its score on unit-length features
 is above 0. `model.outputs_from` computes that score.
@@ -64,6 +64,35 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
     kernel = regression.coef_[0] / deviation
     bias = regression.intercept_ - mean @ kernel
     return {"kernel": kernel.astype(np.float32), "bias": bias.astype(np.float32)}
+
+
+def referral_threshold(
+    risks: np.ndarray, is_referable: np.ndarray, weights: np.ndarray, sensitivity: float
+) -> float:
+    """Returns the risk from which to refer. Each label stands for `weights` photographs.
+
+    A threshold at a referable eye's risk misses those below it, and on average one more. That one
+    stands for the eyes that the labels happen to lack. It is as heavy as the heaviest label so far
+    down, since that is where the fewest photographs were labelled.
+    """
+    order = np.lexsort((~is_referable, risks))
+    risks, is_referable, weights = risks[order], is_referable[order], weights[order]
+    places = np.flatnonzero(is_referable)
+    one_more = np.maximum.accumulate(weights)[places]
+    missed = weights[places].cumsum() - weights[places] + one_more
+    total = weights[places].sum() + one_more[-1]
+    allowed = (1 - sensitivity) * total
+    if np.ptp(weights) == 0 and allowed >= weights[0]:
+        # At a referable label, the average holds however poorly the risks are calibrated.
+        allowed = np.floor(allowed / weights[0] + 1e-6) * weights[0]
+    # Below and between the referable labels, disease is taken to be spread as the risks say.
+    expected = (weights * risks).cumsum()
+    reach = np.interp(allowed, np.r_[0, missed], np.r_[0, expected[places]])
+    place = max(np.searchsorted(expected, reach * (1 + 1e-9), "right") - 1, 0)
+    # Going down to a further referable eye costs no specificity.
+    while place > 0 and is_referable[place - 1]:
+        place -= 1
+    return float(risks[place]) * (1 - 1e-5)  # So that rounding loses no tie
 
 
 def _first_as_good_as_the_best(scores: np.ndarray) -> int:

@@ -9,7 +9,7 @@ from scipy import optimize, special
 from sklearn import model_selection
 
 from drjax import records
-from drjax.calibration import thresholds
+from drjax.calibration import checks
 from drjax.engines.calibrated import Calibration
 from drjax.evaluation import bootstrap, metrics
 from drjax.screening import anchoring
@@ -104,7 +104,7 @@ def fit(sample: Sample, present: Decision, sensitivity: float) -> Calibration:
     best = max(scores, key=scores.__getitem__)
     chosen = methods[best](sample, present)
     if best in REFITS:  # This site becomes the one that a later anchoring compares with.
-        baseline = anchoring.level(_as_at_the_site(sample, chosen), chosen.decision)
+        baseline = anchoring.baseline(_as_at_the_site(sample, chosen), chosen.decision)
         chosen = chosen._replace(decision=chosen.decision._replace(anchor=baseline))
     if best == UNCHANGED and _is_close(sample.under(chosen), sensitivity):
         return chosen
@@ -116,7 +116,7 @@ def fit(sample: Sample, present: Decision, sensitivity: float) -> Calibration:
 def with_threshold(
     calibration: Calibration, sample: Sample, risks: np.ndarray, sensitivity: float
 ) -> Calibration:
-    threshold = thresholds.for_sensitivity(risks, sample.is_referable, sample.weights, sensitivity)
+    threshold = checks.referral_threshold(risks, sample.is_referable, sample.weights, sensitivity)
     decision = calibration.decision._replace(threshold=threshold)
     return calibration._replace(decision=decision, sets_threshold=True)
 
@@ -124,7 +124,7 @@ def with_threshold(
 def anchored(sample: Sample, present: Decision) -> Calibration | None:
     """Fits the one method that reads no label. Returns None if too few photographs look healthy."""
     unchanged = Calibration(present)
-    if anchoring.level(sample.unshifted(unchanged)[~sample.has_defect], present) is None:
+    if anchoring.baseline(sample.unshifted(unchanged)[~sample.has_defect], present) is None:
         return None
     decision = anchoring.anchor(_as_at_the_site(sample, unchanged), present)
     return Calibration(decision or present, method=ANCHOR)

@@ -1,8 +1,11 @@
 """Each subcommand's arguments. They are apart from the commands, so that help imports nothing."""
 
-from collections.abc import Callable
+import argparse
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import NoReturn
 
-from drjax.commands.parser import Once, Parser
+from drjax import errors
 from drjax.runtime import files
 
 _MODEL = "a run's folder, a model's, or an exported .onnx file (default: the built-in grader)"
@@ -10,14 +13,29 @@ _COLUMNS = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage
 _UNWEIGHTED = "count each label once, even if the share labelled differs by outcome"
 
 
-def _add_code(parser: Parser) -> None:
-    parser.add_argument(
-        "--code",
-        action="append",
-        default=[],
-        metavar="FILE.py",
-        help="a file that drjax may run, if the model is a network of your own",
-    )
+class Parser(argparse.ArgumentParser):
+    """It takes no abbreviations, and a mistake is told in one line like any other."""
+
+    def __init__(self, command: str, description: str) -> None:
+        super().__init__(f"drjax {command}".strip(), description=description, allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise errors.DrjaxError(f"{message}; see {self.prog} --help")
+
+
+class Once(argparse.Action):
+    """For a flag that a user may repeat in the belief that all its values count."""
+
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            parser.error(f"{option_string} is given twice, and this command takes one")
+        setattr(namespace, self.dest, values)
 
 
 def prepare() -> Parser:
@@ -234,6 +252,26 @@ def token() -> Parser:
     )
     parser.add_argument("--name", default="", help="by which the log knows it")
     return parser
+
+
+@contextlib.contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise errors.DrjaxError(
+            f'this command needs {error.name}; in a checkout, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def _add_code(parser: Parser) -> None:
+    parser.add_argument(
+        "--code",
+        action="append",
+        default=[],
+        metavar="FILE.py",
+        help="a file that drjax may run, if the model is a network of your own",
+    )
 
 
 def _add_data(parser: Parser) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from drjax import errors, records
 from drjax.calibration import assessment, fitting, regrading, samples
-from drjax.config import checks
+from drjax.config import keys
 from drjax.data import provenance
 from drjax.data.labels import tables
 from drjax.engines import calibrated, jax_engine, opening
@@ -84,7 +84,7 @@ def _check(values: argparse.Namespace) -> None:
         values.sensitivity is None or 0.5 <= values.sensitivity < 1,
         f"--sensitivity is {values.sensitivity}; use a share from 0.5 to below 1, such as 0.9",
     )
-    checks.IMAGE_SIZE.require(values.image_size, "--image-size")
+    keys.IMAGE_SIZE.require(values.image_size, "--image-size")
     errors.require(
         not any(map(_is_table, values.photos)) or (len(values.photos) == 1 and not values.model),
         "a table of probabilities stands for both photographs and model; give it alone",

@@ -8,7 +8,7 @@ from typing import Any
 from drjax import errors
 from drjax.data.labels import columns
 from drjax.evaluation import grade_tables, scoring, truth
-from drjax.report import page, text, verdict
+from drjax.report import page, text
 from drjax.runtime import console, files, run_folder
 
 
@@ -44,7 +44,7 @@ def main(values: argparse.Namespace) -> None:
     files.write_text(out / run_folder.REPORT, html)
     for scored in scores.values():
         console.say(scored["read"])
-    console.say(verdict.summary(scores, changes) if changes else text.summary(scores))
+    console.say(text.adaptation_summary(scores, changes) if changes else text.summary(scores))
     for scored in outcomes.values():
         console.say(text.wrong_eyes(scored))
     console.say(f"Report: {out / run_folder.REPORT}")

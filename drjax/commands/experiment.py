@@ -8,7 +8,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from drjax import errors
-from drjax.commands import parser as parsers
+from drjax.commands.arguments import Parser
 from drjax.config import loading
 from drjax.runtime import files
 
@@ -31,7 +31,7 @@ drjax is research software, not a medical device."""
 
 
 def main(arguments: list[str]) -> None:
-    parser = parsers.Parser(
+    parser = Parser(
         "", "Train a diabetic retinopathy grader, or adapt a stream of photographs to one."
     )
     parser.usage, parser.epilog = _USAGE, _EXAMPLES
@@ -68,10 +68,10 @@ def main(arguments: list[str]) -> None:
 
 def _show_plan(config: str, workdir: str | None, overrides: Mapping[str, Any]) -> None:
     experiment = loading.load(config, overrides)
-    from drjax.runtime import startup
+    from drjax.runtime import platforms
     from drjax.tasks import dispatch
 
-    startup.start()
+    platforms.start()
     dispatch.show_plan(experiment, workdir)
 
 
@@ -84,12 +84,12 @@ def run(
 ) -> dict[str, Any]:
     experiment = loading.load(config, overrides)
     # After the config's checks, as these take seconds
-    from drjax.runtime import hosts, startup
+    from drjax.runtime import hosts, platforms
     from drjax.tasks import dispatch
     from drjax.training import history
 
     if other_hosts is not None:
         hosts.join(other_hosts)
-    startup.start()
+    platforms.start()
     with history.reporting_to(callback):
         return dispatch.run(experiment, workdir)

@@ -5,7 +5,7 @@ import dataclasses
 
 from drjax import errors, records
 from drjax.graders import model_folder, onnx_export, storage
-from drjax.runtime import console, files, startup
+from drjax.runtime import console, files, platforms
 
 
 def main(values: argparse.Namespace) -> None:
@@ -13,7 +13,7 @@ def main(values: argparse.Namespace) -> None:
     errors.require(model_folder.is_onnx(out), f"--out is {out}; name an .onnx file")
     errors.require(not out.exists(), f"{out} exists; remove it, or choose another --out")
     files.require_writable(out, "choose another --out")
-    startup.start()
+    platforms.start()
     grader = storage.load(model_folder.named(values.model), values.code)
     if values.float32:
         grader = dataclasses.replace(grader, eight_bits=False)

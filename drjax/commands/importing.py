@@ -7,7 +7,7 @@ import numpy as np
 
 from drjax import errors, records
 from drjax.config import keys
-from drjax.graders import class_order, imported, storage
+from drjax.graders import imported, storage
 from drjax.models import families, imagenet, torch_files, weights
 from drjax.models.families import family
 from drjax.runtime import console, files, tensor_files
@@ -31,7 +31,7 @@ def main(values: argparse.Namespace) -> None:
         tensors, beside = tensors | head, beside | beside_head
     if imported.heads(tensors) and values.out.suffix != ".safetensors":
         beside |= weights.settings_beside(values.checkpoint)
-        order = class_order.find(beside, values.classes, values.checkpoint)
+        order = imported.class_order(beside, values.classes, values.checkpoint)
         _write_model(backbone, tensors, pools_first, order, values)
     else:
         errors.require(

@@ -10,7 +10,7 @@ import pandas as pd
 from PIL import Image
 
 from drjax import errors
-from drjax.config import checks
+from drjax.config import keys
 from drjax.data import audit, domains, folders, inventory, roots
 from drjax.data.images import crop
 from drjax.data.labels import columns, tables
@@ -23,7 +23,7 @@ _COLUMNS = ["domain", "image", "status", "grade", "patient", "eye", "published",
 
 
 def main(values: argparse.Namespace) -> None:
-    checks.IMAGE_SIZE.require(values.image_size, "--image-size")
+    keys.IMAGE_SIZE.require(values.image_size, "--image-size")
     headings, root = columns.parse(values.columns), roots.local_copy(values.data).resolve()
     present, outside = roots.one_or_many(root, headings)
     selected, _ = domains.choose(present, values.domains, "")

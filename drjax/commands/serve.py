@@ -10,14 +10,14 @@ import warnings
 from pathlib import Path
 
 from drjax import errors
-from drjax.commands import extras
+from drjax.commands import arguments
 from drjax.engines import opening
 from drjax.identity import patterns
 from drjax.screening.engine import Engine
 from drjax.service.clinic import Clinic, Peer
 from drjax.service.store import Store
 
-with extras.needing("serve"):
+with arguments.needing_extra("serve"):
     from drjax.service import running
 
 _TITLE = r"(?P<title>[ -?A-\[\]-~]{1,16})"  # DICOM allows ASCII but the backslash. An @ ends it.

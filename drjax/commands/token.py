@@ -3,9 +3,9 @@
 import argparse
 import contextlib
 
-from drjax.commands import extras
+from drjax.commands import arguments
 
-with extras.needing("serve"):
+with arguments.needing_extra("serve"):
     from drjax.service import accounts, store
 
 ACTOR = "the command line"

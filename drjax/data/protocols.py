@@ -1,7 +1,12 @@
-"""Benchmarks as lists of cases: which domains train a grader, and which ones score it."""
+"""Benchmarks as lists of cases: which domains train a grader, and which ones score it.
 
-from collections.abc import Sequence
+All 1,593 names of RLDR are also in GDRBench's lists of EyePACS, 640 of them with another grade.
+"""
+
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+import pandas as pd
 
 from drjax import errors
 from drjax.data.labels import tables
@@ -16,6 +21,8 @@ _DOMAINS = {
     "single_source": (*DGADR, "EyePACS"),
     "gues": ("APTOS", "DDR", "DeepDR", "Messidor"),
 }
+OVERLAP_KEY = "data.keep_published_overlap"
+_PAIR = "rldr", "eyepacs"  # How the two domains' names start
 
 
 class Split(NamedTuple):
@@ -66,6 +73,44 @@ def is_published(protocol: str, present: Sequence[str]) -> bool:
     return protocol != "leave_one_out"
 
 
+def overlapping(name: str, others: Iterable[str]) -> list[str]:
+    """Returns those of the other domains with which this one is known to share photographs."""
+    return [other for other in others if {_side(name), _side(other)} == set(_PAIR)]
+
+
+def audited_targets(targets: Iterable[str], sources: Iterable[str], is_kept: bool) -> list[str]:
+    """Returns the targets all of whose copies have been left out of the sources."""
+    sources = set(sources)
+    return [name for name in targets if not (is_kept and overlapping(name, sources))]
+
+
+def overlap_hint(name: str, others: Iterable[str]) -> str:
+    """Returns the end of a refusal, if the published overlap may be its cause."""
+    if not overlapping(name, others):
+        return ""
+    return (
+        f"; or keep the overlap of RLDR and EyePACS, as published, with --config.{OVERLAP_KEY}=true"
+    )
+
+
+def keep_overlap(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Returns an inventory in which the two domains' photographs are no copies of each other's.
+
+    It comes with a statement of the overlap, if there is any. Copies that a third domain has too
+    stay copies.
+    """
+    copied = table[table["copies"] >= 0]
+    sides = copied["domain"].map(_side)
+    groups = [group for group, homes in sides.groupby(copied["copies"]) if set(homes) == set(_PAIR)]
+    shared = copied[copied["copies"].isin(groups)]
+    if shared.empty:
+        return table, []
+    moved, table = shared.index[sides[shared.index] == _PAIR[0]], table.copy()
+    table.loc[moved, "copies"] += table["copies"].max() + 1
+    names = " and ".join(sorted(set(shared["domain"])))
+    return table, [f"{names} share {len(moved)} photographs, which stay in both, as published."]
+
+
 def _matching(name: str, present: Sequence[str]) -> list[str]:
     return [domain for domain in present if tables.heading(domain).startswith(name.lower())]
 
@@ -82,3 +127,7 @@ def _folder(name: str, present: Sequence[str], protocol: str) -> str:
         f"{' and '.join(matching)} could each be {name}; list one in data.domains",
     )
     return matching[0]
+
+
+def _side(name: str) -> str:
+    return next((side for side in _PAIR if tables.heading(name).startswith(side)), "")

@@ -17,7 +17,7 @@ import pandas as pd
 import safetensors
 
 from drjax import errors
-from drjax.data import overlap
+from drjax.data import protocols
 from drjax.data.images import duplicates, photographs
 from drjax.runtime import files, tensor_files
 
@@ -114,11 +114,12 @@ def require_unseen(seen: Seen, targets: pd.DataFrame, what: str, keep_overlap: b
         leaked = copies_seen(seen, rows, was_audited=name in seen.held_out)
         if leaked.empty:
             continue
-        partners = overlap.partners(str(name), seen.domains)
+        partners = protocols.overlapping(str(name), seen.domains)
         errors.require(
             keep_overlap and partners,
             f"{what} was trained on copies of {len(leaked)} photographs of the target {name} "
-            f"(such as {leaked.iloc[0]}); {remedy}{overlap.hint(str(name), seen.domains)}",
+            f"(such as {leaked.iloc[0]}); {remedy}"
+            + protocols.overlap_hint(str(name), seen.domains),
         )
         statements.append(
             f"Weights that were trained on {partners[0]} have seen {len(leaked)} photographs of "

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
-from drjax.runtime import versions
+from drjax.runtime import files
 from drjax.screening import engine
 from drjax.screening.engine import Answer, Crops, ModelMetadata
 
@@ -20,7 +20,7 @@ class JaxEngine:
     def __init__(
         self, metadata: ModelMetadata, precision: str, grader: "model.Grader | None" = None
     ) -> None:
-        self.metadata, self.runtime = metadata, f"jax {versions.of_package('jaxlib')} {precision}"
+        self.metadata, self.runtime = metadata, f"jax {files.package_version('jaxlib')} {precision}"
         self._precision, self._grader, self._opening = precision, grader, threading.Lock()
 
     def prepare(self) -> None:
@@ -43,8 +43,8 @@ class JaxEngine:
 def load(metadata: ModelMetadata) -> "model.Grader":
     """Returns the weights behind metadata that has a `folder`."""
     from drjax.graders import storage
-    from drjax.runtime import startup
+    from drjax.runtime import platforms
 
     assert metadata.folder
-    startup.start()
+    platforms.start()
     return storage.load(metadata.folder, metadata.code)

@@ -1,16 +1,20 @@
 """From the names that a user gives to an engine."""
 
+import importlib.util
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from drjax import errors
-from drjax.config import checks
-from drjax.engines import calibrated, choice, function, graph_cache, jax_engine, mean, onnx_engine
+from drjax.config import keys
+from drjax.engines import calibrated, function, jax_engine, mean, onnx_engine
 from drjax.graders import model_folder
 from drjax.runtime import console, files, user_code
 from drjax.screening.engine import Engine, ModelMetadata
 
 DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
+JAX, ONNX = "jax", "onnx"
+_PLUGINS = "jax_plugins", "libtpu"  # Without one of these, JAX has only the CPU.
 
 
 def open_models(
@@ -36,7 +40,7 @@ def open_model(
     `grader` names the function, if the folder holds only its calibration. `code` names the files
     of a network of the user's own.
     """
-    checks.PRECISION.require(precision, "the precision")
+    keys.PRECISION.require(precision, "the precision")
     path = model_folder.named(name)
     if calibrated.is_in(path) and not (path / calibrated.EXPORTED).exists():
         return _calibrated_function(path, grader)
@@ -60,9 +64,11 @@ def of_folder(
     needed = model_folder.needed_code(folder, description, code)
     metadata = model_folder.metadata(folder, description)._replace(code=tuple(needed.values()))
     prefers_onnx = description["eight_bits"] or folder == model_folder.BUILT_IN
-    if (runtime or choice.engine(prefers_onnx, precision)) == choice.ONNX:
-        return onnx_engine.OnnxEngine(metadata, lambda: graph_cache.session(metadata, description))
-    return jax_engine.JaxEngine(metadata, choice.precision(precision))
+    if (runtime or choose_engine(prefers_onnx, precision)) == ONNX:
+        return onnx_engine.OnnxEngine(
+            metadata, lambda: onnx_engine.cached_session(metadata, description)
+        )
+    return jax_engine.JaxEngine(metadata, choose_precision(precision))
 
 
 def names_function(name: str | None) -> bool:
@@ -77,6 +83,28 @@ def of_function(reference: str, image_size: int, flag: str) -> Engine:
     engine = function.FunctionEngine(reference, loaded, metadata)
     engine.needs_probabilities = True
     return engine
+
+
+def choose_engine(prefers_onnx: bool, precision: str) -> str:
+    """`DRJAX_ENGINE`, if that is set. Accelerators keep JAX, and so does half precision."""
+    wanted = os.environ.get("DRJAX_ENGINE")
+    if wanted and wanted not in (JAX, ONNX):
+        raise errors.unknown("DRJAX_ENGINE", wanted, [JAX, ONNX])
+    is_half = precision not in ("float32", "auto")
+    errors.require(
+        wanted != ONNX or not is_half, f"only JAX grades in {precision}; unset DRJAX_ENGINE"
+    )
+    return wanted or (ONNX if prefers_onnx and not is_half and not _has_accelerator() else JAX)
+
+
+def choose_precision(setting: str) -> str:
+    """Returns JAX's type of activations, for a setting that may be `auto`."""
+    if setting != "auto":
+        return setting
+    from drjax.runtime import platforms
+
+    platforms.start()
+    return platforms.precision(setting)
 
 
 def _exported(path: Path) -> Engine:
@@ -115,3 +143,13 @@ def _calibrated_function(folder: Path, reference: str | None) -> Engine:
         f"{reference} is not the code that {folder} was calibrated for; calibrate again",
     )
     return calibrated.CalibratedEngine(inner, calibration)
+
+
+def _has_accelerator() -> bool:
+    named = os.environ.get("JAX_PLATFORMS")
+    if named == "cpu" or not (named or any(map(importlib.util.find_spec, _PLUGINS))):
+        return False
+    from drjax.runtime import platforms
+
+    platforms.start()
+    return platforms.has_accelerator()

@@ -11,20 +11,25 @@
 - if wanted, `p0` to `p4`, and `weight`.
 """
 
+import unicodedata
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from drjax import records
-from drjax.data.labels import grades
+from drjax import errors, records
+from drjax.data.labels import columns, grades, tables
 from drjax.evaluation import bootstrap, grade_tables, metrics, referral, sampling
+from drjax.identity import dates
 from drjax.screening import decision
 
 MISSED, NEEDLESS, OTHER_GRADE = "missed", "needless referral", "other grade"
 _NUM_BINS = 10
 _THRESHOLDS = 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9
 _OF_GRADES = *metrics.TITLES, "mean"
+NO_GROUP = "(none)"
+_MAX_GROUPS = 200
+_OF_A_DATE = {"year": len("2025"), "month": len("2025-03")}
 
 
 def score(sample: sampling.Sample) -> dict[str, Any]:
@@ -126,6 +131,23 @@ def thresholds(sample: sampling.Sample) -> list[dict[str, float]]:
     ]
 
 
+def groups_of(name: str, of_grades: pd.DataFrame, of_labels: pd.DataFrame) -> pd.Series:
+    """Returns a column of the grades, or else of the labels, which leaves other rows NaN.
+
+    Both tables are `grade_tables.cells`, row by row. A month or a year comes from the visit's date.
+    """
+    wanted, sheets = tables.heading(name), (of_grades, of_labels)
+    for sheet in sheets:
+        if wanted in sheet:
+            return _tidy(sheet[wanted], name)
+    if wanted in _OF_A_DATE:
+        return _tidy(_days(sheets, name).str[: _OF_A_DATE[wanted]], name)
+    for sheet in sheets:
+        if wanted in ("patient", "eye") and (usual := columns.matches(list(sheet), wanted, {})):
+            return _tidy(sheet[usual[0]], name)
+    raise errors.unknown("column", wanted, filter(None, {*of_grades, *of_labels}))
+
+
 def _of_outcomes(sample: sampling.Sample) -> dict[str, Any]:
     return referral.score(_decisive(sample), sample.is_blind)
 
@@ -152,3 +174,34 @@ def _calibration_error(rows: pd.DataFrame) -> dict[str, float | None]:
         return {"error": np.abs(times @ by_bin).sum(1) / (times @ weights)}
 
     return bootstrap.interval(bootstrap.resample(rows["patient"].to_numpy(), weighted)["error"])
+
+
+def _days(sheets: tuple[pd.DataFrame, ...], name: str) -> pd.Series:
+    """Returns the visits' dates. Another date, such as that of the reading, is never taken."""
+    for sheet in sheets:
+        for heading in sheet:
+            if columns.matches([str(heading)], "visit", {}):
+                cells = sheet[heading].dropna()
+                days = pd.Series(dates.normalize(list(cells)), cells.index, object)
+                is_day = days.str.fullmatch(r"\d{4}-\d\d-\d\d").astype(bool)
+                if is_day.any() and (is_day | (days == "")).all():
+                    return days.reindex(sheet.index)
+    raise errors.DrjaxError(
+        f"--by {name} needs a column of that name, or one called visit_date whose dates can be "
+        "read in one way only; write them as 2025-03-01"
+    )
+
+
+def _key(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def _tidy(cells: pd.Series, name: str) -> pd.Series:
+    """`North` and `north ` are one group, which is spelt as at first."""
+    texts = cells.dropna().map(lambda cell: " ".join(cell.split()) or NO_GROUP)
+    groups = texts.groupby(texts.map(_key)).transform("first")
+    errors.require(
+        groups.nunique() <= _MAX_GROUPS,
+        f"--by {name} gives {groups.nunique()} groups; choose a column with {_MAX_GROUPS} or fewer",
+    )
+    return groups.reindex(cells.index)

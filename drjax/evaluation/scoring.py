@@ -14,7 +14,6 @@ from drjax.evaluation import (
     bootstrap,
     comparison,
     grade_tables,
-    groups,
     referral,
     sampling,
     scorecard,
@@ -52,7 +51,9 @@ def evaluate(
     domain, user_headings, is_unweighted = source
     attached, before = truth.attach(tables.after, source, tables.path), tables.before
     rows, labels = attached.rows, attached.labels
-    by_name = {name: groups.find(name, grade_tables.cells(rows), attached.cells) for name in by}
+    by_name = {
+        name: scorecard.groups_of(name, grade_tables.cells(rows), attached.cells) for name in by
+    }
     further = {name: cells for name, cells in by_name.items() if cells.notna().all()}
     if before is not None:
         further["the unadapted outcome"] = before["outcome"]

@@ -1,11 +1,12 @@
 """What a trained grader sees: its features, and the places that speak for its grade."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import matplotlib
 import numpy as np
 
 from drjax import records
@@ -13,6 +14,9 @@ from drjax.augment import views
 from drjax.graders import batching, model
 from drjax.models import families, imagenet, stages
 from drjax.records import Tree
+from drjax.screening import engine, lesion_overlays
+
+_DARK = 12  # Outside the field of view, no channel is brighter.
 
 
 def features(grader: model.Grader, images: Iterable[np.ndarray]) -> np.ndarray:
@@ -40,6 +44,25 @@ def heat_maps(
     spec = grader.spec
     function = functools.partial(_heat_maps, spec, of_referral, grader.variables)
     return batching.join(batching.each(function, images, heat_map_batch_size(grader)))
+
+
+def draw_explanations(
+    grader: model.Grader, crops: Sequence[np.ndarray], of_referral: bool = False
+) -> list[np.ndarray]:
+    kinds, threshold = grader.spec.findings.lesions, grader.decision.lesion_level
+    if not kinds:
+        return list(map(heated, crops, heat_maps(grader, crops, of_referral)))
+    return [
+        lesion_overlays.outlined(crop, lesion_overlays.choose(found, threshold), kinds)
+        for crop, found in zip(crops, grader.outputs(crops)[engine.LESIONS], strict=True)
+    ]
+
+
+def heated(crop: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """Returns the photograph in grey, under its heat map."""
+    strength = 0.7 * heat[..., None] * (crop.max(-1, keepdims=True) > _DARK)
+    colours = 255 * matplotlib.colormaps["inferno"](0.25 + 0.75 * heat)[..., :3]
+    return ((1 - strength) * crop.mean(-1, keepdims=True) + strength * colours).astype(np.uint8)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

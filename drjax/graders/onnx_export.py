@@ -10,7 +10,7 @@ from PIL import Image
 
 from drjax import errors, records
 from drjax.data import phantom
-from drjax.graders import batching, model, onnx_files, onnx_graph, own_code
+from drjax.graders import batching, model, onnx_files, onnx_graph, storage
 from drjax.models import own
 from drjax.runtime import files, mesh
 from drjax.screening import engine
@@ -32,7 +32,7 @@ def write(grader: model.Grader, path: Path) -> float:
         graph = onnx_graph.convert(dataclasses.replace(grader, eight_bits=False))
         return graph, _run(graph, crops)
 
-    is_own = own_code.parts(grader.spec)  # It may use an operation that ONNX lacks.
+    is_own = storage.own_parts(grader.spec)  # It may use an operation that ONNX lacks.
     graph, found = own.guarded(convert, "converting your network to ONNX") if is_own else convert()
     # Some outputs are no probabilities, and may be large.
     relative = jax.tree.map(lambda a, b: np.max(abs(a - b) / abs(b).clip(1)), found, expected)

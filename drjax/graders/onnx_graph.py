@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 
 from drjax import errors
-from drjax.graders import model, onnx_files, own_code
+from drjax.graders import model, onnx_files, storage
 from drjax.models import imagenet, low_rank, onnx_ops, vit
 from drjax.records import Tree
 from drjax.runtime import mesh, platforms
@@ -36,7 +36,7 @@ def convert(grader: model.Grader, read: Read = model.outputs_from) -> onnx.Model
         spec.crop_size,
         spec.image_size,
         eight_bits=grader.eight_bits,
-        has_own_code=bool(own_code.parts(spec)),
+        has_own_code=bool(storage.own_parts(spec)),
     )
 
 
@@ -67,7 +67,7 @@ def of_function(
     one_by_one = eight_bits or has_own_code
     batch = () if one_by_one else jax.export.symbolic_shape("batch")
     crops = jax.ShapeDtypeStruct((*batch, crop_size, crop_size, 3), jnp.uint8)
-    platform = platforms.ONNX_EIGHT_BITS if eight_bits else platforms.ONNX
+    platform = platforms.ONNX_INT8 if eight_bits else platforms.ONNX
     # The converter replaces Flax's layers while it traces, and not all of them faithfully. So it
     # gets primitives alone.
     with platforms.assume(platform), jax.disable_jit(), nn.intercept_methods(_with_own_operators):
@@ -92,7 +92,7 @@ def _with_own_operators(method: Callable[..., Any], args: Any, kwargs: Any, cont
         return onnx_ops.layer_norm(x, weights["scale"], weights["bias"], layer.epsilon)
     if isinstance(layer, vit.Linear | nn.Dense):
         is_in_block = isinstance(layer.parent, vit.Block)
-        eight_bits = is_in_block and platforms.current().eight_bits
+        eight_bits = is_in_block and platforms.current().int8
         return onnx_ops.linear(x, weights["kernel"], weights["bias"], eight_bits)
     return method(*args, **kwargs)
 

@@ -1,7 +1,11 @@
-"""Saves a grader into its folder, and opens it for JAX."""
+"""Saves a grader into its folder, and opens it for JAX.
+
+The record names functions, and nothing runs them until the user names their files. A file may be
+edited after training, so the record also has the model's logits for a fixed picture.
+"""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +14,15 @@ import numpy as np
 from flax import traverse_util
 
 from drjax import errors
-from drjax.graders import model, model_folder, own_code
+from drjax.graders import model, model_folder
 from drjax.graders.model_folder import SUMMARIES, WEIGHTS
-from drjax.models import classifier, families, low_rank, weights
+from drjax.models import classifier, families, low_rank, own, weights
 from drjax.records import Tree
 from drjax.runtime import files, mesh, tensor_files
 from drjax.screening.engine import ModelMetadata
 
 _SPEC_FIELDS = [field.name for field in dataclasses.fields(model.Spec) if field.name != "head_code"]
+_TOLERANCE = 1e-3  # Devices differ by less in float32.
 
 
 def save(grader: model.Grader, folder: Path) -> None:
@@ -42,7 +47,7 @@ def write_into(grader: model.Grader, folder: Path) -> None:
         "decision": grader.decision._asdict(),
         "eight_bits": grader.eight_bits,
         "backbone": grader.reference,
-        "code": own_code.record(grader),
+        "code": code_record(grader),
         "origin": grader.origin,
         "sha256": files.digest(folder / WEIGHTS),
     }
@@ -60,16 +65,55 @@ def load(path: Path, code: Sequence[str] = ()) -> model.Grader:
     variables = traverse_util.unflatten_dict(tensor_files.read(folder / WEIGHTS), sep="/")
     variables.pop(SUMMARIES, None)
     try:
-        from_code = own_code.spec_values(references, description["image_size"])
+        from_code = own_spec_values(references, description["image_size"])
         grader = _assemble(description, metadata, variables, from_code)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise model_folder.damaged(folder) from error
     is_whole = _is_whole(grader)
     if references:
-        own_code.require_same(grader, description["code"], is_whole)
+        require_same_code(grader, description["code"], is_whole)
     if not is_whole:
         raise model_folder.damaged(folder)
     return dataclasses.replace(grader, variables=mesh.put(variables, mesh.replicated()))
+
+
+def own_parts(spec: model.Spec) -> dict[str, own.Code]:
+    """Returns the user's `backbone` and `head`, where the model has them."""
+    backbone = spec.architecture.code if isinstance(spec.architecture, own.Architecture) else None
+    return {name: code for name, code in (("backbone", backbone), ("head", spec.head_code)) if code}
+
+
+def code_record(grader: model.Grader) -> dict[str, Any] | None:
+    if not (used := own_parts(grader.spec)):
+        return None
+    return {
+        "functions": {name: Path(code.reference).name for name, code in used.items()},
+        "digests": {name: code.digest for name, code in used.items()},
+        "logits": _logits(grader).tolist(),
+    }
+
+
+def own_spec_values(references: Mapping[str, str], image_size: int) -> dict[str, Any]:
+    """Runs the code, and gives the fields of a `Spec` that come from it."""
+    loaded = {name: own.load(reference, "--code")[0] for name, reference in references.items()}
+    values: dict[str, Any] = {"head_code": loaded.get("head")}
+    if "backbone" in loaded:
+        values["architecture"] = own.Architecture(loaded["backbone"], image_size)
+        own.check_backbone(values["architecture"], {})
+    return values
+
+
+def require_same_code(grader: model.Grader, stored: Mapping[str, Any], fits_weights: bool) -> None:
+    """Code that has been edited will do if it still computes the same."""
+    used, digests = own_parts(grader.spec), stored["digests"]
+    edited = [code.reference for name, code in used.items() if code.digest != digests[name]]
+    if not edited:
+        return
+    errors.require(
+        fits_weights and np.allclose(_logits(grader), stored["logits"], _TOLERANCE, _TOLERANCE),
+        f"{' or '.join(edited)} is not the network that this model was trained with, as its "
+        "answers differ; name the file as it was then",
+    )
 
 
 def _assemble(
@@ -115,3 +159,10 @@ def _is_whole(grader: model.Grader) -> bool:
         and (low_rank.COLLECTION in grader.variables) == bool(grader.origin.get("low_rank"))
         and spec.flips in model.FLIPS
     )
+
+
+def _logits(grader: model.Grader) -> np.ndarray:
+    shape = 1, grader.crop_size, grader.crop_size, 3
+    picture = np.random.RandomState(0).randint(0, 256, shape, np.uint8)  # NumPy never changes it.
+    logits = jax.jit(model.logits, static_argnums=2)(grader.variables, picture, grader.spec)
+    return mesh.get(logits)[0]

@@ -64,7 +64,7 @@ def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def gelu(x: jax.Array) -> jax.Array:
     """Uses the exact form. On a CPU, `jax.nn.gelu` takes three times as long."""
     if platforms.current().kernels == "onnx":
-        return onnx_ops.gelu(x, platforms.current().eight_bits)
+        return onnx_ops.gelu(x, platforms.current().int8)
     y = x.astype(jnp.float32)
     return (0.5 * y * (1 + jax.lax.erf(y * 0.5**0.5))).astype(x.dtype)
 
@@ -88,7 +88,7 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False)
     if kernels == "cuda" and is_half and width % 8 == 0 and width <= _MAX_FUSED_HEAD_WIDTH:
         return _fused_attention(q, k, v)
     if kernels == "onnx":
-        return onnx_ops.attention(q, k, v, platforms.current().eight_bits)
+        return onnx_ops.attention(q, k, v, platforms.current().int8)
     attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
     return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
 

@@ -1,14 +1,19 @@
 """Crops side by side: a sample of each domain, and its extremes, where a bad crop would be."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw
 
+from drjax import records
+from drjax.data.images import photographs
+
 _TILE, _CAPTION, _HEADING, _WIDTH = 112, 16, 26, 10
 Tile = tuple[np.ndarray | None, str]  # A picture and its caption
 Strip = Mapping[str, Sequence[Tile]]  # One row of a sheet, as groups under their headings
+_VARIANT_TILE, _PAIRS = 192, 3
 
 
 def draw(table: pd.DataFrame, pixels: np.ndarray) -> Image.Image:
@@ -40,6 +45,20 @@ def of_strips(strips: Sequence[Strip], side: int, num_columns: int) -> Image.Ima
                 pen.text((left, top + side + 1), _printable(caption), "#444", font_size=10)
                 left += side + 2
     return sheet
+
+
+def of_variants(table: pd.DataFrame, pixels: np.ndarray, folder: Path) -> Image.Image:
+    """`table` lists the images in `folder`, each with its parent's `row` of `pixels`."""
+    in_turn = table.iloc[np.argsort(table.groupby(["domain", "grade"]).cumcount(), kind="stable")]
+    strips = []
+    for grade, name in enumerate(records.GRADE_NAMES):
+        tiles: list[Tile] = []
+        for row in in_turn[in_turn["grade"] == grade].head(_PAIRS).to_dict("records"):
+            parent = f"{row['domain']}: {row['parent'].rpartition('/')[2]}"
+            made = photographs.read(folder / row["image"], _VARIANT_TILE)
+            tiles += [(pixels[row["row"]], parent[:32]), (made.pixels, "synthetic")]
+        strips.append({f"Grade {grade}: {name}": tiles})
+    return of_strips(strips, _VARIANT_TILE, 2 * _PAIRS)
 
 
 def _strips(name: str, rows: pd.DataFrame, pixels: np.ndarray) -> list[dict[str, pd.DataFrame]]:

@@ -63,7 +63,7 @@ def scatter(points: np.ndarray, colours: Sequence[str]) -> str:
     return plots.to_url(drawing)
 
 
-def levels(crops: Sequence[np.ndarray]) -> np.ndarray:
+def intensities(crops: Sequence[np.ndarray]) -> np.ndarray:
     """Returns the share [3, 256] of the field of view's pixels at each channel's intensities."""
     counts = np.zeros((3, 256), int)
     for crop in crops:

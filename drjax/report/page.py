@@ -10,7 +10,7 @@ import pandas as pd
 
 from drjax import records
 from drjax.evaluation import metrics, referral
-from drjax.report import text, verdict
+from drjax.report import leaderboard, text
 
 
 class Example(NamedTuple):
@@ -107,8 +107,45 @@ def template(name: str) -> jinja2.Template:
     )
     environment.filters["percent"] = metrics.percent
     environment.globals.update(records=records, metrics=metrics, referral=referral, warning=None)
-    environment.globals.update(text=text, verdict=verdict, grade_names=records.GRADE_NAMES)
+    environment.globals.update(text=text, grade_names=records.GRADE_NAMES)
     return environment.get_template(name)
+
+
+def render_stage(
+    title: str,
+    settings: Mapping[str, Any],
+    is_demo: bool,
+    facts: Sequence[str],
+    figures: Mapping[str, str],
+) -> str:
+    """`settings` are by dotted key, and `figures` are data URLs by heading."""
+    warning = is_demo and records.DEMO
+    return template("stage.html").render(
+        title=title, warning=warning, facts=facts, figures=figures, settings=settings
+    )
+
+
+def render_sweep(
+    title: str,
+    board: leaderboard.Board,
+    results: pd.DataFrame,
+    curves: Mapping[str, tuple[str, int, str]],
+    settings: Mapping[str, Any],
+) -> str:
+    """`results` is as in results.csv. `curves` has a case, a seed and a figure for each method."""
+    runs = results.astype(object).where(results.notna(), None)
+    return template("sweep.html").render(
+        title=title,
+        warning=board.is_demo and records.DEMO,
+        board=board,
+        leaderboard=leaderboard,
+        headline=metrics.TITLES | leaderboard.RATES,
+        bars={key: _bars(board, key) for key in leaderboard.TITLES},
+        runs={row: part.to_dict("records") for row, part in runs.groupby("row", sort=False)},
+        missing=runs[runs["status"] != records.OK].to_dict("records"),
+        curves=curves,
+        settings=settings,
+    )
 
 
 def _of_training(training: Training) -> dict[str, Any]:
@@ -132,3 +169,18 @@ def _no_method(value: object) -> object:
     if inspect.isroutine(value):
         raise TypeError(f"a template prints {value}; write the key in brackets")
     return value
+
+
+def _bars(board: leaderboard.Board, key: str) -> dict[str, dict[str, float]]:
+    """Returns the last column's intervals by line, in percent of a width whose middle is zero."""
+    entries = {line.name: line.entries[-1].get(key) for line in board.lines}
+    intervals = {
+        name: {end: value for end, value in entry.difference.items() if value is not None}
+        for name, entry in entries.items()
+        if entry and entry.difference and None not in entry.difference.values()
+    }
+    reach = max((abs(end) for ends in intervals.values() for end in ends.values()), default=0) or 1
+    return {
+        name: {end: round(50 + 47 * value / reach, 1) for end, value in ends.items()}
+        for name, ends in intervals.items()
+    }

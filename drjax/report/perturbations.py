@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import figure
 
 from drjax import records
-from drjax.adapters import blend, saliency
+from drjax.adapters import blend, gues
 from drjax.models import imagenet
 from drjax.report import contact_sheet, plots
 
@@ -34,7 +34,7 @@ def figures(
     if images is not None and overlays is not None:
         kinds = {
             "Photograph": images / 255,
-            "Saliency": np.asarray(saliency.maps(images / 255)).repeat(3, -1),
+            "Saliency": np.asarray(gues.saliency_maps(images / 255)).repeat(3, -1),
             "Perturbation": np.asarray(imagenet.normalize(jnp.asarray(overlays))).clip(0, 1),
             "Adapted": np.asarray(blend.mix(images, overlays)) / 255,
         }

@@ -1,13 +1,44 @@
-"""The papers' own figures, as lines of a sweep's table.
+"""The papers' own names for the methods, and their figures as lines of a sweep's table.
 
 They are table 1 of the DG-ADR paper (Chokuwa and Khan), and table 2 of the GUES supplement
 (Su et al.).
 """
 
+import re
 from collections.abc import Sequence
 
-from drjax.report import leaderboard, method_names
+from drjax.report import leaderboard
 
+_LOSSES = {
+    "cross_entropy": "Cross-entropy",
+    "weighted_cross_entropy": "Weighted cross-entropy",
+    "focal": "Focal loss",
+}
+_NAMES = {
+    "erm": "ERM",
+    "gdrnet": "GDRNet",
+    "drgen": "DRGen",
+    "fishr": "Fishr",
+    "vae_dg": "VAE-DG",
+    "selfreg": "SelfReg",
+    "sd": "SD",
+    "mixup": "Mixup",
+    "dct": "DCT",
+    "dgadr": "DG-ADR (loss only)",
+    "pipeline": "DG-ADR",
+    "deit": "DeiT",
+    "gues_source": "Source",
+    "chosen": "Chosen",
+    **_LOSSES,
+    **{f"{name}_dgadr": f"{title} with DG-ADR" for name, title in _LOSSES.items()},
+    **{f"row_{letter}": letter.upper() for letter in "abcdef"},
+    **{f"synthetic_{count}": f"{count} synthetic" for count in (0, 250, 500, 1000)},
+    "anchor": "Anchoring",
+    "gues": "GUES",
+    "tent": "TENT",
+    "shot_im": "SHOT-IM",
+    "sar": "SAR",
+}
 Entries = dict[str, leaderboard.Entry]
 GUES_SOURCE = "gues_source"  # The config of that paper's grader
 _SCORES = "accuracy", "auc", "f1"
@@ -88,6 +119,20 @@ _GUES = {
 }
 
 
+def method_title(name: str) -> str:
+    """A preset follows in brackets. A name that is not known stays as it is."""
+    config, _, preset = name.partition("-")
+    if preset and config in _NAMES:
+        return f"{_NAMES[config]} ({preset})"
+    return _NAMES.get(name, name)
+
+
+def adapter_title(name: str) -> str:
+    """The user's own goes by its file's name, and by its function's unless that is `make`."""
+    parts = (re.sub(r".*[/\\]|\.py(:make)?$", "", part) for part in name.split("+"))
+    return " + ".join(_NAMES.get(part, part) for part in parts)
+
+
 def dgadr_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
     """Returns those of the methods that the paper has. Its DG-ADR is the whole pipeline."""
     lines = []
@@ -95,7 +140,7 @@ def dgadr_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
         if name in _TABLE:
             columns = zip(*(row.split() for row in _TABLE[name]), strict=True)
             entries = [_entries(_SCORES, column) for column in columns]
-            lines.append(_line(name, method_names.of_method(name), entries))
+            lines.append(_line(name, method_title(name), entries))
     return lines
 
 
@@ -108,14 +153,14 @@ def gues_lines(adapters: Sequence[tuple[str, int]], num_columns: int) -> list[le
     def average(cells: Sequence[str]) -> list[Entries]:
         return [*[{}] * (num_columns - 1), _entries(_GUES_SCORES, cells)]
 
-    source = method_names.of_method(GUES_SOURCE)
+    source = method_title(GUES_SOURCE)
     lines = [_line(GUES_SOURCE, source, average(_GUES_SOURCE))]
     by_parts = {frozenset(name.split("+")): name for name in _GUES}
     for adapter, size in adapters:
         name = by_parts.get(frozenset(adapter.split("+")))
         if name and size in _GUES_BATCH_SIZES:
             cells = [row.split()[_GUES_BATCH_SIZES.index(size)] for row in _GUES[name]]
-            title = f"{source} + {method_names.of_adapter(name)}, batch {size}"
+            title = f"{source} + {adapter_title(name)}, batch {size}"
             lines.append(_line(f"{GUES_SOURCE} + {name}, batch {size}", title, average(cells)))
     return lines
 

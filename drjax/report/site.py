@@ -9,7 +9,7 @@ import pandas as pd
 from drjax import records
 from drjax.calibration import assessment, fitting
 from drjax.evaluation import comparison, metrics
-from drjax.report import page, text, verdict
+from drjax.report import page, text
 
 _METHODS = {
     fitting.UNCHANGED: "No change to the grades did clearly better, so they stay as they were.",
@@ -62,7 +62,7 @@ def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
         "added",
     ]
     html = page.render_adaptation("anchoring", {}, page.Adaptation(changes, facts, {}, {}))
-    lines = [*(f"{fact}." for fact in facts), *changes["warnings"], verdict.UNLABELLED]
+    lines = [*(f"{fact}." for fact in facts), *changes["warnings"], text.UNLABELLED]
     return "\n".join([*lines, records.DISCLAIMER]), html
 
 

@@ -136,13 +136,15 @@ def _overlaid(metadata: ModelMetadata, referred: list[Result]) -> Drawn:
             assert result.answer and result.answer.overlay is not None
             yield result, lesion_overlays.outlined(crop, result.answer.overlay, metadata.lesions)
         return
-    from drjax.graders import explanations, inspection  # Gradients need JAX.
+    from drjax.graders import inspection
 
     grader = jax_engine.load(metadata)
     count = inspection.heat_map_batch_size(grader)
     for batch in batches.of(_crops(metadata.crop_size, referred), count):
         own, crops = zip(*batch, strict=True)
-        yield from zip(own, explanations.draw(grader, crops, of_referral=True), strict=True)
+        yield from zip(
+            own, inspection.draw_explanations(grader, crops, of_referral=True), strict=True
+        )
 
 
 def _crops(size: int, wanted: list[Result]) -> Drawn:

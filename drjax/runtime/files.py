@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import functools
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ import shutil
 import time
 import uuid
 from collections.abc import Iterator, Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from drjax import errors
 
 PathLike = str | os.PathLike[str]
 _STABLE_SECONDS = 2  # A younger file could change again within one tick of its file system.
+_PACKAGE = Path(__file__).parents[1]
 
 
 def local(path: PathLike) -> Path:
@@ -56,22 +59,6 @@ def atomic(path: Path) -> Iterator[Path]:
     finally:
         shutil.rmtree(partial, ignore_errors=True)
         partial.unlink(missing_ok=True)
-
-
-def _scratch_beside(path: Path) -> Path:
-    return path.with_name(f".partial-{uuid.uuid4().hex}")
-
-
-@contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[None]:
-    """Windows lets no one change a table that Excel has open."""
-    try:
-        yield
-    except PermissionError as error:
-        raise errors.DrjaxError(
-            f"{path} is read-only, or open in another program such as Excel; close it there, "
-            "and run the command again"
-        ) from error
 
 
 @contextlib.contextmanager
@@ -174,3 +161,35 @@ def check_version(path: PathLike, stored: object, version: int) -> None:
         stored == version,
         f"{path} has format version {stored}, but this drjax reads {version}; upgrade drjax",
     )
+
+
+@functools.cache
+def code_version(*folders: str) -> str:
+    """Returns a digest of drjax's source: of these folders, or else of all."""
+    paths = (path for name in folders or ["."] for path in (_PACKAGE / name).rglob("*.py"))
+    return digest_of([digest(path) for path in sorted(paths)])
+
+
+@functools.cache
+def package_version(name: str) -> str:
+    """Returns a package's version without importing it, or nothing if it is not installed."""
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:
+        return ""
+
+
+def _scratch_beside(path: Path) -> Path:
+    return path.with_name(f".partial-{uuid.uuid4().hex}")
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[None]:
+    """Windows lets no one change a table that Excel has open."""
+    try:
+        yield
+    except PermissionError as error:
+        raise errors.DrjaxError(
+            f"{path} is read-only, or open in another program such as Excel; close it there, "
+            "and run the command again"
+        ) from error

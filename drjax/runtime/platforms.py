@@ -1,5 +1,6 @@
 """What the devices are good at. Kernels, augmentation and precision all follow from this."""
 
+import functools
 import os
 from contextlib import AbstractContextManager
 from typing import NamedTuple
@@ -7,13 +8,14 @@ from typing import NamedTuple
 import jax
 
 from drjax import errors
+from drjax.runtime import files, hosts
 
 
 class Platform(NamedTuple):
     kernels: str  # `cpu`, `cuda`, `onnx` or `stock`, for `drjax.models.kernels`
     has_fast_lookups: bool  # Whether it can gather and scatter pixel by pixel
     precision: str  # The fastest for activations
-    eight_bits: bool = False  # Whether a transformer is quantized to int8, as only ONNX can do
+    int8: bool = False  # Whether a transformer is quantized to int8, as only ONNX can do
 
 
 CPU = Platform("cpu", True, "float32")
@@ -21,7 +23,7 @@ TPU = Platform("stock", False, "bfloat16")
 CUDA = Platform("cuda", True, "bfloat16")  # From compute capability 8.0
 STOCK = Platform("stock", True, "float32")
 ONNX = Platform("onnx", True, "float32")  # For export
-ONNX_EIGHT_BITS = ONNX._replace(eight_bits=True)
+ONNX_INT8 = ONNX._replace(int8=True)
 _IMITABLE = {"cpu": CPU, "tpu": TPU}
 # Unlike a variable, this is part of the key under which `jax.jit` keeps what it has traced.
 _assumed = jax.make_user_context(None)
@@ -84,3 +86,11 @@ def require_devices() -> None:
             "them, or set JAX_PLATFORMS=cpu"
         ) from error
     current()
+
+
+@functools.cache
+def start() -> None:
+    if not jax.config.values["jax_compilation_cache_dir"]:
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder() / "xla"))
+    require_devices()
+    hosts.suit_compilation_cache()

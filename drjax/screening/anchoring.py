@@ -18,7 +18,7 @@ _SLACK = 1.0
 _FLOOR = 1e-6  # Tables round small probabilities to 0.
 
 
-def level(probabilities: np.ndarray, decision: Decision) -> float | None:
+def baseline(probabilities: np.ndarray, decision: Decision) -> float | None:
     """Returns the median log-odds of any retinopathy in the healthier half of the grades 0 and 1.
 
     That is the site's baseline. It is None if they are too few.
@@ -34,7 +34,7 @@ def level(probabilities: np.ndarray, decision: Decision) -> float | None:
 
 def anchor(probabilities: np.ndarray, decision: Decision) -> Decision | None:
     """Returns the decision for the site of these unshifted probabilities, if they suffice."""
-    found = level(probabilities, decision)
+    found = baseline(probabilities, decision)
     if found is None:
         return None
     if decision.anchor is None:

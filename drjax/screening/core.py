@@ -1,15 +1,18 @@
 """The one way from photographs to results: examine, grade, decide."""
 
 import collections
+import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from drjax import records
 from drjax.data.images import photographs as reading
-from drjax.runtime import console
+from drjax.runtime import console, files
 from drjax.screening import anchoring, drift, examination, groups, quality, result_cache, results
+from drjax.screening import engine as engines
 from drjax.screening.engine import Answer, Crops, Engine, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.intake import Photograph
@@ -93,6 +96,28 @@ def drift_warning(metadata: ModelMetadata, screened: list[Result]) -> str:
     return ""
 
 
+def screen_benchmark(
+    engine: Engine, inventory: pd.DataFrame, pixels: np.ndarray
+) -> list[results.Result]:
+    """Screens as `core.screen` does, but every photograph that was read keeps its grade.
+
+    The inventory has each one's `image`, `source`, `sha256`, `status`, and `row` in `pixels`.
+    """
+    read = inventory[inventory["status"] == records.OK]
+    examined = iter(_examine_once(engine.metadata, list(read["source"]), list(read["sha256"])))
+    rows = console.progress(read["row"], "Grading", len(read), "photograph")
+    answers = engines.answer_crops(engine, (pixels[row] for row in rows))
+    screened = []
+    for image, status in zip(inventory["image"], inventory["status"], strict=True):
+        if status == records.OK:
+            answer = next(answers)._replace(embedding=None, overlay=None)
+            result = results.decide_for_benchmark(engine.metadata, next(examined), answer)
+        else:
+            result = results.decide(engine.metadata, Examined(status), None)
+        screened.append(result._replace(image=image))
+    return screened
+
+
 def _num_regraded(metadata: ModelMetadata, screened: list[Result]) -> int:
     if metadata.is_fitted_to_labels:  # Its anchor rests on few eyes, and would raise false alarms.
         return 0
@@ -123,3 +148,13 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
         while ungraded:
             yield ungraded.popleft()
     yield from ungraded
+
+
+def _examine_once(metadata: ModelMetadata, sources: Sequence, digests: list[str]) -> list[Examined]:
+    """The runs of a sweep share their targets, so the defects are kept in the cache."""
+    key = files.digest_of([result_cache.edition(), metadata.crop_size, metadata.kinds, digests])
+    path = files.cache_folder() / "flaws" / f"{key[:32]}.json"
+    if not path.exists():
+        found = examination.examine_all(sources, metadata.crop_size, metadata.kinds)
+        files.write_text(path, json.dumps(found))
+    return [Examined(*fields) for fields in json.loads(path.read_bytes())]

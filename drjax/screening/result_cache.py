@@ -21,7 +21,7 @@ import numpy as np
 
 from drjax import errors
 from drjax.data.images import photographs
-from drjax.runtime import files, versions
+from drjax.runtime import files
 
 FORMAT_VERSION = 2
 _COMMIT_SECONDS, _PATIENCE_SECONDS = 1, 60
@@ -144,7 +144,9 @@ def opened() -> Iterator[ResultCache]:
 @functools.cache
 def edition() -> str:
     """It changes with drjax's code, which holds its version, and with any decoder."""
-    return files.digest_of([versions.of_code(), *map(versions.of_package, _DECODERS.split())])[:16]
+    return files.digest_of([files.code_version(), *map(files.package_version, _DECODERS.split())])[
+        :16
+    ]
 
 
 def _name(path: Path) -> bytes:

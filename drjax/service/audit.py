@@ -17,7 +17,7 @@ from drjax import records
 from drjax.evaluation import rates
 from drjax.screening import drift, results
 from drjax.screening.engine import ModelMetadata
-from drjax.service import photographs, visits, weighting
+from drjax.service import labels, photographs, visits
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 from drjax.service.visits import Visit
@@ -103,7 +103,7 @@ def _waiting_hours(db: Db, month: str, camera: str) -> dict[str, float] | None:
 
 def _agreement(own: list[Visit]) -> dict[str, Any]:
     """As in `drjax evaluate`, a retake is neither right nor wrong."""
-    weights = weighting.of(own)
+    weights = labels.weights_of(own)
     rows, is_ill, of_eyes = [], [], []
     for visit in own:
         if weights.blind_spot or not visit.is_signed or visit.by_grader.outcome == records.RETAKE:

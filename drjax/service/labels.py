@@ -1,8 +1,13 @@
-"""The readers' signed grades as labels of photographs, with their weights."""
+"""The readers' signed grades as labels of photographs, with their weights.
 
+Readers see every referral and a share of the rest, the urgent ones first. Scored as they are, their
+grades would hold all the disease that the grader found, and little of what it missed.
+"""
+
+import collections
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,13 +16,18 @@ from drjax import records
 from drjax.data import manifest
 from drjax.data.labels import grades, tables
 from drjax.screening import tables as screening_tables
-from drjax.service import originals, photographs, verdicts, visits, weighting
+from drjax.service import originals, photographs, verdicts, visits
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db, Store
 from drjax.service.visits import Visit
 
 _FOLDER, _GRADES = "signed", "grades.csv"
 _LABEL_COLUMNS = ["image", "grade", "patient", "eye", "visit", "camera", "sample_weight", "oedema"]
+_NAMES = {
+    records.URGENT: "urgent referrals",
+    records.ROUTINE: "routine referrals",
+    records.CLEAR: "cleared visits",
+}
 
 
 class Label(NamedTuple):
@@ -37,6 +47,11 @@ class Label(NamedTuple):
         return f"images/{self.photograph.file}"
 
 
+class Weights(NamedTuple):
+    by_visit: dict[int, float]  # Of the signed ones
+    blind_spot: str  # Why they cannot stand for all, if they cannot
+
+
 def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
     """Returns the labels of one camera or all, and why their weights do not hold, if so.
 
@@ -44,7 +59,7 @@ def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
     """
     camera = camera and visits.camera_named(db, camera)
     own = visits.where(db, "1") if camera is None else visits.where(db, "camera = ?", [camera])
-    weights = weighting.of(own)
+    weights = weights_of(own)
     signed = {
         visit.id: visit
         for visit in own
@@ -84,6 +99,31 @@ class _Pipe(io.RawIOBase):
     def drain(self) -> bytes:
         pieces, self._pieces = self._pieces, []
         return b"".join(pieces)
+
+
+def weights_of(visits: Iterable[Visit]) -> Weights:
+    """Within each of the grader's outcomes, the signed visits stand for the unsigned ones too.
+
+    A visit that a reader chose, or that lacks a gradable picture, stands only for itself.
+    """
+    weights, kinds = {}, collections.defaultdict(list)
+    for visit in visits:
+        kind = visit.by_grader.urgency or visit.by_grader.outcome
+        is_queued = kind in _NAMES and (kind != records.CLEAR or visit.is_drawn)
+        if visit.is_signed and not is_queued:
+            weights[visit.id] = 1.0
+        elif kind in _NAMES:
+            kinds[kind].append(visit)
+    unseen = []
+    for kind, own in kinds.items():
+        signed = [visit for visit in own if visit.is_signed]
+        odds = {visit.id: 1 / visit.chance if kind == records.CLEAR else 1 for visit in signed}
+        if total := sum(odds.values()):
+            weights |= {number: share * len(own) / total for number, share in odds.items()}
+        else:
+            unseen.append(_NAMES[kind])
+    which = " or ".join(unseen)
+    return Weights(weights, f"none of the {which} in the queue is signed" if unseen else "")
 
 
 def _labels(labels: list[Label], blind_spot: str) -> pd.DataFrame:

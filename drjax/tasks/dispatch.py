@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from drjax import errors, records
 from drjax.config import loading, settings
 from drjax.evaluation import scoring
-from drjax.report import text, verdict
+from drjax.report import text
 from drjax.runtime import console, files, run_folder, run_mirror, stopping
 from drjax.tasks import planning, requirements, workdir, workload
 from drjax.tasks.sweep import run as sweep_task
@@ -37,7 +37,7 @@ def run(experiment: loading.Experiment, place: files.PathLike | None) -> dict[st
             local = "ITS_LOCAL_COPY" if files.is_bucket(place) else shown
             console.say(f"To train a grader with the result, add --config.{key}={local}")
         elif config.task == "adapt":
-            console.say(verdict.summary(results["targets"], results.get("changes")))
+            console.say(text.adaptation_summary(results["targets"], results.get("changes")))
         elif config.task != "sweep":
             console.say(text.summary(results["targets"]))
         console.say(f"Report: {shown}/{run_folder.REPORT}")

@@ -14,7 +14,7 @@ from drjax.data import (
     inventory,
     loader,
     manifest,
-    overlap,
+    protocols,
     provenance,
     roots,
     splits,
@@ -81,7 +81,7 @@ def prepare(listings: Listings, size: int, data: ConfigDict) -> Inputs:
     }
     table, pixels, _ = inventory.take(ordered | listings.targets, size)
     hosts.require_same(list(table["sha256"]), "the hosts find different photographs in data.root")
-    table, overlaps = overlap.keep(table) if data.keep_published_overlap else (table, [])
+    table, overlaps = protocols.keep_overlap(table) if data.keep_published_overlap else (table, [])
     is_source = table["domain"].isin(listings.sources)
     sources, targets = inventory.without_ungraded(table[is_source]), table[~is_source]
     errors.require(
@@ -172,7 +172,7 @@ def _announce(
         errors.require(
             usable,
             f"{name} has no usable photograph: {faults}; mend that, or leave the domain out with "
-            f"data.sources{overlap.hint(name, others)}",
+            f"data.sources{protocols.overlap_hint(name, others)}",
         )
         console.say(f"{role} {name}: {usable} photographs{left_out(rows)}.")
         console.say(f"Read as {listing.layout}.")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from drjax import errors, records
 from drjax.config import loading
-from drjax.data import loader, overlap, provenance
+from drjax.data import loader, protocols, provenance
 from drjax.data.images import crop
 from drjax.methods import network, simclr
 from drjax.models import weights
@@ -53,7 +53,7 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     def run() -> None:
         with workdir.claim(folder, config, {run_folder.SPLIT: table[_COLUMNS]}):
             if not (folder / run_folder.BACKBONE).exists():
-                audited = overlap.audited(targets, sources, keep_overlap)
+                audited = protocols.audited_targets(targets, sources, keep_overlap)
                 _train(job, backbone, provenance.of(used, audited, earlier), folder)
             history = workdir.read_history(folder)
             last = {name: history[-1][f"train/{name}"] for name in ("loss", "matched")}

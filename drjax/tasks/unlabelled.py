@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import keys, settings
-from drjax.data import audit, domains, inventory, loader, manifest, overlap, roots
+from drjax.data import audit, domains, inventory, loader, manifest, protocols, roots
 from drjax.data.images import duplicates
 from drjax.runtime import console
 from drjax.tasks import inputs
@@ -51,7 +51,7 @@ def prepare(
 ) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray]:
     """Returns the inventories of the folders and of the targets, and the cache's pixels."""
     table, pixels, _ = inventory.take(sources | targets, size)
-    table, overlaps = overlap.keep(table) if keep_overlap else (table, [])
+    table, overlaps = protocols.keep_overlap(table) if keep_overlap else (table, [])
     for statement in overlaps:
         console.say(statement)
     is_target = table["domain"].isin(targets)

@@ -12,10 +12,10 @@ from ml_collections import ConfigDict
 
 from drjax import errors
 from drjax.config import keys, loading, settings
-from drjax.data import overlap, synthetic
+from drjax.data import protocols, synthetic
 from drjax.data.labels import tables
 from drjax.evaluation import scoring
-from drjax.report import stage
+from drjax.report import page
 from drjax.runtime import console, files, hosts, run_folder, run_mirror
 from drjax.tasks import staleness
 from drjax.tasks.workload import Work
@@ -56,7 +56,7 @@ _MORE_ENTRIES = {
     ),
 }
 # The papers' presets have set these since their first release, whose runs do not record them.
-LATER_PRESET_KEYS = overlap.KEY, "generate.keep_spots", "draug.generate.keep_spots"
+LATER_PRESET_KEYS = protocols.OVERLAP_KEY, "generate.keep_spots", "draug.generate.keep_spots"
 _REMEDY = "choose another --workdir"
 
 Plan = Callable[[loading.Experiment, Path], Work]  # Makes every check, and returns what is left
@@ -179,7 +179,7 @@ def finish_stage(
     """Finishes a run that makes no grader."""
     config = experiment.config
     values = keys.flatten(config.to_dict())
-    html = stage.render(experiment.name, values, settings.is_demo(config), facts, figures)
+    html = page.render_stage(experiment.name, values, settings.is_demo(config), facts, figures)
     finish(folder, config, html, {config.task: results})
 
 

@@ -1,4 +1,8 @@
-"""The training state, and the compiled step that advances it."""
+"""The training state, and the compiled step that advances it.
+
+The loss is multiplied by a scale, and the gradients are divided by it. If they overflow, the
+step is taken again at a lower scale. So no batch is skipped, and a checkpoint needs no scale.
+"""
 
 import functools
 from collections.abc import Callable
@@ -10,9 +14,9 @@ import optax
 
 from drjax.records import Batch, Loss, Method, Scalars, Tree
 from drjax.runtime import mesh
-from drjax.training import loss_scaling
 
 _value_and_grad = functools.partial(jax.value_and_grad, has_aux=True)
+_FIRST_SCALE, _BACKOFF = 1024.0, 32.0
 
 
 class State(NamedTuple):
@@ -20,6 +24,12 @@ class State(NamedTuple):
     params: Tree
     carry: Tree
     opt_state: Tree
+
+
+class _Attempt(NamedTuple):
+    scale: jax.Array
+    loss: Loss
+    grads: Tree
 
 
 def layout(tree: Tree, shard: bool) -> Tree:
@@ -62,7 +72,7 @@ def make(
             own_key = jax.random.fold_in(key, state.step)
             return method.loss(params, frozen, state.carry, batch, own_key, state.step)
 
-        differentiate = loss_scaling.value_and_grad if precision == "float16" else _value_and_grad
+        differentiate = scaled_value_and_grad if precision == "float16" else _value_and_grad
         (loss, (carry, scalars)), grads = differentiate(objective)(state.params)
         params = state.params
         if everywhere.num_devices > 1:
@@ -100,3 +110,29 @@ def trace(
     trees = jax.eval_shape(start, key, batch)
     advance: Any = make(method, optimizer, layout(trees, shard), precision)
     return advance.trace(*trees, batch, key)
+
+
+def scaled_value_and_grad(objective: Callable[[Tree], Loss]) -> Callable[[Tree], tuple[Loss, Tree]]:
+    """Works as `jax.value_and_grad` with `has_aux`, and adds `loss_scale` to the scalars."""
+
+    def differentiate(params: Tree) -> tuple[Loss, Tree]:
+        # The forward pass is inside the loop, though only the backward pass depends on the scale.
+        # What passes into a loop is kept whole and in float32, which nearly doubles the memory.
+        def attempt(last: _Attempt) -> _Attempt:
+            scale = last.scale / _BACKOFF
+            vjp: Any = jax.vjp  # Its declared types differ between releases.
+            loss, pull_back, rest = vjp(objective, params, has_aux=True)
+            return _Attempt(scale, (loss, rest), optax.tree.scale(1 / scale, pull_back(scale)[0]))
+
+        def should_try(last: _Attempt) -> jax.Array:
+            return (last.scale > 1) & ~jnp.isfinite(optax.tree.norm(last.grads))
+
+        untried = _Attempt(
+            jnp.float32(_FIRST_SCALE * _BACKOFF),
+            optax.tree.zeros_like(jax.eval_shape(objective, params)),
+            optax.tree.full_like(params, jnp.nan),
+        )
+        scale, (loss, (carry, scalars)), grads = jax.lax.while_loop(should_try, attempt, untried)
+        return (loss, (carry, {**scalars, "loss_scale": scale})), grads
+
+    return differentiate

@@ -27,13 +27,13 @@ def stream(probabilities, decision, memory=1000, batch_size=10):
 
 def test_the_baseline_is_the_lower_quartile_of_the_mild_eyes_whatever_the_sick_ones_are():
     mild, sick = graded(np.linspace(-4, 4, 41)), graded(np.full(200, 5), referable=0.9)
-    assert anchoring.level(np.r_[sick, mild], Decision("median")) == pytest.approx(-2)
-    assert anchoring.level(np.r_[sick, mild[:9]], Decision("median")) is None
+    assert anchoring.baseline(np.r_[sick, mild], Decision("median")) == pytest.approx(-2)
+    assert anchoring.baseline(np.r_[sick, mild[:9]], Decision("median")) is None
 
 
 def test_a_stream_forgets_the_camera_before_and_undoes_the_present_one():
     home = np.tile(np.linspace(-5, 1, 10), 4)
-    decision = Decision("median", anchor=anchoring.level(graded(home), Decision("median")))
+    decision = Decision("median", anchor=anchoring.baseline(graded(home), Decision("median")))
     adapted = stream(graded(np.r_[home + 1, home + 3]), decision, memory=20)
     np.testing.assert_allclose(adapted[:40], graded(home), atol=1e-5)
     np.testing.assert_allclose(adapted[50:], graded(home)[10:], atol=1e-5)

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 
-from drjax.adapters import saliency
+from drjax.adapters import gues
 
 
 def by_loops(image):
@@ -18,10 +18,10 @@ def test_the_map_is_equation_13_up_to_the_borders():
     images = np.random.default_rng(0).random((3, 19, 12, 3))
     images[1] *= 0.2
     images[2, 0, 0] = 5
-    found = jax.jit(saliency.maps)(images)[..., 0]
+    found = jax.jit(gues.saliency_maps)(images)[..., 0]
     np.testing.assert_allclose(found, list(map(by_loops, images)), atol=1e-5)
 
 
 def test_a_flat_picture_has_nothing_salient():
     flat = np.float32([0, 0.3, 1])[:, None, None, None] * np.ones((3, 19, 12, 3), np.float32)
-    np.testing.assert_allclose(jax.jit(saliency.maps)(flat), 0, atol=1e-3)
+    np.testing.assert_allclose(jax.jit(gues.saliency_maps)(flat), 0, atol=1e-3)

@@ -81,7 +81,7 @@ def test_drift_is_told_where_only_the_grades_have_moved_and_no_more_once_anchore
     rows = programmes.year(0, 200)
     projections = np.random.default_rng(0).normal(size=(len(rows), drift.PROJECTION_SIZE))
     home = Decision("median")
-    home = home._replace(anchor=anchoring.level(at_another_camera(rows, 0), home))
+    home = home._replace(anchor=anchoring.baseline(at_another_camera(rows, 0), home))
 
     def line(shift, decision, origin):
         metadata = ModelMetadata("", 0, decision, origin)
@@ -195,6 +195,6 @@ def test_a_model_is_anchored_and_anchoring_it_again_changes_nothing(
     site, again = (model_folder.metadata(tmp_path / name) for name in ("site", "again"))
     assert again.decision.shift == pytest.approx(site.decision.shift, abs=1e-4)
     table = drjax.load(tmp_path / "site").predict(tmp_path / "photos").query("outcome == 'clear'")
-    baseline = anchoring.level(table[COLUMNS].to_numpy(float), site.decision)
+    baseline = anchoring.baseline(table[COLUMNS].to_numpy(float), site.decision)
     assert baseline == pytest.approx(-2, abs=0.05) and len(site.summaries) == 1
     assert (tmp_path / "site/seen.safetensors").exists()

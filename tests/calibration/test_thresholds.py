@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
-from drjax.calibration import thresholds
+from drjax.calibration import checks
 
 SEPARATION, PREVALENCE = 2.0, 0.2  # Eyes score N(0, 1), and referable ones N(SEPARATION, 1).
 NUM_DRAWS = 2000
@@ -30,7 +30,7 @@ def reached(wanted, num_referable, temperature=1.0, share_of_cleared=1.0):
         chances = np.where(scores > 1, 1.0, share_of_cleared)
         is_read = random.random(len(scores)) < chances
         risks, weights = risks_of(scores[is_read], temperature), 1 / chances[is_read]
-        threshold = thresholds.for_sensitivity(risks, is_referable[is_read], weights, wanted)
+        threshold = checks.referral_threshold(risks, is_referable[is_read], weights, wanted)
         found.append(true_sensitivity(threshold, temperature))
     return np.mean(found), 3 * np.std(found) / NUM_DRAWS**0.5
 
@@ -61,10 +61,10 @@ def test_labels_of_every_referral_and_a_fifth_of_the_rest_reach_it(
 
 def test_no_referable_eye_is_given_up_for_nothing():
     risks = np.arange(1, 41) / 50
-    assert thresholds.for_sensitivity(risks, risks > 0.21, np.ones(40), 0.8) == pytest.approx(
+    assert checks.referral_threshold(risks, risks > 0.21, np.ones(40), 0.8) == pytest.approx(
         0.22, rel=1e-4
     )
     is_referable = (risks > 0.21) & (risks != 0.26)
-    assert thresholds.for_sensitivity(risks, is_referable, np.ones(40), 0.8) == pytest.approx(
+    assert checks.referral_threshold(risks, is_referable, np.ones(40), 0.8) == pytest.approx(
         0.28, rel=1e-4
     )

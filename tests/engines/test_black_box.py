@@ -17,7 +17,7 @@ MATRIX = np.random.default_rng(1).normal(0, 0.01, (32 * 32 * 3, 5)).astype(np.fl
 def load(name, **changes):
     options = settings.defaults(task="adapt").grader
     options.update({"image_size": 32, **changes})
-    return adapt_assembly.load_grader(str(name), options, None).call
+    return adapt_assembly.load_grader(str(name), options, None)
 
 
 def write_onnx(path, shape, kind=onnx.TensorProto.FLOAT):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from drjax.augment import views
-from drjax.graders.stored_views import StoredViews, View
+from drjax.graders.frozen_maps import StoredViews, View
 
 CROPS = np.random.default_rng(0).integers(256, size=(2, 16, 16, 3), dtype=np.uint8)
 MIRRORS = views.Policy(horizontal_flip=True, vertical_flip=True)

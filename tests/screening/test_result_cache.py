@@ -9,7 +9,7 @@ import pytest
 import drjax
 from drjax import main
 from drjax.engines import function, opening
-from drjax.runtime import files, versions
+from drjax.runtime import files
 from drjax.screening import core, intake, result_cache
 from drjax.screening.engine import ModelMetadata
 
@@ -55,11 +55,11 @@ def test_whatever_could_change_a_result_has_it_graded_again(photos, monkeypatch,
     if change == "runtime":
         engine.runtime += " 2"
     if change == "code":
-        monkeypatch.setattr(versions, "of_code", lambda: "edited")
+        monkeypatch.setattr(files, "code_version", lambda: "edited")
     if change == "decoder":
-        installed = versions.of_package
+        installed = files.package_version
         monkeypatch.setattr(
-            versions, "of_package", lambda x: "99" if x == "pillow" else installed(x)
+            files, "package_version", lambda name: "99" if name == "pillow" else installed(name)
         )
     result_cache.edition.cache_clear()
     screen(engine, photos)

@@ -8,7 +8,7 @@ import pytest
 from fastapi import routing
 
 from drjax.service import accounts, photographs
-from drjax.service.web import throttle
+from drjax.service.web import sign_in
 
 PASSWORD = "a long enough password"
 PAGE = {"Accept": "text/html"}
@@ -117,7 +117,7 @@ def test_guessing_is_stopped_even_for_the_right_password(service):
         fields = {"name": "Rita", "password": password}
         return service.stranger.post("/sign-in", data=fields).status_code
 
-    assert [status(f"guess {n}") for n in range(throttle.MAX_FOR_A_NAME)] == [401] * 5
+    assert [status(f"guess {n}") for n in range(sign_in.MAX_FOR_A_NAME)] == [401] * 5
     assert status(PASSWORD) == 429
 
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from drjax import main
-from drjax.service import audit, calibration, weighting
+from drjax.service import audit, calibration, labels
 from tests.service import programme, stand_ins
 
 
@@ -45,11 +45,11 @@ def test_weights_undo_the_sampling_and_the_order_of_reading():
         )
         for number, (kind, *rest) in enumerate(rows)
     ]
-    weights = weighting.of(found)
+    weights = labels.weights_of(found)
     in_order = [weights.by_visit[number] for number in sorted(weights.by_visit)]
     assert in_order == pytest.approx([1] * 4 + [3] * 2 + [10] * 2 + [2] * 5 + [1, 1])
     unread = [visit for visit in found if not visit.is_drawn]
-    assert not weights.blind_spot and "cleared visits" in weighting.of(unread).blind_spot
+    assert not weights.blind_spot and "cleared visits" in labels.weights_of(unread).blind_spot
 
 
 def test_the_audit_and_the_export_count_a_missed_eye_for_all_that_it_stands_for(start, tmp_path):

@@ -14,7 +14,7 @@ import drjax
 from drjax import main
 from drjax.data import phantom
 from drjax.data.images import photographs
-from drjax.graders import explanations, onnx_files, storage
+from drjax.graders import inspection, onnx_files, storage
 from drjax.models import classifier, vit, weights
 from drjax.runtime import tensor_files
 
@@ -125,7 +125,8 @@ def test_the_exported_file_has_every_output(top, run):
     np.testing.assert_allclose(oedema, pd.read_csv(run / "predictions.csv")["oedema"], atol=1e-3)
     has_overlay = lesions.max((1, 2, 3)) > grader.decision.lesion_level
     assert list(has_overlay) == [
-        (a != b).any() for a, b in zip(explanations.draw(grader, crops), crops, strict=True)
+        (a != b).any()
+        for a, b in zip(inspection.draw_explanations(grader, crops), crops, strict=True)
     ]
     assert 0 < has_overlay.sum() < len(crops)
 

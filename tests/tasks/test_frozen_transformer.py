@@ -211,11 +211,11 @@ def test_offsets_move_the_log_odds_by_as_much_and_the_anchor_with_them(
     for domain, rows in held.groupby("domain"):
         paths = [f"{settings['data.root']}/{domain}/{image}" for image in rows["image"]]
         probabilities = drjax.load(tmp_path).predict(paths)[COLUMNS].dropna().to_numpy(float)
-        baselines.append(anchoring.level(probabilities, second))
+        baselines.append(anchoring.baseline(probabilities, second))
     assert second.anchor == pytest.approx(np.mean(baselines), abs=0.05)
 
 
-def test_heads_learn_from_stored_views_of_two_depths_in_eight_bits(settings, tmp_path, monkeypatch):
+def test_heads_learn_from_stored_views_of_two_depths_in_int8(settings, tmp_path, monkeypatch):
     """The built-in grader's heads are trained so."""
     monkeypatch.setenv("DRJAX_CACHE", str(tmp_path / "cache"))
     changes = {"network.stored_views": 2, "network.two_depths": True, "augment.vertical_flip": True}

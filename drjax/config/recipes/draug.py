@@ -1,6 +1,6 @@
 """The settings of DR-Aug: DreamBooth, textual inversion and image-to-image generation."""
 
-from drjax.config import checks, keys
+from drjax.config import keys
 from drjax.config.keys import Key
 from drjax.config.recipes import grade
 
@@ -17,9 +17,9 @@ def _training(batch_size: int, num_steps: int, learning_rate: float) -> dict[str
     }
     return {
         "enabled": Key(True, "Whether this stage runs"),
-        "batch_size": Key(batch_size, "Photographs per step, at least", checks.POSITIVE),
-        "accumulation_steps": Key(1, "Steps whose mean gradient makes an update", checks.POSITIVE),
-        "num_steps": Key(num_steps, "Updates, for each model", checks.POSITIVE),
+        "batch_size": Key(batch_size, "Photographs per step, at least", keys.POSITIVE),
+        "accumulation_steps": Key(1, "Steps whose mean gradient makes an update", keys.POSITIVE),
+        "num_steps": Key(num_steps, "Updates, for each model", keys.POSITIVE),
         **keys.with_defaults(grade.RECIPE.keys, keys.flatten(optimizer, "optimizer.")),
     }
 
@@ -32,7 +32,7 @@ _DIFFUSION = {
     "domains": Key("", "The domains to tune on. By default, the sources"),
     "reuse": Key("", "A finished DR-Aug run, whose models are used without training"),
     "per_grade": Key(True, "One model for each grade, or else one for all"),
-    "resolution": Key(512, "The side of the images", checks.between(32, 1024)),
+    "resolution": Key(512, "The side of the images", keys.between(32, 1024)),
     "precision": grade.RECIPE.keys["network.precision"],
     "shard": Key(True, "Splits weights and optimizer state over the devices", may_change=True),
     "fill_devices": Key(
@@ -46,17 +46,17 @@ _DIFFUSION = {
 }
 _DREAMBOOTH = {
     **_training(batch_size=2, num_steps=30000, learning_rate=5e-6),
-    "photographs_per_grade": Key(200, "The most that are used of a grade", checks.POSITIVE),
-    "num_class_images": Key(500, "For prior preservation, which doubles a batch", checks.POSITIVE),
+    "photographs_per_grade": Key(200, "The most that are used of a grade", keys.POSITIVE),
+    "num_class_images": Key(500, "For prior preservation, which doubles a batch", keys.POSITIVE),
     "generate_class_images": Key(False, "Generates them even if the data has some"),
-    "prior_weight": Key(1.0, "0 switches prior preservation off", checks.NOT_NEGATIVE),
+    "prior_weight": Key(1.0, "0 switches prior preservation off", keys.NOT_NEGATIVE),
     "lora_rank": Key(
-        0, "If not 0, only low-rank factors of the attention layers train", checks.between(0, 256)
+        0, "If not 0, only low-rank factors of the attention layers train", keys.between(0, 256)
     ),
 }
 _INVERSION = {
     **_training(batch_size=1, num_steps=1000, learning_rate=5e-4),
-    "photographs_per_grade": Key(16, "The most that are used of a grade", checks.POSITIVE),
+    "photographs_per_grade": Key(16, "The most that are used of a grade", keys.POSITIVE),
     "initial_word": Key("the", "The new tokens start from this one"),
 }
 _GENERATE = {
@@ -64,21 +64,21 @@ _GENERATE = {
     "images_per_domain": Key(
         250,
         "In equal shares of the grades",
-        checks.Check(
+        keys.Check(
             lambda count: 0 < count <= 100_000 and count % 5 == 0, "a multiple of 5 up to 100000"
         ),
     ),
     "strength": Key(
         0.5,
         "The share of the steps that is run; 0 gives the autoencoder's reconstruction",
-        checks.SHARE,
+        keys.SHARE,
     ),
     "keep_spots": Key(True, "Puts the parent's smallest lesions back into each variant"),
-    "guidance": Key(7.5, "The scale of classifier-free guidance", checks.NOT_NEGATIVE),
+    "guidance": Key(7.5, "The scale of classifier-free guidance", keys.NOT_NEGATIVE),
     "negative_prompt": Key("", "What guidance moves away from"),
-    "scheduler": Key("pndm", "The sampler", checks.one_of("pndm", "ddim")),
-    "num_steps": Key(200, "Steps in the whole schedule", checks.POSITIVE),
-    "batch_size": Key(4, "Rounded up to the number of devices", checks.POSITIVE),
+    "scheduler": Key("pndm", "The sampler", keys.one_of("pndm", "ddim")),
+    "num_steps": Key(200, "Steps in the whole schedule", keys.POSITIVE),
+    "batch_size": Key(4, "Rounded up to the number of devices", keys.POSITIVE),
 }
 _SHARED = keys.pick(grade.RECIPE.keys, "seed", "data")
 del _SHARED["data.unlabelled"]

@@ -1,6 +1,6 @@
 """The settings of SimCLR pretraining."""
 
-from drjax.config import checks, keys
+from drjax.config import keys
 from drjax.config.keys import Key
 from drjax.config.recipes import grade
 
@@ -35,12 +35,12 @@ _AS_IN_GRADING = {
 _KEYS = {
     **keys.pick(grade.RECIPE.keys, *_SHARED),
     "unlabelled": Key("", "Folders to pretrain on, between commas, in place of the sources"),
-    "method.temperature": Key(0.07, "NT-Xent's temperature", checks.POSITIVE),
-    "method.projection_size": Key(128, "The output of the two-layer projection", checks.POSITIVE),
-    "augment.jitter_probability": Key(0.8, "The probability of colour jitter", checks.SHARE),
-    "augment.blur": Key(1.0, "The probability of a Gaussian blur, of sigma 0.1 to 2", checks.SHARE),
+    "method.temperature": Key(0.07, "NT-Xent's temperature", keys.POSITIVE),
+    "method.projection_size": Key(128, "The output of the two-layer projection", keys.POSITIVE),
+    "augment.jitter_probability": Key(0.8, "The probability of colour jitter", keys.SHARE),
+    "augment.blur": Key(1.0, "The probability of a Gaussian blur, of sigma 0.1 to 2", keys.SHARE),
     "optimizer.hold_fraction": Key(
-        0.05, "The share of steps before the schedule starts", checks.SHARE_UNDER_1
+        0.05, "The share of steps before the schedule starts", keys.SHARE_UNDER_1
     ),
     **keys.with_defaults(grade.RECIPE.keys, keys.flatten(_AS_IN_GRADING)),
 }

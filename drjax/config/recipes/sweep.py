@@ -1,6 +1,6 @@
 """The settings of a sweep, and the rows of the papers' studies."""
 
-from drjax.config import checks, keys
+from drjax.config import keys
 from drjax.config.keys import Key
 from drjax.config.recipes import grade
 
@@ -69,26 +69,26 @@ RECIPE = keys.Recipe(
         "num_trials": Key(
             0,
             "The draws from `search` for each method; 0 takes the whole grid",
-            checks.NOT_NEGATIVE,
+            keys.NOT_NEGATIVE,
         ),
         "choose_among": Key(
             "trials",
             "A search chooses among each method's `trials`, or among all `methods` and theirs",
-            checks.one_of("trials", "methods"),
+            keys.one_of("trials", "methods"),
         ),
         "choose_on": Key(
             "validation",
             "Where a search compares its trials: on the sources' `validation` photographs, or on "
             "each `left_out_source` in turn",
-            checks.one_of("validation", "left_out_source"),
+            keys.one_of("validation", "left_out_source"),
         ),
         "choose_by": Key(
             "auc",
             "The score that it compares",
-            checks.one_of("accuracy", "auc", "f1", "qwk", "referable_auc"),
+            keys.one_of("accuracy", "auc", "f1", "qwk", "referable_auc"),
         ),
         "shard": Key(0, "This machine's number, from 0"),
-        "num_shards": Key(1, "The machines that share the sweep", checks.POSITIVE),
+        "num_shards": Key(1, "The machines that share the sweep", keys.POSITIVE),
     },
     presets={
         "cpu": {"preset": "cpu", "seeds": "0"},

@@ -21,7 +21,6 @@ from drjax.service.web import (
     rendering,
     shield,
     sign_in,
-    throttle,
 )
 
 
@@ -36,7 +35,7 @@ def make(clinic: Clinic, grader: Grader, is_secure: bool = False) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.clinic, app.state.grader = clinic, grader
-    app.state.locks, app.state.throttle = review.Locks(), throttle.Throttle()
+    app.state.locks, app.state.throttle = review.Locks(), sign_in.Throttle()
     for module in api_photographs, api_visits, api_administration, sign_in, pages:
         app.include_router(module.router)
 

@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 from drjax import errors, records
 from drjax.adapters import black_box, blend, catalogue, custom, gues
 from drjax.config import keys
-from drjax.engines import calibrated, foreign_onnx, jax_engine, onnx_engine, opening
+from drjax.engines import calibrated, function, jax_engine, onnx_engine, opening
 from drjax.engines.function import FunctionEngine
 from drjax.graders import model, model_folder, storage
 from drjax.runtime import files, hosts, mesh, user_code
@@ -33,10 +33,6 @@ class StreamGrader:
         self.digest = digest  # Of its weights, or of a function's own lines
         self.white_box = white_box  # If it is drjax's, and so can be opened
         self._last: tuple[Any, Any] = None, None
-
-    @property
-    def call(self) -> records.BlackBox:
-        return self
 
     @property
     def has_probabilities(self) -> bool:
@@ -125,7 +121,7 @@ def _foreign(path: Path, settings: ConfigDict) -> Callable[..., Any]:
     mean, std = (_numbers(f"grader.{key}", settings[key], 3) for key in ("mean", "std"))
     errors.require(min(std) > 0, f"grader.std is {settings.std!r}; use numbers above 0")
     rest = {key: settings[key] for key in ("image_size", "layout", "pixel_range", "output")}
-    return foreign_onnx.load(path, mean=mean, std=std, **rest)
+    return function.of_onnx_file(path, mean=mean, std=std, **rest)
 
 
 def _numbers(key: str, listed: str, count: int) -> list[float]:

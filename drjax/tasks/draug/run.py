@@ -10,11 +10,11 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import loading as configs
-from drjax.data import domains, inventory, manifest, overlap, provenance, splits, synthetic
+from drjax.data import domains, inventory, manifest, protocols, provenance, splits, synthetic
 from drjax.data.images import crop
 from drjax.data.labels import tables
 from drjax.diffusion import img2img, loading
-from drjax.report import plots, variants
+from drjax.report import contact_sheet, plots
 from drjax.runtime import console, files, platforms, run_folder
 from drjax.tasks import inputs, workdir, workload
 from drjax.tasks.draug import finetune, image_writer
@@ -49,7 +49,9 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
     used = training[is_tuned_on | training["sha256"].isin(table["parent_sha256"])]
     rows, pixels = _read(listings, used, resolution)
     table["row"] = table["parent_sha256"].map(dict(zip(used["sha256"], rows, strict=True)))
-    audited = overlap.audited(listings.targets, tuning_domains, config.data.keep_published_overlap)
+    audited = protocols.audited_targets(
+        listings.targets, tuning_domains, config.data.keep_published_overlap
+    )
     seen = provenance.of(training[is_tuned_on], audited)
 
     def run() -> None:
@@ -84,7 +86,7 @@ def _survey(config: ConfigDict) -> tuple[inputs.Listings, list[str], list[str]]:
     listings = inputs.survey(config.data, tuning_domains + parents)
     unread = set(present) - {*listings.sources, *listings.targets}
     for domain in tuning_domains:
-        partners = overlap.partners(domain.name, unread)
+        partners = protocols.overlapping(domain.name, unread)
         if partners and not config.data.keep_published_overlap:
             console.say(
                 f"Warning: {domain.name} shares photographs with {partners[0]}, for which these "
@@ -204,7 +206,7 @@ def _report(
     pixels: np.ndarray,
     folder: Path,
 ) -> None:
-    sheet = variants.draw(table, pixels, folder / run_folder.SYNTHETIC)
+    sheet = contact_sheet.of_variants(table, pixels, folder / run_folder.SYNTHETIC)
     with files.atomic(folder / run_folder.SHEET) as partial:
         sheet.save(partial, "PNG")
     figures = {"Originals, each beside a variant": plots.picture(sheet)}

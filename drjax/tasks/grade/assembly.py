@@ -12,7 +12,7 @@ from drjax.augment import views
 from drjax.data import loader
 from drjax.data.images import crop
 from drjax.evaluation import metrics
-from drjax.graders import eight_bits, frozen_maps, model, stored_views
+from drjax.graders import frozen_maps, int8, model
 from drjax.methods import findings, grading, network
 from drjax.models import classifier, families, stages, weights
 from drjax.records import Tree
@@ -68,15 +68,15 @@ def stored_maps(
     if not (config.network.precompute and is_fixed) or (is_augmented and not num_views):
         return None
     is_whole = setup.frozen_stages == len(stages.ALL)
-    in_eight_bits = config.screening.eight_bits and is_whole
-    kind = eight_bits.EightBitMaps if in_eight_bits else frozen_maps.FrozenMaps
+    in_int8 = config.screening.eight_bits and is_whole
+    kind = int8.Int8Maps if in_int8 else frozen_maps.FrozenMaps
     return kind(setup.network, setup.pretrained["params"], setup.frozen_stages, setup.image_size)
 
 
-def training_views(config: ConfigDict) -> stored_views.StoredViews:
+def training_views(config: ConfigDict) -> frozen_maps.StoredViews:
     policy = views.Policy(**config.augment)
     is_augmented = policy != views.Policy()
-    return stored_views.StoredViews(policy, config.network.stored_views if is_augmented else 0)
+    return frozen_maps.StoredViews(policy, config.network.stored_views if is_augmented else 0)
 
 
 def job(

@@ -88,7 +88,7 @@ def with_masks(
     return joined
 
 
-def lesion_level(lesions: np.ndarray, grades: np.ndarray) -> float:
+def lesion_threshold(lesions: np.ndarray, grades: np.ndarray) -> float:
     """Returns the probability from which a lesion is drawn: what few healthy eyes reach."""
     peaks = special.expit(lesions[grades == 0].max((1, 2, 3)))
     if len(peaks) < MIN_EXAMPLES:

@@ -8,7 +8,7 @@ import pandas as pd
 from drjax import records
 from drjax.data import splits
 from drjax.evaluation import bootstrap, divergence
-from drjax.graders import explanations, inspection, model
+from drjax.graders import inspection, model
 from drjax.report import figures, page
 from drjax.screening import lesion_overlays
 from drjax.tasks import inputs
@@ -60,7 +60,7 @@ def _cases(
         chosen = turns.sort_values(["turn", "grade"], ascending=[True, False]).head(_CASES)
         if len(chosen):
             crops = pixels[chosen["row"].to_numpy()]
-            pictures = map(figures.beside, crops, explanations.draw(grader, list(crops)))
+            pictures = map(figures.beside, crops, inspection.draw_explanations(grader, list(crops)))
             columns = (chosen[name] for name in ("image", "grade", "answer", "confidence"))
             examples[title] = list(map(page.Example, pictures, *columns))
     return examples
@@ -73,7 +73,7 @@ def _domains(
     crops = [pixels[row] for row in sample["row"]]
     features = inspection.features(grader, crops)
     members = [np.flatnonzero(numbers == number) for number in range(len(listed))]
-    intensities = [figures.levels([crops[i] for i in rows]) for rows in members]
+    intensities = [figures.intensities([crops[i] for i in rows]) for rows in members]
     points = figures.embed(features)
     by_grade = [
         figures.GRADE_COLOURS[grade] if grade >= 0 else "#cccccc" for grade in sample["grade"]

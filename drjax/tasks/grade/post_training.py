@@ -12,12 +12,12 @@ from scipy import special
 from sklearn.metrics import roc_auc_score
 
 from drjax import errors, records
-from drjax.calibration import checks, thresholds
+from drjax.calibration import checks
 from drjax.config import keys
 from drjax.data import splits
 from drjax.data.labels import ratings
 from drjax.evaluation import metrics
-from drjax.graders import eight_bits, model, unusual
+from drjax.graders import int8, model, unusual
 from drjax.models import vit
 from drjax.report import text
 from drjax.runtime import console, mesh
@@ -67,7 +67,7 @@ def has_checks(settings: ConfigDict) -> bool:
     return bool(settings.fundus_margin or settings.quality_labels)
 
 
-def finish(
+def calibrate(
     grader: model.Grader,
     settings: ConfigDict,
     rows: pd.DataFrame,
@@ -76,7 +76,7 @@ def finish(
 ) -> model.Grader:
     """Adds the temperature, the referral threshold and the checks, and records how they did."""
     if settings.eight_bits:
-        grader = eight_bits.of(grader)
+        grader = int8.of(grader)
     kinds = examination.kinds_among(pixels, list(rows["row"]))
     all_rows = rows
     if not has_checks(settings):
@@ -109,7 +109,7 @@ def finish(
             truth = labels.oedema[rows.index].to_numpy()
             facts["oedema"] = finding_labels.score_oedema(oedema[held], truth[held])
         if lesions is not None:
-            threshold = finding_labels.lesion_level(lesions[held], grades)
+            threshold = finding_labels.lesion_threshold(lesions[held], grades)
             decision = decision._replace(lesion_level=threshold)
         fitted = variables.setdefault(model.CHECKS, {})  # A fine-tuned model may have kept some.
         if settings.fundus_check:
@@ -143,7 +143,7 @@ def finish(
 def _anchor(probabilities: np.ndarray, domains: np.ndarray, decision: Decision) -> float | None:
     """Returns the mean of the sources' baselines, from their validation photographs."""
     by_domain = [probabilities[domains == name] for name in np.unique(domains)]
-    baselines = [anchoring.level(own, decision) for own in by_domain]
+    baselines = [anchoring.baseline(own, decision) for own in by_domain]
     known = [baseline for baseline in baselines if baseline is not None]
     return float(np.mean(known)) if known else None
 
@@ -166,7 +166,7 @@ def _referral(
     if min(is_referable.sum(), (~is_referable).sum()) < MIN_EXAMPLES:
         return decision, None
     risks, weights = risk(probabilities), np.ones(len(grades))
-    threshold = thresholds.for_sensitivity(risks, is_referable, weights, sensitivity)
+    threshold = checks.referral_threshold(risks, is_referable, weights, sensitivity)
     decision = decision._replace(threshold=threshold)
     refers = decision.refers(probabilities)
     return decision, {

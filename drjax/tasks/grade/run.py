@@ -13,14 +13,14 @@ from drjax.config import keys, loading
 from drjax.config.recipes import grade
 from drjax.data import provenance, synthetic
 from drjax.data.labels import columns, tables
-from drjax.engines import choice, jax_engine, opening
+from drjax.engines import jax_engine, opening
 from drjax.evaluation import scoring
-from drjax.graders import model, model_folder, own_code, storage
-from drjax.graders.stored_views import View
+from drjax.graders import model, model_folder, storage
+from drjax.graders.frozen_maps import View
 from drjax.methods import network
 from drjax.report import page
 from drjax.runtime import console, files, mesh, run_folder
-from drjax.screening import benchmark
+from drjax.screening import core
 from drjax.screening import tables as screening_tables
 from drjax.tasks import inputs, networks, workdir, workload
 from drjax.tasks.grade import (
@@ -74,7 +74,7 @@ def plan(
                 if config.network.start:
                     first = first_weights.first_model(config.network)
                     grader = head_distillation.restore(grader, first, sources, pixels)
-                grader = post_training.finish(grader, screening, sources, pixels, data.labels)
+                grader = post_training.calibrate(grader, screening, sources, pixels, data.labels)
                 _save(grader, sources, start, data, folder)
             grader = storage.load(folder / run_folder.MODEL, networks.named_code(config.network))
             grader = dataclasses.replace(grader, frozen_maps=maps, precision=untrained.precision)
@@ -218,11 +218,11 @@ def _score(
 
 def _predictions(grader: model.Grader, prepared: inputs.Inputs, folder: Path) -> pd.DataFrame:
     if grader.eight_bits:  # On an accelerator too, as its scores are to be those of the graph.
-        code = [part.reference for part in own_code.parts(grader.spec).values()]
-        engine = opening.of_folder(folder, runtime=choice.ONNX, code=code)
+        code = [part.reference for part in storage.own_parts(grader.spec).values()]
+        engine = opening.of_folder(folder, runtime=opening.ONNX, code=code)
     else:
         engine = jax_engine.JaxEngine(model_folder.metadata(folder), grader.precision, grader)
-    results = benchmark.screen(engine, prepared.targets, prepared.train.pixels)
+    results = core.screen_benchmark(engine, prepared.targets, prepared.train.pixels)
     table = screening_tables.of_results(engine.metadata, results)
     table.insert(table.columns.get_loc("outcome"), "domain", list(prepared.targets["domain"]))
     return table

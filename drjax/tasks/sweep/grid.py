@@ -14,7 +14,7 @@ from drjax import errors
 from drjax.adapters import catalogue
 from drjax.config import keys, loading, settings
 from drjax.config.recipes import adapt, sweep
-from drjax.data import overlap, protocols
+from drjax.data import protocols
 from drjax.runtime import run_folder, user_code
 from drjax.tasks import networks, workdir
 from drjax.tasks.sweep import search
@@ -148,7 +148,9 @@ def _methods(
             name not in by_name, f"methods has two rows named {name}; keep or rename one"
         )
         shared = {key: value for key, value in given.items() if key in of_method}
-        overrides = data | ({overlap.KEY: True} if is_published else {}) | shared | changes
+        overrides = (
+            data | ({protocols.OVERLAP_KEY: True} if is_published else {}) | shared | changes
+        )
         free = {key: value for key, value in of_method.items() if key not in (*overrides, "task")}
         by_name[name] = _Method(name, reference, overrides, free)
     if unused := set(given) - set(of_any_method):

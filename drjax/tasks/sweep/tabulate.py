@@ -14,7 +14,7 @@ from drjax.config import keys, loading, settings
 from drjax.config.recipes import grade
 from drjax.data.labels import tables
 from drjax.evaluation import metrics, scoring
-from drjax.report import leaderboard, method_names, paper_tables, plots, published, sweep_page
+from drjax.report import leaderboard, page, paper_tables, plots, published
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import planning, workdir
 from drjax.tasks.sweep import design, resamples, search, standings
@@ -60,7 +60,7 @@ def write(
     files.write_text(folder / run_folder.MARKDOWN, paper_tables.markdown(board))
     files.write_text(folder / run_folder.LATEX, paper_tables.latex(board))
     values = keys.flatten(config.to_dict())
-    html = sweep_page.render(experiment.name, board, results, curves, values)
+    html = page.render_sweep(experiment.name, board, results, curves, values)
     workdir.finish(folder, config, html, {"sweep": leaderboard.as_json(board)})
     console.say(leaderboard.text(board))
 
@@ -187,7 +187,7 @@ def _row_titles(cells: Sequence[design.Cell], titles: Mapping[str, str]) -> dict
     methods = {}
     for name in dict.fromkeys(cell.row.method for cell in cells):
         runs = [cell.run for cell in cells if cell.row.method == name and not cell.row.adapter]
-        methods[name] = titles.get(name) or method_names.of_method(name) + _missing_stages(
+        methods[name] = titles.get(name) or published.method_title(name) + _missing_stages(
             name, runs[0]
         )
         if any(grade.adapts(run.experiment.config) for run in runs):
@@ -197,7 +197,7 @@ def _row_titles(cells: Sequence[design.Cell], titles: Mapping[str, str]) -> dict
         by_row[row] = methods[row.method]
         if name := row.listed_adapter:
             size = row.name.removeprefix(f"{row.method} + {name}")
-            by_row[row] += f" + {titles.get(name) or method_names.of_adapter(name)}{size}"
+            by_row[row] += f" + {titles.get(name) or published.adapter_title(name)}{size}"
     return by_row
 
 

@@ -30,7 +30,7 @@ class Int8Grader(model.Grader):
         return onnx_files.session(graph.SerializeToString(), num_threads=1)
 
 
-class EightBitMaps(frozen_maps.FrozenMaps):
+class Int8Maps(frozen_maps.FrozenMaps):
     """Those of a backbone that is frozen whole, so that its heads learn from what they will get."""
 
     arithmetic = ", with 8-bit products"  # Part of the names of cached folders
@@ -49,7 +49,7 @@ class EightBitMaps(frozen_maps.FrozenMaps):
 
 
 def of(grader: model.Grader) -> model.Grader:
-    if isinstance(grader.frozen_maps, EightBitMaps):
+    if isinstance(grader.frozen_maps, Int8Maps):
         return dataclasses.replace(grader, eight_bits=True)
     values = {field.name: getattr(grader, field.name) for field in dataclasses.fields(grader)}
     return dataclasses.replace(Int8Grader(**values), eight_bits=True)
