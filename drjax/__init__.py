@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from drjax import config, losses, parts, predictor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["DrjaxError", "config", "load", "losses", "parts", "run"]
 
 

@@ -85,7 +85,7 @@ def test_visits_after_predict_grade_nothing_and_the_library_only_logs(
     (photos / "notes.bak").touch()
     items, grader = [photos, max(photos.glob("*.jpg")).read_bytes() + b"new"], drjax.load()
     grader.predict(items)
-    assert len(grader.visits(items)) == 3 and engine.count == 4
+    assert len(grader.visits(items)) == 2 and engine.count == 4  # The bytes are a spare copy.
     assert "Skipped" in caplog.text and capsys.readouterr().out == ""
 
 

@@ -44,13 +44,19 @@ def table(images, grades):
 
 
 @pytest.mark.parametrize(
-    ("folders", "patients"), [("abcd", 4), (["0", "train", "Mild", "test"], 1)]
+    ("folders", "patients"), [("ab", 2), (["0", "train"], 1), (["Mild", "test"], 1)]
 )
 def test_a_number_in_a_name_counts_in_its_own_folder(evaluate, folders, patients):
+    images = [f"{folders[0]}/1_left.jpg", f"{folders[1]}/1_right.jpg"]
+    scores = evaluate(table(images, [3, 0]), table(images, [3, 3]))["by_patient"]
+    assert (scores["count"], scores["sensitivity"]) == (patients, 1 / patients)
+
+
+@pytest.mark.parametrize("folders", ["abcd", ["0", "train", "Mild", "test"]])
+def test_one_eye_in_several_folders_is_several_peoples(evaluate, folders):
     images = [f"{folder}/1_left.jpg" for folder in folders]
     scores = evaluate(table(images, [3, 0, 0, 0]), table(images, [3, 3, 3, 0]))["by_patient"]
-    assert scores["count"] == patients
-    assert scores["sensitivity"] == pytest.approx(1 / 3 if patients == 4 else 1)
+    assert scores["count"] == 4 and scores["sensitivity"] == pytest.approx(1 / 3)
 
 
 def test_another_sites_folder_is_named(evaluate):
