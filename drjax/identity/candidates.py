@@ -5,9 +5,10 @@ above that has any. Among several patients, it may be theirs whose id it bears.
 """
 
 import collections
+import functools
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from drjax.identity import dates, eyes, ids, names, record, words
 from drjax.identity.record import Candidate, Identity
@@ -22,22 +23,8 @@ class _Patients:
         self.all: set[Candidate] = set()
         self.by_id: dict[str, set[Candidate]] = collections.defaultdict(set)
 
-    def add(self, who: Identity) -> None:
-        patient = _as_candidate(who)
-        if not _has_counter_for_id(who):
-            self.all.add(patient)
-        for spelling in filter(None, [who.patient, who.id_in_name]):
-            self.by_id[ids.loose(spelling)].add(patient)
-
     def with_id_in(self, text: str, by_any_number: bool) -> set[Candidate]:
-        """With `by_any_number`, the 7 of `scan7` counts too."""
-        keys = list(_ids_in(text))
-        if by_any_number:
-            numbers = re.findall(r"\d+", text)
-            keys += [
-                ids.loose(digits) for digits in numbers if len(digits) > 6
-            ]  # It may pass for a date.
-            keys += map(ids.loose, re.findall(r"\d+", dates.take(text)[1])[:1])
+        keys = _ids_in(text, by_any_number)
         return {patient for key in keys for patient in self.by_id.get(key, ())}
 
 
@@ -48,16 +35,22 @@ def add(
     within: dict[str, _Patients] = collections.defaultdict(_Patients)
     below: dict[str, _Patients] = collections.defaultdict(_Patients)
     by_stem = collections.defaultdict(set)
-    folders = [_upwards(names.home(path, spellings)) for path in paths]
+    upwards = functools.cache(lambda folder: _upwards(names.home(f"{folder}/", spellings)))
+    folders = [upwards(path.rpartition("/")[0]) for path in paths]
     for path, who, above in zip(paths, identities, folders, strict=True):
-        if who.patient:
-            within[above[0]].add(who)
-            by_stem[posixpath.splitext(path)[0]].add(_as_candidate(who))
-            for folder in above:
-                below[folder].add(who)
+        if not who.patient:
+            continue
+        patient, is_resident = of(who), not _has_counter_for_id(who)
+        by_stem[posixpath.splitext(path)[0]].add(patient)
+        for patients in within[above[0]], *(below[folder] for folder in above):
+            patients.by_id[patient.key].add(patient)
+            if who.id_in_name:
+                patients.by_id[ids.loose(who.id_in_name)].add(patient)
+            if is_resident:
+                patients.all.add(patient)
 
     def nearby(path: str, who: Identity, above: list[str]) -> set[Candidate]:
-        own = {_as_candidate(who)}
+        own = {of(who)}
         nearest = next((folder for folder in above if not below[folder].all <= own), above[0])
         found = set(by_stem.get(posixpath.splitext(path)[0], ()))
         # The id may be that of anyone below the nearest folder, or directly in one further up.
@@ -75,9 +68,9 @@ def add(
 
     completed = []
     for path, who, above in zip(paths, identities, folders, strict=True):
-        if not who.patient or who.source == record.NAME:
-            found = {*who.candidates, *nearby(path, who, above), *by_tags(who)}
-            who = who._replace(candidates=tuple(sorted(found, key=str)))
+        is_open = not who.patient or who.source == record.NAME
+        if is_open and (found := {*nearby(path, who, above), *by_tags(who)}):
+            who = who._replace(candidates=tuple(sorted(found.union(who.candidates), key=str)))
         completed.append(who)
     return completed
 
@@ -87,7 +80,7 @@ def by_tags(who: Identity) -> tuple[Candidate, ...]:
     return () if who.patient else tuple(Candidate(key) for key in who.keys if key)
 
 
-def _as_candidate(who: Identity) -> Candidate:
+def of(who: Identity) -> Candidate:
     return Candidate(ids.loose(who.patient), who.scope)
 
 
@@ -100,12 +93,18 @@ def _upwards(folder: str) -> list[str]:
     return list(dict.fromkeys(["/".join(parts[:end]) for end in range(len(parts), 0, -1)] + ["."]))
 
 
-def _ids_in(text: str) -> Iterator[str]:
-    """Yields any few words in a row, but for dates. A digit after the first number is a counter."""
+@functools.lru_cache(ids.NUM_REMEMBERED)
+def _ids_in(text: str, by_any_number: bool) -> tuple[str, ...]:
+    """Returns any few words in a row, but for dates. A digit after the first number is a counter.
+
+    With `by_any_number`, the 7 of `scan7` counts too, and so does a number that looks like a date.
+    """
     _, undated = dates.take(text)
     said, first_number = words.split(undated), re.findall(r"\d+", undated)[:1]
+    found = [*first_number, *re.findall(r"\d{7,}", text)] if by_any_number else []
     for start, word in enumerate(said):
         is_counter = word.isdecimal() and len(word) == 1 and [word] != first_number
         first_end = start + 2 if is_counter else start + 1
         for end in range(first_end, min(start + _MAX_WORDS, len(said)) + 1):
-            yield ids.loose(" ".join(said[start:end]))
+            found.append(" ".join(said[start:end]))
+    return tuple(map(ids.loose, found))

@@ -6,6 +6,7 @@ import re
 from drjax.data.labels import grades
 from drjax.identity import dates, words
 
+NUM_REMEMBERED = 2**17  # A watched folder's ids are read again whenever a file arrives.
 _FILLER = re.compile(
     r"((anon(ym(i[sz]ed|ous|e|o)?|imo)?|de-?identified|removed|none|no|patient|id|test|demo|dummy"
     r"|temp|new|default|missing|pending|tbd|unk(nown)?|unbekannt|inconnu|desconocido|desconhecido"
@@ -41,7 +42,7 @@ def is_zero(text: str) -> bool:
     return set(words.pieces(text)) == {"0"}
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(NUM_REMEMBERED)
 def loose(text: str) -> str:
     """Returns what ids share that may be one, such as `P-007` and `p7`."""
     return " ".join(words.pieces(text))

@@ -18,11 +18,16 @@ class File(NamedTuple):
 
 
 def identify(files: Sequence[File], spellings: eyes.Spellings = eyes.USUAL) -> list[Identity]:
-    """Returns an identity for each file. A patient is spelt as she is at first."""
-    found = [resolve(file, spellings) for file in files]
+    return spelt_alike(files, [resolve(file, spellings) for file in files])
+
+
+def spelt_alike(files: Sequence[File], resolved: Sequence[Identity]) -> list[Identity]:
+    """Spells each patient as she is at first, and the dates in a folder's paths in one form."""
+    found = list(resolved)
     dated_by_path = collections.defaultdict(list)
-    for place, file in enumerate(files):
-        if not any(claim.visit for claim in file.stated if claim.source == record.TABLE):
+    for place, (file, who) in enumerate(zip(files, found, strict=True)):
+        is_in_a_table = any(claim.visit for claim in file.stated if claim.source == record.TABLE)
+        if who.visit and not is_in_a_table:
             dated_by_path[file.root].append(place)
     for places in dated_by_path.values():  # One name may show whether the day comes first in all.
         visits = dates.normalize([found[place].visit for place in places])
@@ -30,7 +35,8 @@ def identify(files: Sequence[File], spellings: eyes.Spellings = eyes.USUAL) -> l
             found[place] = found[place]._replace(visit=visit)
     spelt: dict[str, str] = {}
     for place, who in enumerate(found):
-        found[place] = who._replace(patient=spelt.setdefault(who.patient_key[1], who.patient))
+        if (patient := spelt.setdefault(who.patient_key[1], who.patient)) != who.patient:
+            found[place] = who._replace(patient=patient)
     return found
 
 

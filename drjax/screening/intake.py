@@ -1,8 +1,9 @@
 """The files that `predict` or the service is given: which of them get a row, and whose they are."""
 
 import collections
+import posixpath
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from drjax.identity.record import Identity
 from drjax.screening import items, results
 
 HINT = "If the paths name them, say how, as in --names '{patient}/{eye}_*'; or add a labels.csv"
-_UNREAD_PICTURE = re.compile(r"\.(hei[cf]|avif|jxl|jp2|j2k|gif|pgm|psd|dng|cr[23]|nef|arw|raw)")
+_UNREAD_PICTURE = re.compile(r"\.(hei[cf]|avif|jxl|jp2|j2k|gif|pgm|psd|dng|cr[23]|nef|arw|raw)$")
 _DOCUMENTS = [
     ".pdf",
     ".doc",
@@ -50,20 +51,22 @@ class Intake(NamedTuple):
     notes: list[str]
 
 
-class Header(NamedTuple):
-    """What the start of a file says."""
-
-    tags: dicom.Tags | None = None
-    is_picture: bool = False
-
-
 class Entry(NamedTuple):
     """A file that was found, or that a table lists."""
 
     source: photographs.Source
     status: str  # Why `folders.scan` does not take it for a photograph
-    root: Path  # The folder in which it was found
+    root: str  # The folder in which it was found
+    name: str  # Its path from there
     stated: list[Identity]
+
+
+class Resolved(NamedTuple):
+    """What is known of a file by itself."""
+
+    file: identity_sources.File
+    who: Identity
+    status: str
 
 
 def take(
@@ -75,24 +78,28 @@ def take(
     """The arguments after the first are those of `--names`, `--eyes` and `--ignore-columns`."""
     options = patterns.options(pattern, eye_words, ignored_columns)
     given, in_memory = items.named(inputs)
-    entries: dict[Path, Entry] = {}
+    entries: dict[str, Entry] = {}
     notes, headings = [], set()
     for path in given:
         if not path.is_dir():
-            entries.setdefault(path, Entry(in_memory.get(path, path), "", path.parent, []))
+            entry = Entry(in_memory.get(path, path), "", path.parent.as_posix(), path.name, [])
+            entries.setdefault(path.as_posix(), entry)
             continue
-        own, said = in_folder(path, path, folders.scan(path, keeps_any_name=True), options)
+        own, said = in_folder(
+            path, path.as_posix(), folders.scan(path, keeps_any_name=True), options
+        )
         errors.require(not said.faults, "; ".join(said.faults[:1]))
         notes += said.notes
         headings |= said.headings
-        for file, entry in own.items():
-            entries.setdefault(file, entry._replace(stated=[])).stated.extend(entry.stated)
+        for image, entry in own.items():
+            entries.setdefault(image, entry._replace(stated=[])).stated.extend(entry.stated)
     for heading in options.ignored_columns:
         if patient_tables.comparable(heading) not in headings:
             errors.require(headings, "no table was read, so --ignore-columns has nothing to ignore")
             raise errors.unknown("column", heading, headings)
     notes += _about_patterns(entries, options)
-    taken, skipped = identified(entries, options)
+    resolved = [resolve(image, entry, options) for image, entry in entries.items()]
+    taken, skipped = identified(entries, resolved, options)
     errors.require(
         any(not photograph.status for photograph in taken),
         f"no photographs in {', '.join(map(str, given)) or 'an empty list'}; "
@@ -117,8 +124,8 @@ def sources(inputs: items.Items) -> list[photographs.Source]:
 
 
 def in_folder(
-    folder: Path, root: Path, contents: folders.Contents, options: patterns.Options
-) -> tuple[dict[Path, Entry], patient_tables.Statements]:
+    folder: Path, root: str, contents: folders.Contents, options: patterns.Options
+) -> tuple[dict[str, Entry], patient_tables.Statements]:
     """Returns the files below a folder, and those that its tables list in vain.
 
     Their names start with `root`, which stands for the folder.
@@ -126,89 +133,86 @@ def in_folder(
     statuses = dict.fromkeys(contents.photographs, "") | contents.others
     visible = [name for name, status in statuses.items() if status != folders.SYSTEM_FILE]
     pictures = [name for name in visible if not name.lower().endswith(_NO_PICTURES)]
-    said = patient_tables.read_all(folder, root.as_posix(), visible, pictures, options)
+    said = patient_tables.read_all(folder, root, visible, pictures, options)
     for name in said.by_file:
         statuses.setdefault(name, photographs.NOT_FOUND)
     for name in said.tables:
         statuses.pop(name, None)
+    prefix = "" if root == "." else posixpath.join(root, "")
     entries = {
-        root / name: Entry(folder / name, status, root, said.by_file.get(name, []))
+        (prefix + name).rstrip("/"): Entry(
+            folder / name, status, root, name, said.by_file.get(name, [])
+        )
         for name, status in statuses.items()
     }
     return entries, said
 
 
-def read_header(source: photographs.Source, status: str) -> Header:
-    if not status:
-        return Header(None if items.is_decoded(source) else folders.read_tags(source), True)
-    try:
-        with photographs.open_source(source) as file:
-            return Header(None, signatures.is_picture(file.read(128)) or dicom.is_dicom(file))
-    except OSError:
-        return Header()
+def resolve(image: str, entry: Entry, options: patterns.Options) -> Resolved:
+    source, status = entry.source, entry.status
+    tags = None if status or items.is_decoded(source) else folders.read_tags(source)
+    stated = [*entry.stated, *_by_pattern(entry, options).values()]
+    file = identity_sources.File(image, stated, tags, entry.root)
+    who = identity_sources.resolve(file, options.spellings)
+    if tags and tags.refusal == dicom.NO_PHOTOGRAPH:
+        status = dicom.NO_PHOTOGRAPH
+    elif status.startswith(folders.OTHER_TYPE) and _may_be_picture(entry, who):
+        status = results.UNREAD
+    return Resolved(file, who, status)
 
 
 def identified(
-    entries: Mapping[Path, Entry],
-    options: patterns.Options,
-    header_of: Callable[[photographs.Source, str], Header] = read_header,
+    entries: Mapping[str, Entry], resolved: Sequence[Resolved], options: patterns.Options
 ) -> tuple[list[Photograph], collections.Counter[str]]:
     """Returns the files that get a row, and counts the others by why they are skipped."""
-    files, statuses, skipped = {}, {}, collections.Counter[str]()
-    for path, entry in entries.items():
-        stated = [*entry.stated, *_by_pattern(path, entry, options).values()]
-        file = identity_sources.File(path.as_posix(), stated, None, entry.root.as_posix())
-        status = entry.status
-        if not status:
-            file = file._replace(tags=header_of(entry.source, status).tags)
-            if file.tags and file.tags.refusal == dicom.NO_PHOTOGRAPH:
-                status = dicom.NO_PHOTOGRAPH
-        elif status.startswith(folders.OTHER_TYPE) and not path.name.lower().endswith(_NO_PICTURES):
-            has_patient = identity_sources.resolve(file, options.spellings).patient
-            if (
-                has_patient
-                or _has_picture_suffix(path)
-                or header_of(entry.source, status).is_picture
-            ):
-                status = results.UNREAD
-        if status in ("", results.UNREAD, photographs.NOT_FOUND, *folders.CLOSED):
-            files[path], statuses[path] = file, status
-        elif not path.name.startswith(".drjax-"):
-            skipped[status] += 1
-    identities = identity_sources.identify(list(files.values()), options.spellings)
-    identities = candidates.add(
-        [file.path for file in files.values()], identities, options.spellings
+    kept, skipped = [], collections.Counter[str]()
+    for item in resolved:
+        if item.status in ("", results.UNREAD, photographs.NOT_FOUND, *folders.CLOSED):
+            kept.append(item)
+        elif not posixpath.basename(item.file.path).startswith(".drjax-"):
+            skipped[item.status] += 1
+    images = [item.file.path for item in kept]
+    identities = identity_sources.spelt_alike(
+        [item.file for item in kept], [item.who for item in kept]
     )
+    identities = candidates.add(images, identities, options.spellings)
     taken = [
-        Photograph(path.as_posix(), entries[path].source, who, statuses[path])
-        for path, who in zip(files, identities, strict=True)
+        Photograph(image, entries[image].source, who, item.status)
+        for image, who, item in zip(images, identities, kept, strict=True)
     ]
     return taken, skipped
 
 
-def _has_picture_suffix(path: Path) -> bool:
-    """`a.heic` has one, and so has `a.jpg.part`, which is still being copied."""
-    suffixes = [suffix.lower() for suffix in path.suffixes]
-    return any(
-        suffix.startswith(photographs.SUFFIXES) or _UNREAD_PICTURE.fullmatch(suffix)
-        for suffix in suffixes
-    )
+def _may_be_picture(entry: Entry, who: Identity) -> bool:
+    """It is one by its patient, its first bytes, or a name such as `a.heic` or `a.jpg.part`."""
+    name = posixpath.basename(entry.name).lower()
+    if name.endswith(_NO_PICTURES):
+        return False
+    if (
+        who.patient
+        or _UNREAD_PICTURE.search(name)
+        or any(suffix in name for suffix in photographs.SUFFIXES)
+    ):
+        return True
+    try:
+        with photographs.open_source(entry.source) as file:
+            return signatures.is_picture(file.read(128)) or dicom.is_dicom(file)
+    except OSError:
+        return False
 
 
-def _by_pattern(path: Path, entry: Entry, options: patterns.Options) -> dict[str, Identity]:
+def _by_pattern(entry: Entry, options: patterns.Options) -> dict[str, Identity]:
     """Returns what the first pattern to fit the path says, by that pattern's text."""
-    if options.patterns and isinstance(entry.source, Path) and path.is_relative_to(entry.root):
-        name, root = path.relative_to(entry.root).as_posix(), entry.root.as_posix()
-        for pattern in options.patterns:
-            if claim := pattern.read(name, root):
-                return {pattern.text: claim}
+    for pattern in options.patterns if isinstance(entry.source, Path) else ():
+        if claim := pattern.read(entry.name, entry.root):
+            return {pattern.text: claim}
     return {}
 
 
-def _about_patterns(entries: Mapping[Path, Entry], options: patterns.Options) -> list[str]:
+def _about_patterns(entries: Mapping[str, Entry], options: patterns.Options) -> list[str]:
     counts = dict.fromkeys((pattern.text for pattern in options.patterns), 0)
-    for path, entry in entries.items():
-        for text in _by_pattern(path, entry, options):
+    for entry in entries.values():
+        for text in _by_pattern(entry, options):
             counts[text] += not entry.status
     errors.require(
         not counts or any(counts.values()),

@@ -6,6 +6,7 @@ names, so it can outlive an erasure, and keep the erased file from being taken a
 
 import contextlib
 import hashlib
+import os
 import sqlite3
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +17,7 @@ from drjax import records
 from drjax.data import folders
 from drjax.data.images import photographs as reading
 from drjax.data.images import signatures
-from drjax.identity import dates, ids, names, record
+from drjax.identity import candidates, dates, ids, names, record
 from drjax.identity.record import Candidate, Identity
 from drjax.runtime import files
 from drjax.screening import results
@@ -39,8 +40,8 @@ class Version(NamedTuple):
     changed_ns: int  # Unlike the time of modification, no program can restore it.
 
     @classmethod
-    def of(cls, path: Path) -> "Version":
-        stat = path.stat()
+    def of(cls, path: str | Path) -> "Version":
+        stat = os.stat(path)  # noqa: PTH116, as a Path takes longer to make than this takes
         return cls(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
 
@@ -104,9 +105,7 @@ def forget_what_is_gone(
         ]
     for photograph in gone:
         who = photograph.result.who
-        if Candidate(ids.loose(who.patient), who.scope) in patients or (
-            present and not who.patient
-        ):
+        if candidates.of(who) in patients or (present and not who.patient):
             _remove(clinic, photograph)
 
 

@@ -13,7 +13,7 @@ import watchfiles
 
 from drjax.data import folders
 from drjax.data.images import photographs
-from drjax.identity import ids, patient_tables, patterns, record
+from drjax.identity import candidates, patient_tables, patterns, record
 from drjax.identity.record import Candidate, Identity
 from drjax.screening import intake
 from drjax.service import log, refusals, watched_files
@@ -30,9 +30,9 @@ _MAX_SHARE_LOOKING = 0.1  # Of the time, in a large folder of which the system t
 class Watcher:
     def __init__(self, clinic: Clinic, folder: Path, options: patterns.Options) -> None:
         self._clinic, self._folder, self._options = clinic, folder, options
-        self._versions: dict[Path, Version] = {}
-        self._changed_at: dict[Path, float] = {}
-        self._headers: dict[photographs.Source, intake.Header] = {}
+        self._versions: dict[str, Version] = {}
+        self._changed_at: dict[str, float] = {}
+        self._resolved: dict[str, tuple[intake.Entry, intake.Resolved]] = {}
         self._files: dict[str, File] = {}  # As the folder was last read
         self._is_outdated, self._read_at = True, time.monotonic()
         self._open: dict[str, float] = {}  # Those that are not dealt with, and since when
@@ -56,6 +56,7 @@ class Watcher:
         start = time.monotonic()
         contents = folders.scan(self._folder, keeps_any_name=True)
         self._note_changes(contents)
+        seconds = time.monotonic() - start
         if self._is_outdated:
             if self._has_unsteady_table() and start - self._read_at < _TABLE_SECONDS:
                 return 0
@@ -79,7 +80,7 @@ class Watcher:
             watched_files.hold_back(
                 self._clinic, [file for file in announced if file.name in self._open]
             )
-        return now - start
+        return seconds
 
     def _listen(self, noticed: threading.Event, stop: threading.Event) -> None:
         with contextlib.suppress(OSError, RuntimeError):  # The regular looks find all the same.
@@ -101,60 +102,57 @@ class Watcher:
         versions, now = {}, time.monotonic()
         for name in [*contents.photographs, *contents.others]:
             with contextlib.suppress(OSError):
-                versions[self._folder / name] = Version.of(self._folder / name)
-        for path in versions.keys() | self._versions.keys():
-            if versions.get(path) != self._versions.get(path):
-                self._is_outdated, self._changed_at[path] = True, now
-                self._headers.pop(path, None)
-            if path not in versions:
-                del self._changed_at[path]
+                versions[_as_text(name).rstrip("/")] = Version.of(f"{self._folder}/{name}")
+        for name in versions.keys() | self._versions.keys():
+            if versions.get(name) != self._versions.get(name):
+                self._is_outdated, self._changed_at[name] = True, now
+                self._resolved.pop(name, None)
+            if name not in versions:
+                del self._changed_at[name]
         self._versions = versions
 
     def _has_unsteady_table(self) -> bool:
         recent = time.monotonic() - STILL_SECONDS
-        changing = (path for path, when in self._changed_at.items() if when > recent)
-        return any(patient_tables.is_table(path.name) for path in changing)
+        changing = (name for name, when in self._changed_at.items() if when > recent)
+        return any(map(patient_tables.is_table, changing))
 
     def _read(self, contents: folders.Contents) -> None:
         """Says anew whose each file is. The console's lines name none, as it may be a patient's."""
-        entries, _ = intake.in_folder(self._folder, Path(), contents, self._options)
-        entries = {Path(_as_text(str(path))): entry for path, entry in entries.items()}
         if folders.FORBIDDEN in contents.others.values():
             self._warn_once("There is no permission to read the watched folder, or one within it.")
-        entries.pop(Path(), None)
-        found, _ = intake.identified(entries, self._options, self._header)
+        entries, _ = intake.in_folder(self._folder, ".", contents, self._options)
+        entries = {_as_text(name): entry for name, entry in entries.items() if name != "."}
+        resolved = [self._resolve(name, entry) for name, entry in entries.items()]
+        found, _ = intake.identified(entries, resolved, self._options)
         if any(record.UNREAD_TABLE in photograph.who.conflict for photograph in found):
             self._warn_once("A table in the watched folder cannot be read; drjax predict says why.")
-        written: dict[tuple[str, str, str], int] = {}
-        for _, path, who, _ in found:
-            if path in self._versions:
-                modified_ns = self._versions[path].modified_ns
-                written[who.visit_key] = max(modified_ns, written.get(who.visit_key, 0))
         files, now = {}, time.monotonic()
         for name, path, who, status in found:
             assert isinstance(path, Path)
-            absent = Version(0, written.get(who.visit_key, 0), 0)  # It is of its fellows' day.
-            is_listed = any(claim.source == record.TABLE for claim in entries[Path(name)].stated)
-            version = self._versions.get(path, absent)
+            is_listed = any(claim.source == record.TABLE for claim in entries[name].stated)
+            version = self._versions.get(name, Version(0, 0, 0))
             files[name] = File(name, path, version, _in_the_service(who), status, is_listed)
-            if files[name] != self._files.get(name):
+        files |= _missing_on_their_days(files)
+        for name, file in files.items():
+            if file != self._files.get(name):
                 self._open.setdefault(name, now)
                 self._cut_short.discard(name)
         self._open = {name: since for name, since in self._open.items() if name in files}
-        self._patients = {
-            Candidate(ids.loose(file.who.patient), file.who.scope) for file in files.values()
-        }
+        self._patients = {candidates.of(file.who) for file in files.values()}
         watched_files.forget_what_is_gone(self._clinic, files, self._patients)
         self._files, self._is_outdated = files, False
 
-    def _header(self, source: photographs.Source, status: str) -> intake.Header:
-        if source not in self._headers:
-            self._headers[source] = intake.read_header(source, status)
-        return self._headers[source]
+    def _resolve(self, name: str, entry: intake.Entry) -> intake.Resolved:
+        """Reads a file's name and tags again only if it has changed, or what is said of it has."""
+        earlier, resolved = self._resolved.get(name, (None, None))
+        if not (earlier and resolved) or earlier[1:] != entry[1:]:
+            resolved = intake.resolve(name, entry._replace(name=name), self._options)
+            self._resolved[name] = entry, resolved
+        return resolved
 
     def _take_or_warn(self, file: File, now: float) -> bool:
         """A file that fails goes on holding its visit back, and is tried again a minute later."""
-        still_seconds = now - self._changed_at.get(file.path, self._open[file.name])
+        still_seconds = now - self._changed_at.get(file.name, self._open[file.name])
         if still_seconds < (PATIENCE_SECONDS if file.name in self._cut_short else STILL_SECONDS):
             return False
         try:
@@ -166,10 +164,23 @@ class Watcher:
         except Exception as error:
             log.failure("Taking a watched file", error)
             self._open[file.name] = now
-            if file.path in self._changed_at:
-                self._changed_at[file.path] = now
+            if file.name in self._changed_at:
+                self._changed_at[file.name] = now
         self._cut_short.add(file.name)
         return False
+
+
+def _missing_on_their_days(files: dict[str, File]) -> dict[str, File]:
+    """Returns the listed files that are not there, each as old as the newest one of its visit."""
+    missing = [file for file in files.values() if file.status == photographs.NOT_FOUND]
+    newest = dict.fromkeys((file.who.visit_key for file in missing), 0)
+    for file in files.values() if missing else ():
+        if file.who.visit_key in newest:
+            newest[file.who.visit_key] = max(newest[file.who.visit_key], file.version.modified_ns)
+    return {
+        file.name: file._replace(version=Version(0, newest[file.who.visit_key], 0))
+        for file in missing
+    }
 
 
 def _in_the_service(who: Identity) -> Identity:
@@ -178,10 +189,8 @@ def _in_the_service(who: Identity) -> Identity:
     def scope(folder: str) -> str:
         return "" if folder == "." else _as_text(folder)
 
-    candidates = [Candidate(key, folder and scope(folder)) for key, folder in who.candidates]
-    return who._replace(
-        scope=scope(who.scope), candidates=tuple(candidates), conflict=_as_text(who.conflict)
-    )
+    others = tuple(Candidate(key, folder and scope(folder)) for key, folder in who.candidates)
+    return who._replace(scope=scope(who.scope), candidates=others, conflict=_as_text(who.conflict))
 
 
 def _as_text(name: str) -> str:
