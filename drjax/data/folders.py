@@ -15,7 +15,9 @@ _MAX_DEPTH = 100
 TOO_DEEP = f"a folder more than {_MAX_DEPTH} deep"
 CLOSED = FORBIDDEN, TOO_DEEP  # Such a folder may hold any photograph.
 _SYSTEM = re.compile(
-    r"\..*|~\$.*|__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|dicomdir", re.IGNORECASE
+    r"\.(?![^_].*\.(jpe?g|png|tiff?|dcm)\.\w{6}$).*"  # But for a picture that rsync is copying
+    r"|~\$.*|__macosx|@eadir|\$recycle\.bin|thumbs\.db|desktop\.ini|dicomdir",
+    re.IGNORECASE,
 )
 
 

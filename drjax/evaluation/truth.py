@@ -12,7 +12,7 @@ from drjax.data import domains, manifest
 from drjax.data.labels import columns, grades, label_tables, matching, panels, reader_sheets
 from drjax.data.readers import layouts
 from drjax.evaluation import grade_tables
-from drjax.identity import eyes, names
+from drjax.identity import dates, eyes, names
 
 
 class Source(NamedTuple):
@@ -134,20 +134,26 @@ def _described(table: pd.DataFrame) -> pd.DataFrame:
 def _identities(own: pd.DataFrame, matched: pd.DataFrame, has_scopes: bool) -> pd.DataFrame:
     """Returns each row's `patient`, `eye` and `visit`, as the visits are to be scored.
 
-    drjax's own visits stand. Otherwise the labels come first, and an id that has one eye in two
-    folders is two people's, so that one's referral cannot hide the other's miss.
+    Whatever tells two people or visits apart counts, so that one's referral cannot hide the
+    other's miss. Without scopes, an id that has one eye in two folders is two people's.
     """
     listed = matched[["patient", "eye"]].replace("", np.nan)
     person = own["person"].replace("", np.nan)
     eye = listed["eye"].fillna(own["eye"])
+    # What the labels say of a patient holds for her unlabelled rows too.
+    patient = listed["patient"].fillna(listed["patient"].groupby(person).transform("first"))
     if has_scopes:
-        patient = person.fillna(listed["patient"]).fillna("")
+        is_one = listed["patient"].groupby(person).transform("nunique").fillna(0) <= 1
+        patient = person.where(is_one, person + "/" + patient).fillna(patient)
         eye = own["eye"].where(own["eye"] != "", eye)
-        is_open = person.isna()
-    else:  # The labels' id for a patient holds for her unlabelled rows too.
-        other_ids = listed["patient"].groupby(person).first()
-        patient = listed["patient"].fillna(person.map(other_ids)).fillna(own["person"])
-        is_open = pd.Series(True, own.index)
+    patient, is_open = patient.fillna(own["person"]), person.isna() | (not has_scopes)
+    cells = grade_tables.cells(matched)
+    for heading in columns.matches(list(cells), "visit", {})[:1]:
+        days = pd.Series(dates.normalize(list(cells[heading].fillna(""))), own.index).replace(
+            "", np.nan
+        )
+        days = days.fillna(days.groupby(patient.replace("", np.nan)).transform("first")).fillna("")
+        own = own.assign(visit=own["visit"].where(own["visit"] != "", days))
     folder = own["image"].map(names.home)
     has_two_folders = folder.groupby([patient, own["visit"], eye]).transform("nunique") > 1
     is_two_people = (has_two_folders & is_open & (patient != "")).groupby(patient).transform("any")

@@ -102,6 +102,7 @@ def _ids_in(text: str, by_any_number: bool) -> tuple[str, ...]:
     _, undated = dates.take(text)
     said, first_number = words.split(undated), re.findall(r"\d+", undated)[:1]
     found = [*first_number, *re.findall(r"\d{7,}", text)] if by_any_number else []
+    found += [number for word in said[:1] for number in re.findall(r"^\d+", word)]  # As in `10b`
     for start, word in enumerate(said):
         is_counter = word.isdecimal() and len(word) == 1 and [word] != first_number
         first_end = start + 2 if is_counter else start + 1

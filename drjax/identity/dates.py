@@ -26,14 +26,15 @@ MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES, 1) for name in
 _YEAR, _SEPARATOR = r"(?P<year>(?:19|20)\d\d)", r"[-_./ ]"
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(MONTHS)})(?![a-z])"
 _LOOSE_SEPARATOR = r"(?:st|nd|rd|th|er)?[-_./, ]*(?:de[-_ ]|of[-_ ])?"
+_HOUR = r"(?:[01]\d|2[0-3])"
 _TIME = (
-    r"(?P<time>[-_t ,]*(?:at )?(?:\d\d?[:.h_-]\d\d(?:[:.m_-]\d\d)?|\d{6}|\d{4})(?:\.\d+)?"
-    r"(?:[ _]?[ap]m(?![a-z]))?(?:z|[+-]\d\d:\d\d)?)?"
+    rf"(?P<time>[-_t ,]*(?:at )?(?:(?:{_HOUR}|\d)[:.h_-][0-5]\d(?:[:.m_-][0-5]\d)?"
+    rf"|{_HOUR}(?:[0-5]\d){{1,2}})(?:\.\d+)?(?:[ _]?[ap]m(?![a-z]))?(?:z|[+-]\d\d:\d\d)?)?"
 )
 _FORMS = [  # `first` and `second` are the day and the month, in an order that is not known.
     re.compile(rf"(?<!\d){form}{_TIME}(?!\d)")
     for form in (
-        rf"{_YEAR}(?P<sep>{_SEPARATOR})(?P<month>\d\d?)(?P=sep)(?P<day>\d\d?)",
+        rf"{_YEAR}(?P<sep>{_SEPARATOR}|:)(?P<month>\d\d?)(?P=sep)(?P<day>\d\d?)",
         rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)",
         rf"(?P<first>\d\d?)(?P<sep>{_SEPARATOR})(?P<second>\d\d?)(?P=sep){_YEAR}",
         rf"(?P<first>\d\d)(?P<second>\d\d){_YEAR}",
@@ -76,9 +77,10 @@ def take(text: str) -> tuple[list[Date], str]:
 
 @functools.lru_cache(4096)
 def read(text: str) -> Date | None:
-    """Returns the date that a text is, if it is nothing more."""
+    """Returns the date that a text is, if it is nothing more, or a date with a time of day."""
     found, rest = take(text)
-    return found[0] if len(found) == 1 and not words.split(rest) else None
+    is_whole = not words.split(rest) or re.search(r"\d:\d\d", text)
+    return found[0] if len(found) == 1 and is_whole else None
 
 
 def may_be_one(a: str, b: str) -> bool:
@@ -97,7 +99,7 @@ def is_decided(text: str) -> bool:
 
 def of_camera(text: str) -> datetime.date | None:
     """Reads EXIF's `2025:03:01` and DICOM's `20250301`."""
-    date = read(text.replace(":", "-"))
+    date = read(text)
     return datetime.date.fromisoformat(min(date.readings)) if date else None
 
 
@@ -117,7 +119,12 @@ def normalize(cells: Sequence[str]) -> list[str]:
             return by_cell[cell].text
         return by_cell[cell].day_first if is_day_first else by_cell[cell].month_first
 
-    return list(map(text, cells))
+    spelt: dict[str, str] = {}  # `1/3/2025` is `01/03/2025`, and `Baseline` is `baseline`.
+    forms = {cell: text(cell) for cell in dict.fromkeys(cells)}
+    for cell, form in forms.items():
+        key = " ".join(words.pieces(form)) if cell in by_cell else words.folded(form)
+        forms[cell] = spelt.setdefault(key.removesuffix(".0"), form)
+    return [forms[cell] for cell in cells]
 
 
 def _date(match: re.Match[str]) -> Date:

@@ -44,8 +44,8 @@ def is_zero(text: str) -> bool:
 
 @functools.lru_cache(NUM_REMEMBERED)
 def loose(text: str) -> str:
-    """Returns what ids share that may be one, such as `P-007` and `p7`."""
-    return " ".join(words.pieces(text))
+    """Returns what ids share that may be one, such as `P-007` and `p7`, or `12 34` and `1234.0`."""
+    return " ".join(words.pieces("".join(words.split(text.removesuffix(".0")))))
 
 
 def agree(a: str, b: str) -> bool:
@@ -59,8 +59,10 @@ def agree(a: str, b: str) -> bool:
     return set(ours) <= set(theirs) or set(theirs) <= set(ours)
 
 
-def differ_in_digits_alone(a: str, b: str) -> bool:
-    return re.sub(r"\d", "0", words.plain(a)) == re.sub(r"\d", "0", words.plain(b))
+def look_alike(a: str, b: str) -> bool:
+    """`P12` and `P13` do, but not the id `4711` and the counter `0001`."""
+    ours, theirs = (re.sub(r"\d", "#", re.sub("^0", "o", words.plain(text))) for text in (a, b))
+    return ours == theirs
 
 
 def _have_one_form(ours: list[str], theirs: list[str]) -> bool:

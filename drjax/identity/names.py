@@ -8,19 +8,20 @@ import functools
 import re
 
 from drjax.data.labels import grades, matching
-from drjax.identity import dates, eyes, record, words
+from drjax.identity import dates, eyes, ids, record, words
 from drjax.identity.record import Identity
 
 _FIELD = re.compile(
     r"(?<![a-z])(mac(ula|ular)?|fovea|(optic[ _-]?)?dis[ck]|nasal|temporal|(f|field)[ _-]?\d(?!\d))"
     r"([ _-]?cent(re|ere)d)?(?![a-z])"
 )
-_CAMERAS_COUNTER = re.compile(
-    r"(?<![a-z])(img|image|im|dsc[nf]?|pxl|photo|pic|scan|capture|fundus)[ _-]?\d+"
+_CAMERAS_COUNTER = re.compile(  # After an ordinary word, a number that may be a year is none.
+    r"(?<![a-z])((i?mg|im|dsc[nf]?|pxl)[ _-]?"
+    r"|(image|photo|pic|scan|capture|fundus)[ _-]?(?!20[0-3]\d(?!\d)))\d{1,5}(?!\d)"
 )
 _COUNTER = re.compile(r"0*\d|0+\d\d")  # A number from 10 on, without a leading 0, may be a year.
 _COPY_SUFFIX = re.compile(r"( ?\(\d\)|[ _-]+(copy|copia|cópia|copie|kopie)( \d)?)+$", re.IGNORECASE)
-_YEAR = re.compile(r"[a-z]*20[0-3]\d")
+_YEAR = re.compile(r"[a-z]*20[0-3]\d(0[1-9]|1[0-2])?")
 _UID = re.compile(r"\d+(\.\d+){4,}")  # DICOM's, whose numbers can look like dates
 _FIRST_VISIT = "1995"  # An earlier date in a name is that of a birth.
 # GDRBench and Rahim sort a patient's two eyes into folders by their grades.
@@ -38,25 +39,29 @@ def read(path: str, spellings: eyes.Spellings = eyes.USUAL, known_id: str = "") 
     before, eye, after = _around_the_eye(name, spellings)
     patient = _id_in(before)
     day = latest_day(name, known_id)
-    if eye:
-        rest = _unexplained(f"{before.removeprefix(patient)} {after}")
-    else:
-        rest = "" if name.isdecimal() else years_in(name)
     folder = home(path, spellings)
-    details = {record.FILE_NAME: rest, record.FOLDER_NAME: folder}
+    details = {record.FOLDER_NAME: folder, record.FILE_NAME: ""}
+    if eye:
+        details[record.FILE_NAME] = _unexplained(f"{before.removeprefix(patient)} {after}")
+    else:
+        details[record.YEAR] = "" if name.isdecimal() else years_in(name)
+    if patient and not is_cameras_counter(patient):
+        details[record.ID_IN_NAME] = ids.loose(patient)
     return Identity(patient, eye, folder, day, details=details, source=record.NAME)
 
 
 def read_folders(path: str, spellings: eyes.Spellings, known_id: str) -> Identity:
     """Returns the eye that the file's own folder is named for, and the day in any of them."""
     above = path.rpartition("/")[0]
+    if known_id:  # Patient 10's folder `March 2024` is not of the tenth.
+        above = re.sub(rf"(?<![^/]){re.escape(known_id)}/(?=[^\W\d])", "/", above)
     eye = spellings.of_folder(above.rpartition("/")[2])
     return Identity(eye=eye, visit=latest_day(above, known_id), source=record.FOLDER)
 
 
 def stem(path: str) -> str:
     """Returns a file's name without its folder, its extension, and the suffix of a copy."""
-    name = path.rpartition("/")[2]
+    name = path.rpartition("/")[2].removeprefix(".")
     bare = matching.without_suffix(name)
     if bare == name:
         bare = re.sub(r"\.[a-zA-Z]\w{1,15}$", "", name)
@@ -95,8 +100,12 @@ def latest_day(text: str, known_id: str) -> str:
 
 
 def years_in(text: str) -> str:
-    _, undated = dates.take(_UID.sub(" ", text))
-    return " ".join(filter(_YEAR.fullmatch, words.split(_CAMERAS_COUNTER.sub(" ", undated))))
+    """Returns the years that stand alone, and any dates before the latest one."""
+    found, undated = dates.take(_UID.sub(" ", text))
+    earlier = sorted({min(date.readings) for date in found})[:-1]
+    return " ".join(
+        [*earlier, *filter(_YEAR.fullmatch, words.split(_CAMERAS_COUNTER.sub(" ", undated)))]
+    )
 
 
 def _around_the_eye(name: str, spellings: eyes.Spellings) -> tuple[str, str, str]:
@@ -120,9 +129,9 @@ def _id_in(before: str) -> str:
     if not re.fullmatch(r".*\d.*[ _-]", before, re.DOTALL) or _is_a_date(before):
         return ""
     whole = before[:-1]
-    for separator in re.finditer("[ _]", whole):
+    for separator in re.finditer(r"[ _]|-(?!\d\d-\d\d-\d\d$)", whole):
         head, tail = whole[: separator.start()], whole[separator.end() :]
-        if re.search(r"\d", head) and not _is_a_date(head) and _is_a_day_or_field(tail):
+        if re.search(r"\d", head) and not _is_a_date(head) and _is_no_part_of(head, tail):
             return head
     return whole
 
@@ -132,9 +141,12 @@ def _is_a_date(text: str) -> bool:
     return date is not None and words.split(date.written) == words.split(text)
 
 
-def _is_a_day_or_field(text: str) -> bool:
-    rest = _FIELD.sub(" ", words.plain(text))
-    return not words.split(rest) or bool(dates.read(rest) and latest_day(rest, ""))
+def _is_no_part_of(head: str, tail: str) -> bool:
+    """After a camera's name such as `CR2` and a date, digits may be the patient and no time."""
+    rest = _FIELD.sub(" ", _CAMERAS_COUNTER.sub(" ", words.plain(tail)))
+    if not (dates.read(rest) and latest_day(rest, "")):
+        return not words.split(rest)
+    return _is_a_date(rest) or (head.isdecimal() and not re.search(r"\D\d{4}\W*$", rest))
 
 
 def _unexplained(text: str) -> str:

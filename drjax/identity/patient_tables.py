@@ -1,18 +1,20 @@
 """What the tables in a folder say of whose its photographs are. They need no grades."""
 
 import collections
+import functools
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
 from drjax import errors, records
+from drjax.data.images import photographs
 from drjax.data.labels import columns, label_tables, matching, tables
 from drjax.data.readers import layouts
-from drjax.identity import dates, eyes, ids, patterns, record, words
+from drjax.identity import dates, eyes, ids, names, patterns, record, words
 from drjax.identity.record import Candidate, Identity
 
 _ROLES = "image", "patient", "eye", "visit", "only_eye"
@@ -26,6 +28,7 @@ class _Home(NamedTuple):
     prefix: str  # Its path from there, with a slash at the end unless it is empty
     pictures: list[str]
     files: matching.OwnFiles
+    ids_in_names: Callable[[], set[str]]
 
 
 class Statements(NamedTuple):
@@ -46,11 +49,11 @@ def is_table(name: str) -> bool:
 def read_all(
     folder: Path,
     root: str,
-    names: Sequence[str],
+    file_names: Sequence[str],
     pictures: Sequence[str],
     options: patterns.Options,
 ) -> Statements:
-    """Reads the tables among `names`. `root` is the folder as results name it.
+    """Reads the tables among `file_names`. `root` is the folder as results name it.
 
     A table speaks for the pictures in and below its own folder. If that has none, it speaks for
     those of the nearest folder above that no other table has listed.
@@ -60,8 +63,8 @@ def read_all(
         for prefix in _folders_above(picture):
             below[prefix].append(picture)
     by_home = collections.defaultdict(list)
-    for name in filter(is_table, names):
-        if not layouts.why_not_labels(name):
+    for name in filter(is_table, file_names):
+        if layouts.why_not_labels(name) in ("", layouts.ANSWER_FORM):
             above = _folders_above(name)
             prefix = next((prefix for prefix in above if prefix in below), "")
             by_home[prefix != above[0], prefix].append(name)
@@ -70,7 +73,8 @@ def read_all(
         own = [name for name in below[prefix] if not (is_from_aside and name in found.by_file)]
         top = (folder / prefix).absolute().resolve().name
         files = matching.OwnFiles([name.removeprefix(prefix) for name in own], top)
-        home = _Home(folder, root, prefix, own, files)
+        ids_in_names = functools.cache(lambda own=own: {names.read(name).patient for name in own})
+        home = _Home(folder, root, prefix, own, files, ids_in_names)
         unread = [name for name in own_tables if not _add_or_warn(found, name, home, options)]
         for picture in own if unread else ():
             conflict = f"{record.UNREAD_TABLE} ({posixpath.basename(unread[0])})"
@@ -97,14 +101,22 @@ def comparable(heading: str) -> str:
 def _add_or_warn(found: Statements, name: str, home: _Home, options: patterns.Options) -> bool:
     """Returns False for a table that cannot be read, which leaves its pictures in doubt."""
     try:
-        for sheet in tables.read(home.folder / name, _is_header):
+        # A title above the table, such as `Date,1 March`, may pass for a header without an image.
+        path = home.folder / name
+        sheets = tables.read(path, functools.partial(_is_header, ["image"]))
+        for sheet in sheets or tables.read(
+            path, functools.partial(_is_header, ["patient", "visit"])
+        ):
             _add_sheet(found, name, sheet, home, options)
     except (errors.DrjaxError, OSError) as error:
         found.notes.append(f"Warning: no patients were read from a table, as {error}.")
         if Path(name).stem.lower() in ("labels", "patients"):
             found.faults.append(str(error))
-        # A text file that is not UTF-8 is most often a publisher's read-me file.
-        return name.lower().endswith(".txt") and isinstance(error.__cause__, UnicodeDecodeError)
+        # A text file that is not UTF-8, and names no picture, is a publisher's read-me file.
+        if name.lower().endswith(".txt") and isinstance(error.__cause__, UnicodeDecodeError):
+            text = (home.folder / name).read_bytes().replace(b"\0", b"").lower()
+            return not any(suffix.encode() in text for suffix in photographs.SUFFIXES)
+        return False
     return True
 
 
@@ -113,35 +125,62 @@ def _add_sheet(
 ) -> None:
     path, own_prefix = home.folder / name, _folders_above(name)[0]
     headings = _headings(sheet, _ROLES, path, {})
-    sheet = sheet[sheet[headings["image"]] != ""]
-    images = label_tables.image_names(sheet[headings["image"]], path)
+    if "image" not in headings and not (headings := _with_image_column(headings, sheet, home)):
+        return
+    images = [image.replace("\\", "/").removeprefix("./") for image in sheet[headings["image"]]]
     fits = home.files.find([re.sub(r"^(\.\./)+", "", image) for image in images])
     says_whose = "patient" in headings or "eye" in headings
     if own_prefix != home.prefix or not says_whose:
         fits = [places if len(places) == 1 else [] for places in fits]
-    # Beside a patient's id, a column `name` or `id` may be no file's.
-    if not any(fits) and (not says_whose or headings["image"] in ("name", "id")):
+    if not any(fits) and headings["image"] in ("name", "id"):  # Such a column may be a patient's.
         return
     prefix = home.prefix if any(fits) else own_prefix
     scope = posixpath.normpath(posixpath.join(home.root, prefix))
-    claims = list(_claims(sheet, headings, images, path, scope, options))
-    for place, image, claim, places in zip(sheet.index, images, claims, fits, strict=True):
+    claims, section = list(_claims(sheet, headings, images, path, scope, options)), ""
+    rows = zip(sheet.index, sheet.to_numpy(), images, claims, fits, strict=True)
+    for place, cells, image, claim, places in rows:
         if len(places) > 1:
-            found.faults.append(
-                f"{path}, {place}: {image} matches {len(places)} photographs; give its path"
-            )
+            fault = f"{image} matches {len(places)} photographs; give its path"
+            found.faults.append(f"{path}, {place}: {fault}")
             raise errors.DrjaxError(found.faults[-1])
-        if places or claim.patient:
-            found.by_file[home.pictures[places[0]] if places else prefix + image].append(claim)
+        if not places and sum(map(bool, cells)) == 1:
+            section = "".join(cells)
+        if "patient" in headings:
+            where = f"{name} {place.rpartition(',')[0]} {section}"
+            claim = claim._replace(details={**claim.details, record.SECTION: where})
+        if places:
+            found.by_file[home.pictures[places[0]]].append(claim)
+        elif image and (claim.patient or _is_missed(image, home)):
+            found.by_file[prefix + image].append(claim)
+    if not (any(fits) or says_whose):
+        return
     found.tables.append(name)
     found.headings.update(map(comparable, _as_typed(sheet)))
     found.notes.extend(_describe(path, headings, claims, options.spellings))
 
 
-def _is_header(header: list[str]) -> bool:
+def _with_image_column(
+    headings: dict[str, str], sheet: pd.DataFrame, home: _Home
+) -> dict[str, str]:
+    """Adds the column whose cells name the folder's pictures. Without one, it returns nothing."""
+    for heading in sheet.columns.drop_duplicates(keep=False).difference(list(headings.values())):
+        cells = [cell.replace("\\", "/") for cell in sheet[heading] if not cell.isdecimal()]
+        if any(home.files.find(cells)):
+            return {"image": heading, **headings}
+    return {}
+
+
+def _is_missed(image: str, home: _Home) -> bool:
+    """Labels may list more than is here. That matters only for a patient who is here."""
+    patient = names.read(image).patient
+    return bool(patient) and patient in home.ids_in_names()
+
+
+def _is_header(roles: list[str], header: list[str]) -> bool:
     """A grader's output is no such table, as its patients are not the user's word."""
     is_output = set(records.PROBABILITY_COLUMNS) <= set(header)
-    return len(header) > 1 and bool(columns.matches(header, "image", {})) and not is_output
+    has_a_role = any(columns.matches(header, role, {}) for role in roles)
+    return sum(map(bool, header)) > 1 and has_a_role and not is_output
 
 
 def _headings(
@@ -166,14 +205,15 @@ def _claims(
     scope: str,
     options: patterns.Options,
 ) -> Iterator[Identity]:
-    """A row without a patient may be that of the row above, as under merged cells."""
+    """A row without a patient may be that of the row above, as under a merged cell or a ditto."""
     cells = select(sheet, _ROLES[1:], path, {})
     only_eyes = cells["only_eye"].map(options.spellings.of_cell)
     is_unclear = (only_eyes == "") & (cells["only_eye"] != "")
     tables.refuse_rows(is_unclear, path, "the only eye must be left, right or blank")
     unread, above = _unread_columns(sheet, headings, images, options), ""
     for number, (patient, eye, visit, _) in enumerate(cells.itertuples(index=False)):
-        is_merged = above and not patient
+        is_named = patient and not ids.names_nobody(patient)
+        is_merged = above and not is_named
         yield Identity(
             patient=patient,
             eye=eye,
@@ -183,7 +223,7 @@ def _claims(
             details={key: values[number] for key, values in unread.items()},
             candidates=(Candidate(ids.loose(above), scope),) if is_merged else (),
         )
-        above = patient or above
+        above = patient if is_named else above
 
 
 def _unread_columns(

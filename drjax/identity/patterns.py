@@ -40,7 +40,7 @@ class Pattern(NamedTuple):
             eye=eye,
             scope=posixpath.normpath(posixpath.join(root, *clinics)),
             visit=visit,
-            details={record.FILE_NAME: names.years_in(path)},
+            details={record.YEAR: names.years_in(path)},
             source=record.PATTERN,
         )
 

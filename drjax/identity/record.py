@@ -10,7 +10,9 @@ TABLE, PATTERN, FORM, TAGS = "the table", "--names", "the form", "DICOM"
 NAME, FOLDER = "the name", "the folder"
 # Keys of `Identity.person` and `Identity.details`. A column's key starts with COLUMN.
 PERSON_NAME, BIRTH_DATE, SEX = "name", "birth date", "sex"
-FILE_NAME, FOLDER_NAME, COLUMN = "file name", "folder", "column "
+FILE_NAME, FOLDER_NAME, ID_IN_NAME, YEAR = "file name", "folder", "id in the name", "path's year"
+OF_THE_PATH = FILE_NAME, FOLDER_NAME, ID_IN_NAME, YEAR
+SECTION, COLUMN = "table, sheet or section", "column "
 UNREAD_TABLE = "a table that may say whose it is cannot be read"  # A `conflict`
 
 
@@ -85,7 +87,7 @@ def differences(a: Identity, b: Identity) -> list[str]:
     is_one_study = a.study and a.study == b.study
     is_named_and_dated = all(PERSON_NAME in who.person and who.visit for who in (a, b))
     if is_one_study or is_named_and_dated:
-        return [key for key in keys if key not in (FILE_NAME, FOLDER_NAME)]
+        return [key for key in keys if key not in OF_THE_PATH]
     return keys
 
 

@@ -49,8 +49,11 @@ def resolve(file: File, spellings: eyes.Spellings = eyes.USUAL) -> Identity:
     known_id = _first(claim.patient for claim in claims)
     of_name = names.read(file.path, spellings, known_id)
     of_folders = names.read_folders(file.path.removeprefix(f"{file.root}/"), spellings, known_id)
-    has_pattern = any(claim.source in (record.PATTERN, record.FORM) for claim in claims)
-    claims.append(of_name._replace(details={}) if has_pattern else of_name)
+    if file.tags and dates.normalize([of_name.visit]) == dates.normalize([file.tags.birth_date]):
+        of_name = of_name._replace(visit="")
+    is_dated = any(claim.visit for claim in claims)
+    patterns = [claim for claim in claims if claim.source in (record.PATTERN, record.FORM)]
+    claims.append(of_name._replace(details={}) if patterns else of_name)
     claims = [
         claim._replace(patient=words.tidy(claim.patient), eye=spellings.of_cell(claim.eye))
         for claim in claims
@@ -58,7 +61,7 @@ def resolve(file: File, spellings: eyes.Spellings = eyes.USUAL) -> Identity:
     given = [claim for claim in claims if not ids.is_blank(claim.patient)]
     real = [claim for claim in given if not _is_placeholder(claim, of_name)]
     owner = real[0] if real else Identity(source="")
-    others = [claim for claim in real[1:] if _names_another(claim, owner, has_pattern)]
+    others = [claim for claim in real[1:] if _names_another(claim, owner, patterns)]
     dated = [claim._replace(visit=day.text) for claim in claims if (day := dates.read(claim.visit))]
     rows = [claim for claim in claims if claim.source == record.TABLE]
     conflicts = [
@@ -69,7 +72,14 @@ def resolve(file: File, spellings: eyes.Spellings = eyes.USUAL) -> Identity:
         _contradiction("visit", rows, dates.may_be_one),
     ]
     for first, second in itertools.pairwise(rows):
-        conflicts += [f"two rows differ in the {key}" for key in record.differences(first, second)]
+        keys = [key for key in record.differences(first, second) if key != record.SECTION]
+        conflicts += [f"two rows differ in the {key}" for key in keys]
+    if not patterns and any(claim.source == record.NAME for claim in others):
+        conflicts.append("if the names hold no patients, add --names '*_{eye}*'")
+    details = {key: value for claim in claims for key, value in claim.details.items()}
+    explained = [record.YEAR, record.SECTION] if is_dated else []
+    if file.tags and file.tags.date and owner.source == record.TAGS:
+        explained += [record.FILE_NAME, record.ID_IN_NAME]
     doubts = [Candidate(ids.loose(claim.patient)) for claim in others]
     doubts += [candidate for claim in claims for candidate in claim.candidates]
     return Identity(
@@ -81,7 +91,7 @@ def resolve(file: File, spellings: eyes.Spellings = eyes.USUAL) -> Identity:
         issuer=_first(claim.issuer for claim in claims),
         study=_first(claim.study for claim in claims),
         person={key: value for claim in claims for key, value in claim.person.items()},
-        details={key: value for claim in claims for key, value in claim.details.items()},
+        details={key: value for key, value in details.items() if key not in explained},
         conflict="; ".join(dict.fromkeys(filter(None, conflicts))),
         candidates=tuple(doubts),
         source=owner.source,
@@ -121,13 +131,18 @@ def _is_placeholder(claim: Identity, of_name: Identity) -> bool:
     return ids.names_nobody(claim.patient)
 
 
-def _names_another(claim: Identity, owner: Identity, has_pattern: bool) -> bool:
-    """A pattern has the last word on a name, unless that holds an id just like the patient's."""
+def _names_another(claim: Identity, owner: Identity, patterns: Sequence[Identity]) -> bool:
+    """A pattern, a form or DICOM tags overrule a name, unless its id looks like the patient's."""
     if claim.source == owner.source:
         return claim.patient_key[1] != owner.patient_key[1]
     if claim.source == record.NAME:
-        is_overruled = has_pattern and not ids.differ_in_digits_alone(claim.patient, owner.patient)
-        if is_overruled or names.is_cameras_counter(claim.patient):
+        if names.is_cameras_counter(claim.patient) or any(
+            not stated.patient for stated in patterns
+        ):
+            return False
+        if (patterns or owner.source == record.TAGS) and not ids.look_alike(
+            claim.patient, owner.patient
+        ):
             return False
     return not ids.agree(claim.patient, owner.patient)
 

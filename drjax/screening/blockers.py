@@ -12,6 +12,7 @@ from drjax.screening.results import Result
 
 MAX_PHOTOGRAPHS = 100  # More under one id and day are not one person's.
 TRIES = 3  # An eye that is not seen well in so many pictures is referred.
+DIFFER = "its photographs may be of two people or visits"
 _CHECK = "correct the names or the table, or take it again"
 _SAME_EYE = "the pictures of both eyes have the disc on the same side, so they show one eye"
 
@@ -37,7 +38,7 @@ def of_visit(visit: Sequence[Result]) -> list[Blocker]:
             reason = f"{name(result)}: {result.reason}"
             found.append(Blocker(reason, subject, results.remedy(result.fault)))
     if differing := differences(visit):
-        reason = f"its photographs may be of two people or visits, as {question(differing)}"
+        reason = f"{DIFFER}, as {question(differing)}"
         found.append(Blocker(reason, "", "", is_conflict=True))
     only_eyes = {result.who.only_eye for result in visit} - {""}
     for eye in eyes.BOTH:
@@ -83,7 +84,9 @@ def question(differing: Sequence[str]) -> str:
     if headings:
         flag = shlex.quote(",".join(heading.replace(",", " ") for heading in headings))
         text += f"; if a column says nothing of who or when, add --ignore-columns {flag}"
-    if record.FILE_NAME in differing or record.FOLDER_NAME in differing:
+    if record.SECTION in differing:
+        text += "; give each row its day in a column `date`"
+    if set(differing) & set(record.OF_THE_PATH):
         text += (
             "; say what the paths mean with --names, as in '{patient}_{eye}_{visit}', with * for "
             "what does not matter"

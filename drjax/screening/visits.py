@@ -72,8 +72,8 @@ def warnings(screened: Sequence[Result], by_visit: Iterable[Visit]) -> list[str]
             num_withheld += 1
             example = " and ".join(dict.fromkeys(result.image for result in (own[0], own[-1])))
             differing |= dict.fromkeys(keys, example) | differing
-        elif visit.conflicts:
-            conflicts[visit.patient] = visit.conflicts[0]
+        if others := [text for text in visit.conflicts if not text.startswith(blockers.DIFFER)]:
+            conflicts[visit.patient] = others[0]
     lines = [f"a conflict for patient {patient}: {text}" for patient, text in conflicts.items()]
     if len(lines) > _MAX_WARNINGS:
         more = len(lines) - _MAX_WARNINGS

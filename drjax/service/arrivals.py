@@ -173,10 +173,9 @@ def _tags(content: bytes) -> dicom.Tags | None:
 
 def _as_sent(who: Identity) -> Identity:
     """A file that is sent lies in no folder, and its name sets nothing apart."""
-    of_path = record.FILE_NAME, record.FOLDER_NAME
     return who._replace(
         scope=who.issuer,
-        details={key: value for key, value in who.details.items() if key not in of_path},
+        details={key: value for key, value in who.details.items() if key not in record.OF_THE_PATH},
         candidates=(*who.candidates, *candidates.by_tags(who)),
     )
 

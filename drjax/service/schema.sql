@@ -140,4 +140,4 @@ CREATE TABLE watched (
 ) WITHOUT ROWID;
 CREATE INDEX watched_by_name ON watched (name);
 CREATE INDEX watched_by_photograph ON watched (photograph);
-CREATE INDEX watched_but_absent ON watched (photograph) WHERE content = '';
+CREATE INDEX watched_by_content ON watched (content);

@@ -122,6 +122,14 @@ def with_file_day(db: Db, who: Identity, written: float | None = None) -> Identi
     return next((who for who in dated if len(dated) > 1 and _find(db, who)), dated[0])
 
 
+def with_latest_day(db: Db, who: Identity) -> Identity:
+    """An unfinished copy lacks its true time, and so joins a visit that has just been arriving."""
+    query = """SELECT visits.visit FROM visits JOIN photographs ON visits.id = photographs.visit
+        WHERE scope = ? AND folded = ? AND photographs.arrived > ? ORDER BY photographs.id DESC"""
+    row = db.execute(query, [*who.patient_key, time.time() - _NIGHT_SECONDS]).fetchone()
+    return who._replace(file_day=row["visit"]) if row and who.patient and not who.visit else who
+
+
 def camera_named(db: Db, name: str) -> str:
     """Returns the name as it was first spelt, as `Room 1` and `room  1` are one camera."""
     known = [camera for (camera,) in db.execute("SELECT DISTINCT camera FROM audits")]

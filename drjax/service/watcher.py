@@ -13,10 +13,10 @@ import watchfiles
 
 from drjax.data import folders
 from drjax.data.images import photographs
-from drjax.identity import candidates, patient_tables, patterns, record
+from drjax.identity import patient_tables, patterns, record
 from drjax.identity.record import Candidate, Identity
 from drjax.screening import intake
-from drjax.service import log, refusals, watched_files
+from drjax.service import log, refiling, refusals, watched_files
 from drjax.service.clinic import Clinic
 from drjax.service.watched_files import File, Version
 
@@ -33,11 +33,10 @@ class Watcher:
         self._versions: dict[str, Version] = {}
         self._changed_at: dict[str, float] = {}
         self._resolved: dict[str, tuple[intake.Entry, intake.Resolved]] = {}
-        self._files: dict[str, File] = {}  # As the folder was last read
+        self._as_read = watched_files.Folder(folder.name, {})
         self._is_outdated, self._read_at = True, time.monotonic()
         self._open: dict[str, float] = {}  # Those that are not dealt with, and since when
         self._cut_short: set[str] = set()
-        self._patients: set[Candidate] = set()
         self._fault = ""
         self._warn_once = functools.cache(log.warn)
 
@@ -63,7 +62,9 @@ class Watcher:
             self._read(contents)
         now = self._read_at = time.monotonic()
         due = [
-            self._files[name] for name, since in self._open.items() if now - since >= STILL_SECONDS
+            self._as_read.files[name]
+            for name, since in self._open.items()
+            if now - since >= STILL_SECONDS
         ]
         due.sort(key=lambda file: (not file.who.patient, -file.version.modified_ns))
         announced = watched_files.announce(self._clinic, due)
@@ -77,9 +78,8 @@ class Watcher:
                 if self._take_or_warn(file, now):
                     del self._open[file.name]
         finally:
-            watched_files.hold_back(
-                self._clinic, [file for file in announced if file.name in self._open]
-            )
+            if left_over := [file for file in announced if file.name in self._open]:
+                watched_files.hold_back(self._clinic, left_over)
         return seconds
 
     def _listen(self, noticed: threading.Event, stop: threading.Event) -> None:
@@ -134,13 +134,13 @@ class Watcher:
             files[name] = File(name, path, version, _in_the_service(who), status, is_listed)
         files |= _missing_on_their_days(files)
         for name, file in files.items():
-            if file != self._files.get(name):
+            if file != self._as_read.files.get(name):
                 self._open.setdefault(name, now)
                 self._cut_short.discard(name)
         self._open = {name: since for name, since in self._open.items() if name in files}
-        self._patients = {candidates.of(file.who) for file in files.values()}
-        watched_files.forget_what_is_gone(self._clinic, files, self._patients)
-        self._files, self._is_outdated = files, False
+        self._as_read = watched_files.Folder(self._folder.name, files)
+        watched_files.forget_what_is_gone(self._clinic, self._as_read)
+        self._is_outdated = False
 
     def _resolve(self, name: str, entry: intake.Entry) -> intake.Resolved:
         """Reads a file's name and tags again only if it has changed, or what is said of it has."""
@@ -157,7 +157,10 @@ class Watcher:
             return False
         try:
             takes_any = still_seconds >= PATIENCE_SECONDS
-            if watched_files.take(self._clinic, file, self._folder.name, self._patients, takes_any):
+            taken = watched_files.take(self._clinic, file, self._as_read, takes_any)
+            if isinstance(taken, watched_files.Known):
+                refiling.restate(self._clinic, file, taken, self._as_read)
+            if taken:
                 return True
         except refusals.NoRoom:
             raise

@@ -141,3 +141,13 @@ def test_two_clinics_that_share_ids_do_not_hide_each_others_misses(tmp_path, cap
     assert "were cleared: 2." in capsys.readouterr().out
     scores = json.loads((tmp_path / "out/metrics.json").read_text())["targets"]["site"]
     assert scores["by_patient"]["counts"]["sensitivity"] == {"hits": 1, "total": 2}
+
+
+@pytest.mark.parametrize("other", ["7,L,2024-01-01", "8,L,2023-01-01"])
+@pytest.mark.parametrize("identity", [("", ""), (",scope,patient,eye", ",in,7,left")])
+def test_the_labels_may_tell_two_visits_or_people_apart(tmp_path, capsys, identity, other):
+    headings, cells = identity
+    grades = f"image,grade{headings}\na.jpg,3{cells}\nb.jpg,0{cells}"
+    labels = f"image,grade,patient,eye,date\na.jpg,3,7,L,2023-01-01\nb.jpg,3,{other}"
+    assert main.main(command(tmp_path, grades, labels)) == 0
+    assert "were cleared: 1." in capsys.readouterr().out

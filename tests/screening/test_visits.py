@@ -592,3 +592,92 @@ def test_a_persons_name_is_not_offered_as_an_eye_and_dates_have_one_form(screen)
     found, notes = screen({f"{name}.jpg": "well" for name in names}, "{patient}_*")
     assert found == ["1 2025-01-10 retake", "2 2025-01-31 retake"]
     assert "Asha" not in notes and "Ravi" not in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("list.txt", "image\tdate\n10_left.jpg\t2023-01-01".encode("utf-16")),
+        ("list.csv", b"Dateiname;Datum\n10_left.jpg;1.1.2023\n10_right.jpg;1.1.2024"),
+        ("submission_march.csv", b"image,visit\n10_left.jpg,1\n10_right.jpg,2"),
+        ("list.csv", b"image,patient\n2023,\n10_left.jpg,10\n2024,\n10_right.jpg,10"),
+        ("list.csv", b"image,level\n10_left,0\n10_right,0\n10_left_2,3\n77_left,0"),
+        (".10_left_2.jpg.Xa3bQ1", b"\xff\xd8\xff"),
+    ],
+)
+def test_what_else_lies_in_the_folder_is_heeded(screen, tmp_path, name, content):
+    (tmp_path / "readme.txt").write_bytes("Café".encode("latin-1"))
+    assert screen(pairs(10))[0] == ["10 clear"]
+    (tmp_path / name).write_bytes(content)
+    found, _ = screen({})
+    assert {visit.split()[0] + " " + visit.split()[-1] for visit in found} == {"10 retake"}
+
+
+@pytest.mark.parametrize("apart_by", ["sheet", "a column without a heading"])
+def test_a_workbook_can_tell_two_people_apart(screen, tmp_path, apart_by):
+    book = openpyxl.Workbook()
+    sheets = [book.active, book.create_sheet() if apart_by == "sheet" else book.active]
+    for sheet, row, name in zip(
+        sheets, (["a", 7, "L"], ["b", 7, "R"]), ["Lee", "Roy"], strict=True
+    ):
+        sheet.append(["image", "patient", "eye"])
+        sheet.append(row if apart_by == "sheet" else [*row, name])
+    book.save(tmp_path / "list.xlsx")
+    assert screen({"a.jpg": "well", "b.jpg": "well"})[0] == ["7 retake"]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [("10_18", "10_19"), ("A10", "B10"), ("Lee", "Roy")]
+)
+def test_what_precedes_the_eye_counts_beside_a_table(screen, tmp_path, left, right):
+    table(tmp_path, "image,patient", f"{left}_left,10", f"{right}_right,10")
+    assert screen({f"{left}_left.jpg": "well", f"{right}_right.jpg": "well"})[0] == ["10 retake"]
+    assert screen({}, "*_{eye}")[0] == ["10 clear"]
+
+
+@pytest.mark.parametrize(
+    ("left", "right", "pattern"),
+    [
+        ("CR2_20240301_100234_left", "CR2_20240301_101559_right", None),
+        ("10_left_fundus_2023", "10_right_fundus_2024", None),
+        ("10/left_20230101_20240601", "10/right_20240101_20240601", "{patient}/{eye}_*"),
+        ("10/202303/left", "10/202403/right", "{patient}/*/{eye}"),
+    ],
+)
+def test_no_number_is_lost_as_a_time_or_a_counter(screen, left, right, pattern):
+    assert not cleared(screen({f"{left}.jpg": "well", f"{right}.jpg": "well"}, pattern))
+
+
+@pytest.mark.parametrize("other", ["9434765919", "943-476-5919", '""""'])
+def test_a_sick_photograph_under_another_spelling_holds_back_the_visit(screen, tmp_path, other):
+    table(
+        tmp_path,
+        "image,patient,eye",
+        "d,8,L",
+        "a,943 476 5919,L",
+        "b,943 476 5919,R",
+        f"c,{other},R",
+    )
+    assert not cleared(screen({f"{name}.jpg": "ill" if name == "c" else "well" for name in "abcd"}))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("2024:03:01 09:05:00", "2024:03:01 09:06:00"),
+        ("2024-03-01 09:05:00+00", "2024-03-01 09:06:00 UTC"),
+        ("1/3/2024 9:05 a. m.", "01/03/2024"),
+        ("Baseline", "baseline"),
+        ("1", "1.0"),
+    ],
+)
+def test_two_spellings_of_a_visit_are_one(screen, tmp_path, first, second):
+    table(tmp_path, "image;patient;eye;visit", f"a;7;L;{first}", f"b;7;R;{second}")
+    assert len(cleared(screen({"a.jpg": "well", "b.jpg": "well"}))) == 1
+
+
+@pytest.mark.parametrize("names", [("0001_L", "0002_R"), ("Lee_20010304_L", "Lee_20010304_R")])
+def test_dicom_files_may_have_a_counter_or_the_birth_date_in_their_names(screen, names):
+    tags = {"PatientID": "4711", "StudyDate": "20240301", "PatientBirthDate": "20010304"}
+    files = {f"{name}.dcm": ("well", tags) for name in names}
+    assert screen(files)[0] == ["4711 2024-03-01 clear"]

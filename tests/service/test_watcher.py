@@ -6,7 +6,7 @@ import pytest
 
 from drjax.data import folders
 from drjax.identity import eyes
-from drjax.service import arrivals, watched_files
+from drjax.service import arrivals, refiling, watched_files
 from tests.service import stand_ins
 from tests.service.inboxes import Inbox
 
@@ -197,11 +197,74 @@ def test_a_table_that_names_another_patient_is_a_correction_only_at_first(
     inbox.put("labels.csv", TABLE)
     inbox.pair("IMG_13_")
     assert inbox.outcomes() == {"556677": "clear"}
-    monkeypatch.setattr(watched_files, "_CORRECTION_SECONDS", 600 if is_prompt else 0)
+    monkeypatch.setattr(refiling, "_CORRECTION_SECONDS", 600 if is_prompt else 0)
     inbox.put("labels.csv", TABLE.replace(b"556677", b"42"))
     assert inbox.outcomes() == (
         {"42": "clear"} if is_prompt else {"42": "retake", "556677": "retake"}
     )
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        b"10_left.png,10,2025-03-01\n10_right.png,10,2026-03-01",
+        b"10_left.png,A10,\n10_right.png,B10,",
+    ],
+)
+def test_a_late_table_reopens_a_signed_visit_only_if_it_parts_the_eyes(inbox, rows):
+    inbox.pair("10_")
+    inbox.visits()
+    inbox.service.sign(inbox.visit_of("10")).raise_for_status()
+    inbox.put(
+        "list.csv", b"image,patient,date\n10_left.png,P10,2026-03-01\n10_right.png,P10,2026-03-01"
+    )
+    assert inbox.outcomes() == {"10": "clear"} and inbox.visit_of("10")["state"] == "signed"
+    inbox.put("list.csv", b"image,patient,date\n" + rows)
+    assert inbox.outcomes() == {"10": "retake"}
+
+
+def test_a_row_that_is_struck_out_is_taken_back(inbox):
+    inbox.put("labels.csv", TABLE)
+    inbox.pair("IMG_13_")
+    assert inbox.outcomes() == {"556677": "clear"}
+    inbox.put("labels.csv", TABLE.rpartition(b"IMG_13_right")[0])
+    assert inbox.outcomes() == {"556677": "retake", "IMG_13": "retake"}
+
+
+def test_a_renamed_file_is_filed_anew_and_a_moved_one_stays(inbox):
+    def rename(old, new):
+        for eye in eyes.BOTH:
+            (inbox.folder / f"{new}{eye}.png").parent.mkdir(exist_ok=True)
+            (inbox.folder / f"{old}{eye}.png").rename(inbox.folder / f"{new}{eye}.png")
+
+    inbox.pair("10_")
+    inbox.visits()
+    rename("10_", "11_")
+    assert inbox.outcomes() == {"11": "clear"}
+    inbox.service.sign(inbox.visit_of("11")).raise_for_status()
+    rename("11_", "done/11_")
+    assert inbox.outcomes() == Inbox(inbox.service, inbox.folder).outcomes() == {"11": "clear"}
+    assert inbox.visit_of("11")["state"] == "signed" and len(inbox.service.files()) == 2
+
+
+def test_a_copy_that_stalls_holds_back_older_files_until_it_is_whole(inbox):
+    inbox.pair("10_")
+    whole = stand_ins.picture("left", seed=5)
+    inbox.put("10_left_2.png.part", whole[:500] + bytes(500) + whole[1000:2000], "2026-04-01")
+    assert inbox.outcomes() == inbox.outcomes(is_late=True) == {"10": "retake"}
+    assert len(inbox.visits()) == 1
+    (inbox.folder / "10_left_2.png.part").unlink()
+    inbox.put("10_left_2.png", whole)
+    assert inbox.visits() == [("10", "2026-03-01", "clear")] and len(inbox.service.files()) == 3
+
+
+def test_a_restart_with_a_pattern_settles_what_it_was_asked_for(inbox):
+    inbox.put("10_left_18.png", stand_ins.picture("left"))
+    inbox.put("10_right_19.png", stand_ins.picture("right"))
+    assert inbox.outcomes() == {"10": "retake"}
+    assert Inbox(inbox.service, inbox.folder, "{patient}_{eye}_*").outcomes() == {"10": "clear"}
+    again = Inbox(inbox.service, inbox.folder, "{patient}_{eye}_{visit}")
+    assert again.visits() == [("10", "18", "retake"), ("10", "19", "retake")]
 
 
 def test_tomorrows_table_takes_none_of_todays_files(inbox):

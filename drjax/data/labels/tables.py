@@ -17,7 +17,7 @@ from drjax.runtime import files
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".txt")
 OTHER_SPREADSHEETS = (".xls", ".xlsb", ".xlsm", ".ods", ".numbers")
 TYPED = "typed"  # Among a sheet's `attrs`: its headings as they stand in the file
-_MAX_TITLE_ROWS = 50
+_MAX_TITLE_ROWS, _MAX_WITHOUT_HEADING = 50, 3
 # A spreadsheet runs a cell that starts like this, unless an apostrophe comes first.
 _FORMULA = r"'*[=+\-@\t\r]"
 _IsHeader = Callable[[list[str]], bool]
@@ -120,15 +120,21 @@ def _read_workbook(path: Path, is_header: _IsHeader) -> Iterator[pd.DataFrame]:
 
 
 def _sheet_rows(sheet: Any, is_header: _IsHeader) -> _Rows:
-    """Yields the rows from the header on, and no wider, as a format can fill 16,384 columns."""
+    """Yields the rows from the header on, and little wider, as a format can fill 16,384 columns."""
     sheet.reset_dimensions()  # Some programs record them wrongly.
     for start, row in enumerate(sheet.iter_rows(max_row=_MAX_TITLE_ROWS), 1):
-        filled = [cell for cell in row if cell.value is not None]
-        width = filled[-1].column if filled else 0
+        width = max((cell.column for cell in row if cell.value is not None), default=0)
         if is_header([heading(_shown(cell)) for cell in row[:width]]):
-            for number, cells in enumerate(sheet.iter_rows(min_row=start, max_col=width), start):
-                if any(cell.value is not None for cell in cells):
-                    yield f"sheet {sheet.title}, row {number}", list(map(_shown, cells))
+            rows = sheet.iter_rows(min_row=start, max_col=width + _MAX_WITHOUT_HEADING)
+            filled = [
+                (number, cells)
+                for number, cells in enumerate(rows, start)
+                if any(cell.value is not None for cell in cells)
+            ]
+            if any(cell.value is not None for _, cells in filled for cell in cells[width:]):
+                width += _MAX_WITHOUT_HEADING
+            for number, cells in filled:
+                yield f"sheet {sheet.title}, row {number}", list(map(_shown, cells[:width]))
             return
 
 

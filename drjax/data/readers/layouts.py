@@ -36,9 +36,10 @@ LAYOUTS = (
 )
 OTHER = Layout("labelled photographs")
 
+ANSWER_FORM = "a competition's answer form"
 # Tables that come with these downloads, and look like their labels.
 _NOT_LABELS = {
-    r"submission[^/]*$|challenge\d_upload": "a competition's answer form",
+    r"submission[^/]*$|challenge\d_upload": ANSWER_FORM,
     r"ultra-widefield|challenge3": "DeepDRiD's ultra-widefield labels",
     r"regular-fundus-source|challenge2|c\. localization/": "a publisher's table of something else",
 }
