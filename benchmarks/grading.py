@@ -81,8 +81,8 @@ def predicting(scratch: Path, *flags: object, checkout: Path = REPOSITORY) -> Gr
     """Each call grades anew, as it first deletes the result cache."""
 
     def grade(paths: Sequence[Path]) -> Cost:
-        for result_cache in *scratch.glob("*.sqlite"), *scratch.glob("cache/ledger*"):
-            result_cache.unlink()
+        for cached in *scratch.glob("*.sqlite"), *scratch.glob("cache/ledger*"):
+            cached.unlink()
         (out := scratch / "grades.csv").unlink(missing_ok=True)
         return drjax("predict", *paths, *flags, "--out", out, checkout=checkout)
 

@@ -135,7 +135,9 @@ def flags(small):
 
 @pytest.fixture(scope="session")
 def finished_run(made_once, small):
-    return made_once("run", lambda x: drjax.run("configs/dgadr.py", workdir=x, overrides=small))
+    return made_once(
+        "run", lambda folder: drjax.run("configs/dgadr.py", workdir=folder, overrides=small)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ _FULL = 507
 
 def run(folder: Path, photographs: sending.Photographs) -> None:
     folder.mkdir()
-    room = _LOG_BYTES + sum(len(photographs.content(x)) for x in range(_NUM_FITTING))
+    room = _LOG_BYTES + sum(len(photographs.content(number)) for number in range(_NUM_FITTING))
     mounting = f'mount -t tmpfs -o size={originals.RESERVE_BYTES + room} tmpfs "$0" && "$@"'
     apart = "unshare", "--map-root-user", "--mount", "sh", "-c", mounting, folder
     own = sys.executable, "-m", __name__, folder, photographs.folder
@@ -40,7 +40,7 @@ def main(disk: Path, photographs: sending.Photographs) -> None:
             while True:
                 file.write(bytes(2**20))
         refusals = sending.by_all_clients(lambda _: photographs.send(client, number), range(16))
-        statuses = {x.status_code for x in refusals}
+        statuses = {refusal.status_code for refusal in refusals}
         sending.require(statuses == {_FULL}, f"with no byte free, uploads gave {statuses}")
         for page in "/queue", "/visits/1", "/api/visits/1/fhir":
             client.get(page).raise_for_status()
@@ -51,11 +51,11 @@ def main(disk: Path, photographs: sending.Photographs) -> None:
         )
         photographs.send(client, number).raise_for_status()
         found = kills.stored(client)
-    wanted = {photographs.content(x): 1 for x in [*acknowledged, number]}
+    wanted = {photographs.content(sent): 1 for sent in [*acknowledged, number]}
     num_files = len(list(folder.glob(f"{store.PHOTOGRAPHS}/*/*")))
     is_whole = {x: len(ids) for x, ids in found.items()} == wanted and num_files == len(wanted)
     sending.require(is_whole, "what is stored is not what was acknowledged")
-    kills.require_sound(folder)
+    kills.require_intact(folder)
     print(
         f"Full disk: {len(acknowledged)} stored, and then {_FULL} while signing went on; with no "
         f"byte free {_FULL} while pages answered; with room again stored, and nothing lost or left"

@@ -47,17 +47,23 @@ def run(folder: Path, photographs: sending.Photographs, count: int, num_kills: i
         sent.result()
         sending.wait_until(lambda: not sending.ungraded(client))
         found = stored(client)
-    lost = [x for x in range(count) if acknowledged.get(x) not in found[photographs.content(x)]]
+    lost = [
+        number
+        for number in range(count)
+        if acknowledged.get(number) not in found[photographs.content(number)]
+    ]
     doubled = sum(len(ids) - 1 for ids in found.values() if ids)
-    stray = len(list(folder.glob(f"{store.PHOTOGRAPHS}/*/*"))) - sum(map(len, found.values()))
+    leftover = len(list(folder.glob(f"{store.PHOTOGRAPHS}/*/*"))) - sum(map(len, found.values()))
     print(
         f"Kills: {len(acknowledged)} photographs from {sending.NUM_CLIENTS} clients; {num_kills} "
         f"kills broke off {len(broken_off)} uploads; {len(lost)} lost, {doubled} doubled, "
-        f"{stray} stray files",
+        f"{leftover} leftover files",
         flush=True,
     )
-    sending.require(not (lost or doubled or stray), "what is stored is not what was acknowledged")
-    require_sound(folder)
+    sending.require(
+        not (lost or doubled or leftover), "what is stored is not what was acknowledged"
+    )
+    require_intact(folder)
 
 
 def stored(client: httpx.Client) -> dict[bytes, list[int]]:
@@ -74,7 +80,7 @@ def stored(client: httpx.Client) -> dict[bytes, list[int]]:
     return found
 
 
-def require_sound(folder: Path) -> None:
+def require_intact(folder: Path) -> None:
     with contextlib.closing(sqlite3.connect(folder / store.DATABASE)) as db:
         (verdict,) = db.execute("PRAGMA integrity_check").fetchone()
     sending.require(verdict == "ok", f"the database is damaged: {verdict}")

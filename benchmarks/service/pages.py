@@ -59,7 +59,9 @@ def run(few: Path, photographs: sending.Photographs) -> None:
     many = shutil.copytree(few, few.with_name("many"))
     num_few = _multiply(many)
     with contextlib.ExitStack() as running:
-        servers = [running.enter_context(served.Server(x, served.STAND_IN)) for x in (few, many)]
+        servers = [
+            running.enter_context(served.Server(folder, served.STAND_IN)) for folder in (few, many)
+        ]
         clients = [running.enter_context(server.client()) for server in servers]
         for folder in few, many:
             _wait_for_the_audit(folder)

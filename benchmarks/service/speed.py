@@ -56,7 +56,9 @@ def _overtake(client: httpx.Client, photographs: sending.Photographs, first: int
 def _send_all(
     client: httpx.Client, photographs: sending.Photographs, numbers: range, wait: bool
 ) -> None:
-    for reply in sending.by_all_clients(lambda x: photographs.send(client, x, wait), numbers):
+    for reply in sending.by_all_clients(
+        lambda number: photographs.send(client, number, wait), numbers
+    ):
         reply.raise_for_status()
 
 

@@ -44,7 +44,9 @@ def test_a_trained_grader_has_the_fundus_check(finished_run, data_root):
     grader = storage.load(finished_run)
     size, paths = grader.crop_size, sorted(data_root.glob("rose/images/*"))
     noise = np.random.default_rng(0).integers(256, size=(size, size, 3), dtype=np.uint8)
-    scores = grader.outputs([noise, *(photographs.read(x, size).pixels for x in paths)])["fundus"]
+    scores = grader.outputs([noise, *(photographs.read(path, size).pixels for path in paths)])[
+        "fundus"
+    ]
     assert scores[0] > 0 > scores[1:].max()  # The eyes are from a camera that it has not seen.
 
 
@@ -188,7 +190,9 @@ def test_outputs_keep_their_mode_and_the_cache_is_private(clinic, tmp_path, monk
     Path("g.csv").chmod(0o640)
     Path("photos/0000_left.jpg").unlink()
     run(*clinic)
-    modes = [x.stat().st_mode & 0o777 for x in (Path("g.csv"), cache, *cache.glob("*.sqlite"))]
+    modes = [
+        path.stat().st_mode & 0o777 for path in (Path("g.csv"), cache, *cache.glob("*.sqlite"))
+    ]
     assert modes == [0o640, 0o700, 0o600] and len(pd.read_csv("g.csv")) == 9
 
 

@@ -79,7 +79,7 @@ def make(top, scratch):
     (top / "vendor.py").write_text(VENDOR)
     exec(VENDOR, vendor := {})
     paths, function = sorted(photos.iterdir()), f"{top}/vendor.py:grade"
-    table = pd.DataFrame(vendor["grade"](np.stack([drjax.parts.crop(x, 32) for x in paths])))
+    table = pd.DataFrame(vendor["grade"](np.stack([drjax.parts.crop(path, 32) for path in paths])))
     table = table.set_axis(PROBABILITIES, axis=1).assign(image=paths, grade=0)
     labels = labels_that_follow(table, scratch / "labels.csv")
     flags = "--labels", labels, "--model", function, "--image-size", 32

@@ -62,7 +62,7 @@ def predictions(folder):
 
 
 @pytest.mark.parametrize(
-    "name", ["sgd-best", *(pytest.param(x, marks=pytest.mark.slow) for x in OTHER_RUNS)]
+    "name", ["sgd-best", *(pytest.param(name, marks=pytest.mark.slow) for name in OTHER_RUNS)]
 )
 def test_a_stopped_run_resumes(top, name, capsys):
     run_again(top, f"stopped/{name}")
@@ -70,7 +70,9 @@ def test_a_stopped_run_resumes(top, name, capsys):
     resumed, whole = top / "stopped" / name, top / "whole" / name
     np.testing.assert_allclose(losses(resumed), losses(whole), rtol=1e-3)
     assert_same_grades(predictions(resumed), predictions(whole))
-    now, then = (json.loads((x / "metrics.json").read_text())["targets"] for x in (resumed, whole))
+    now, then = (
+        json.loads((run / "metrics.json").read_text())["targets"] for run in (resumed, whole)
+    )
     for rate in "sensitivity", "specificity":
         assert now["rose"][rate] == pytest.approx(then["rose"][rate])
 
@@ -145,7 +147,7 @@ def test_a_sweep_keeps_its_runs_and_its_table(top, monkeypatch):
     def figures():
         """The rows of means. Names and bold type are no part of them, and intervals may improve."""
         rows = (top / "sweep/table.md").read_text().replace("**", "").splitlines()
-        return {x.split("|", 2)[2] for x in rows if x.startswith("| ") and "\\[" not in x}
+        return {row.split("|", 2)[2] for row in rows if row.startswith("| ") and "\\[" not in row}
 
     results, table = pd.read_csv(top / "sweep/results.csv"), figures()
     monkeypatch.setattr(loop, "train", lambda *_: pytest.fail("trained again"))

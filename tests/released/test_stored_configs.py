@@ -20,7 +20,9 @@ CONFIGS = json.loads(Path(__file__).with_name("f3913ca-configs.json").read_text(
 CHANGED = "fishr:cpu", "drgen:cpu", "selfreg:cpu", "gdrnet:cpu", "sweep:gues", "best:", "builtin:"
 
 
-@pytest.mark.parametrize("label", [x for x in CONFIGS if not x.split()[1].startswith(CHANGED)])
+@pytest.mark.parametrize(
+    "label", [label for label in CONFIGS if not label.split()[1].startswith(CHANGED)]
+)
 def test_a_stored_run_goes_on_under_the_same_config_and_preset(repository, tmp_path, label):
     kind, name, preset = label.replace(":", " ").split(" ")
     if kind == "task":

@@ -61,7 +61,10 @@ def browser():
 @pytest.fixture
 def page(browser, report):
     page, events = browser.new_page(viewport={"width": 1280, "height": 800}, offline=True), []
-    page.on("request", lambda x: x.url.startswith(("data:", "file:")) or events.append(x.url))
+    page.on(
+        "request",
+        lambda request: request.url.startswith(("data:", "file:")) or events.append(request.url),
+    )
     page.on("pageerror", lambda error: events.append(error))
     page.goto(report.as_uri())
     yield page
@@ -70,7 +73,10 @@ def page(browser, report):
 
 
 def listed(page, count=3):
-    return [x.removeprefix("Patient ") for x in page.locator("#list h3").all_inner_texts()[:count]]
+    return [
+        heading.removeprefix("Patient ")
+        for heading in page.locator("#list h3").all_inner_texts()[:count]
+    ]
 
 
 def test_order_filters_and_search(page):
@@ -82,7 +88,7 @@ def test_order_filters_and_search(page):
     assert listed(page, 2) == ["Müller1", "4"]
     assert "Retake the right eye: raise the flash" in page.locator("article").first.inner_text()
     top = page.locator("article").first.bounding_box()["y"]
-    assert sum(page.locator("form").bounding_box()[x] for x in ("y", "height")) <= top + 1 < 800
+    assert sum(page.locator("form").bounding_box()[key] for key in ("y", "height")) <= top + 1 < 800
     for text, found in ("muller", ["Müller1"]), ("ONERROR", [ODD]), ("nobody", []):
         page.get_by_label("Search").fill(text)
         assert listed(page) == found and page.get_by_text("No visit matches").is_visible() != bool(
@@ -105,7 +111,7 @@ def test_the_enlarged_view_and_its_sheet(page):
     view, side = page.locator("#view img"), page.locator("aside")
     assert view.bounding_box()["height"] == 800
     page.keyboard.press("ArrowRight")
-    assert all(x in side.inner_text() for x in ("Müller1", "Left eye", "Grade 3", "urgent"))
+    assert all(words in side.inner_text() for words in ("Müller1", "Left eye", "Grade 3", "urgent"))
     with_marks = view.get_attribute("src")
     page.keyboard.press("m")
     assert view.get_attribute("src") != with_marks

@@ -62,5 +62,8 @@ class Clinic:
         screened, by_visit = self.screen(*arguments, **options)
         self.table = tables.of_visits(by_visit)
         self.grades = tables.of_results(METADATA, screened, by_visit)
-        brief = (" ".join(filter(None, [x.patient, x.visit, x.outcome])) for x in by_visit)
+        brief = (
+            " ".join(filter(None, [visit.patient, visit.visit, visit.outcome]))
+            for visit in by_visit
+        )
         return sorted(brief), self.notes

@@ -23,7 +23,7 @@ from pathlib import Path
 from drjax.data.images import photographs
 from drjax.screening import examination
 photographs.num_cores = lambda: 8
-list(photographs.in_parallel(lambda x: examination.examine(Path(x), 384, None), sys.argv[1:]))
+list(photographs.in_parallel(lambda p: examination.examine(Path(p), 384, None), sys.argv[1:]))
 print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
 """
 
@@ -78,23 +78,27 @@ def test_plain_phantoms_have_no_defect_and_give_the_crop_of_training(data_root):
 @pytest.mark.parametrize(
     ("degrade", "status", "defect"),
     [
-        (lambda x: x * 0.1, "too dark", "too dark"),
-        (lambda x: x * 0.28, "ok", "too dark"),
-        (lambda x: x * 5, "too bright", "too bright"),
-        (lambda x: cv2.GaussianBlur(x, (0, 0), 8), "out of focus", "out of focus"),
-        (lambda x: cv2.GaussianBlur(x, (0, 0), 3), "ok", "out of focus"),
-        (lambda x: cv2.blur(x, (25, 1)), "blurred by motion", "blurred by motion"),
+        (lambda pixels: pixels * 0.1, "too dark", "too dark"),
+        (lambda pixels: pixels * 0.28, "ok", "too dark"),
+        (lambda pixels: pixels * 5, "too bright", "too bright"),
+        (lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 8), "out of focus", "out of focus"),
+        (lambda pixels: cv2.GaussianBlur(pixels, (0, 0), 3), "ok", "out of focus"),
+        (lambda pixels: cv2.blur(pixels, (25, 1)), "blurred by motion", "blurred by motion"),
         (squashed, "ok", ""),
-        (lambda x: squashed(cv2.blur(x, (25, 1))), "ok", "blurred by motion"),
-        (lambda x: squashed(cv2.blur(x, (1, 6))), "ok", "squashed"),
-        (lambda x: degradations.lid(x, np.random.default_rng(0)), "ok", "partly hidden"),
-        (lambda x: x[::4, ::4], "too few pixels", "too few pixels"),
-        (lambda x: x[::2, ::2], "ok", "too few pixels"),
-        (lambda x: x[..., ::-1], "wrong colours", "wrong colours"),
-        (lambda x: x * [1, 0, 0], "wrong colours", "wrong colours"),
-        (lambda x: x[..., [1, 1, 1]], "not a colour photograph", "not a colour photograph"),
-        (lambda x: np.hstack([x, x]), quality.FIELDS, quality.FIELDS),
-        (lambda x: np.tile(x[:, 15:-15], (2, 2, 1)), quality.FIELDS, quality.FIELDS),
+        (lambda pixels: squashed(cv2.blur(pixels, (25, 1))), "ok", "blurred by motion"),
+        (lambda pixels: squashed(cv2.blur(pixels, (1, 6))), "ok", "squashed"),
+        (lambda pixels: degradations.lid(pixels, np.random.default_rng(0)), "ok", "partly hidden"),
+        (lambda pixels: pixels[::4, ::4], "too few pixels", "too few pixels"),
+        (lambda pixels: pixels[::2, ::2], "ok", "too few pixels"),
+        (lambda pixels: pixels[..., ::-1], "wrong colours", "wrong colours"),
+        (lambda pixels: pixels * [1, 0, 0], "wrong colours", "wrong colours"),
+        (
+            lambda pixels: pixels[..., [1, 1, 1]],
+            "not a colour photograph",
+            "not a colour photograph",
+        ),
+        (lambda pixels: np.hstack([pixels, pixels]), quality.FIELDS, quality.FIELDS),
+        (lambda pixels: np.tile(pixels[:, 15:-15], (2, 2, 1)), quality.FIELDS, quality.FIELDS),
     ],
 )
 def test_each_defect_is_named(eye, examine, degrade, status, defect):

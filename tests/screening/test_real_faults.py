@@ -181,6 +181,9 @@ def test_disc_centred_pictures_clear_nobody(grader, tmp_path):
 
 def test_four_fields_of_real_eyes():
     paths = sorted(FAULTS.parent.glob("other-eyes/mfiddr/images/*.jpg"))
-    found = pd.Series([x.field for x in examination.examine_all(paths, 256, None)]) == "macula"
+    found = (
+        pd.Series([examined.field for examined in examination.examine_all(paths, 256, None)])
+        == "macula"
+    )
     is_macular = pd.Series([path.stem.endswith(("01", "05")) for path in paths])
     assert len(paths) == 96 and found[is_macular].sum() >= 22 and found[~is_macular].sum() <= 4

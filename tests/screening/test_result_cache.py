@@ -92,7 +92,7 @@ def test_visits_after_predict_grade_nothing_and_the_library_only_logs(
 @pytest.mark.parametrize(("grade", "is_told"), [(0, True), (3, False)])
 def test_predict_says_what_clear_leaves_out(photos, monkeypatch, capsys, grade, is_told):
     engine = function.FunctionEngine(
-        "", lambda x: np.eye(5)[[grade] * len(x)], ModelMetadata("", 32)
+        "", lambda images: np.eye(5)[[grade] * len(images)], ModelMetadata("", 32)
     )
     monkeypatch.setattr(opening, "open_models", lambda *_: engine)
     assert main.main(["predict", str(photos), f"--out={photos.parent}/grades.csv"]) == 0

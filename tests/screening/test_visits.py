@@ -74,14 +74,14 @@ def test_a_workbook_with_dates(screen, tmp_path):
     assert screen({"a.jpg": "well", "b.jpg": "ill"})[0] == ["17 2025-03-01 refer"]
 
 
-@pytest.mark.parametrize("stray", ["OS_disc.jpg", "64_left.jpg"])
-def test_a_jpeg_beside_a_patients_dicom_files(screen, stray):
-    files = both("", "well", "well", PatientID="64", StudyDate="20250301") | {stray: "ill"}
+@pytest.mark.parametrize("loose", ["OS_disc.jpg", "64_left.jpg"])
+def test_a_jpeg_beside_a_patients_dicom_files(screen, loose):
+    files = both("", "well", "well", PatientID="64", StudyDate="20250301") | {loose: "ill"}
     found = screen(files)[0]
-    assert "64 2025-03-01 retake" in found and any("refer" in x for x in found)
+    assert "64 2025-03-01 retake" in found and any("refer" in visit for visit in found)
 
 
-def test_a_stray_among_many_patients_holds_only_the_one_that_it_names(screen):
+def test_a_loose_file_among_many_patients_holds_only_the_one_that_it_names(screen):
     files = {f"{n}_{eye}.jpg": "well" for n in (1, 2) for eye in ("left", "right")}
     found, notes = screen(files | {"2 extra.jpg": "ill"})
     assert found == ["1 clear", "2 retake", "refer"] and "1 photographs have no patient" in notes
@@ -109,11 +109,11 @@ def table(folder, *lines):
 
 
 def pairs(*prefixes, kind="well"):
-    return {f"{x}_{eye}.jpg": kind for x in prefixes for eye in ("left", "right")}
+    return {f"{prefix}_{eye}.jpg": kind for prefix in prefixes for eye in ("left", "right")}
 
 
 def cleared(found):
-    return [x for x in found[0] if x.endswith("clear")]
+    return [visit for visit in found[0] if visit.endswith("clear")]
 
 
 @pytest.mark.parametrize(
@@ -417,11 +417,13 @@ def test_one_id_in_dicom_may_be_two_people_(screen, tmp_path, other, warning):
     screened = [
         result_of(x.image, kind, x.who) for x, (kind, _) in zip(taken, files.values(), strict=True)
     ]
-    assert [(x.patient, x.outcome) for x in visits.visits(screened)] == [("7", "retake")]
+    assert [(visit.patient, visit.outcome) for visit in visits.visits(screened)] == [
+        ("7", "retake")
+    ]
     assert record.Identity.from_json(json.loads(json.dumps(taken[0].who._asdict()))) == taken[0].who
 
 
-def test_an_oct_volume_or_a_report_spoils_nothing(screen):
+def test_an_oct_volume_or_a_report_holds_nothing_back(screen):
     files = both("", "well", "well", PatientID="7")
     for name, ending in ("oct", "77.1.5.4"), ("pdf", "104.1"), ("sr", "88.33"):
         tags = {"PatientID": "7", "SOPClassUID": f"1.2.840.10008.5.1.4.1.1.{ending}"}
@@ -431,14 +433,14 @@ def test_an_oct_volume_or_a_report_spoils_nothing(screen):
 
 
 @pytest.mark.parametrize(
-    "stray",
+    "loose",
     [
         *("extra/10_right.jpg", "10_right_again/2.jpg", "10_again_right.jpg", "010_right.jpg"),
         *("Copy of 10_right.jpg", "10_XX_1.jpg", "10_20250301_right.jpg"),
     ],
 )
-def test_a_sick_photograph_that_may_be_the_patients(screen, stray):
-    assert cleared(screen(pairs(1, 10) | {stray: "ill"})) == ["1 clear"]
+def test_a_sick_photograph_that_may_be_the_patients(screen, loose):
+    assert cleared(screen(pairs(1, 10) | {loose: "ill"})) == ["1 clear"]
 
 
 def test_a_sick_photograph_below_the_patients_folder(screen):
@@ -449,7 +451,7 @@ def test_a_sick_photograph_below_the_patients_folder(screen):
 
 def test_a_row_under_merged_cells(screen, tmp_path):
     table(tmp_path, "image,patient,eye", "a,1,L", "b,1,R", "c,,R", "d,2,L", "e,2,R")
-    files = {f"{x}.jpg": "ill" if x == "c" else "well" for x in "abcde"}
+    files = {f"{stem}.jpg": "ill" if stem == "c" else "well" for stem in "abcde"}
     assert cleared(screen(files)) == ["2 clear"]
 
 
@@ -508,7 +510,7 @@ def test_urgency_retakes_and_ungradable_eyes(screen):
         ["clear", "", ""],
     ]
     assert screen.table["reason"][4].startswith("left eye: ungradable")
-    grades = screen.grades.groupby("outcome")["refer"].agg(lambda x: set(x.fillna(-1)))
+    grades = screen.grades.groupby("outcome")["refer"].agg(lambda flags: set(flags.fillna(-1)))
     assert grades.to_dict() == {"refer": {1}, "clear": {0}, "retake": {-1}}
 
 
@@ -626,9 +628,7 @@ def test_a_workbook_can_tell_two_people_apart(screen, tmp_path, apart_by):
     assert screen({"a.jpg": "well", "b.jpg": "well"})[0] == ["7 retake"]
 
 
-@pytest.mark.parametrize(
-    ("left", "right"), [("10_18", "10_19"), ("A10", "B10"), ("Lee", "Roy")]
-)
+@pytest.mark.parametrize(("left", "right"), [("10_18", "10_19"), ("A10", "B10"), ("Lee", "Roy")])
 def test_what_precedes_the_eye_counts_beside_a_table(screen, tmp_path, left, right):
     table(tmp_path, "image,patient", f"{left}_left,10", f"{right}_right,10")
     assert screen({f"{left}_left.jpg": "well", f"{right}_right.jpg": "well"})[0] == ["10 retake"]

@@ -19,7 +19,10 @@ def opened(url, width=1280):
         page.set_default_timeout(60_000)
         sync_api.expect.set_options(timeout=60_000)
         page.on("pageerror", faults.append)
-        page.on("request", lambda x: x.url.startswith((url, "data:")) or faults.append(x.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith((url, "data:")) or faults.append(request.url),
+        )
         page.on("dialog", lambda dialog: dialog.accept())
         yield page
     assert not faults

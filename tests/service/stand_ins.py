@@ -50,7 +50,9 @@ def dataset(patient, eye, grade=0, seed=0, is_jpeg=False, **tags):
         data.PixelData = encaps.encapsulate([picture(eye, grade, seed, kind="JPEG")])
         data["PixelData"].VR, data.PhotometricInterpretation = "OB", "YBR_FULL_422"
         data.file_meta.TransferSyntaxUID = uid.JPEGBaseline8Bit
-    study, series = (uid.generate_uid(entropy_srcs=[patient, x]) for x in ("study", "series"))
+    study, series = (
+        uid.generate_uid(entropy_srcs=[patient, level]) for level in ("study", "series")
+    )
     data.update({"PatientID": patient, "ImageLaterality": eye[0].upper(), "Modality": "OP"})
     data.update({"StudyInstanceUID": study, "SeriesInstanceUID": series, "StudyDate": "20260301"})
     data.update({"SpecificCharacterSet": "ISO_IR 100", **tags})

@@ -23,11 +23,14 @@ ANYONES = {
 ALLOWED = {  # All other routes are an administrator's.
     "photographer": {"POST /api/photographs", "GET /chair", "GET /chair/encounters"},
     "reader": {
-        *(f"GET /api/photographs/{{number}}{x}" for x in ("", "/picture", "/marks")),
-        *(f"GET /api/visits/{{number}}{x}" for x in ("", "/fhir", "/dicom")),
-        *(f"POST /api/visits/{{number}}/{x}" for x in ("readings", "second-reading")),
-        *(f"GET /{x}" for x in ("api/visits", "api/queue", "api/audit", "queue", "next", "audit")),
-        *(f"GET /visits{x}" for x in ("", "/{number}", "/{number}/report")),
+        *(f"GET /api/photographs/{{number}}{ending}" for ending in ("", "/picture", "/marks")),
+        *(f"GET /api/visits/{{number}}{ending}" for ending in ("", "/fhir", "/dicom")),
+        *(f"POST /api/visits/{{number}}/{ending}" for ending in ("readings", "second-reading")),
+        *(
+            f"GET /{page}"
+            for page in ("api/visits", "api/queue", "api/audit", "queue", "next", "audit")
+        ),
+        *(f"GET /visits{ending}" for ending in ("", "/{number}", "/{number}/report")),
     },
 }
 
@@ -52,9 +55,9 @@ def person(service, name, role):
 
 def test_each_route_refuses_a_stranger_and_the_wrong_role(service):
     found = {
-        f"{x} {route.path}"
+        f"{method} {route.path}"
         for route in routing.iter_route_contexts(service.app.routes)
-        for x in route.methods
+        for method in route.methods
     }
     assert found > OPEN | ANYONES | ALLOWED["photographer"] | ALLOWED["reader"]
     forged = service.client()
@@ -105,7 +108,11 @@ def test_a_session_ends_by_signing_out_by_revoking_and_by_age(service, monkeypat
         assert sign_in() == "/audit" and browser.get("/queue").status_code == 401
 
     assert sign_in() and browser.get("/queue").status_code == 200
-    (rita,) = (x for x in service.admin.get("/api/accounts").json() if x["name"] == "Rita")
+    (rita,) = (
+        account
+        for account in service.admin.get("/api/accounts").json()
+        if account["name"] == "Rita"
+    )
     service.admin.delete(f"/api/accounts/{rita['id']}").raise_for_status()
     assert browser.get("/queue").status_code == 401 and sign_in() is None
 
@@ -152,4 +159,6 @@ def test_a_failure_names_no_patient_and_the_folder_is_private(service, monkeypat
     assert service.reader.get("/api/visits/1").status_code == 500
     printed = capsys.readouterr()
     assert "KeyError" in printed.out and "Roe1970" not in printed.out + printed.err
-    assert not any(x.stat().st_mode & 0o077 for x in (service.folder, *service.folder.rglob("*")))
+    assert not any(
+        path.stat().st_mode & 0o077 for path in (service.folder, *service.folder.rglob("*"))
+    )

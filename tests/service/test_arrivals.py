@@ -28,7 +28,7 @@ def test_a_visit_is_clear_only_once_both_eyes_are(service):
     assert "raise the flash" in service.get(visit["id"])["retake"]
     assert service.photograph("P1", "right")["patient_refer"] == 0
     visit = service.get(visit["id"])
-    assert [visit[x] for x in ("outcome", "left_grade", "right_grade")] == ["clear", 1, 0]
+    assert [visit[key] for key in ("outcome", "left_grade", "right_grade")] == ["clear", 1, 0]
     assert service.photograph("P1", "right", visit="2027-03-01")["patient_refer"] is None
 
 
@@ -81,7 +81,7 @@ def test_a_photographer_cannot_withdraw_a_referral(service):
 def test_dicom_tags_stand_in_for_the_form_and_may_contradict_it(service):
     tags = {"IssuerOfPatientID": "north", "ManufacturerModelName": "NW400", "StationName": "room 2"}
     row = service.send(stand_ins.as_file(stand_ins.dataset("A7", "left", **tags))).json()
-    assert [row[x] for x in FORM] == ["A7", "2026-03-01", "left", "NW400 room 2"]
+    assert [row[key] for key in FORM] == ["A7", "2026-03-01", "left", "NW400 room 2"]
     wrong = stand_ins.as_file(stand_ins.dataset("A8", "right", **tags))
     visit = service.get(service.send(wrong, patient="A7").json()["visit_id"])
     assert (visit["id"], visit["outcome"]) == (row["visit_id"], "retake")
@@ -109,7 +109,9 @@ def test_names_stay_text(service, tmp_path, odd_name):
     number = row["visit_id"]
     for path in "/queue", f"/visits/{number}", f"/visits/{number}/report", "/chair":
         html = service.admin.get(path).raise_for_status().text
-        assert "=&lt;b&gt;a_b" in html and not any(x in html for x in ("<b>a_b", "<i>", "<u>"))
+        assert "=&lt;b&gt;a_b" in html and not any(
+            markup in html for markup in ("<b>a_b", "<i>", "<u>")
+        )
 
 
 def test_a_form_that_does_not_say_enough_is_refused_and_stores_nothing(service):

@@ -22,7 +22,7 @@ def run(tmp_path, repository, monkeypatch, capfd):
 @pytest.mark.slow
 def test_kills_and_a_real_full_disk_lose_nothing(run):
     printed = run("--only", "kills", "disk", "--count=40", "--kills=1")
-    assert re.search("Kills: 40 photographs .* 0 lost, 0 doubled, 0 stray files", printed)
+    assert re.search("Kills: 40 photographs .* 0 lost, 0 doubled, 0 leftover files", printed)
     assert re.search(r"Full disk: \d\d+ stored, and then 507", printed)
 
 

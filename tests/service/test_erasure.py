@@ -14,7 +14,9 @@ ID, NAME, NOTE = "QX48151623", "Zorblatt^Quendolyn", "a xanthic note"
 
 def everything_in(folder):
     paths = sorted(folder.rglob("*"))
-    return b"".join(bytes(x) + (x.read_bytes() if x.is_file() else b"") for x in paths).lower()
+    return b"".join(
+        bytes(path) + (path.read_bytes() if path.is_file() else b"") for path in paths
+    ).lower()
 
 
 def admit(service):
@@ -30,7 +32,7 @@ def admit(service):
         service.photograph(patient, "left", 0, 9, name=f"{patient}_left.png", visit="2027-01-01")
     service.reader.get("/api/audit").raise_for_status()
     pixels = [data.PixelData[55000:55064] for data in files]
-    return [x.lower() for x in (ID.encode(), b"zorblatt", NOTE.encode(), *pixels)]
+    return [trace.lower() for trace in (ID.encode(), b"zorblatt", NOTE.encode(), *pixels)]
 
 
 def test_an_erased_patient_is_nowhere_in_the_folder(start):

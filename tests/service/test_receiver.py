@@ -38,19 +38,21 @@ def test_a_visit_comes_once_however_often_and_by_whichever_door(service, camera,
     files = stand_ins.dataset("P1", "left", 3), stand_ins.dataset("P1", "right", is_jpeg=True)
     with camera() as association:
         assert association.send_c_echo().Status == 0
-        assert [association.send_c_store(x).Status for x in 2 * files] == [0] * 4
+        assert [association.send_c_store(file).Status for file in 2 * files] == [0] * 4
     assert service.send(stand_ins.as_file(files[0])).json()["id"] == 1
     eventually(lambda: not service.get(1)["waiting"])
     visit = service.get(1)
-    assert [visit[x] for x in ("patient", "camera", "left_grade")] == ["P1", "CAMERA", 3]
-    assert [x["status"] for x in visit["photographs"]] == ["ok", "ok"] and len(service.files()) == 2
+    assert [visit[key] for key in ("patient", "camera", "left_grade")] == ["P1", "CAMERA", 3]
+    assert [row["status"] for row in visit["photographs"]] == ["ok", "ok"] and len(
+        service.files()
+    ) == 2
 
 
 def test_a_photograph_without_a_patient_is_kept_and_holds_up_its_study(service, camera, eventually):
     files = [stand_ins.dataset("P1", eye) for eye in ("left", "right")]
     files.append(stand_ins.dataset("P1", "left", 3, seed=1, PatientID=""))
     with camera() as association:
-        assert [association.send_c_store(x).Status for x in files] == [0] * 3
+        assert [association.send_c_store(file).Status for file in files] == [0] * 3
     eventually(lambda: not service.admin.get("/api/status").json()["ungraded"])
     assert service.queue() == ["", "P1"] and "may be of this visit" in service.get(1)["reason"]
 

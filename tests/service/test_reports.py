@@ -26,9 +26,9 @@ def fhir(service, number=1):
     report = content["entry"][0]["resource"]
     assert by_url[report["subject"]["reference"]]["identifier"][0]["value"] == "P1"
     assert records.DISCLAIMER in report["conclusion"]
-    found = [by_url[x["reference"]] for x in report["result"]]
-    assert {x["status"] for x in found} == {report["status"]}
-    return report, {code(x["code"]): x for x in found}
+    found = [by_url[result["reference"]] for result in report["result"]]
+    assert {observation["status"] for observation in found} == {report["status"]}
+    return report, {code(observation["code"]): observation for observation in found}
 
 
 def code(concept):
@@ -41,7 +41,7 @@ def structured(service, number=1):
     report = highdicom.sr.srread(io.BytesIO(content))
     findings = {
         group.finding_sites[0].laterality.meaning: {
-            x.name.value: x.value.value for x in group.get_qualitative_evaluations()
+            item.name.value: item.value.value for item in group.get_qualitative_evaluations()
         }
         for group in report.content.get_image_measurement_groups()
     }
@@ -57,7 +57,7 @@ def test_a_report_is_preliminary_until_it_is_signed(service):
     report, found = fhir(service)
     assert (report["status"], report["effectiveDateTime"]) == ("preliminary", "2026-03-01")
     assert code(found[LEFT]["valueCodeableConcept"]) == "LA18645-4" and LEFT_OEDEMA not in found
-    assert [code(found[x]["bodySite"]) for x in (LEFT, RIGHT)] == ["7771000", "24028007"]
+    assert [code(found[eye]["bodySite"]) for eye in (LEFT, RIGHT)] == ["7771000", "24028007"]
     unsigned, findings = structured(service)
     assert (unsigned.VerificationFlag, unsigned.PreliminaryFlag) == ("UNVERIFIED", "PRELIMINARY")
     assert findings == {"Left": {LEFT: "LA18645-4"}, "Right": {RIGHT: "LA18643-9"}}
@@ -71,10 +71,12 @@ def test_a_report_is_preliminary_until_it_is_signed(service):
     signed, findings = structured(service)
     assert (signed.VerificationFlag, findings["Left"][LEFT]) == ("VERIFIED", "LA18646-2")
     assert signed.VerifyingObserverSequence[0].VerifyingObserverName.family_name == "Rita Ørn"
-    assert all(signed.get(x) == images[0].get(x) for x in (*tags, "StudyInstanceUID", "PatientID"))
+    assert all(
+        signed.get(tag) == images[0].get(tag) for tag in (*tags, "StudyInstanceUID", "PatientID")
+    )
     (series,) = signed.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
-    cited = {x.ReferencedSOPInstanceUID for x in series.ReferencedSOPSequence}
-    assert cited == {x.SOPInstanceUID for x in images}
+    cited = {reference.ReferencedSOPInstanceUID for reference in series.ReferencedSOPSequence}
+    assert cited == {image.SOPInstanceUID for image in images}
     assert unsigned.SOPInstanceUID != signed.SOPInstanceUID == structured(service)[0].SOPInstanceUID
     assert "Preliminary" not in service.reader.get("/visits/1/report").text
 
@@ -108,7 +110,9 @@ def test_two_people_under_one_id_get_no_dicom_report(service):
     for eye, born in ("left", "19500101"), ("right", "19700101"):
         service.send(stand_ins.as_file(stand_ins.dataset("P1", eye, PatientBirthDate=born)))
     assert service.reader.get("/api/visits/1/dicom").status_code == 409
-    assert all("valueCodeableConcept" not in x for x in fhir(service)[1].values())
+    assert all(
+        "valueCodeableConcept" not in observation for observation in fhir(service)[1].values()
+    )
     refused = service.sign(service.get(1))
     assert refused.status_code == 409 and "two people" in refused.json()["detail"]
     service.sign(service.get(1), 3).raise_for_status()
@@ -120,8 +124,13 @@ def test_an_unusual_retina_is_referred_with_its_reason_everywhere(start):
     service = start(engine=stand_ins.Engine(scores={"unusual": 1.0}))
     visit = service.visit("P1")
     assert (visit["outcome"], service.queue()) == ("refer", ["P1"])
-    assert [(x["grade"], x["unusual"]) for x in visit["photographs"]] == [(0, 1)] * 2
-    for path in "/queue", "/visits/1", "/visits/1/report", *(f"/api/visits/1/{x}" for x in FORMS):
+    assert [(row["grade"], row["unusual"]) for row in visit["photographs"]] == [(0, 1)] * 2
+    for path in (
+        "/queue",
+        "/visits/1",
+        "/visits/1/report",
+        *(f"/api/visits/1/{form}" for form in FORMS),
+    ):
         assert results.UNUSUAL.encode() in service.reader.get(path).content, path
 
 
@@ -164,7 +173,7 @@ def test_a_report_is_tried_again_after_a_restart(start, eventually, monkeypatch)
         eventually(lambda: not service.admin.get("/api/status").json()["unsent"])
         service.sign(service.get(1), 2, "absent").raise_for_status()
         eventually(lambda: len(taken) == 2)
-    assert [x.VerificationFlag for x in taken] == ["UNVERIFIED", "VERIFIED"]
+    assert [report.VerificationFlag for report in taken] == ["UNVERIFIED", "VERIFIED"]
     (earlier,) = taken[1].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
     assert earlier.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == taken[0].SOPInstanceUID
 
@@ -187,10 +196,12 @@ def test_the_archive_is_told_when_a_clear_visit_was_someone_elses(start, monkeyp
                 assert service.sign(service.get(1), "ungradable", "absent").status_code == 409
                 assert service.photographer.get("/chair/encounters?patient=P1").is_success
             outbox.send_due(service.clinic)
-    outcomes = [x.ContentSequence[-1].ContentSequence[0].ConceptCodeSequence[0] for x in taken]
-    assert [x.CodeValue for x in outcomes] == ["clear", "retake", "retake"]
+    outcomes = [
+        report.ContentSequence[-1].ContentSequence[0].ConceptCodeSequence[0] for report in taken
+    ]
+    assert [outcome.CodeValue for outcome in outcomes] == ["clear", "retake", "retake"]
     for keyword in "PatientID", "PatientName", "StudyInstanceUID":
-        assert all(x.get(keyword) == image.get(keyword) for x in taken)
+        assert all(report.get(keyword) == image.get(keyword) for report in taken)
     (earlier,) = taken[2].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
     assert earlier.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == taken[1].SOPInstanceUID
     assert service.reader.get("/api/visits").json() == []

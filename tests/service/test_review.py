@@ -58,11 +58,11 @@ def test_two_readers_never_overwrite_each_other(service):
     late = service.sign(seen, 0, by=sam)
     assert late.status_code == 409 and "Rita signed reading 1" in late.json()["detail"]
     visit = service.get(seen["id"])
-    assert [visit[x] for x in ("reader", "urgency", "left_grade")] == ["Rita", "urgent", 3]
+    assert [visit[key] for key in ("reader", "urgency", "left_grade")] == ["Rita", "urgent", 3]
     assert visit["grader"]["left_grade"] == 2 and service.queue() == []
 
     assert service.sign(visit, 4, by=sam).json()["left_grade"] == 4
-    assert [x["reader"] for x in service.get(seen["id"])["readings"]] == ["Rita", "Sam"]
+    assert [reading["reader"] for reading in service.get(seen["id"])["readings"]] == ["Rita", "Sam"]
 
 
 def test_a_second_reading_is_blind_and_a_disagreement_keeps_the_referral(service):

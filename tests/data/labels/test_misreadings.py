@@ -118,7 +118,7 @@ def test_a_comparison_shows_a_fall_in_sensitivity(evaluate, tmp_path, capsys):
         f"--unadapted={tmp_path}/before.csv",
     )
     said = capsys.readouterr().out
-    (line,) = (x for x in said.splitlines() if x.startswith("Sensitivity"))
+    (line,) = (line for line in said.splitlines() if line.startswith("Sensitivity"))
     assert line.split()[1:4] == ["100.0", "50.0", "-50.0"] and "sensitivity has fallen" in said
 
 
@@ -240,7 +240,7 @@ def test_matching_renamed_folders_takes_linear_time():
 
 
 def test_mirrored_copies_are_found(tmp_path, data_root):
-    flips = [ImageOps.mirror, ImageOps.flip, lambda x: x.rotate(180)]
+    flips = [ImageOps.mirror, ImageOps.flip, lambda picture: picture.rotate(180)]
     for number, path in enumerate(sorted(data_root.glob("amber/images/*"))[:3]):
         for domain, picture in ("a", Image.open(path)), ("b", flips[number](Image.open(path))):
             (tmp_path / "data" / domain).mkdir(parents=True, exist_ok=True)

@@ -70,6 +70,7 @@ def test_a_label_is_joined_to_its_own_photograph_or_to_none(data, stems):
     as_file = draw(st.sampled_from(["{}.jpg", "/data/images/{}.jpeg", "images/{}.dcm.png"]))
     case = draw(st.sampled_from([str.lower, str.upper]))
     partners = grade_tables.match(
-        [as_label.format(stem) for stem in labelled], [as_file.format(case(x)) for x in graded]
+        [as_label.format(stem) for stem in labelled],
+        [as_file.format(case(stem)) for stem in graded],
     )
     assert partners == {n: graded.index(x) for n, x in enumerate(labelled) if x in graded}
