@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from drjax import records
+from drjax.data.images.photographs import NOT_FOUND
 from drjax.identity import dates, words
 from drjax.identity.record import Identity
 from drjax.service import refusals, verdicts
@@ -123,10 +124,14 @@ def with_file_day(db: Db, who: Identity, written: float | None = None) -> Identi
 
 
 def with_latest_day(db: Db, who: Identity) -> Identity:
-    """An unfinished copy lacks its true time, and so joins a visit that has just been arriving."""
+    """An unfinished copy lacks its true time, and so joins a visit that has just been arriving.
+
+    A file that is listed and not there has no time at all, and so is passed over.
+    """
     query = """SELECT visits.visit FROM visits JOIN photographs ON visits.id = photographs.visit
-        WHERE scope = ? AND folded = ? AND photographs.arrived > ? ORDER BY photographs.id DESC"""
-    row = db.execute(query, [*who.patient_key, time.time() - _NIGHT_SECONDS]).fetchone()
+        WHERE scope = ? AND folded = ? AND photographs.arrived > ?
+        AND json_extract(result, '$.status') != ? ORDER BY photographs.id DESC"""
+    row = db.execute(query, [*who.patient_key, time.time() - _NIGHT_SECONDS, NOT_FOUND]).fetchone()
     return who._replace(file_day=row["visit"]) if row and who.patient and not who.visit else who
 
 

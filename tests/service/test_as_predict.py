@@ -104,7 +104,7 @@ def by_the_service(service):
 @pytest.mark.filterwarnings("ignore:End of file reached")
 def test_any_order_of_arrival_gives_the_visits_of_predict(start, tmp_path):
     outcomes = collections.Counter()
-    for seed in range(NUM_FOLDERS):
+    for seed in *range(NUM_FOLDERS), 106:  # In the last, a cut file follows its table and is first.
         dice = random.Random(seed)
         files = list(Folder(dice).files.items())
         pattern = PATTERN if any(name.startswith("ward/") for name, _ in files) else None
