@@ -18,7 +18,7 @@ LESIONS = {  # By the abbreviation that ends a mask's name
 }
 OK = "ok"  # The status of a photograph that was read; any other status is the reason why not.
 OUTCOMES = REFER, RETAKE, CLEAR = "refer", "retake", "clear"  # The most urgent first
-URGENCIES = URGENT, ROUTINE = "urgent", "routine"  # Of a referral
+URGENT, ROUTINE = "urgent", "routine"  # Of a referral
 DISCLAIMER = "drjax is research software, not a medical device. Do not base care on its grades."
 NOT_CLEARED = (
     "Clear does not mean a healthy eye. It leaves out glaucoma and other changes of the disc, "

@@ -39,8 +39,6 @@ REMEDIES = {
     NO_FUNDUS: "take a colour photograph of the fundus",
     POOR_QUALITY: "check the focus, the light and the centring",
 }
-# A cataract, a bleed into the vitreous or a small pupil can cause these defects.
-OF_THE_EYE = DARK, BRIGHT, BLURRED, SHAKEN, HAZY, GRAINY, COVERED, SHADOWED, NO_FUNDUS, POOR_QUALITY
 COLOUR = "colour"  # The other kinds of picture are GREY and FILTERED.
 
 

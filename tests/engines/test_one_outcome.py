@@ -66,7 +66,8 @@ def photos(tmp_path_factory, data_root):
     eye = Image.open(data_root / "amber/images/0007_left.jpg")
     eye.point(lambda value: value / 12).save(folder / "dark.png")
     eye.point(lambda value: value / 3.3).save(folder / "dim.png")
-    Image.fromarray(np.array(eye)[..., [0, 0, 2]]).save(folder / "yellow.png")  # No fundus
+    yellow = np.array(eye)[..., [0, 0, 0]] * [1, 0.9, 0.3]  # No fundus, nor a laser's colours
+    Image.fromarray(yellow.astype(np.uint8)).save(folder / "yellow.png")
     (folder / "empty.jpg").touch()
     return folder
 

@@ -85,7 +85,7 @@ def test_order_filters_and_search(page):
     page.get_by_text("Show more").click()
     assert page.locator("article").count() == 100
     page.get_by_label("Refer").uncheck()
-    assert listed(page, 2) == ["Müller1", "4"]
+    assert listed(page) == ["Müller1", "3", "4"]  # A referred eye's poor picture is asked for too.
     assert "Retake the right eye: raise the flash" in page.locator("article").first.inner_text()
     top = page.locator("article").first.bounding_box()["y"]
     assert sum(page.locator("form").bounding_box()[key] for key in ("y", "height")) <= top + 1 < 800

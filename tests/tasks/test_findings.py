@@ -97,7 +97,7 @@ def test_both_outputs_learn_and_oedema_refers(top, run):
     has_spot = truth["oedema"].to_numpy() == 2
     assert np.mean((table["oedema"] > 0.5) == has_spot) > 0.85
     # Each release's columns follow those of the one before.
-    assert list(table)[-5:] == ["reason", "oedema", "urgency", "field", "model"]
+    assert list(table)[-6:] == ["reason", "oedema", "urgency", "field", "model", "scope"]
     flagged = table[table["oedema"] > 0.5]
     assert (flagged["outcome"] == "refer").all() and flagged["reason"].str.contains("oedema").all()
     assert "hard exudates" in (run / "report.html").read_text()

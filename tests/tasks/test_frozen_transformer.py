@@ -127,7 +127,8 @@ def test_calibration_and_threshold_hold_on_source_validation(trained, settings):
 
     assert loss(1) < min(loss(0.9), loss(1.1))
     risks, threshold = found[truth >= 2, 2:].sum(1), grader.decision.threshold
-    assert np.mean(risks > threshold + 1e-3) < 0.9 <= np.mean(risks > threshold - 1e-3)
+    wanted = 0.9 * (len(risks) + 1)  # A new eye falls into any of the n + 1 gaps equally often.
+    assert np.sum(risks > threshold + 1e-3) < wanted <= np.sum(risks > threshold - 1e-3)
 
 
 def test_a_mirror_image_gets_the_same_probabilities(trained, crops):
