@@ -91,10 +91,10 @@ def may_be_one(a: str, b: str) -> bool:
     return bool(ours or theirs) or not (a and b) or words.pieces(a) == words.pieces(b)
 
 
-def is_decided(text: str) -> bool:
-    """Returns whether the text is a date that can be read in one way only."""
+def sure_day(text: str) -> str:
+    """Returns the text as `2025-03-01` if it is a date that has one reading only, or nothing."""
     date = read(text)
-    return date is not None and len(date.readings) == 1
+    return date.text if date and len(date.readings) == 1 else ""
 
 
 def of_camera(text: str) -> datetime.date | None:

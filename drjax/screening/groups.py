@@ -11,7 +11,7 @@ import numpy as np
 
 from drjax import records
 from drjax.data.images import duplicates
-from drjax.identity import ids, record
+from drjax.identity import candidates, ids, record
 from drjax.identity.record import Identity
 from drjax.screening.results import Result
 
@@ -146,9 +146,8 @@ def _says_more(original: Identity, copy: Identity) -> bool:
         return False
     if not copy.patient:
         return record.may_be_one_visit(original, copy)
-    is_same_id = ids.agree(original.patient, copy.patient) or bool(
-        record.Candidate(original.keys[0], original.scope) in copy.candidates
-    )
+    is_candidate = candidates.of(original) in copy.candidates
+    is_same_id = is_candidate or ids.agree(original.patient, copy.patient)
     return original.source == record.TAGS and is_same_id and record.may_be_one_visit(original, copy)
 
 

@@ -113,7 +113,8 @@ def _state(
     """
     if visit.state not in (visits.SIGNED, visits.REOPENED):
         return visit.state
-    if any(photograph.id > visits.last_signed_photograph(db, visit.id) for photograph in own):
+    last_signed = visits.last_signed_photograph(db, visit.id)
+    if any(photograph.id > last_signed for photograph in own):
         return visits.REOPENED
     earlier, conflicts = set(visit.by_grader.conflicts), set(verdict.conflicts)
     if not visit.is_signed:

@@ -1,5 +1,6 @@
 """Brings a service's database from version 1 to version 2. No visit's result changes."""
 
+import hashlib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -111,4 +112,5 @@ def _digests(path: Path) -> tuple[str, str]:
     """A lost file must not keep the others from being opened."""
     if not path.is_file():
         return "", ""
-    return arrivals.decode(path.read_bytes())[0], files.digest(path)
+    content = path.read_bytes()
+    return arrivals.decode(content)[0], hashlib.sha256(content).hexdigest()

@@ -65,7 +65,7 @@ def _is_named_anew(new: Identity, old: Identity, is_renamed: bool, is_signed: bo
     if is_renamed or not old.patient:
         return True
     # One more name in the folder may have shown whether the day or the month comes first.
-    return not is_signed and (new.source == record.PATTERN or dates.is_decided(new.visit))
+    return not is_signed and (new.source == record.PATTERN or dates.sure_day(new.visit) != "")
 
 
 def _is_recent(photograph: Photograph) -> bool:

@@ -71,8 +71,7 @@ class Visit(NamedTuple):
     @property
     def day(self) -> str:
         """Returns it as `2025-03-01`, if the visit is named for one day beyond doubt."""
-        date = dates.read(self.visit)
-        return min(date.readings) if date and len(date.readings) == 1 else ""
+        return dates.sure_day(self.visit)
 
 
 def get(db: Db, number: int) -> Visit:
