@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+import timeit
 
 import numpy as np
 import openpyxl
@@ -232,9 +233,12 @@ def test_a_renamed_top_folder_is_matched_by_the_longest_ending(tmp_path):
 def test_matching_renamed_folders_takes_linear_time():
     def seconds(count):
         wanted, present = ([f"{top}/{n}/left.jpg" for n in range(count)] for top in ("old", "new"))
-        started = time.process_time()
-        assert sum(map(len, matching.candidates(wanted, present))) == count
-        return time.process_time() - started
+
+        def match():
+            assert sum(map(len, matching.candidates(wanted, present))) == count
+
+        # timeit pauses the garbage collector, whose time depends on what other tests have left.
+        return timeit.timeit(match, timer=time.process_time, number=1)
 
     assert seconds(30_000) < 40 * seconds(3_000)  # Quadratic time would give 100.
 
