@@ -1,6 +1,6 @@
 """What anchoring gives at a hospital, for several mixes of grades and numbers of photographs.
 
-A site is a random part of the table's photographs with the wanted share of healthy eyes. It is
+A site is a random part of the domain, without its dust, with the wanted share of healthy eyes. It is
 anchored on its first so many, without their labels, and all of it is scored.
 """
 
@@ -15,7 +15,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from benchmarks import calibration
 from drjax.calibration import fitting
-from drjax.graders import model_folder
+from drjax.engines import opening
 from drjax.screening.decision import Decision
 
 _HEALTHY_SHARES = {"as they are": None, "74% healthy": 0.74, "15% healthy": 0.15}
@@ -40,7 +40,7 @@ def trial(whole: fitting.Sample, present: Decision, count: int | None) -> dict[s
     before, after = calibration.scores(whole), calibration.scores(anchored)
     return {
         **before[["accuracy", "qwk"]].add_suffix(" before"),
-        **after,
+        **after[["accuracy", "qwk"]],
         "qwk fell by over 1": 100.0 * (after["qwk"] < before["qwk"] - 1),
         "refused": 100.0 * (fit is None),
         "referrals lost": np.sum(
@@ -51,13 +51,12 @@ def trial(whole: fitting.Sample, present: Decision, count: int | None) -> dict[s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("grades", type=Path, help="the table that `drjax predict` wrote")
-    parser.add_argument("labels", type=Path, help="that domain's folder")
+    parser.add_argument("domain", type=Path, help="a folder with labels")
     parser.add_argument("--model", help="a run's folder; by default the built-in grader")
     parser.add_argument("--draws", type=int, default=50)
     options = parser.parse_args()
-    sample = calibration.read(options.grades, options.labels)
-    present = model_folder.metadata(model_folder.locate(model_folder.named(options.model))).decision
+    engine = opening.open_model(options.model)
+    sample, present = calibration.read(engine, options.domain).sample, engine.metadata.decision
     rows = {}
     for mix, share in _HEALTHY_SHARES.items():
         randoms = map(np.random.default_rng, range(options.draws))

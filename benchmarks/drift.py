@@ -22,11 +22,7 @@ _DRAWS = 100
 
 def summary(site: samples.Site, fit: Calibration, rows: np.ndarray) -> drift.Summary:
     refers = site.sample.take(rows).under(fit).refers
-    return drift.summarize(
-        site.projections[rows],
-        refers.mean(),
-        float(np.mean(site.sample.has_defect[rows] & ~refers)),
-    )
+    return drift.summarize(np.array(site.projections)[rows], refers.mean())
 
 
 def measure(
@@ -38,11 +34,13 @@ def measure(
         fits, summaries, batches = {"its sources": unchanged}, {"its sources": known}, {}
         for name, site in sites.items():
             labelled, rest = calibration.draw(site.sample.patients, 100, random)
-            fits[name] = fitting.fit(site.sample.take(labelled), unchanged.decision, 0.9)
+            known_labels = site.sample.take(labelled)
+            tried = fitting.candidates(known_labels, unchanged.decision)
+            fits[name] = fitting.fit(known_labels, tried, 0.9)
             summaries[name] = [summary(site, fits[name], labelled)]
             batches[name] = rest[calibration.draw(site.sample.patients[rest], 200, random)[0]]
         for (a, fit), (b, site) in itertools.product(fits.items(), sites.items()):
-            probabilities = site.sample.take(batches[b]).probabilities(fit)
+            probabilities = site.sample.take(batches[b]).unshifted(fit)
             regraded = (
                 anchoring.num_regraded(probabilities, fit.decision) if fit is unchanged else 0
             )
@@ -66,7 +64,7 @@ def main() -> None:
         rows, _ = calibration.draw(patients, count, np.random.default_rng(0))
         chosen = [taken[row] for row in rows]
         labels = truth.of_flags(folder, "", is_unweighted=True)
-        sites[folder.name] = samples.of_photographs(chosen, labels, engine)
+        sites[folder.name] = samples.of_photographs(chosen, labels, engine, keeps_embeddings=True)
     unchanged = Calibration(engine.metadata.decision)
     print(measure(sites, unchanged, list(engine.metadata.summaries)))
 

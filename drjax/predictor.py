@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from drjax import errors
+from drjax.calibration import dust_survey
 from drjax.data.images import photographs
 from drjax.engines import jax_engine, opening
 from drjax.runtime import batches, console, files
 from drjax.screening import (
     core,
+    dust,
     engine,
     intake,
     items,
@@ -110,16 +112,21 @@ class Predictor:
     def _screen(
         self, paths: items.Items, names: _Texts, eyes: str | None, ignore_columns: _Texts
     ) -> tuple[list[Result], list[Visit]]:
+        metadata = self._engine.metadata
         with console.quiet_decoders():
             taken = intake.take(paths, names, eyes, ignore_columns)
             for note in taken.notes:
                 console.say(note)
             results = core.screen(self._engine, taken.photographs, self._last_call)
+            of_dust = dust_survey.warning(metadata, taken.photographs, results, self._last_call)
         self._last_call.keep_only({result.file_hash for result in results})
-        if warning := core.drift_warning(self._engine.metadata, results):
-            console.warn(warning)
         by_visit = visits.visits(results)
-        for warning in visits.warnings(results, by_visit):
+        warnings = (
+            of_dust,
+            core.drift_warning(metadata, results),
+            *visits.warnings(results, by_visit),
+        )
+        for warning in filter(None, warnings):
             console.warn(warning)
         return results, by_visit
 
@@ -137,7 +144,7 @@ class Predictor:
         from drjax.graders import inspection
 
         grader, metadata = self._grader, self._engine.metadata
-        pixels = (by_size[metadata.crop_size] for by_size in crops)
+        pixels = (crop for (crop,) in crops)
         for batch in batches.of(pixels, inspection.heat_map_batch_size(grader)):
             heats = inspection.heat_maps(grader, batch)
             if not metadata.lesions:
@@ -164,15 +171,15 @@ def _of_each(
     faults: dict[int, str] = {}
 
     def read(source: photographs.Source) -> list[photographs.Photograph]:
-        return [photographs.read(source, size) for size in metadata.crop_sizes]
+        return [dust.read(source, own.crop_size, own.dust) for own in metadata.graders]
 
     def readable() -> Iterator[engine.Crops]:
-        for number, sizes in enumerate(photographs.in_parallel(read, sources)):
-            crops = {len(crop.pixels): crop.pixels for crop in sizes if crop.pixels is not None}
-            if len(crops) == len(sizes):
+        for number, each in enumerate(photographs.in_parallel(read, sources)):
+            crops = [crop.pixels for crop in each if crop.pixels is not None]
+            if len(crops) == len(each):
                 yield crops
             else:
-                faults[number] = next(crop.status for crop in sizes if crop.pixels is None)
+                faults[number] = next(crop.status for crop in each if crop.pixels is None)
 
     with console.quiet_decoders():
         found = iter(list(function(readable())))

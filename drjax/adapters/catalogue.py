@@ -14,7 +14,7 @@ WHITE_BOX = {
 }
 _GRADING = "mirror", *WHITE_BOX
 _PICTURE = "gues", "blend"
-NAMES = "none", "anchor", "prevalence", *_PICTURE, *_GRADING
+NAMES = "none", "dust", "anchor", "prevalence", *_PICTURE, *_GRADING
 
 
 class Choice(NamedTuple):
@@ -24,6 +24,7 @@ class Choice(NamedTuple):
     anchors: bool
     corrects_prevalence: bool
     picture: str  # What changes the photographs first
+    removes_dust: bool  # Even before that. It needs whole frames, so the stream does it.
 
     @property
     def needs_grader(self) -> bool:
@@ -45,7 +46,13 @@ def parse(text: str) -> Choice:
     picture = sorted(set(parts) & set(_PICTURE))
     for chosen in picture, grading:
         errors.require(len(chosen) < 2, f"{' and '.join(chosen)} do not combine; choose one")
-    return Choice("".join(grading), "anchor" in parts, "prevalence" in parts, "".join(picture))
+    return Choice(
+        grading="".join(grading),
+        anchors="anchor" in parts,
+        corrects_prevalence="prevalence" in parts,
+        picture="".join(picture),
+        removes_dust="dust" in parts,
+    )
 
 
 def _as_name(part: str) -> str:

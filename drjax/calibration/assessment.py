@@ -1,28 +1,35 @@
 """Whether a site's labels will do, and what calibrating on them gives for patients held out."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from drjax import errors
+from drjax import errors, records
 from drjax.calibration import fitting
 from drjax.engines import calibrated
 from drjax.engines.calibrated import Calibration
 from drjax.evaluation import bootstrap, comparison, rates, referral
 from drjax.screening import anchoring
 from drjax.screening.decision import Decision, expected_grade
+from drjax.screening.engine import CLEANED
 
-TITLES = {
+_OF_PHOTOGRAPHS = {
     "qwk": "QWK",
     "accuracy": "Accuracy",
     "sensitivity": "Sensitivity",
     "specificity": "Specificity",
     "referred": "Referral rate",
 }
+_VISIT = "visit_"  # Before the name of a rate of visits. Those are there if patients are known.
+TITLES = _OF_PHOTOGRAPHS | {
+    _VISIT + name: f"{title} of visits" for name, title in comparison.REFERRAL.items()
+}
 MIN_LABELS, MIN_OF_A_SIDE = 30, 10
+_MIN_REFERABLE_PATIENTS = 5
 MIN_TO_ANCHOR = 30  # Gradable photographs
 STABLE_WITHIN = 0.05  # Half the width of the sensitivity's 95% interval
 _CHANCE = 0.002  # That unrelated labels pass for related
@@ -43,6 +50,12 @@ def require_enough(sample: fitting.Sample, sensitivity: float) -> None:
         f"{referable} labels are referable (grade 2 or more), and a threshold for a sensitivity of "
         f"{sensitivity:.0%} needs {needed}; label more photographs",
     )
+    num_sick = len(set(bootstrap.owners(sample.patients)[sample.is_referable]))
+    errors.require(
+        num_sick >= _MIN_REFERABLE_PATIENTS,
+        f"the referable labels are of {num_sick} patients, and a threshold needs "
+        f"{_MIN_REFERABLE_PATIENTS}; label more patients",
+    )
     errors.require(
         count - referable >= MIN_OF_A_SIDE,
         f"{count - referable} labels are grade 0 or 1, and {MIN_OF_A_SIDE} are needed to tell the "
@@ -58,81 +71,110 @@ def require_enough(sample: fitting.Sample, sensitivity: float) -> None:
 
 
 def calibrate(
-    sample: fitting.Sample, present: Decision, sensitivity: float
+    sample: fitting.Sample, tried: Sequence[fitting.Candidate], sensitivity: float
 ) -> tuple[Calibration, dict[str, Any]]:
-    """Returns the fit to all labels, and the scores of the whole procedure on patients held out."""
-    require_enough(sample, sensitivity)
-    grades, refers = np.zeros_like(sample.truth), np.zeros(len(sample.truth), bool)
-    others = {wanted: refers.copy() for wanted in _OTHER_SENSITIVITIES}
+    """Returns the fit to all labels, and its scores on patients held out.
+
+    For each fold, the method is chosen and the threshold is set on the other folds.
+    """
+    grades = np.zeros_like(sample.truth)
+    refers = {
+        wanted: np.zeros(len(grades), bool) for wanted in {sensitivity, *_OTHER_SENSITIVITIES}
+    }
     for trained, held in fitting.folds(sample):
-        known, new = sample.take(trained), sample.take(held)
-        fitted = fitting.fit(known, present, sensitivity)
-        regraded, risks = new.under(fitted), known.risks(fitted)
-        grades[held], refers[held] = regraded.grades, regraded.refers
-        for wanted, flags in others.items():
-            flags[held] = new.under(fitting.with_threshold(fitted, known, risks, wanted)).refers
-    before, after = sample.as_table(), sample._replace(grades=grades, refers=refers).as_table()
-    fit = fitting.fit(sample, present, sensitivity)
+        known = sample.take(trained)
+        chosen = tried[fitting.choose(known, [candidate.take(trained) for candidate in tried])]
+        for wanted, flags in refers.items():
+            decision = fitting.with_threshold(known, chosen.take(trained), wanted)
+            new = sample.take(held).decided(decision, chosen.held_out[held])
+            grades[held], flags[held] = new.grades, new.refers
+    tables = {
+        wanted: sample._replace(grades=grades, refers=flags).as_table()
+        for wanted, flags in refers.items()
+    }
+    before, after, has_visits = sample.as_table(), tables[sensitivity], bool(any(sample.patients))
+    fit = fitting.fit(sample, tried, sensitivity)
     scores: dict[str, Any] = {
         "count": len(grades),
         "patients": len(set(bootstrap.owners(sample.patients))),
         "referable": int(sample.is_referable.sum()),
         "weighted": bool(np.ptp(sample.weights)),
         "wanted_sensitivity": sensitivity,
-        "before": _scores(before),
-        "after": _scores(after),
-        "change": comparison.differences(after, before, TITLES),
+        "unit": "visits" if has_visits else "photographs",
+        "before": _scores(before, has_visits),
+        "after": _scores(after, has_visits),
+        "change": comparison.differences(after, before, _OF_PHOTOGRAPHS),
         "other_sensitivities": [
-            {"wanted": wanted, **_referral_rates(sample._replace(refers=flags).as_table())}
-            for wanted, flags in others.items()
+            {"wanted": wanted, **_referral_rates(referral.by_visit(tables[wanted]))}
+            for wanted in _OTHER_SENSITIVITIES
         ],
-        "more_labels": _more_labels(sample, sensitivity),
+        "more_labels": _more_labels(referral.by_visit(before), sensitivity),
         "way": fit.method,
-        "sets_threshold": fit.sets_threshold,
+        CLEANED: True,
     }
+    if has_visits:
+        new_visits, old_visits = referral.by_visit(after), referral.by_visit(before)
+        changes = comparison.differences(new_visits, old_visits, comparison.REFERRAL)
+        scores["change"] |= {_VISIT + name: change for name, change in changes.items()}
     reached = {name: scores["after"][name]["value"] for name in comparison.REFERRAL}
-    origin = {"site": {"way": fit.method, "count": len(grades), **reached}}
-    return fit._replace(origin=origin), scores
+    facts = {name: scores[name] for name in ("way", "count", CLEANED)}
+    return fit._replace(origin={"site": facts | reached}), scores
 
 
-def anchor(sample: fitting.Sample, present: Decision) -> tuple[Calibration, dict[str, Any]]:
-    """Returns the fit that needs no labels, and how it moves the unshifted grader's grades."""
+def anchor(
+    sample: fitting.Sample, present: Decision, has_dust: bool = False
+) -> tuple[Calibration, dict[str, Any]]:
+    """Returns the fit that needs no labels, and how it moves the present grader's grades.
+
+    Where too few eyes look healthy to anchor by, a dust map is still worth having.
+    """
     count, fit = int(np.sum(~sample.has_defect)), fitting.anchored(sample, present)
-    errors.require(
-        count >= MIN_TO_ANCHOR,
-        f"{count} photographs are gradable, and anchoring needs {MIN_TO_ANCHOR}; add more",
-    )
-    if fit is None:
-        raise errors.DrjaxError(
-            f"fewer than {anchoring.MIN_PHOTOGRAPHS} gradable photographs have grade 0 or 1, so "
-            "the camera's healthy eyes are not known; add more, or calibrate with --labels"
+    if count < MIN_TO_ANCHOR or fit is None:
+        errors.require(
+            has_dust or count >= MIN_TO_ANCHOR,
+            f"{count} photographs are gradable, and anchoring needs {MIN_TO_ANCHOR}; add more",
         )
-    before, after = sample.under(Calibration(present._replace(shift=0.0))), sample.under(fit)
-    facts = {"count": count, "shift": fit.decision.shift}
-    return fit._replace(origin={calibrated.ANCHORED: facts}), facts | {
-        "referred": int(before.refers.sum()),
-        "newly_referred": int(np.sum(after.refers & ~before.refers)),
-        "changes": comparison.changes(after.grades, before.grades),
+        errors.require(
+            has_dust,
+            f"fewer than {anchoring.MIN_PHOTOGRAPHS} gradable photographs have grade 0 or 1, so "
+            "the camera's healthy eyes are not known; add more, or calibrate with --labels",
+        )
+        fit = Calibration(present._replace(shift=0.0))
+    after, facts = sample.under(fit), {"count": count, "shift": fit.decision.shift}
+    origin = {calibrated.ANCHORED: facts} if fit.method == fitting.ANCHOR else {}
+    return fit._replace(origin=origin), facts | {
+        "referred": int(sample.refers.sum()),
+        "newly_referred": int(np.sum(after.refers & ~sample.refers)),
+        "no_longer_referred": int(np.sum(sample.refers & ~after.refers)),
+        "changes": comparison.changes(after.grades, sample.grades),
         "way": fit.method,
     }
 
 
-def _scores(rows: pd.DataFrame) -> dict[str, Any]:
+def _scores(rows: pd.DataFrame, has_visits: bool) -> dict[str, Any]:
     """Returns each score's `value` and its interval's ends. A share also has its counts."""
-    cases, defined = rates.Cases.of(rows), referral.definitions(rows)
-    shares = {name: cases.share(*defined[name])._asdict() for name in TITLES if name in defined}
-    return {"qwk": bootstrap.interval(comparison.resampled(rows)["qwk"]), **shares}
+    found = {"qwk": bootstrap.interval(comparison.resampled(rows)["qwk"])}
+    found |= {name: share._asdict() for name, share in _shares(rows).items() if name in TITLES}
+    if has_visits:
+        shares = _shares(referral.by_visit(rows))
+        found |= {_VISIT + name: shares[name]._asdict() for name in comparison.REFERRAL}
+    return found
+
+
+def _shares(rows: pd.DataFrame) -> dict[str, rates.Share]:
+    cases = rates.Cases.of(rows)
+    return {name: cases.share(*defined) for name, defined in referral.definitions(rows).items()}
 
 
 def _referral_rates(rows: pd.DataFrame) -> dict[str, float | None]:
-    cases, defined = rates.Cases.of(rows), referral.definitions(rows)
-    return {name: cases.share(*defined[name]).value for name in (*comparison.REFERRAL, "referred")}
+    shares = _shares(rows)
+    return {name: shares[name].value for name in (*comparison.REFERRAL, "referred")}
 
 
-def _more_labels(sample: fitting.Sample, sensitivity: float) -> int:
+def _more_labels(visits: pd.DataFrame, sensitivity: float) -> int:
     """Returns how many to add of the most sparsely labelled kind, where the missed eyes are."""
-    heaviest = sample.weights.max()
-    num_referable = sample.weights[sample.is_referable].sum() / heaviest
+    weights, heaviest = visits["weight"], visits["weight"].max()
+    num_referable = weights[visits["truth"] >= records.REFERABLE_GRADE].sum() / heaviest
     needed = 1.96**2 * sensitivity * (1 - sensitivity) / STABLE_WITHIN**2
-    more = np.sum(sample.weights > heaviest / 2) * (needed / num_referable - 1)
+    more = np.sum(weights > heaviest / 2) * (needed / num_referable - 1)
     return max(0, math.ceil(more / 10) * 10)

@@ -11,6 +11,10 @@ from sklearn import linear_model, model_selection
 Check = dict[str, np.ndarray]
 _TEMPERATURES = 0.25, 8.0  # A small validation set without mistakes would drive it to 0.
 _FOLDS = 5
+_REFERABLE_FOR_HALF_TRUST = 100  # Labels
+_SPARE = 0.25  # Of the heaviest label
+_RISK_PENALTIES = np.array([0.5, 0.2])  # On the logarithm of the slope, and on the shift
+_LEAST_RISK, _NUM_NEWTON_STEPS = 1e-5, 20
 _QUALITY_WEIGHTS = np.logspace(-4.5, -1, 8)  # Of each photograph, against a penalty of 1
 
 
@@ -67,32 +71,62 @@ def quality_check(features: np.ndarray, is_poor: np.ndarray) -> Check:
 
 
 def referral_threshold(
-    risks: np.ndarray, is_referable: np.ndarray, weights: np.ndarray, sensitivity: float
+    risks: np.ndarray,
+    is_referable: np.ndarray,
+    weights: np.ndarray,
+    sensitivity: float,
+    is_always_referred: np.ndarray | bool = False,
 ) -> float:
-    """Returns the risk from which to refer. Each label stands for `weights` photographs.
+    """Returns the risk from which to refer. Each label stands for `weights` photographs or visits.
 
-    A threshold at a referable eye's risk misses those below it, and on average one more. That one
-    stands for the eyes that the labels happen to lack. It is as heavy as the heaviest label so far
-    down, since that is where the fewest photographs were labelled.
+    Among few labels, the lowest referable risk is mostly luck, and a threshold under it may refer
+    nearly everyone. So each label counts partly as what it says and partly as its fitted
+    probability, and the more labels are referable, the more as what it says.
     """
+    num_referable = _effective_size(weights[is_referable])
+    trust = num_referable / (num_referable + _REFERABLE_FOR_HALF_TRUST)
+    fitted = _recalibrated(risks, is_referable, weights)
+    disease = weights * (trust * is_referable + (1 - trust) * fitted)
+    # A threshold misses a little more among new eyes than among those that it was set on.
+    allowed = (1 - sensitivity) * disease.sum()
+    allowed -= min(_SPARE * weights.max(), allowed * 2 / 3)
     order = np.lexsort((~is_referable, risks))
-    risks, is_referable, weights = risks[order], is_referable[order], weights[order]
-    places = np.flatnonzero(is_referable)
-    one_more = np.maximum.accumulate(weights)[places]
-    missed = weights[places].cumsum() - weights[places] + one_more
-    total = weights[places].sum() + one_more[-1]
-    allowed = (1 - sensitivity) * total
-    if np.ptp(weights) == 0 and allowed >= weights[0]:
-        # At a referable label, the average holds however poorly the risks are calibrated.
-        allowed = np.floor(allowed / weights[0] + 1e-6) * weights[0]
-    # Below and between the referable labels, disease is taken to be spread as the risks say.
-    expected = (weights * risks).cumsum()
-    reach = np.interp(allowed, np.r_[0, missed], np.r_[0, expected[places]])
-    place = max(np.searchsorted(expected, reach * (1 + 1e-9), "right") - 1, 0)
+    missed = (disease * np.logical_not(is_always_referred))[order].cumsum()
+    place = min(np.searchsorted(missed, allowed), len(risks) - 1)
     # Going down to a further referable eye costs no specificity.
-    while place > 0 and is_referable[place - 1]:
+    while place > 0 and is_referable[order[place - 1]]:
         place -= 1
-    return float(risks[place]) * (1 - 1e-5)  # So that rounding loses no tie
+    return float(risks[order[place]]) * (1 - 1e-5)  # So that rounding loses no tie
+
+
+def effective_weights(weights: np.ndarray) -> np.ndarray:
+    """Scales the weights, so that against a penalty they count as much as they tell."""
+    return weights * _effective_size(weights) / weights.sum()
+
+
+def _effective_size(weights: np.ndarray) -> float:
+    """Returns the number of equally weighted labels that would tell as much (Kish)."""
+    return float(weights.sum() ** 2 / np.sum(weights**2))
+
+
+def _recalibrated(risks: np.ndarray, is_referable: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Fits a slope and a shift of the log-odds to the labels (Platt), shrunk towards no change.
+
+    Few labels leave both uncertain, so the result is a mean over the fits that they allow.
+    """
+    log_odds = special.logit(np.clip(np.float64(risks), _LEAST_RISK, 1 - _LEAST_RISK))
+    counts, values = effective_weights(weights), np.zeros(2)  # The slope's logarithm, and the shift
+    for _ in range(_NUM_NEWTON_STEPS):
+        inputs = np.stack([np.exp(values[0]) * log_odds, np.ones(len(risks))])
+        fitted = special.expit(inputs[0] + values[1])
+        precision = np.diag(_RISK_PENALTIES) + inputs * counts * fitted * (1 - fitted) @ inputs.T
+        gradient = inputs @ (counts * (is_referable - fitted)) - _RISK_PENALTIES * values
+        step = np.linalg.solve(precision, gradient)
+        values = values + step / max(1, 2 * np.abs(step).max())  # A long step may overshoot.
+    # These four points have the mean and the covariance of the fit.
+    spread = np.sqrt(2) * np.linalg.cholesky(np.linalg.inv(precision)).T
+    log_slopes, shifts = (values + np.concatenate([spread, -spread])).T[..., None]
+    return special.expit(np.exp(log_slopes) * log_odds + shifts).mean(0)
 
 
 def _first_as_good_as_the_best(scores: np.ndarray) -> int:

@@ -44,12 +44,16 @@ def decision(table: pd.DataFrame) -> Decision:
 
 def regrade(path: Path, calibration: calibrated.Calibration) -> pd.DataFrame:
     """Returns the new grades. They have no `outcome`, as nobody has looked at the pictures."""
+    errors.require(
+        not (len(calibration.kernel) or calibration.dust),
+        "this calibration reads the photographs themselves; give drjax predict those, not a table",
+    )
     table, screened = read(path), []
     findings = list(grade_tables.cells(table).filter(_FINDINGS))
     metadata = ModelMetadata("", 0, calibration.decision, scores=findings)
     for image, grade, outcome, answer in table[["image", "grade", "outcome", "answer"]].to_numpy():
         if grade >= 0:
-            answer = answer._replace(probabilities=calibration.apply(answer.probabilities))
+            answer = calibration.apply(answer)
             result = results.decide(metadata, Examined(records.OK), answer)
             if outcome == records.REFER and calibrated.ANCHORED in calibration.origin:
                 result = _still_referred(result, grade, answer)

@@ -9,11 +9,12 @@ import pandas as pd
 
 from drjax import errors, records
 from drjax.calibration import fitting
+from drjax.data.images import photographs as reading
 from drjax.data.labels import columns, grades
 from drjax.engines import calibrated
 from drjax.evaluation import sampling, truth
-from drjax.runtime import console
-from drjax.screening import core, intake, result_cache, results
+from drjax.runtime import console, files
+from drjax.screening import core, dust, intake, result_cache, results
 from drjax.screening.engine import Engine
 
 
@@ -22,17 +23,19 @@ class Site(NamedTuple):
 
     sample: fitting.Sample
     notes: list[str]
-    images: Sequence[str]  # Of the sample
-    projections: np.ndarray  # Of all graded photographs, for `drift`
-    share_ungraded: float
+    sources: Sequence[reading.Source] = ()  # Of the sample
+    projections: Sequence[np.ndarray | None] = ()  # Of all graded photographs, for `drift`
 
 
-class _Unshifted:
-    """An engine without its anchoring, as every fit starts from the grader's own answers."""
+class _Plain:
+    """An engine with these dust maps and without its anchoring, which is where every fit starts."""
 
-    def __init__(self, inner: Engine) -> None:
-        decision = inner.metadata.decision._replace(shift=0.0)
-        self.metadata = inner.metadata._replace(decision=decision)
+    def __init__(self, inner: Engine, maps: dust.Maps) -> None:
+        own = inner.metadata
+        self.metadata = own.with_dust(maps)._replace(decision=own.decision._replace(shift=0.0))
+        if maps:  # The result cache must tell the answers apart.
+            digest = files.digest_of([own.digest, dust.to_bytes(maps)])
+            self.metadata = self.metadata._replace(digest=digest)
         self.runtime, self.prepare, self.answer = inner.runtime, inner.prepare, inner.answer
 
 
@@ -40,7 +43,8 @@ def of_table(table: pd.DataFrame, path: Path, labels: truth.Source | None) -> Si
     """`table` is what `regrading.read` found at the path."""
     rows, notes = _attach(table, labels, path)
     rows = rows.assign(has_defect=rows["outcome"] == records.RETAKE, status="not graded")
-    site = _site(rows, labels, notes, calibrated.FLOOR)
+    used, notes = _used(rows, labels, notes)
+    site = Site(of_rows(used), notes)
     if labels:
         return site
     # Anchoring keeps the table's own referrals, and labels set them anew.
@@ -52,58 +56,70 @@ def of_photographs(
     photographs: list[intake.Photograph],
     labels: truth.Source | None,
     engine: Engine,
+    maps: dust.Maps = (),
     known: result_cache.ResultCache | None = None,
-    has_linear_head: bool = False,
+    keeps_embeddings: bool = False,
 ) -> Site:
-    """Only a linear head can take up a new kernel.
+    """Screens the photographs as the grader is, and again without the dust of those new maps.
 
     The photographs without a label are screened too, if their outcomes must give the weights.
     """
     readable = [photograph for photograph in photographs if not photograph.status]
     errors.require(readable, "no photograph can be read; drjax predict gives the reasons")
     rows, notes = _attach(_identities(readable), labels, "the photographs")
-    labelled = list(rows.index[rows["truth"] != grades.BLANK])
-    has_weights = "weight" in rows or (labels and labels.is_unweighted)
-    others = [] if has_weights else list(rows.index[rows["truth"] == grades.BLANK])
-    plain, screened = _Unshifted(engine), []
-    for places, keeps_embeddings in (labelled, has_linear_head), (others, False):
-        chosen = [readable[place] for place in places]
-        screened += core.screen(plain, chosen, known, keeps_embeddings=keeps_embeddings)
-    rows = rows.loc[labelled + others].reset_index(drop=True).join(rows_of(screened))
+    if "weight" in rows or (labels and labels.is_unweighted):
+        rows = rows[rows["truth"] != grades.BLANK]
+    these, known = [readable[place] for place in rows.index], known or result_cache.ResultCache()
+    before = core.screen(engine, these, known)
+    after = rescreened(engine, these, maps, known, keeps_embeddings)
+    rows = rows.reset_index(drop=True).join(rows_of(before, after))
+    used, notes = _used(rows, labels, notes)
     # A fit goes into a model's head, whose logits have no floor.
     floor = float(np.finfo(np.float32).tiny) if engine.metadata.folder else calibrated.FLOOR
-    if engine.metadata.decision.shift:  # The labels were drawn by the anchored grader's results.
-        graded = rows[rows["grade"] >= 0]
-        sample = of_rows(graded.assign(weight=1.0), floor)
-        before = sample.under(calibrated.Calibration(plain.metadata.decision))
-        now = sample.under(calibrated.Calibration(engine.metadata.decision))
-        rows.loc[graded.index, "grade"] = now.grades
-        rows.loc[graded.index[now.refers & ~before.refers], "outcome"] = records.REFER
-    return _site(rows, labels, notes, floor)
+    return Site(
+        sample=of_rows(used, floor),
+        notes=notes,
+        sources=[these[place].source for place in used.index],
+        projections=[result.answer.projection for result in after if result.answer],
+    )
 
 
-def rows_of(screened: Sequence[results.Result]) -> pd.DataFrame:
+def rescreened(
+    engine: Engine,
+    photographs: Sequence[intake.Photograph],
+    maps: dust.Maps,
+    known: result_cache.ResultCache | None = None,
+    keeps_embeddings: bool = True,
+) -> list[results.Result]:
+    """Screens without the dust of those maps, and without any anchoring."""
+    return core.screen(_Plain(engine, maps), photographs, known, keeps_embeddings=keeps_embeddings)
+
+
+def rows_of(before: Sequence[results.Result], after: Sequence[results.Result]) -> pd.DataFrame:
+    """Returns the present grades and outcomes, beside the answers from which a fit starts."""
     rows = [
         {
-            "status": result.status,
-            "outcome": result.outcome,
-            "grade": grades.BLANK if result.grade is None else result.grade,
-            "has_defect": bool(result.defect) or result.outcome == records.RETAKE,
-            "answer": result.answer,
+            "status": new.status if old.answer else old.status,
+            "outcome": old.outcome,
+            "grade": old.grade if old.answer and new.answer else grades.BLANK,
+            "has_defect": bool(new.fault),
+            "answer": new.answer,
         }
-        for result in screened
+        for old, new in zip(before, after, strict=True)
     ]
     return pd.DataFrame(rows)
 
 
 def of_rows(rows: pd.DataFrame, floor: float = calibrated.FLOOR) -> fitting.Sample:
-    """`rows` are graded, as `rows_of` gives them, and have a `truth`, `patient` and `weight`."""
+    """`rows` are graded, as `rows_of` gives them, with `truth`, `weight` and whose they are."""
     answers = list(rows["answer"])
     probabilities = np.array([answer.probabilities for answer in answers], float)
     has_embeddings = all(answer.embedding is not None for answer in answers)
     return fitting.Sample(
         truth=rows["truth"].to_numpy(int),
         patients=rows["patient"].to_numpy(),
+        visits=rows["visit"].to_numpy(),
+        eyes=rows["eye"].to_numpy(),
         weights=rows["weight"].to_numpy(float),
         logits=np.log(np.maximum(probabilities, floor)).reshape(-1, records.NUM_GRADES),
         grades=rows["grade"].to_numpy(int),
@@ -124,7 +140,9 @@ def _attach(
     table: pd.DataFrame, labels: truth.Source | None, table_name: object
 ) -> tuple[pd.DataFrame, list[str]]:
     if labels is None:
-        return table.reset_index(drop=True).assign(patient="", truth=grades.BLANK), []
+        return table.reset_index(drop=True).assign(
+            patient="", visit="", eye="", truth=grades.BLANK
+        ), []
     columns.require_five_grades(labels.user_headings, labels.domain.name)
     attached = truth.attach(table, labels, table_name)
     console.say(f"Labels read as {attached.labels.form}.")
@@ -135,8 +153,11 @@ def _attach(
     return attached.rows, attached.notes
 
 
-def _site(rows: pd.DataFrame, labels: truth.Source | None, notes: list[str], floor: float) -> Site:
-    is_graded, used = rows["grade"] >= 0, rows.assign(weight=1.0)
+def _used(
+    rows: pd.DataFrame, labels: truth.Source | None, notes: list[str]
+) -> tuple[pd.DataFrame, list[str]]:
+    """Returns the rows of the sample with their `weight`, and the notes with those on that."""
+    used = rows.assign(weight=1.0)
     if labels:
         weighed = sampling.weigh(rows, is_unweighted=labels.is_unweighted)
         errors.require(not weighed.is_blind, weighed.note)
@@ -147,6 +168,4 @@ def _site(rows: pd.DataFrame, labels: truth.Source | None, notes: list[str], flo
     used = used[used["grade"] >= 0]
     kind = "labelled photograph" if labels else "photograph"
     errors.require(len(used), f"no {kind} could be graded; drjax predict gives the reasons")
-    projections = np.array([answer.projection for answer in rows["answer"][is_graded]])
-    share_ungraded = float(np.mean(~is_graded))
-    return Site(of_rows(used, floor), notes, list(used["image"]), projections, share_ungraded)
+    return used, notes

@@ -1,15 +1,16 @@
-"""`drjax calibrate`: fits a grader to a site, by anchoring or from a few labels."""
+"""`drjax calibrate`: fits a grader to a site, by its dust and anchor, or from its labels too."""
 
 import argparse
 import contextlib
 import dataclasses
 import shutil
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from drjax import errors, records
-from drjax.calibration import assessment, fitting, regrading, samples
+from drjax.calibration import assessment, dust_survey, fitting, pooling, regrading, samples
 from drjax.config import keys
 from drjax.data import provenance
 from drjax.data.labels import tables
@@ -17,9 +18,11 @@ from drjax.engines import calibrated, jax_engine, opening
 from drjax.engines.calibrated import Calibration
 from drjax.evaluation import scoring, truth
 from drjax.graders import model, model_folder, storage
+from drjax.report import dust_figures
 from drjax.report import site as site_report
 from drjax.runtime import console, files, mesh, run_folder, user_code
-from drjax.screening import drift, intake, result_cache
+from drjax.screening import drift, dust, intake, result_cache
+from drjax.screening.decision import Decision
 from drjax.screening.engine import Engine
 
 _SENSITIVITY = 0.9
@@ -27,12 +30,17 @@ _NO_PATIENT = (
     "Some photographs name no patient, and count as one each. If a patient has several, the scores "
     "are too hopeful."
 )
+_DUST_STAYS = (
+    "No dust is removed, as this model's threshold was fitted to labels with any dust left in. To "
+    "remove it, calibrate with --labels"
+)
 
 
 def main(values: argparse.Namespace) -> None:
     _check(values)
     labels = values.labels and truth.of_flags(values.labels, values.columns, values.unweighted)
-    engine, grader, photographs = None, None, []
+    engine, grader = None, None
+    maps: dust.Maps = ()
     is_function = opening.names_function(values.model)
     if _is_table(path := values.photos[0]):
         table = regrading.read(path)
@@ -40,31 +48,36 @@ def main(values: argparse.Namespace) -> None:
     else:
         engine = _open(values.model, values.image_size, values.code)
         grader = jax_engine.load(engine.metadata) if engine.metadata.folder else None
-        photographs = intake.take(values.photos, values.names).photographs
-        has_linear_head = bool(grader and grader.has_linear_head)
-        # A function's weights can change while its code stays, so it is always asked anew.
-        with contextlib.nullcontext() if is_function else result_cache.opened() as known:
-            site = samples.of_photographs(photographs, labels, engine, known, has_linear_head)
+        site, maps = _survey(values, labels, engine, grader)
         present = engine.metadata.decision
+    of_dust = site_report.Dust()
+    if engine and (labels or engine.metadata.allows_dust_removal):
+        of_dust = site_report.Dust(
+            dust_figures.summary(maps), dust_figures.figures(maps, site.sources)
+        )
+    elif engine:
+        of_dust = site_report.Dust(_DUST_STAYS)
     if labels:
-        fit, scores = assessment.calibrate(site.sample, present, values.sensitivity or _SENSITIVITY)
+        sensitivity = values.sensitivity or _SENSITIVITY
+        fit, scores, grader = _fit_to_labels(site, present, sensitivity, grader, maps)
         notes = site.notes if all(site.sample.patients) else [*site.notes, _NO_PATIENT]
-        summary, html = site_report.of_calibration(labels.domain.name, scores, notes)
+        summary, html = site_report.of_calibration(labels.domain.name, scores, notes, of_dust)
+        referred = scores["after"]["referred"]["value"]
     else:
-        fit, scores = assessment.anchor(site.sample, present)
-        summary, html = site_report.of_anchoring(scores)
+        fit, scores = assessment.anchor(site.sample, present, has_dust=bool(maps))
+        summary, html = site_report.of_anchoring(scores, of_dust)
+        referred = site.sample.under(fit).refers.mean()
 
     with files.atomic(values.out) as folder:
         if engine and grader:
-            storage.write_into(_calibrated_grader(grader, fit, site), folder)
-            learned = set(site.images if fit.method in fitting.REFITS else ())
-            added = provenance.of_files([own.source for own in photographs if own.image in learned])
+            storage.write_into(_calibrated_grader(grader, fit, site, maps, referred), folder)
+            added = provenance.of_files(site.sources if fit.method in fitting.REFITS else [])
             seen = provenance.of_model(engine.metadata.folder, grader.origin)
             provenance.save(folder / provenance.OF_MODEL, provenance.joined(seen, added), {})
         else:
-            _write_calibration(fit, engine, values.model, folder)
+            _write_calibration(fit._replace(dust=maps), engine, values.model, folder)
         files.write_text(folder / run_folder.REPORT, html)
-        results = {"calibration": scores}
+        results = {"calibration": scores | {"specks": sum(own.depths.shape[1] for own in maps)}}
         files.write_json(folder / run_folder.METRICS, results, scoring.FORMAT_VERSION)
     console.say(summary)
     given = "PHOTOS" if engine else "TABLE"
@@ -111,10 +124,53 @@ def _open(name: str | None, image_size: int, code: list[str]) -> Engine:
     return opening.open_model(name, code=code)
 
 
-def _calibrated_grader(grader: model.Grader, fit: Calibration, site: samples.Site) -> model.Grader:
+def _survey(
+    values: argparse.Namespace,
+    labels: truth.Source | None,
+    engine: Engine,
+    grader: model.Grader | None,
+) -> tuple[samples.Site, dust.Maps]:
+    """Maps the camera's dust, and screens its photographs."""
+    photographs = intake.take(values.photos, values.names).photographs
+    keeps_embeddings = bool(labels) and (not grader or grader.has_linear_head)
+    maps: dust.Maps = ()
+    # A function's weights can change while its code stays, so it is always asked anew.
+    is_function = opening.names_function(values.model)
+    cache = contextlib.nullcontext() if is_function else result_cache.opened()
+    with console.quiet_decoders(), cache as known:
+        if labels or engine.metadata.allows_dust_removal:
+            maps = dust_survey.maps(dust_survey.evidence(photographs))
+        site = samples.of_photographs(photographs, labels, engine, maps, known, keeps_embeddings)
+    return site, maps
+
+
+def _fit_to_labels(
+    site: samples.Site,
+    present: Decision,
+    sensitivity: float,
+    grader: model.Grader | None,
+    maps: dust.Maps,
+) -> tuple[Calibration, dict[str, Any], model.Grader | None]:
+    """Returns the fit, its scores, and the grader, whose pooling may have been retrained."""
+    sample = site.sample
+    assessment.require_enough(sample, sensitivity)
+    tried = fitting.candidates(sample, present)
+    if not grader or not pooling.suits(grader, sample):
+        return *assessment.calibrate(sample, tried, sensitivity), grader
+    with pooling.stored(grader, site.sources, dust.joined(maps, grader.dust)) as known:
+        tried.append(pooling.candidate(grader, sample, known))
+        fit, scores = assessment.calibrate(sample, tried, sensitivity)
+        if fit.method == fitting.POOLING:
+            grader = pooling.retrained(grader, sample, known)
+    return fit, scores, grader
+
+
+def _calibrated_grader(
+    grader: model.Grader, fit: Calibration, site: samples.Site, maps: dust.Maps, referred: float
+) -> model.Grader:
     """The head is linear, so it takes the fit up. The checks and other outputs do not read it."""
-    variables, sample = mesh.get(grader.variables), site.sample.under(fit)
-    head, added = variables["params"]["head"], 0 if fit.kernel is None else fit.kernel
+    variables, sample = mesh.get(grader.variables), site.sample
+    head, added = variables["params"]["head"], np.array(fit.kernel) if len(fit.kernel) else 0
     head["kernel"] = np.float32(fit.scale * head["kernel"] + added)
     head["bias"] = np.float32(fit.scale * head["bias"] + np.array(fit.biases))
     origin = {key: value for key, value in grader.origin.items() if key != calibrated.ANCHORED}
@@ -123,11 +179,13 @@ def _calibrated_grader(grader: model.Grader, fit: Calibration, site: samples.Sit
         weights = sample.weights / sample.weights.mean()
         counts = np.bincount(sample.truth, weights, records.NUM_GRADES) + 0.5
         origin["prevalence"] = (counts / counts.sum()).tolist()
-    shares = (1 - site.share_ungraded) * sample.weights / sample.weights.sum()
-    retakes = site.share_ungraded + shares[sample.has_defect & ~sample.refers].sum()
-    summary = drift.summarize(site.projections, shares[sample.refers].sum(), retakes)
     return dataclasses.replace(
-        grader, variables=variables, origin=origin, decision=fit.decision, summaries=[summary]
+        grader,
+        variables=variables,
+        origin=origin,
+        decision=fit.decision,
+        summaries=[drift.summarize(np.array(site.projections), referred)],
+        dust=dust.joined(maps, grader.dust),
     )
 
 

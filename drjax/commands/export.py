@@ -25,4 +25,6 @@ def main(values: argparse.Namespace) -> None:
         f"Wrote {out}, which takes crops of the field of view as uint8 RGB [N, {side}, {side}, 3]. "
         f"On three phantom eyes, ONNX Runtime's outputs differ by at most {difference:.1g}{remark}."
     )
+    if grader.dust:
+        console.say("The file holds the site's dust maps, which only drjax applies.")
     console.say(records.DISCLAIMER)

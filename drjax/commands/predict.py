@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from drjax import errors, records
+from drjax.calibration import dust_survey
 from drjax.commands import predict_outputs
 from drjax.commands.predict_outputs import Outputs
 from drjax.data.labels import tables
@@ -61,6 +62,7 @@ def run(
         _write_tables(engine.metadata, results, by_visit, outputs)
         warnings = [
             *visits.warnings(results, by_visit),
+            dust_survey.warning(engine.metadata, taken.photographs, results, known),
             core.drift_warning(engine.metadata, results),
         ]
         for warning in filter(None, warnings):

@@ -37,7 +37,7 @@ class FunctionEngine:
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         for batch in batches.of(photographs, _BATCH_SIZE):
-            images = np.stack([crops[self.metadata.crop_size] for crops in batch])
+            images = np.stack([crop for (crop,) in batch])
             yield from map(Answer, self(images))
 
     def __call__(self, crops: np.ndarray) -> np.ndarray:

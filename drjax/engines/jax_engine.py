@@ -27,7 +27,7 @@ class JaxEngine:
         self._open()
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
-        crops = (own[self.metadata.crop_size] for own in photographs)
+        crops = (crop for (crop,) in photographs)
         if (first := next(crops, None)) is None:
             return
         for outputs in self._open().outputs_by_batch(itertools.chain([first], crops)):

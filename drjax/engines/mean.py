@@ -1,6 +1,7 @@
 """Several graders as one: the mean of their probabilities, and the doubts of each."""
 
 import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -31,7 +32,10 @@ class MeanEngine:
 
     def answer(self, photographs: Iterable[Crops]) -> Iterator[Answer]:
         copies = itertools.tee(photographs, len(self._members))
-        of_each = [member.answer(copy) for member, copy in zip(self._members, copies, strict=True)]
+        of_each = [
+            engine.answer_crops(member, map(operator.itemgetter(number), copies[number]))
+            for number, member in enumerate(self._members)
+        ]
         decisions = [member.metadata.decision for member in self._members]
         return (combine(answers, decisions) for answers in zip(*of_each, strict=True))
 

@@ -47,7 +47,7 @@ class OnnxEngine:
             yield crops
 
     def _answer(self, crops: Crops) -> Answer:
-        outputs = onnx_files.run(self._session(), crops[self.metadata.crop_size][None])
+        outputs = onnx_files.run(self._session(), crops[0][None])
         return next(engine.answers_in(outputs, self.metadata))
 
 

@@ -19,6 +19,7 @@ from drjax.records import Tree
 from drjax.runtime import batches
 from drjax.screening import drift, engine
 from drjax.screening.decision import Decision
+from drjax.screening.dust import Maps
 
 CHECKS = model_folder.CHECKS  # The collection of variables that holds those of `calibration.checks`
 Outputs = dict[str, Any]  # Arrays for a batch, by the names in `screening.engine`
@@ -61,6 +62,7 @@ class Grader:
     reference: dict[str, str] | None = None  # The `name` and `sha256` of a backbone kept elsewhere
     summaries: Sequence[drift.Summary] = ()  # Of each domain that it was trained or calibrated on
     eight_bits: bool = False  # Whether it was validated with int8 quantization, and so uses it
+    dust: Maps = ()  # Screening removes it from a photograph before the grader gets the crop.
 
     def __call__(self, images: Any) -> jax.Array:
         """Returns probabilities [B, 5] for cropped photographs, uint8 [B, S, S, 3]."""
@@ -90,9 +92,15 @@ class Grader:
         scores = sorted(self.variables.get(CHECKS, ()))
         if self.spec.findings.oedema:
             scores.append(engine.OEDEMA)
-        lesions = self.spec.findings.lesions
         return engine.ModelMetadata(
-            "", self.crop_size, self.decision, self.origin, scores, lesions, self.summaries
+            digest="",
+            crop_size=self.crop_size,
+            decision=self.decision,
+            origin=self.origin,
+            scores=scores,
+            lesions=self.spec.findings.lesions,
+            summaries=self.summaries,
+            dust=self.dust,
         )
 
     @property

@@ -8,10 +8,10 @@ import safetensors
 
 from drjax import errors
 from drjax.runtime import files, run_folder, user_code
-from drjax.screening import drift, engine
+from drjax.screening import drift, dust, engine
 from drjax.screening.decision import Decision
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
 CHECKS, SUMMARIES = "checks", "summaries"  # Among the weights
 BUILT_IN_NAME = "builtin"
@@ -77,6 +77,8 @@ def metadata(path: Path, content: dict[str, Any] | None = None) -> engine.ModelM
                 _summary(weights, number)
                 for number in sorted({key[1] for key in keys if key[0] == SUMMARIES})
             ]
+            names = ["/".join(key) for key in keys if key[0] == dust.TENSORS]
+            maps = dust.from_tensors({name: weights.get_tensor(name) for name in names})
         scores = sorted({key[1] for key in keys if key[0] == CHECKS})
         return engine.ModelMetadata(
             files.digest_of([content["sha256"], files.digest(folder / DESCRIPTION)]),
@@ -87,6 +89,7 @@ def metadata(path: Path, content: dict[str, Any] | None = None) -> engine.ModelM
             lesions=tuple(content["findings"]["lesions"]),
             summaries=summaries,
             folder=folder,
+            dust=maps,
         )
     except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise damaged(folder) from error

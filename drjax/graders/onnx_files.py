@@ -1,19 +1,21 @@
 """ONNX files: opening one, and the record with which an exported one describes itself."""
 
+import base64
 import json
 import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors
 
 from drjax import errors
 from drjax.runtime import files
-from drjax.screening import drift
+from drjax.screening import drift, dust
 from drjax.screening.decision import Decision
 from drjax.screening.engine import ModelMetadata
 
-FORMAT_VERSION = 2  # Of the record. Version 1 has no summaries.
+FORMAT_VERSION = 3  # Of the record. Version 2 has no dust maps, and version 1 no summaries either.
 RECORD, INPUT = "drjax", "crops"
 
 
@@ -52,6 +54,7 @@ def record(known: ModelMetadata) -> str:
         "decision": known.decision._asdict(),
         "origin": origin,
         "summaries": known.summaries,
+        "dust": base64.b64encode(dust.to_bytes(known.dust)).decode(),
     }
     return json.dumps(content, default=lambda values: values.tolist())
 
@@ -63,11 +66,11 @@ def metadata(path: Path, opened: Any) -> ModelMetadata | None:
         return None
     try:
         content = json.loads(text)
-        if content["format_version"] != 1:
+        if content["format_version"] not in (1, 2):
             files.check_version(path, content["format_version"], FORMAT_VERSION)
         summaries = [
-            drift.Summary(size, np.array(mean), np.array(covariance), *shares)
-            for size, mean, covariance, *shares in content.get("summaries", [])
+            drift.Summary(size, np.array(mean), np.array(covariance), referred)
+            for size, mean, covariance, referred, *_ in content.get("summaries", [])
         ]
         return ModelMetadata(
             files.digest(path),
@@ -77,6 +80,7 @@ def metadata(path: Path, opened: Any) -> ModelMetadata | None:
             scores=[output.name for output in opened.get_outputs() if len(output.shape) == 1],
             lesions=content.get("lesions", ()),
             summaries=summaries,
+            dust=dust.from_bytes(base64.b64decode(content["dust"])) if "dust" in content else (),
         )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, KeyError, TypeError, ValueError, safetensors.SafetensorError) as error:
         raise errors.DrjaxError(f"{path} is damaged; export it again") from error

@@ -19,6 +19,7 @@ from drjax.graders.model_folder import SUMMARIES, WEIGHTS
 from drjax.models import classifier, families, low_rank, own, weights
 from drjax.records import Tree
 from drjax.runtime import files, mesh, tensor_files
+from drjax.screening import dust
 from drjax.screening.engine import ModelMetadata
 
 _SPEC_FIELDS = [field.name for field in dataclasses.fields(model.Spec) if field.name != "head_code"]
@@ -37,7 +38,7 @@ def write_into(grader: model.Grader, folder: Path) -> None:
     tensors = traverse_util.flatten_dict({**grader.variables, SUMMARIES: summaries}, sep="/")
     if grader.reference:
         tensors = {key: tensors[key] for key in tensors if not key.startswith("params/backbone/")}
-    tensor_files.write(folder / WEIGHTS, tensors)
+    tensor_files.write(folder / WEIGHTS, tensors | dust.to_tensors(grader.dust))
     member = families.of(grader.spec.architecture)
     description = {
         **{name: getattr(grader.spec, name) for name in _SPEC_FIELDS},
@@ -63,7 +64,8 @@ def load(path: Path, code: Sequence[str] = ()) -> model.Grader:
     metadata = model_folder.metadata(folder, description)
     references = model_folder.needed_code(folder, description, code)
     variables = traverse_util.unflatten_dict(tensor_files.read(folder / WEIGHTS), sep="/")
-    variables.pop(SUMMARIES, None)
+    for name in SUMMARIES, dust.TENSORS:  # The metadata has them.
+        variables.pop(name, None)
     try:
         from_code = own_spec_values(references, description["image_size"])
         grader = _assemble(description, metadata, variables, from_code)
@@ -147,6 +149,7 @@ def _assemble(
         reference=reference,
         summaries=metadata.summaries,
         eight_bits=description["eight_bits"],
+        dust=metadata.dust,
     )
 
 

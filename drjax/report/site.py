@@ -1,7 +1,7 @@
 """What calibration did at a site, for the terminal and the page."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,10 @@ from drjax.evaluation import comparison, metrics
 from drjax.report import page, text
 
 _METHODS = {
-    fitting.UNCHANGED: "No change to the grades did clearly better, so they stay as they were.",
-    fitting.ANCHOR: "Anchoring did best: the camera's shift of healthy eyes is taken away.",
+    fitting.UNCHANGED: "No change raised both accuracy and QWK, so the grades are not refitted.",
     fitting.PROBABILITIES: "The probabilities were refitted, and the grade is their median.",
-    fitting.CUTS: "The probabilities and the cut points between the grades were refitted.",
-    fitting.HEAD: "The head was adjusted from its present weights.",
+    fitting.HEAD: "The last layer was adjusted from its present weights.",
+    fitting.POOLING: "The attention pooling and the last layer were retrained.",
 }
 _SAMPLE = (
     "The labels should be drawn at random, or at random within each outcome. In a sample chosen "
@@ -25,7 +24,16 @@ _SAMPLE = (
 )
 
 
-def of_calibration(name: str, scores: Mapping[str, Any], notes: Sequence[str]) -> tuple[str, str]:
+class Dust(NamedTuple):
+    """A table of probabilities has neither."""
+
+    finding: str = ""
+    figures: Mapping[str, str] = {}
+
+
+def of_calibration(
+    name: str, scores: Mapping[str, Any], notes: Sequence[str], dust: Dust
+) -> tuple[str, str]:
     """Returns the summary and the page, from `assessment.calibrate`."""
     caption = (
         f"Percent, cross-validated by patient, with 95% intervals: {scores['count']} photographs "
@@ -33,11 +41,14 @@ def of_calibration(name: str, scores: Mapping[str, Any], notes: Sequence[str]) -
     )
     if scores["weighted"]:
         caption += " The rates are weighted, and the counts are not."
+    titles = {key: title for key, title in assessment.TITLES.items() if key in scores["after"]}
     cells = {
-        column.capitalize(): [text.rate(scores[column][key], sign) for key in assessment.TITLES]
+        column.capitalize(): [text.rate(scores[column][key], sign) for key in titles]
         for column, sign in {"before": "", "after": "", "change": "+"}.items()
     }
-    table, findings = pd.DataFrame(cells, list(assessment.TITLES.values())), _findings(scores)
+    table, findings = pd.DataFrame(cells, list(titles.values())), _findings(scores)
+    if dust.finding:
+        findings.insert(0, f"{dust.finding}.")
     others = pd.DataFrame(scores["other_sensitivities"], dtype=object).map(metrics.percent)
     html = page.template("site.html").render(
         title=f"calibration for {name}",
@@ -45,23 +56,36 @@ def of_calibration(name: str, scores: Mapping[str, Any], notes: Sequence[str]) -
         scores=table,
         findings=findings,
         notes=notes,
+        unit=scores["unit"],
+        figures=dust.figures,
         others=others.set_index("wanted").rename(columns=assessment.TITLES),
     )
     return "\n".join([caption, table.to_string(), *findings, *notes, records.DISCLAIMER]), html
 
 
-def of_anchoring(moves: Mapping[str, Any]) -> tuple[str, str]:
+def of_anchoring(moves: Mapping[str, Any], dust: Dust) -> tuple[str, str]:
     """Returns the summary and the page, from `assessment.anchor`."""
     changes = moves["changes"]
     before, after = (", ".join(map(str, np.sum(changes["table"], axis))) for axis in (1, 0))
-    facts = [
-        f"Anchored on {moves['count']} gradable photographs: the log-odds of any retinopathy "
-        f"move by {moves['shift']:+.2f}",
-        f"Grades 0 to 4 were given {before} times without anchoring, and are now {after}",
-        f"No referral was removed: all {moves['referred']} stay, and {moves['newly_referred']} are "
-        "added",
-    ]
-    html = page.render_adaptation("anchoring", {}, page.Adaptation(changes, facts, {}, {}))
+    facts = [dust.finding] if dust.finding else []
+    if moves["way"] == fitting.ANCHOR:
+        facts.append(
+            f"Anchored on {moves['count']} gradable photographs: the log-odds of any retinopathy "
+            f"move by {moves['shift']:+.2f}"
+        )
+    else:
+        facts.append("Too few gradable photographs look healthy, so the model is not anchored")
+    facts.append(f"Grades 0 to 4 were given {before} times before, and are now {after}")
+    referred, added, removed = (
+        moves[name] for name in ("referred", "newly_referred", "no_longer_referred")
+    )
+    if removed:
+        facts.append(f"Of {referred} referrals, {removed} are removed, and {added} are added")
+    else:
+        facts.append(f"No referral was removed: all {referred} stay, and {added} are added")
+    html = page.render_adaptation(
+        "calibration", {}, page.Adaptation(changes, facts, dust.figures, {})
+    )
     lines = [*(f"{fact}." for fact in facts), *changes["warnings"], text.UNLABELLED]
     return "\n".join([*lines, records.DISCLAIMER]), html
 
@@ -73,22 +97,22 @@ def _findings(scores: Mapping[str, Any]) -> list[str]:
         side = comparison.side_of_zero(scores["change"]["qwk"])
         shown = {1: "a gain", -1: "a loss", 0: "no gain"}[side]
         lines.append(f"The interval of the change in QWK shows {shown}.")
-    if scores["sets_threshold"]:
-        lines.append(
-            f"The referral threshold was set for a sensitivity of {wanted:.0%}. A grade of 2 or "
-            "more is always referred, so it may be higher."
-        )
-    else:
-        lines.append(f"Referral already has a sensitivity near {wanted:.0%}, and stays as it was.")
-    needless = 1 - (after["specificity"]["value"] or 0)
+    unit = scores["unit"]
+    lines.append(
+        f"The referral threshold was set to find {wanted:.0%} of the referable {unit}. A grade of "
+        "2 or more is always referred, so the sensitivity may be higher."
+    )
+    needless = 1 - (after.get("visit_specificity", after["specificity"])["value"] or 0)
     lines.append(
         f"At a specificity of {metrics.percent(1 - needless)}, {1000 * needless:.0f} of every "
-        "1,000 photographs without referable retinopathy are referred."
+        f"1,000 {unit} without referable retinopathy are referred."
     )
     within = f"{100 * assessment.STABLE_WITHIN:.0f} points"
-    kind = " of cleared photographs" if scores["weighted"] else ""
+    kind = f"cleared {unit}" if scores["weighted"] else unit
     if more := scores["more_labels"]:
-        lines.append(f"About {more} more labels{kind} would give the sensitivity within {within}.")
+        lines.append(
+            f"Labels for about {more} more {kind} would give the sensitivity within {within}."
+        )
     else:
         lines.append(f"These labels are enough to give the sensitivity within about {within}.")
     return [*lines, _SAMPLE]

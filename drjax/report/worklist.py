@@ -14,7 +14,7 @@ from drjax.data.images import photographs
 from drjax.engines import jax_engine, opening
 from drjax.report import page, plots, text
 from drjax.runtime import batches, console
-from drjax.screening import decision, lesion_overlays, results
+from drjax.screening import decision, dust, lesion_overlays, results
 from drjax.screening.engine import OEDEMA, Engine, ModelMetadata
 from drjax.screening.result_cache import ResultCache
 from drjax.screening.results import Result
@@ -59,7 +59,9 @@ def render(
         title="graded photographs",
         facts=facts,
         demo=opening.DEMO if metadata.is_demo else "",
-        warnings=[note for note in notes if note.startswith(("Warning", "Drift", "No patient"))],
+        warnings=[
+            note for note in notes if note.startswith(("Warning", "Dust", "Drift", "No patient"))
+        ],
         counts={name: outcomes.count(name) for name in records.OUTCOMES},
         num_urgent=sum(visit.urgency == records.URGENT for visit in by_visit),
         has_patients=has_patients,
@@ -140,15 +142,15 @@ def _overlaid(metadata: ModelMetadata, referred: list[Result]) -> Drawn:
 
     grader = jax_engine.load(metadata)
     count = inspection.heat_map_batch_size(grader)
-    for batch in batches.of(_crops(metadata.crop_size, referred), count):
+    for batch in batches.of(_crops(metadata.crop_size, referred, metadata.dust), count):
         own, crops = zip(*batch, strict=True)
         yield from zip(
             own, inspection.draw_explanations(grader, crops, of_referral=True), strict=True
         )
 
 
-def _crops(size: int, wanted: list[Result]) -> Drawn:
-    read = photographs.in_parallel(lambda own: photographs.read(Path(own.image), size), wanted)
+def _crops(size: int, wanted: list[Result], maps: dust.Maps = ()) -> Drawn:
+    read = photographs.in_parallel(lambda own: dust.read(Path(own.image), size, maps), wanted)
     shown = console.progress(read, "Drawing", len(wanted), "photograph")
     for result, found in zip(wanted, shown, strict=True):
         if found.pixels is not None:

@@ -11,7 +11,16 @@ import pandas as pd
 from drjax import records
 from drjax.data.images import photographs as reading
 from drjax.runtime import console, files
-from drjax.screening import anchoring, drift, examination, groups, quality, result_cache, results
+from drjax.screening import (
+    anchoring,
+    drift,
+    dust,
+    examination,
+    groups,
+    quality,
+    result_cache,
+    results,
+)
 from drjax.screening import engine as engines
 from drjax.screening.engine import Answer, Crops, Engine, ModelMetadata
 from drjax.screening.examination import Examined
@@ -76,15 +85,16 @@ def screen(
 
 def examine(source: reading.Source, metadata: ModelMetadata) -> tuple[Examined, Crops]:
     """There are no crops unless the status is OK."""
-    examined, pixels = examination.examine(source, metadata.crop_size, metadata.kinds)
-    if pixels is None:
-        return examined, {}
-    crops = {metadata.crop_size: pixels}
-    for size in metadata.crop_sizes[1:]:
-        status, pixels = reading.read(source, size)
-        if pixels is None:
-            return Examined(status), {}
-        crops[size] = pixels
+    first, *others = metadata.graders
+    examined, pixels = examination.examine(source, first.crop_size, metadata.kinds, first.dust)
+    crops = []
+    if pixels is not None:
+        crops.append(pixels)
+        for own in others:
+            status, pixels = dust.read(source, own.crop_size, own.dust)
+            if pixels is None:
+                return Examined(status), []
+            crops.append(pixels)
     return examined, crops
 
 
@@ -130,7 +140,7 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
     waiting: collections.deque[tuple[int, Examined]] = collections.deque()
     ungraded: collections.deque[tuple[int, _Seen]] = collections.deque()
 
-    def sound_ones() -> Iterator[Crops]:
+    def gradable() -> Iterator[Crops]:
         each = reading.in_parallel(
             lambda source: examine(source, engine.metadata), sources.values()
         )
@@ -142,7 +152,7 @@ def _look_at(engine: Engine, sources: dict[int, reading.Source]) -> Iterator[tup
             else:
                 ungraded.append((place, _Seen(examined)))
 
-    for answer in engine.answer(sound_ones()):
+    for answer in engine.answer(gradable()):
         place, examined = waiting.popleft()
         yield place, _Seen(examined, answer)
         while ungraded:

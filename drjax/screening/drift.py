@@ -22,8 +22,7 @@ class Summary(NamedTuple):
     size: Any  # The number of photographs
     mean: np.ndarray  # Of the projections
     covariance: np.ndarray
-    referred: Any  # A share, as is the next
-    retakes: Any
+    referred: Any  # The share of them
 
 
 def folding(width: int) -> np.ndarray:
@@ -31,8 +30,8 @@ def folding(width: int) -> np.ndarray:
     return np.eye(PROJECTION_SIZE, dtype=np.float32)[np.arange(width) % PROJECTION_SIZE]
 
 
-def summarize(projections: np.ndarray, referred: float, retakes: float) -> Summary:
-    return Summary(len(projections), projections.mean(0), np.cov(projections.T), referred, retakes)
+def summarize(projections: np.ndarray, referred: float) -> Summary:
+    return Summary(len(projections), projections.mean(0), np.cov(projections.T), referred)
 
 
 def warning(summaries: Sequence[Summary], batch: Summary, num_regraded: int = 0) -> str:
@@ -64,8 +63,6 @@ def signs(summaries: Sequence[Summary], batch: Summary) -> list[str]:
         found.append("they look different to it")
     if _differs(nearest.referred, batch.referred, sampling):
         found.append(f"{batch.referred:.0%} are referred, against {nearest.referred:.0%}")
-    if batch.retakes > nearest.retakes and _differs(nearest.retakes, batch.retakes, sampling):
-        found.append(f"{batch.retakes:.0%} are retakes, against {nearest.retakes:.0%}")
     return found
 
 

@@ -8,14 +8,16 @@ import numpy as np
 
 from drjax.screening import drift, lesion_overlays
 from drjax.screening.decision import Decision
+from drjax.screening.dust import Maps, joined
 
 # The names of a grader's outputs. Any that is one number for a photograph is a score.
 PROBABILITIES, LESIONS, EMBEDDING, PROJECTION = "probabilities", "lesions", "embedding", "sketch"
 FUNDUS, QUALITY, UNUSUAL = "fundus", "quality", "unusual"  # Scores that fail above 0
 OEDEMA = "oedema"  # A score that is a probability
 MEMBER_REFERS = "member_refers"  # Of a mean of graders: 1 if any of them refers
+CLEANED = "dust_removed"  # In the record of a fit to labels: whether any dust was removed first
 
-Crops = Mapping[int, np.ndarray]  # One photograph as uint8 [S, S, 3], for each of `crop_sizes`
+Crops = Sequence[np.ndarray]  # One photograph as uint8 [S, S, 3], for each of a model's `graders`
 
 
 class ModelMetadata(NamedTuple):
@@ -31,15 +33,27 @@ class ModelMetadata(NamedTuple):
     folder: Path | None = None  # Of its weights, if JAX can open them
     members: Sequence["ModelMetadata"] = ()  # If it is the mean of several
     code: Sequence[str] = ()  # The user's own functions that its weights need, as they named them
+    dust: Maps = ()  # Of the cameras that it was calibrated at
 
     @property
-    def crop_sizes(self) -> list[int]:
-        return list(dict.fromkeys(member.crop_size for member in (self, *self.members)))
+    def graders(self) -> Sequence["ModelMetadata"]:
+        """Its members, or else itself. Each has its own crop size and dust maps."""
+        return self.members or [self]
 
     @property
     def is_fitted_to_labels(self) -> bool:
         """Those of a site, by `drjax calibrate`."""
         return "site" in self.origin
+
+    @property
+    def allows_dust_removal(self) -> bool:
+        """A threshold that was fitted to dusty photographs would miss disease in cleaned ones."""
+        return all(own.origin.get("site", {CLEANED: True}).get(CLEANED) for own in self.graders)
+
+    def with_dust(self, maps: Maps) -> "ModelMetadata":
+        """Puts those maps in the place of its own for their sizes. The digest stays the same."""
+        members = [member.with_dust(maps) for member in self.members]
+        return self._replace(dust=joined(maps, self.dust), members=members)
 
     @property
     def kinds(self) -> list[str] | None:
@@ -81,8 +95,8 @@ class Engine(Protocol):
 
 
 def answer_crops(engine: Engine, crops: Iterable[np.ndarray]) -> Iterator[Answer]:
-    """Answers crops of one size, which must be the engine's only one."""
-    return engine.answer({len(crop): crop} for crop in crops)
+    """Answers one crop of each photograph, so the engine must be no mean of several."""
+    return engine.answer([crop] for crop in crops)
 
 
 def answers_in(outputs: Mapping[str, np.ndarray], metadata: ModelMetadata) -> Iterator[Answer]:

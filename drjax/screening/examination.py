@@ -11,7 +11,7 @@ from PIL import Image
 from drjax import records
 from drjax.data.images import crop, dicom, duplicates, photographs
 from drjax.runtime import console
-from drjax.screening import fields, measures, quality
+from drjax.screening import dust, fields, measures, quality
 
 _MIN_SHARE_OF_A_KIND, _NUM_SAMPLED = 0.05, 200
 _MIN_ROUNDNESS = 0.85  # Motion itself draws the field out, by up to a tenth.
@@ -30,6 +30,7 @@ class Examined(NamedTuple):
     digest: str = ""  # From `photographs.pixel_digest`
     fingerprint: str = ""  # From `duplicates.fingerprint`, in hexadecimal
     day: str = ""  # By the camera's clock
+    specks: Sequence[dust.Speck] = ()  # Of dust, which were removed from the crop
 
 
 class _Seen(NamedTuple):
@@ -39,15 +40,20 @@ class _Seen(NamedTuple):
 
 
 def examine(
-    source: photographs.Source, size: int, kinds: Kinds
+    source: photographs.Source, size: int, kinds: Kinds, maps: dust.Maps = ()
 ) -> tuple[Examined, np.ndarray | None]:
-    """Returns what a file shows, and its crop if the status is OK. A bad file raises nothing."""
+    """Returns what a file shows, and its crop if the status is OK. A bad file raises nothing.
+
+    The crop is without its dust. The defects are those of the photograph as it came.
+    """
     try:
         with photographs.open_source(source) as file:
-            found = photographs.apply(functools.partial(_crop_and_look, size, kinds), file, size)
+            dust_map, decoded_size = dust.of_file(maps, file, size)
+            look = functools.partial(_crop_and_look, size, kinds, dust_map)
+            found = photographs.apply(look, file, decoded_size)
             if isinstance(found, str):
                 return Examined(found), None
-            photograph, digest, seen_at_once = found
+            photograph, specks, digest, seen_at_once = found
             if photograph.status != records.OK:
                 return Examined(photograph.status, digest=digest), None
             seen = seen_at_once or photographs.apply(
@@ -70,6 +76,7 @@ def examine(
         digest=digest,
         fingerprint=seen.fingerprint,
         day=day,
+        specks=specks,
     )
     return examined, None if seen.defect.is_ungradable else photograph.pixels
 
@@ -90,12 +97,13 @@ def kinds_among(pixels: np.ndarray, rows: Sequence[int]) -> list[str]:
 
 
 def _crop_and_look(
-    size: int, kinds: Kinds, rgb: Image.Image, is_cropped: bool
-) -> tuple[photographs.Photograph, str, _Seen | None]:
+    size: int, kinds: Kinds, dust_map: dust.DustMap | None, rgb: Image.Image, is_cropped: bool
+) -> tuple[photographs.Photograph, list[dust.Speck], str, _Seen | None]:
     """For a small crop, the file may have been decoded too small to be looked at."""
     frame = crop.Frame(rgb)
     seen = _look(kinds, frame, is_cropped) if size >= measures.SIDE else None
-    return photographs.square(frame, is_cropped, size), photographs.pixel_digest(rgb), seen
+    photograph, specks = dust.square(dust_map, frame, is_cropped, size)
+    return photograph, specks, photographs.pixel_digest(rgb), seen
 
 
 def _look(kinds: Kinds, frame: crop.Frame, is_cropped: bool) -> _Seen:

@@ -164,7 +164,7 @@ def _reencoded(result: Result, near: Sequence[Result]) -> Result | None:
 
 def _compare(results: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
     rows = [np.frombuffer(bytes.fromhex(result.fingerprint), np.uint8) for result in results]
-    return duplicates.compare(np.array(rows))
+    return duplicates.compare(np.array(rows), np.array(rows))
 
 
 def _clash(a: Identity, b: Identity) -> bool:

@@ -192,12 +192,8 @@ def summarize(results: list[Result]) -> drift.Summary | None:
     projections = [answer.projection for answer in answers if answer.projection is not None]
     if len(projections) < drift.MIN_PHOTOGRAPHS:
         return None
-    referred = np.mean([result.outcome == records.REFER for result in results])
-    # A second field is no sign of poor pictures.
-    retakes = np.mean(
-        [result.outcome == records.RETAKE and not result.is_gradable for result in results]
-    )
-    return drift.summarize(np.array(projections), float(referred), float(retakes))
+    referred = np.mean([result.outcome == records.REFER for result in results if result.answer])
+    return drift.summarize(np.array(projections), float(referred))
 
 
 def _is_finite(answer: Answer) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from drjax.engines.calibrated import Calibration
 from drjax.screening import results
 from drjax.screening.decision import Decision
-from drjax.screening.engine import Answer, ModelMetadata
+from drjax.screening.engine import CLEANED, Answer, ModelMetadata
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
 from drjax.service import log, refusals
@@ -36,12 +36,15 @@ class Adjustment:
 
     def decide(self, metadata: ModelMetadata, examined: Examined, answer: Answer | None) -> Result:
         """Returns the result, from the model's own answer."""
-        if answer:
-            answer = answer._replace(probabilities=self.calibration.apply(answer.probabilities))
+        answer = answer and self.calibration.apply(answer)
         return results.decide(metadata._replace(decision=self.decision), examined, answer)
 
+    def allows_dust_removal(self, metadata: ModelMetadata) -> bool:
+        """A calibration sets a threshold of its own, in the place of the model's."""
+        return bool(self.effect.get(CLEANED)) if self.effect else metadata.allows_dust_removal
+
     def as_json(self) -> dict[str, Any]:
-        """Returns the fields as they are stored, and as the API shows them."""
+        """Returns the fields as the API shows them. The `fit` is without its long kernel."""
         fit = (self.calibration.scale, self.calibration.biases) if self.effect else None
         fields = {name: getattr(self, name) for name in ("id", "effect", "state", "created")}
         return fields | {"decision": self.decision._asdict(), "fit": fit}
@@ -54,10 +57,11 @@ def of_camera(db: Db, metadata: ModelMetadata, camera: str) -> list[Adjustment]:
 
 
 def in_force(db: Db, metadata: ModelMetadata, camera: str) -> Adjustment:
-    for adjustment in of_camera(db, metadata, camera):
-        if adjustment.state == ACCEPTED:
-            return adjustment
-    return Adjustment(Calibration(metadata.decision))
+    query = (
+        "SELECT * FROM adjustments WHERE camera = ? AND model = ? AND state = ? ORDER BY id DESC"
+    )
+    row = db.execute(query, [camera, metadata.digest, ACCEPTED]).fetchone()
+    return _adjustment(row) if row else Adjustment(Calibration(metadata.decision))
 
 
 def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
@@ -65,7 +69,10 @@ def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
     own = [camera, metadata.digest]
     query = "DELETE FROM adjustments WHERE camera = ? AND model = ? AND state = ?"
     db.execute(query, [*own, PROPOSED])
-    content = [json.dumps(new.as_json()[name]) for name in _AS_JSON]
+    fields = new.as_json()
+    if fields["fit"]:
+        fields["fit"] += (new.calibration.kernel,)
+    content = [json.dumps(fields[name]) for name in _AS_JSON]
     query = "INSERT INTO adjustments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
     number = db.execute(query, [*own, new.state, time.time(), *content]).lastrowid
     assert number

@@ -1,56 +1,70 @@
 """Anchors a camera, and proposes its calibration, both as `drjax calibrate` would."""
 
 import dataclasses
-import json
-from typing import Any
 
 import numpy as np
-import threadpoolctl
 
 from drjax import errors, records
-from drjax.calibration import assessment, fitting, samples
+from drjax.calibration import assessment, dust_survey, fitting, samples
 from drjax.data.labels import grades
-from drjax.screening import results
-from drjax.screening.engine import Answer, ModelMetadata
-from drjax.screening.examination import Examined
-from drjax.service import adjustments, arrivals, labels, log, photographs, refusals
+from drjax.screening import dust, results
+from drjax.screening.engine import Engine, ModelMetadata
+from drjax.service import (
+    adjustments,
+    arrivals,
+    dust_maps,
+    labels,
+    log,
+    originals,
+    photographs,
+    refusals,
+)
 from drjax.service.adjustments import Adjustment
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 
 MIN_FOR_ANCHORING, _MAX_FOR_ANCHORING = 50, 200  # Gradable photographs
+MAX_LABELS = 800  # The latest. Each is graded again while the administrator waits.
 
 
-def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str) -> None:
-    """Anchors each camera once. Photographs that name none may be of many, and are left alone."""
-    states = {adjustment.state for adjustment in adjustments.of_camera(db, metadata, camera)}
-    if camera == arrivals.UNNAMED or states - {adjustments.PROPOSED}:
+def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str, dust_since: float) -> None:
+    """Anchors each camera once, and once more when its dust has begun to be removed.
+
+    Photographs that name no camera may be of many, and are left alone.
+    """
+    query = """SELECT 1 FROM adjustments WHERE camera = ? AND model = ? AND state != ?
+        AND (created > ? OR state = ? OR effect != 'null')"""
+    values = [camera, metadata.digest, adjustments.PROPOSED, dust_since, adjustments.UNDONE]
+    if camera == arrivals.UNNAMED or db.execute(query, values).fetchone():
         return
-    query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ?
+    query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ? AND graded > ?
         AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
-    rows = db.execute(
-        query, [camera, metadata.digest, records.RETAKE, _MAX_FOR_ANCHORING]
-    ).fetchall()
+    values = [camera, metadata.digest, dust_since, records.RETAKE, _MAX_FOR_ANCHORING]
+    rows = db.execute(query, values).fetchall()
     if len(rows) < MIN_FOR_ANCHORING:
         return
-    seen = [photographs.unadjusted_from_json(text) for (text,) in rows]
-    sample = _unadjusted(metadata, seen, truth=grades.BLANK, weight=1.0, patient="")
+    plain = metadata._replace(decision=metadata.decision._replace(shift=0.0))
+    seen = [results.decide(plain, *photographs.unadjusted_from_json(text)) for (text,) in rows]
+    unlabelled = {"truth": grades.BLANK, "weight": 1.0, "patient": "", "visit": "", "eye": ""}
+    sample = samples.of_rows(samples.rows_of(seen, seen).assign(**unlabelled))
     has_enough = np.sum(~sample.has_defect) >= MIN_FOR_ANCHORING
     if has_enough and (fit := fitting.anchored(sample, metadata.decision)):
         number = adjustments.add(db, metadata, camera, Adjustment(fit))
         log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
 
 
-def propose(clinic: Clinic, actor: str, camera: str, sensitivity: float) -> Adjustment:
+def propose(
+    clinic: Clinic, engine: Engine, actor: str, camera: str, sensitivity: float
+) -> Adjustment:
     """It changes nothing until it is accepted."""
     metadata = clinic.metadata
     try:
-        with clinic.store.reading() as db:
-            sample = _sample(db, metadata, camera)
-        with threadpoolctl.threadpool_limits(1, "blas"):  # More would spin, and graders need cores.
-            fit, effect = assessment.calibrate(sample, metadata.decision, sensitivity)
+        sample = _sample(clinic, engine, camera)
+        assessment.require_enough(sample, sensitivity)
     except errors.DrjaxError as error:
         raise refusals.Conflict(str(error)) from error
+    tried = fitting.candidates(sample, metadata.decision)
+    fit, effect = assessment.calibrate(sample, tried, sensitivity)
     proposal = Adjustment(fit, effect=effect, state=adjustments.PROPOSED)
     with clinic.store.writing() as db:
         number = adjustments.add(db, metadata, camera, proposal)
@@ -58,37 +72,29 @@ def propose(clinic: Clinic, actor: str, camera: str, sensitivity: float) -> Adju
     return dataclasses.replace(proposal, id=number)
 
 
-def _sample(db: Db, metadata: ModelMetadata, camera: str) -> fitting.Sample:
-    """The fit starts from the model's own answers, and is compared with what is in force."""
-    found, blind_spot = labels.of_camera(db, camera)
+def _sample(clinic: Clinic, engine: Engine, camera: str) -> fitting.Sample:
+    """Grades the signed photographs again, for their features, and without the dust of their time.
+
+    The fit is compared with the results that they got when they arrived.
+    """
+    with clinic.store.reading() as db:
+        found, blind_spot = labels.of_camera(db, camera)
+        known = dust_maps.of_camera(db, camera).maps
     errors.require(
         not blind_spot, f"{blind_spot}, so the grades cannot show what is missed; read some first"
     )
-    query = """SELECT id, unadjusted FROM photographs
-        WHERE model = ? AND id IN (SELECT value FROM json_each(?))"""
-    ids = json.dumps([label.photograph.id for label in found])
-    stored = dict(db.execute(query, [metadata.digest, ids]))
-    found = [label for label in found if label.photograph.id in stored and label.grade >= 0]
-    errors.require(found, "no signed photograph of this camera was graded by this model")
-    seen = [photographs.unadjusted_from_json(stored[label.photograph.id]) for label in found]
-    sample = _unadjusted(
-        metadata,
-        seen,
+    found = [label for label in found if label.grade >= 0][-MAX_LABELS:]
+    errors.require(found, "no gradable photograph of this camera is signed")
+    signed = originals.for_screening(clinic.store, [label.photograph for label in found])
+    maps = dust.joined(dust_survey.maps(dust_survey.evidence(signed)), known)
+    before = [label.photograph.result for label in found]
+    rows = samples.rows_of(before, samples.rescreened(engine, signed, maps)).assign(
         truth=[label.grade for label in found],
         weight=[label.weight for label in found],
         patient=[label.patient for label in found],
+        visit=[str(label.visit.id) for label in found],
+        eye=[result.who.eye for result in before],
     )
-    present = adjustments.in_force(db, metadata, camera)
-    now = [present.decide(metadata, examined, answer) for examined, answer in seen]
-    return sample._replace(
-        grades=np.array([result.grade for result in now]),
-        refers=np.array([result.outcome == records.REFER for result in now]),
-    )
-
-
-def _unadjusted(
-    metadata: ModelMetadata, seen: list[tuple[Examined, Answer | None]], **columns: Any
-) -> fitting.Sample:
-    plain = metadata._replace(decision=metadata.decision._replace(shift=0.0))
-    rows = samples.rows_of([results.decide(plain, examined, answer) for examined, answer in seen])
-    return samples.of_rows(rows.assign(**columns))
+    rows = rows[rows["grade"] >= 0]
+    errors.require(len(rows), "this model grades none of the camera's signed photographs")
+    return samples.of_rows(rows)

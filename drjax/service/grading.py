@@ -9,9 +9,18 @@ import numpy as np
 
 from drjax import records
 from drjax.screening import core, tables
-from drjax.screening.engine import Answer, Crops, Engine
+from drjax.screening.engine import Answer, Crops, Engine, ModelMetadata
 from drjax.screening.examination import Examined
-from drjax.service import adjustments, backlog, calibration, judging, log, originals, photographs
+from drjax.service import (
+    adjustments,
+    backlog,
+    calibration,
+    dust_maps,
+    judging,
+    log,
+    originals,
+    photographs,
+)
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
@@ -21,7 +30,7 @@ _PAUSE_SECONDS = 5  # After a result could not be stored
 
 class Grader:
     def __init__(self, clinic: Clinic, engine: Engine) -> None:
-        self._clinic, self._engine = clinic, engine
+        self._clinic, self.engine = clinic, engine
         self._lock = threading.Lock()
         self._in_hand: set[int] = set()
         self._awaited: dict[int, list[futures.Future[None]]] = {}
@@ -31,9 +40,9 @@ class Grader:
 
         A visit that a reader has seen stays as it is, as a new result would reopen it.
         """
-        self._engine.prepare()
-        sizes = self._engine.metadata.crop_sizes
-        self._answer({size: np.full((size, size, 3), 128, np.uint8) for size in sizes})
+        self.engine.prepare()
+        sizes = [grader.crop_size for grader in self.engine.metadata.graders]
+        self._answer([np.full((size, size, 3), 128, np.uint8) for size in sizes])
         with self._clinic.store.writing() as db:
             query = """SELECT id FROM photographs
                 WHERE result LIKE ? AND visit NOT IN (SELECT visit FROM readings)"""
@@ -58,13 +67,18 @@ class Grader:
         with self._lock, self._clinic.store.reading() as db:
             if (number := backlog.first(db, but=self._in_hand)) is None:
                 return False
-            photograph = photographs.get(db, number)
+            photograph, metadata = photographs.get(db, number), self.engine.metadata
+            adjustment = adjustments.in_force(db, metadata, photograph.camera)
+            mapped = dust_maps.of_camera(db, photograph.camera)
             self._in_hand.add(number)
         try:
-            examined, answer = self._look_at(photograph)
+            if adjustment.allows_dust_removal(metadata):
+                metadata = metadata.with_dust(mapped.maps)
+            examined, answer = self._look_at(photograph, metadata)
             with self._clinic.store.writing() as db:
                 if backlog.leave(db, number):
-                    self._store(db, photographs.get(db, number), examined, answer)
+                    self._store(db, photographs.get(db, number), examined, answer, adjustment)
+                    calibration.anchor_if_due(db, metadata, photograph.camera, mapped.since)
         finally:
             with self._lock:
                 self._in_hand.remove(number)
@@ -82,24 +96,30 @@ class Grader:
                 future.set_result(None)
         return future
 
-    def _look_at(self, photograph: Photograph) -> tuple[Examined, Answer | None]:
+    def _look_at(
+        self, photograph: Photograph, metadata: ModelMetadata
+    ) -> tuple[Examined, Answer | None]:
         path = originals.path(self._clinic.store, photograph.file)
         try:
-            examined, crops = core.examine(path, self._engine.metadata)
+            examined, crops = core.examine(path, metadata)
             return examined, self._answer(crops) if crops else None
         except Exception as error:
             log.failure(f"Grading photograph {photograph.id}", error)
             return Examined(photographs.FAILED), None
 
     def _answer(self, crops: Crops) -> Answer:
-        (answer,) = self._engine.answer([crops])
+        (answer,) = self.engine.answer([crops])
         return answer
 
     def _store(
-        self, db: Db, photograph: Photograph, examined: Examined, answer: Answer | None
+        self,
+        db: Db,
+        photograph: Photograph,
+        examined: Examined,
+        answer: Answer | None,
+        adjustment: adjustments.Adjustment,
     ) -> None:
-        metadata, before = self._engine.metadata, photograph.result
-        adjustment = adjustments.in_force(db, metadata, photograph.camera)
+        metadata, before = self.engine.metadata, photograph.result
         result = adjustment.decide(metadata, examined, answer)
         result = result._replace(
             image=before.image, who=before.who, digest=before.digest, file_hash=before.file_hash
@@ -126,4 +146,3 @@ class Grader:
         db.execute(query, [*values.values(), photograph.id])
         photographs.store_result(db, photograph.id, result)
         judging.after_change(db, self._clinic, photograph._replace(result=result))
-        calibration.anchor_if_due(db, metadata, photograph.camera)

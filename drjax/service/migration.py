@@ -38,7 +38,7 @@ def from_version_1(db: Db, folder: Path, schema: Sequence[str]) -> None:
     for statement in _TABLES.split(";"):
         db.execute(statement)
     for statement in schema:
-        if "CREATE INDEX" in statement or "CREATE TABLE watched" in statement:
+        if any(f"CREATE {new}" in statement for new in ("INDEX", "TABLE watched", "TABLE dust")):
             db.execute(statement.replace("CREATE INDEX", "CREATE INDEX IF NOT EXISTS"))
     db.execute("INSERT INTO watched (stamp) SELECT stamp FROM taken")
     db.execute("DROP TABLE taken")

@@ -7,8 +7,10 @@ import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from drjax.screening import intake
 from drjax.service import refusals
 from drjax.service import store as storing
+from drjax.service.photographs import Photograph
 from drjax.service.store import Db, Store
 
 RESERVE_BYTES = 200_000_000  # Left free, so that grading, signing and erasing go on
@@ -16,6 +18,12 @@ RESERVE_BYTES = 200_000_000  # Left free, so that grading, signing and erasing g
 
 def path(store: Store, file: str) -> Path:
     return store.folder / storing.PHOTOGRAPHS / file
+
+
+def for_screening(store: Store, these: Iterable[Photograph]) -> list[intake.Photograph]:
+    return [
+        intake.Photograph(own.result.image, path(store, own.file), own.result.who) for own in these
+    ]
 
 
 @contextlib.contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 
 from drjax.identity.record import Identity
 from drjax.runtime import files
+from drjax.screening import dust
 from drjax.screening.engine import Answer
 from drjax.screening.examination import Examined
 from drjax.screening.results import Result
@@ -16,7 +17,8 @@ from drjax.service import refusals
 from drjax.service.store import Db
 
 FAILED = "the grader failed on it"  # No other picture supersedes it, so its visit cannot be clear.
-_COLUMNS = "id, visit, file, camera, arrived, result, row, adjustment, overlay IS NOT NULL"
+_COLUMNS = """id, visit, file, camera, arrived, result, row, adjustment, overlay IS NOT NULL,
+    json_array_length(unadjusted, '$.examined.specks')"""
 
 
 class Photograph(NamedTuple):
@@ -29,16 +31,27 @@ class Photograph(NamedTuple):
     row: dict[str, Any]  # Its own columns of grades.csv; empty while it waits
     adjustment: int | None  # Its camera's, when it was graded
     has_overlay: bool
+    num_specks: int  # Of dust, which were removed before it was graded
 
 
 def find(db: Db, number: int) -> Photograph | None:
-    return next(iter(_where(db, "id", [number])), None)
+    return next(iter(numbered(db, [number])), None)
 
 
 def get(db: Db, number: int) -> Photograph:
     if not (found := find(db, number)):
         raise refusals.NotFound("there is no such photograph")
     return found
+
+
+def numbered(db: Db, numbers: Iterable[int]) -> list[Photograph]:
+    return _where(db, "id", numbers)
+
+
+def specks(db: Db, number: int) -> list[dust.Speck]:
+    query = "SELECT json_extract(unadjusted, '$.examined.specks') FROM photographs WHERE id = ?"
+    (text,) = db.execute(query, [get(db, number).id]).fetchone()
+    return [dust.Speck(*speck) for speck in json.loads(text or "[]")]
 
 
 def of_visits(db: Db, numbers: Iterable[int]) -> list[Photograph]:
@@ -91,7 +104,7 @@ def _where(db: Db, column: str, numbers: Iterable[int]) -> list[Photograph]:
 
 
 def _photograph(stored: sqlite3.Row) -> Photograph:
-    number, visit, file, camera, arrived, result, row, adjustment, has_overlay = stored
+    number, visit, file, camera, arrived, result, row, adjustment, has_overlay, num_specks = stored
     return Photograph(
         id=number,
         visit=visit,
@@ -102,6 +115,7 @@ def _photograph(stored: sqlite3.Row) -> Photograph:
         row=json.loads(row or "{}"),
         adjustment=adjustment,
         has_overlay=bool(has_overlay),
+        num_specks=num_specks or 0,
     )
 
 

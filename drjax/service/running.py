@@ -17,14 +17,15 @@ from drjax.data.images import photographs
 from drjax.identity import patterns
 from drjax.runtime import console
 from drjax.screening.engine import Engine
-from drjax.service import accounts, audit, erasure, log, outbox, receiver, watcher
+from drjax.service import accounts, audit, dust_maps, erasure, log, outbox, receiver, watcher
 from drjax.service.clinic import TITLE, Clinic, Peer
 from drjax.service.grading import Grader
 from drjax.service.store import Store
 from drjax.service.web import app
 
 _OUTBOX_SECONDS, _AUDIT_SECONDS, _SCRUB_SECONDS, _STOP_SECONDS = 1, 60, 60, 10
-_MAX_BUSY_SHARE = 0.05  # Of the time, for the audit
+_DUST_SECONDS = 5
+_MAX_BUSY_SHARE = 0.05  # Of the time, for the audit, and for mapping dust
 
 
 class Web(NamedTuple):
@@ -79,6 +80,9 @@ def background(clinic: Clinic, grader: Grader, watched: Watched | None = None) -
     stop = threading.Event()
     tasks: list[Callable[[threading.Event], None]] = [grader.work] * (photographs.num_cores() + 1)
     tasks.append(_repeated("The audit", audit.refresh, clinic, _AUDIT_SECONDS, _MAX_BUSY_SHARE))
+    tasks.append(
+        _repeated("Mapping dust", dust_maps.refresh, clinic, _DUST_SECONDS, _MAX_BUSY_SHARE)
+    )
     tasks.append(_repeated("Finishing an erasure", erasure.scrub, clinic, _SCRUB_SECONDS))
     if archive := clinic.archive:
         console.say(f"Sending reports to {archive.title} at {archive.host}, without encryption.")

@@ -67,6 +67,7 @@ CREATE TABLE photographs (
 );
 CREATE INDEX photographs_by_visit ON photographs (visit);
 CREATE INDEX photographs_by_camera ON photographs (camera, model);
+CREATE INDEX photographs_in_order ON photographs (camera);
 CREATE INDEX photographs_by_digest ON photographs (digest) WHERE digest IS NOT NULL;
 CREATE INDEX photographs_by_id ON photographs (id_key) WHERE id_key IS NOT NULL;
 CREATE INDEX photographs_by_study ON photographs (study_key) WHERE study_key IS NOT NULL;
@@ -96,8 +97,16 @@ CREATE TABLE adjustments (
     state TEXT NOT NULL,
     created REAL NOT NULL,
     decision TEXT NOT NULL,  -- Decision
-    fit TEXT,  -- A calibration's scale and biases. Anchoring has none.
+    fit TEXT,  -- A calibration's scale, biases and kernel. Anchoring has none.
     effect TEXT  -- A calibration's cross-validated scores
+);
+
+CREATE TABLE dust (
+    camera TEXT PRIMARY KEY,
+    maps BLOB NOT NULL,  -- A safetensors file, which is empty for a clean camera
+    since REAL NOT NULL,  -- When it got its first map, or 0
+    last_photograph INTEGER NOT NULL,  -- The newest that was looked at
+    num_photographs INTEGER NOT NULL
 );
 
 CREATE TABLE audits (

@@ -6,16 +6,17 @@ import json
 import shutil
 import types
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from scipy import special
+from scipy import optimize, special
 from sklearn import metrics
 
 import drjax
 from drjax import main
-from drjax.calibration import assessment, fitting, regrading, samples
+from drjax.calibration import assessment, fitting, pooling, regrading, samples
 from drjax.data import phantom, provenance
 from drjax.engines import calibrated
 from drjax.evaluation import truth as label_join
@@ -41,6 +42,8 @@ def simulate(count, seed, shift=0.8, num_features=0):
     return fitting.Sample(
         truth=truth,
         patients=patients,
+        visits=np.arange(count).astype(str),  # Each photograph is a visit of its own.
+        eyes=np.full(count, ""),
         weights=np.ones(count),
         logits=logits,
         grades=PRESENT.grades(probabilities),
@@ -51,6 +54,10 @@ def simulate(count, seed, shift=0.8, num_features=0):
     )
 
 
+def fitted(sample, sensitivity=0.9, present=PRESENT):
+    return fitting.fit(sample, fitting.candidates(sample, present), sensitivity)
+
+
 def qwk(truth, grades):
     return metrics.cohen_kappa_score(truth, grades, weights="quadratic")
 
@@ -58,7 +65,7 @@ def qwk(truth, grades):
 @pytest.mark.parametrize("wanted", [0.8, 0.9])
 def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     others = simulate(4000, 99)
-    fits = [fitting.fit(simulate(100, seed), PRESENT, wanted) for seed in range(15)]
+    fits = [fitted(simulate(100, seed), wanted) for seed in range(15)]
     gains = [
         qwk(others.truth, others.under(fit).grades) - qwk(others.truth, others.grades)
         for fit in fits
@@ -66,7 +73,7 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     assert min(gains) > 0.03
     reached = np.mean([others.under(fit).refers[others.truth >= 2].mean() for fit in fits])
     by_grade = np.mean([(others.under(fit).grades >= 2)[others.truth >= 2].mean() for fit in fits])
-    # A referable grade almethods refers, and more is taken where it costs no specificity.
+    # A referable grade always refers, and more is taken where it costs no specificity.
     assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
 
 
@@ -97,27 +104,81 @@ def test_labels_of_every_referral_and_a_tenth_of_the_rest_give_the_sensitivity(
     for seed in range(count):
         site = reviewed_site(tmp_path, seed, by_visit=by_visit)
         assert "weighted by the inverse" in site.notes[0]
-        fit = fitting.fit(site.sample, Decision(), 0.95)
+        fit = fitted(site.sample, 0.95, Decision())
         reached.append(programmes.true_rates(others, new.under(fit).refers)["sensitivity"])
     standard_error = np.std(reached) / count**0.5
     assert 0.95 - 2 * standard_error < np.mean(reached) < 0.995
 
 
 def test_a_grader_that_is_right_is_mostly_left_alone():
-    methods = [fitting.fit(simulate(300, seed, shift=0), PRESENT, 0.9).method for seed in range(10)]
+    methods = [fitted(simulate(300, seed, shift=0)).method for seed in range(10)]
     assert methods.count(fitting.UNCHANGED) >= 7
 
 
-def test_many_labels_adjust_the_head_and_few_do_not():
-    few, many, others = (simulate(n, n, num_features=16) for n in (100, 1000, 2000))
-    assert fitting.fit(few, PRESENT, 0.9).method != fitting.HEAD
-    fit = fitting.fit(many, PRESENT, 0.9)
-    assert fit.method == fitting.HEAD and np.mean(others.under(fit).grades == others.truth) > 0.78
+def test_features_raise_the_accuracy_from_few_labels_and_more_from_many():
+    others, accuracies = simulate(2000, 0, num_features=16), []
+    for count, num_features in (100, 0), (100, 16), (1000, 16):
+        fit = fitted(simulate(count, count, num_features=num_features))
+        assert fit.method == (fitting.HEAD if num_features else fitting.PROBABILITIES)
+        accuracies.append(np.mean(others.under(fit).grades == others.truth))
+    assert np.diff(accuracies).min() > 0.03 and accuracies[-1] > 0.78
+
+
+def test_the_refit_is_the_optimum_of_its_penalized_loss():
+    sample = simulate(200, 0, num_features=3)
+    fit, deviation = fitted(sample), (sample.embeddings.std(0) + 1e-3) * 3**0.5
+    ordinal = np.arange(-2, 3) / 10**0.5
+
+    def penalty(terms, along, across):
+        of_grades = np.sum((terms @ ordinal) ** 2)
+        return along * of_grades + across * (np.sum(terms**2) - of_grades)
+
+    def loss(values):
+        log_scale, biases, kernel = values[0], values[1:6], values[6:].reshape(3, 5)
+        centred = (sample.embeddings - sample.embeddings.mean(0)) / deviation
+        logs = special.log_softmax(np.exp(log_scale) * sample.logits + biases + centred @ kernel, 1)
+        penalties = 4 * log_scale**2 + penalty(biases, 0.5, 3) + penalty(kernel, 0.1, 0.7)
+        return penalties / 2 - logs[np.arange(200), sample.truth].sum()
+
+    best = optimize.minimize(loss, np.zeros(21)).x
+    np.testing.assert_allclose(fit.kernel * deviation[:, None], best[6:].reshape(3, 5), atol=0.05)
+    assert fit.scale == pytest.approx(np.exp(best[0]), abs=0.01)
+
+
+def test_a_method_that_costs_accuracy_is_not_taken_for_its_qwk():
+    sample = simulate(200, 0)
+    mostly_right = np.where(np.arange(200) % 5, sample.truth, 4 - sample.truth)
+    always_near = np.where(np.arange(200) % 2, sample.truth, np.abs(sample.truth - 1))
+    assert qwk(sample.truth, always_near) > qwk(sample.truth, mostly_right) + 0.3
+    tried = [
+        fitting.Candidate(calibrated.Calibration(PRESENT), np.eye(5)[grades])
+        for grades in (mostly_right, always_near, sample.truth)
+    ]
+    assert (fitting.choose(sample, tried[:2]), fitting.choose(sample, tried)) == (0, 2)
+
+
+def test_where_patients_are_known_the_sensitivity_is_that_of_visits():
+    def two_eyes(count, seed):
+        """Both eyes have one grade, and the grader is so unsure that it needs its threshold."""
+        sample = simulate(4 * count, seed)
+        healthy, sick = (np.flatnonzero(sample.truth == grade) for grade in (1, 2))
+        rows = np.r_[healthy[: count // 4 * 2], sick[: count // 16 * 2]]
+        patients = (np.arange(len(rows)) // 2).astype(str)
+        return sample.take(rows)._replace(patients=patients, visits=np.full(len(rows), ""))
+
+    labelled, others = two_eyes(3000, 0), two_eyes(30_000, 1)
+    for sample, per_unit in (labelled, 2), (labelled._replace(patients=labelled.visits), 1):
+        refers = others.under(fitted(sample, 0.95)).refers[others.is_referable]
+        assert refers.reshape(-1, per_unit).any(1).mean() == pytest.approx(0.95, abs=0.025)
+    _, scores = assessment.calibrate(labelled, fitting.candidates(labelled, PRESENT), 0.95)
+    of_visits, of_eyes = (scores["after"][key] for key in ("visit_sensitivity", "sensitivity"))
+    assert of_eyes["total"] == 2 * of_visits["total"] and of_eyes["value"] < 0.9
+    assert of_visits["value"] == pytest.approx(0.95, abs=0.025)
 
 
 def test_a_grade_that_the_labels_lack_can_still_be_given():
     sample, others = simulate(150, 0), simulate(1000, 1)
-    fit = fitting.fit(sample.take(np.flatnonzero(sample.truth < 4)), PRESENT, 0.9)
+    fit = fitted(sample.take(np.flatnonzero(sample.truth < 4)))
     assert fit.method != fitting.UNCHANGED and (others.under(fit).grades == 4).any()
 
 
@@ -264,9 +325,6 @@ def test_a_calibrated_model_is_an_ordinary_one(site, too_mild, tmp_path, capsys)
     after = drjax.load(calibrated_model).predict(site / "later").dropna(subset="grade")
     assert "Drift" not in capsys.readouterr().out
     require_mended(before, after)
-    # A scale and five biases leave the old and the new log odds of any two grades on one line.
-    old, new = (np.log((rows["p0"] / rows["p1"]).to_numpy(float)) for rows in (before, after))
-    assert np.corrcoef(old, new)[0, 1] > 0.999
     seen = [len(provenance.of_model(model, {}).digests) for model in (too_mild, calibrated_model)]
     assert seen[1] > seen[0]
     assert storage.load(calibrated_model).origin["domains"] == ["amber", "dusk", "pale"]
@@ -274,6 +332,45 @@ def test_a_calibrated_model_is_an_ordinary_one(site, too_mild, tmp_path, capsys)
         shutil.copy(site / "later/4.jpg", tmp_path / f"{number}.jpg")
     drjax.load(calibrated_model).predict(tmp_path)
     assert "drjax calibrate PHOTOS --out" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_an_exported_file_gets_the_last_layer_that_its_model_gets(site, too_mild, tmp_path):
+    assert main.main(["export", str(too_mild), f"--out={tmp_path}/m.onnx"]) == 0
+    calibrate(site, too_mild, tmp_path / "a")
+    calibrate(site, tmp_path / "m.onnx", tmp_path / "b")
+    ours, theirs = (drjax.load(tmp_path / name).predict(site / "later") for name in "ab")
+    assert calibrated.load(tmp_path / "b").kernel
+    assert np.nanmean(np.abs(ours[PROBABILITIES] - theirs[PROBABILITIES])) < 0.01
+
+
+@pytest.mark.slow
+def test_many_labels_retrain_the_pooling(site, small, tmp_path, monkeypatch):
+    monkeypatch.setattr(pooling, "MIN_LABELS", 90)
+    monkeypatch.setattr(pooling, "_NUM_EPOCHS", 100)
+    monkeypatch.setattr(fitting, "choose", lambda sample, tried: len(tried) - 1)
+    longer = {
+        "train.num_steps": 300,
+        "train.validate_every_epochs": 40,
+        "train.log_every_steps": 100,
+    }
+    changes = {"network.pooling": "attention", "train.checkpoint_every_steps": 300}
+    drjax.run("configs/dgadr.py", workdir=tmp_path / "run", overrides=small | longer | changes)
+    grader = storage.load(tmp_path / "run")
+    head = grader.variables["params"]["head"]
+    head.update(kernel=head["kernel"] / 2, bias=head["bias"] / 2 - np.arange(5, dtype="float32"))
+    storage.save(dataclasses.replace(grader, decision=Decision("median")), tmp_path / "model")
+    calibrate(site, tmp_path / "model", tmp_path / "site")
+    before, after = (
+        drjax.load(tmp_path / name).predict(site / "later").dropna(subset="grade")
+        for name in ("model", "site")
+    )
+    require_mended(before, after)
+    old, new = (storage.load(tmp_path / name).variables["params"] for name in ("model", "site"))
+    is_same = {
+        name: jax.tree.all(jax.tree.map(np.array_equal, old[name], new[name])) for name in old
+    }
+    assert is_same == {"backbone": True, "attention": False, "head": False}
 
 
 @pytest.mark.slow
@@ -296,13 +393,12 @@ def test_a_function_is_calibrated_and_must_stay_the_same(site, too_mild, tmp_pat
 def test_drift_is_told_for_each_sign_and_not_for_sampling():
     random = np.random.default_rng(0)
 
-    def batch(count, shift=0.0, referred=0.3, retakes=0.05):
+    def batch(count, shift=0.0, referred=0.3):
         projections = random.normal(shift, 1, (count, drift.PROJECTION_SIZE))
-        return drift.summarize(projections, referred, retakes)
+        return drift.summarize(projections, referred)
 
     known = [batch(100, shift=3), batch(100)]
     assert not any(drift.warning(known, batch(count)) for count in [30, 200] * 10)
     assert "look different" in drift.warning(known, batch(200, shift=0.7))
     assert "60% are referred" in drift.warning(known, batch(200, referred=0.6))
-    assert "40% are retakes" in drift.warning(known, batch(200, retakes=0.4))
     assert not drift.warning([], batch(200, shift=9))

@@ -59,6 +59,27 @@ def test_labels_of_every_referral_and_a_fifth_of_the_rest_reach_it(
     assert wanted - error < mean < most
 
 
+def test_one_referable_eye_that_looks_healthy_does_not_refer_everyone():
+    random, specificities = np.random.default_rng(0), []
+    is_referable = np.arange(60) < 12
+    for _ in range(100):
+        scores = np.r_[-2.5, random.normal(SEPARATION * is_referable[1:])]
+        threshold = checks.referral_threshold(risks_of(scores, 1), is_referable, np.ones(60), 0.9)
+        specificities.append(np.mean(risks_of(random.normal(size=1000), 1) < threshold))
+    assert np.mean(specificities) > 0.4  # A threshold at that eye gives 0.01.
+
+
+def test_eyes_that_are_referred_anyway_let_the_threshold_rise():
+    is_referable = np.arange(1000) < 200
+    risks = risks_of(np.random.default_rng(0).normal(SEPARATION * is_referable), 1)
+    has_oedema = is_referable & (risks < 0.1)
+    plain, raised = (
+        checks.referral_threshold(risks, is_referable, np.ones(1000), 0.9, referred)
+        for referred in (False, has_oedema)
+    )
+    assert raised > plain and np.mean(((risks >= raised) | has_oedema)[is_referable]) >= 0.9
+
+
 def test_no_referable_eye_is_given_up_for_nothing():
     risks = np.arange(1, 41) / 50
     assert checks.referral_threshold(risks, risks > 0.21, np.ones(40), 0.8) == pytest.approx(

@@ -154,5 +154,5 @@ def test_what_a_header_says(tmp_path, tags, expected):
 def test_the_fingerprint_finds_a_copy_that_is_encoded_again_or_mirrored(other, is_copy):
     pair = examine(eye()), examine(other, "JPEG")
     fingerprints = np.uint8([list(bytes.fromhex(examined.fingerprint)) for examined in pair])
-    same_retina, _ = duplicates.compare(fingerprints)
+    same_retina, _ = duplicates.compare(fingerprints, fingerprints)
     assert same_retina[0, 1] == is_copy

@@ -19,9 +19,11 @@ def admit(service, patient, severity, camera="one", seed=0):
     """A visit that the model takes for about that grade. The service must not work by itself."""
     for eye in "left", "right":
         form = arrivals.Form(patient, "2026-03-01", eye, camera)
-        arrival = arrivals.of_form(stand_ins.picture(eye, seed=seed, kind="JPEG"), "a.jpg", form)
+        arrival = arrivals.of_form(
+            stand_ins.picture(eye, severity, seed, kind="JPEG"), "a.jpg", form
+        )
         arrivals.take(service.clinic, arrival._replace(digest=patient + eye), "test")
-        service.grader._look_at = lambda _: (GRADABLE, answer(severity))
+        service.grader._look_at = lambda *_: (GRADABLE, answer(severity))
         service.grader.grade_next()
     with service.store.reading() as db:
         return visits.latest(db, 1)[0]

@@ -86,7 +86,7 @@ class Engine:
 
     def answer(self, photographs):
         for crops in photographs:
-            crop, marks = crops[SIDE], np.zeros((8, 8), np.uint8)
+            crop, marks = crops[0], np.zeros((8, 8), np.uint8)
             marks[2, 5] = 1
             projection = crop[SIDE // 3, 64 : 64 + 4 * drift.PROJECTION_SIZE : 4, 0].astype(
                 np.float32

@@ -23,7 +23,10 @@ ANYONES = {
 ALLOWED = {  # All other routes are an administrator's.
     "photographer": {"POST /api/photographs", "GET /chair", "GET /chair/encounters"},
     "reader": {
-        *(f"GET /api/photographs/{{number}}{ending}" for ending in ("", "/picture", "/marks")),
+        *(
+            f"GET /api/photographs/{{number}}{ending}"
+            for ending in ("", "/picture", "/marks", "/specks")
+        ),
         *(f"GET /api/visits/{{number}}{ending}" for ending in ("", "/fhir", "/dicom")),
         *(f"POST /api/visits/{{number}}/{ending}" for ending in ("readings", "second-reading")),
         *(

@@ -2,8 +2,11 @@
 
 import re
 
+import numpy as np
 import pytest
 
+from drjax.service import dust_maps
+from tests import dusty
 from tests.service import stand_ins
 
 pytestmark = pytest.mark.browser
@@ -58,6 +61,31 @@ def test_the_photographer_is_told_what_to_do(page, expect):
     expect(page.locator(".eye")).to_have_count(0)
     choose("left"), choose("right")
     expect(page.locator(".eye.done")).to_have_count(2)
+
+
+def test_a_reader_can_ring_the_dust_on_the_original(service, page, expect):
+    for seed in range(31):
+        if seed == 30:
+            dust_maps.refresh(service.clinic)
+        fields = {"patient": f"P{seed}", "eye": "left", "visit": "2026-03-01", "camera": "one"}
+        service.send(dusty.as_file(dusty.eye(seed)), **fields).raise_for_status()
+    page.goto("/visits/31")
+    picture, rings = page.locator("#picture"), page.locator("#rings circle")
+    expect(picture).to_be_visible()
+    expect(rings).to_have_count(0)
+    page.keyboard.type("zc")
+    expect(rings).to_have_count(len(dusty.SPECKS))
+    frame, boxes = picture.bounding_box(), [ring.bounding_box() for ring in rings.all()]
+    centres = [
+        [
+            box[at] + box[side] / 2 - frame[at] - 0.5
+            for at, side in (("x", "width"), ("y", "height"))
+        ]
+        for box in boxes
+    ]
+    np.testing.assert_allclose(sorted(centres), sorted(dusty.SPECKS), atol=1)
+    page.goto("/cameras")
+    expect(page.get_by_text("Clean this camera")).to_be_visible()
 
 
 def test_the_reader_looks_grades_and_is_warned_of_a_colleague(service, page, expect):

@@ -13,7 +13,9 @@ _STREAM = {
         "The shuffle follows the seed and each file's content, as paths may spell out the grade",
         keys.one_of("shuffled", "name"),
     ),
-    "write_photographs": Key(False, "Writes what `gues` or `blend` makes of each photograph"),
+    "write_photographs": Key(
+        False, "Writes what `dust`, `gues` or `blend` makes of each photograph"
+    ),
     "checkpoint_every_steps": Key(20, "Batches between saves", keys.POSITIVE, may_change=True),
 }
 _GRADER = {

@@ -27,15 +27,18 @@ def name(image: str) -> str:
     return image if is_picture else f"{image}.png"
 
 
-def write(source: photographs.Source, overlay: np.ndarray, share: float, path: Path) -> None:
-    """Blends in the overlay of the photograph's crop, [S, S, 3] in [0, 1]. No metadata is kept."""
-    original, is_crop = photographs.original(source)
+def blended(original: Image.Image, is_crop: bool, overlay: np.ndarray, share: float) -> Image.Image:
+    """Blends in the overlay of the photograph's crop, [S, S, 3] in [0, 1]."""
     left, top, side = (0, 0, original.width) if is_crop else crop.place(original)
     scale = side / len(overlay)
     matrix = np.array([[scale, 0, left + (scale - 1) / 2], [0, scale, top + (scale - 1) / 2]])
     colours = np.round(255 * overlay).astype(np.uint8)
     spread = cv2.warpAffine(colours, matrix, original.size, borderMode=cv2.BORDER_REPLICATE)
-    blended = cv2.addWeighted(np.asarray(original), 1 - share, spread, share, 0)
+    return Image.fromarray(cv2.addWeighted(np.asarray(original), 1 - share, spread, share, 0))
+
+
+def write(picture: Image.Image, path: Path) -> None:
+    """Writes the pixels alone, without any metadata."""
     kind = Image.registered_extensions()[path.suffix.lower()]
     with files.atomic(path) as partial:
-        Image.fromarray(blended).save(partial, kind, **_OPTIONS.get(kind, {}))
+        Image.fromarray(np.asarray(picture)).save(partial, kind, **_OPTIONS.get(kind, {}))

@@ -66,18 +66,27 @@ class Frame:
         if self.field is None:
             return None
         field, box, full_box = self.field
-        width, height = box[2:] - box[:2]
-        scale = size / max(width, height)
-        shape = max(1, round(width * scale)), max(1, round(height * scale))
+        shape, corner = _fitted(box, size)
         pixels = self.photograph.resize(shape, Image.Resampling.BICUBIC, tuple(full_box))
         mask = Image.fromarray(field).resize(shape, Image.Resampling.BILINEAR, tuple(box))
         canvas, inside = Image.new("RGB", (size, size)), Image.new("L", (size, size))
-        corner = (size - shape[0]) // 2, (size - shape[1]) // 2
         canvas.paste(pixels, corner, mask)
         inside.paste(mask, corner)
         return Cropped(
             np.asarray(canvas), np.asarray(inside) == 255, max(full_box[2:] - full_box[:2])
         )
+
+    def square_of(self, values: np.ndarray, size: int) -> np.ndarray:
+        """Crops as `square` does a float32 image of any size that covers the whole frame."""
+        assert self.field
+        shape, corner = _fitted(self.field.box, size)
+        box = self.field.full_box * np.tile(np.divide(values.shape[::-1], self.photograph.size), 2)
+        box = np.minimum(box, np.tile(values.shape[::-1], 2))  # It may be rounded past the edge.
+        canvas = Image.new("F", (size, size))
+        canvas.paste(
+            Image.fromarray(values).resize(shape, Image.Resampling.BICUBIC, tuple(box)), corner
+        )
+        return np.asarray(canvas)
 
     def has_several_fields(self) -> bool:
         """Returns whether the lit area is no single disc, but two alike with a neck between."""
@@ -123,6 +132,13 @@ def quantile(values: np.ndarray, share: float) -> np.ndarray:
     ordered, place = np.sort(values), share * (values.shape[-1] - 1)
     below = ordered[..., math.floor(place)].astype(float)
     return below + (place % 1) * (ordered[..., math.ceil(place)] - below)
+
+
+def _fitted(box: np.ndarray, size: int) -> tuple[tuple[int, int], tuple[int, int]]:
+    """Returns the box's width and height once it fits a square, and its corner when centred."""
+    scale = size / max(box[2:] - box[:2])
+    width, height = (max(1, round(length * scale)) for length in box[2:] - box[:2])
+    return (width, height), ((size - width) // 2, (size - height) // 2)
 
 
 def _lit(pixels: np.ndarray) -> _Lit | None:

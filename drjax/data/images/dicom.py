@@ -44,7 +44,7 @@ class Tags(NamedTuple):
     eye_of_series: str = ""
     is_disc_centred: bool = False
     refusal: str = ""  # Why it is no standard colour photograph
-    num_pixels: int = 0
+    size: tuple[int, int] = (0, 0)  # The width and the height
 
 
 class Refused(Exception):
@@ -113,7 +113,7 @@ def tags(file: IO[bytes]) -> Tags:
             eye_of_series=text("Laterality"),
             is_disc_centred=_DISC_CENTRED in _codes(header, "RelativeImagePositionCodeSequence"),
             refusal=_refusal(header),
-            num_pixels=(header.get("Rows") or 0) * (header.get("Columns") or 0),
+            size=(header.get("Columns") or 0, header.get("Rows") or 0),
         )
     except Exception:
         return Tags()

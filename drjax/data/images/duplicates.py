@@ -37,10 +37,10 @@ def is_grey(fingerprint: bytes) -> bool:
     return bool((np.ptp(tones, axis=1) <= 1).all())
 
 
-def compare(fingerprints: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns two bool [N, N]: whether each pair shows one retina, and whether it is a copy."""
+def compare(fingerprints: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns two bool [N, M]: whether each pair shows one retina, and whether it is a copy."""
     views = np.stack([_mirrored(fingerprints, axes) for axes in _FLIPS])[:, :, None]
-    patterns, tones = np.split(fingerprints, [_PATTERN_BYTES], -1)
+    patterns, tones = np.split(others, [_PATTERN_BYTES], -1)
     shares = np.bitwise_count(views[..., :_PATTERN_BYTES] ^ patterns).mean(-1) / 8
     gaps = np.abs(views[..., _PATTERN_BYTES:].astype(np.int16) - tones).mean(-1)
     is_close = (shares <= _CLOSE_PATTERN) & patterns.any(-1)

@@ -4,6 +4,7 @@ import collections
 import errno
 import hashlib
 import io
+import math
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -28,6 +29,7 @@ PAGES = "several pages in one file"
 _MAX_PIXELS_AT_ONCE = 25_000_000
 _IN_TURN = futures.ThreadPoolExecutor(1)
 _DIGEST_SIDE = 512
+_QUARTER_TURNS = 5, 6, 7, 8  # Of EXIF's orientation. Pillow gives a TIFF's size as turned already.
 _CROPPED = "drjax-crop"  # The PNG text that marks a finished crop
 _In = TypeVar("_In")
 _Out = TypeVar("_Out")
@@ -92,6 +94,17 @@ def apply(function: Callable[[Image.Image, bool], _Out], file: IO[bytes], size: 
     return _IN_TURN.submit(decoded).result() if is_large else decoded()
 
 
+def apply_to(
+    function: Callable[[Image.Image, bool], _Out], source: Source, size: int
+) -> _Out | str:
+    """Does as `apply`, and also gives a status for a file that cannot be opened."""
+    try:
+        with open_source(source) as file:
+            return apply(function, file, size)
+    except OSError as error:
+        return explain(error)
+
+
 def pixel_digest(picture: Image.Image) -> str:
     """Returns what the copies of a decoded picture share, whatever file holds each of them."""
     sample = picture.resize((_DIGEST_SIDE, _DIGEST_SIDE), Image.Resampling.NEAREST)
@@ -115,6 +128,21 @@ def day_taken(file: IO[bytes]) -> str:
 
     found = _or_status(tags)
     return "" if isinstance(found, str) else str(found.get(ExifTags.Base.DateTimeOriginal, ""))[:10]
+
+
+def frame_size(file: IO[bytes]) -> tuple[int, int] | None:
+    """Returns the upright picture's width and height from the header, unless that is damaged."""
+    if dicom.is_dicom(file):
+        return dicom.tags(file).size
+
+    def upright() -> tuple[int, int]:
+        image = _open(file)
+        # A PNG's own `getexif` would decode it, to look for tags behind the pixels.
+        is_turned = Image.Image.getexif(image).get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        return image.size[::-1] if is_turned and image.format != "TIFF" else image.size
+
+    found = _or_status(upright)
+    return None if isinstance(found, str) else found
 
 
 def original(source: Source) -> tuple[Image.Image, bool]:
@@ -175,7 +203,7 @@ def _or_status(function: Callable[[], _Out]) -> _Out | str:
 
 def _num_decoded_pixels(file: IO[bytes], size: int) -> int:
     if dicom.is_dicom(file):
-        return dicom.tags(file).num_pixels
+        return math.prod(dicom.tags(file).size)
     image = _open(file)
     if not image.info.get("progressive"):  # Such a JPEG is held whole, however small the result.
         _draft(image, size)

@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import pydantic
-from fastapi import APIRouter, Query, Response, responses
+from fastapi import APIRouter, Query, Request, Response, responses
 
 from drjax.service import (
     accounts,
@@ -11,6 +11,7 @@ from drjax.service import (
     audit,
     backlog,
     calibration,
+    dust_maps,
     erasure,
     labels,
     log,
@@ -70,25 +71,32 @@ def export(
 
 @router.get("/api/cameras")
 def cameras(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
-    """Lists each camera with its adjustments of the present model, the latest first."""
+    """Lists each camera with its dust, and its adjustments of the model, the latest first."""
+    found = []
     with clinic.store.reading() as db:
-        return [
-            {
-                "camera": name,
-                "in_force": adjustments.in_force(db, clinic.metadata, name).id,
-                "adjustments": [
-                    adjustment.as_json()
-                    for adjustment in adjustments.of_camera(db, clinic.metadata, name)
-                ],
-            }
-            for name in audit.cameras(db)
-        ]
+        for name in audit.cameras(db):
+            in_force = adjustments.in_force(db, clinic.metadata, name)
+            own = adjustments.of_camera(db, clinic.metadata, name)
+            removes_dust = in_force.allows_dust_removal(clinic.metadata)
+            condition = dust_maps.condition(db, name, removes_dust)
+            found.append(
+                {
+                    "camera": name,
+                    "in_force": in_force.id,
+                    "adjustments": [adjustment.as_json() for adjustment in own],
+                    "dust": condition and rows.of_dust(condition, removes_dust),
+                }
+            )
+    return found
 
 
 @router.post("/api/adjustments")
-def propose(account: guards.Administrator, clinic: guards.Clinic, wish: Proposal) -> rows.Row:
+def propose(
+    request: Request, account: guards.Administrator, clinic: guards.Clinic, wish: Proposal
+) -> rows.Row:
     """Fits a calibration to a camera's signed grades. It has no effect until it is accepted."""
-    proposal = calibration.propose(clinic, account.name, wish.camera, wish.sensitivity)
+    engine = request.app.state.grader.engine
+    proposal = calibration.propose(clinic, engine, account.name, wish.camera, wish.sensitivity)
     return {"id": proposal.id, "effect": proposal.effect}
 
 

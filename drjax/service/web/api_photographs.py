@@ -111,6 +111,13 @@ def overlay(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> R
         return Response(pictures.overlay(db, number, path), media_type="image/png")
 
 
+@router.get("/api/photographs/{number}/specks")
+def specks(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> list[rows.Row]:
+    """Lists the dust that was removed before grading. Lengths are shares of the picture's width."""
+    with clinic.store.reading() as db:
+        return [speck._asdict() for speck in photographs.specks(db, number)]
+
+
 async def _form(request: Request) -> tuple[bytes, str, Fields]:
     with store.needing_room():
         async with request.form(max_files=1, max_fields=_MAX_FIELDS) as form:

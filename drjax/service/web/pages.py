@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response, responses
 
-from drjax.calibration import assessment
+from drjax.calibration import assessment, dust_survey
 from drjax.screening import lesion_overlays
 from drjax.service import (
     accounts,
@@ -134,14 +134,17 @@ def figures(
 
 
 @router.get("/cameras")
-def cameras(request: Request, _: guards.Administrator, clinic: guards.Clinic) -> Response:
-    with clinic.store.reading() as db:
-        by_camera = {
-            name: adjustments.of_camera(db, clinic.metadata, name) for name in audit.cameras(db)
-        }
-    values = {"titles": assessment.TITLES, "adjustments": adjustments, "unnamed": arrivals.UNNAMED}
-    values["min_for_anchoring"] = calibration.MIN_FOR_ANCHORING
-    return rendering.page(request, "cameras.html", 200, by_camera=by_camera, **values)
+def cameras(request: Request, account: guards.Administrator, clinic: guards.Clinic) -> Response:
+    return rendering.page(
+        request,
+        "cameras.html",
+        cameras=api_administration.cameras(account, clinic),
+        titles=assessment.TITLES,
+        adjustments=adjustments,
+        unnamed=arrivals.UNNAMED,
+        min_for_anchoring=calibration.MIN_FOR_ANCHORING,
+        min_for_dust=dust_survey.MIN_PHOTOGRAPHS,
+    )
 
 
 @router.get("/administration")

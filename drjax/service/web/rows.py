@@ -6,7 +6,7 @@ from typing import Any
 from drjax import records
 from drjax.identity import eyes
 from drjax.screening import tables
-from drjax.service import log
+from drjax.service import dust_maps, log
 from drjax.service.photographs import Photograph
 from drjax.service.verdicts import Verdict
 from drjax.service.visits import Visit
@@ -58,6 +58,16 @@ def of_verdict(verdict: Verdict) -> Row:
     row = verdict.to_dict() | {f"{side}_grade": verdict.eyes[side].grade for side in eyes.BOTH}
     del row["remedies"]
     return row | {"signed": verdict.signed and log.instant(verdict.signed)}
+
+
+def of_dust(condition: dust_maps.Condition, is_removed: bool) -> Row:
+    return {
+        "size": condition.size,
+        "mapped": [speck._asdict() for speck in condition.mapped],
+        "recent": [speck._asdict() for speck in condition.recent],
+        "dark": condition.num_dark,
+        "is_removed": is_removed,
+    }
 
 
 def of_event(event: sqlite3.Row) -> Row:

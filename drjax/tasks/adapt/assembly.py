@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +47,10 @@ class StreamGrader:
                 self._last = images, self._share(images, valid)
         return self._last[1]
 
-    def remember(self, images: Any, probabilities: np.ndarray) -> None:
-        """Takes the probabilities of a batch that has been graded already."""
-        self._last = images, probabilities
+    def remember(self, images: Any, probabilities: Sequence[Any]) -> None:
+        """Takes the probabilities of a batch that has been graded already, without its padding."""
+        known = np.array(probabilities, np.float32)
+        self._last = images, known[np.arange(len(images)) % len(known)]
 
     def _share(self, images: Any, valid: Any) -> np.ndarray:
         """The hosts share the real photographs out, and then their answers or a fault."""
@@ -147,6 +148,12 @@ def build(config: ConfigDict, grader: StreamGrader | None) -> records.Adapter:
             averages = choice.grading == "mirror" or choice.anchors or choice.corrects_prevalence
             grader.engine.needs_probabilities = averages
         adapter = _grading(choice.grading, config, grader)
+    if grader and choice.removes_dust:
+        errors.require(
+            grader.engine.metadata.allows_dust_removal,
+            f"{config.model} was fitted to labels with any dust left in, and would miss disease "
+            "without it; calibrate it again with its labels",
+        )
     if grader and choice.anchors:
         decision = grader.engine.metadata.decision
         errors.require(
@@ -176,7 +183,7 @@ def _grading(name: str, config: ConfigDict, grader: StreamGrader) -> records.Ada
     if not grader.white_box:
         raise errors.DrjaxError(
             f"{name} changes the grader itself, so model must be a drjax run; for a black box, "
-            "use anchor, gues, blend, mirror or prevalence"
+            "use dust, anchor, gues, blend, mirror or prevalence"
         )
     return catalogue.WHITE_BOX[name](grader.white_box, config.white_box.learning_rate)
 

@@ -16,6 +16,7 @@ import safetensors
 from drjax import errors
 from drjax.records import Adapter, Tree
 from drjax.runtime import files, mesh, run_folder, run_mirror, tensor_files
+from drjax.screening import dust
 
 FORMAT_VERSION = 1
 _NUM_EXAMPLES = 4
@@ -30,6 +31,8 @@ class Journal:
         self.rows: list[dict[str, Any]] = []  # One per photograph, in the stream's order
         self.history: list[dict[str, float]] = []
         self.examples: dict[str, np.ndarray] = {}  # The last few `images` and their `overlays`
+        self.maps: dust.Maps = ()  # Those of the adapter `dust`
+        self.num_mapped = 0  # How many photographs the stream had when they were made
         self._saved = 0, 0, 0
         if (folder / run_folder.JOURNAL).exists():
             self.state = self._restore(jax.eval_shape(adapter.init, key))
@@ -65,7 +68,9 @@ class Journal:
     def _write_state(self) -> None:
         tensors = {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(self.state)}
         tensors |= {f"examples/{name}": array for name, array in self.examples.items()}
+        tensors |= dust.to_tensors(self.maps)
         record = {"format_version": FORMAT_VERSION, "step": self.step, "grader": self._grader}
+        record["mapped"] = self.num_mapped
         metadata = {tensor_files.RECORD: json.dumps(record)}
         tensor_files.write(self._folder / run_folder.ADAPTER, tensors, metadata)
 
@@ -77,6 +82,7 @@ class Journal:
                 record = json.loads(file.metadata()[tensor_files.RECORD])
             files.check_version(path, record["format_version"], FORMAT_VERSION)
             tensors = tensor_files.read(path)
+            self.maps, self.num_mapped = dust.from_tensors(tensors), record.get("mapped", 0)
             state = jax.tree.map_with_path(
                 lambda at, leaf: tensors[_name(at)].reshape(leaf.shape), like
             )

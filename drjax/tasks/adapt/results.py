@@ -13,9 +13,10 @@ from drjax.screening import engine as engines
 from drjax.screening import examination, measures, quality, results, tables
 from drjax.screening.engine import Answer, Engine, ModelMetadata
 from drjax.screening.examination import Examined
-from drjax.tasks.adapt import journal
+from drjax.tasks.adapt import cleaning, journal
 
 _Row = dict[str, Any]  # Of the journal
+_AT_ONCE = 16  # Crops
 
 
 def check(
@@ -39,8 +40,10 @@ def check(
     for digest, examined in zip(new["sha256"], found, strict=True):
         seen[digest] = {"examined": _to_journal(examined)}
     if engine and metadata.scores:  # Of the photograph as it came, as no adapter gives them
-        rows = console.progress(new["row"], "Grading", len(new), "photograph")
-        answers = engines.answer_crops(engine, (pixels[row] for row in rows))
+        parts = (new[start : start + _AT_ONCE] for start in range(0, len(new), _AT_ONCE))
+        crops = (crop for part in parts for crop in cleaning.crops(part, pixels, metadata.dust))
+        shown = console.progress(crops, "Grading", len(new), "photograph")
+        answers = engines.answer_crops(engine, shown)
         for digest, answer in zip(new["sha256"], answers, strict=True):
             seen[digest] |= {"scores": answer.scores, "unadapted": answer.probabilities.tolist()}
     table = table.assign(seen=[seen.get(digest) for digest in table["sha256"]])
@@ -62,11 +65,14 @@ def predictions(
     def result(image: str, kind: str) -> results.Result:
         row = graded[image]
         seen = seen_now.get(row["sha256"]) or _seen_in(row)
-        answer = Answer(np.array(row[kind], np.float32), seen.get("scores", {}))
+        scores = seen.get("scores", {})
+        if kind != "unadapted":
+            scores = row.get("cleaned_scores", scores)
+        answer = Answer(np.array(row.get(kind, row["unadapted"]), np.float32), scores)
         return decide(metadata, _from_journal(seen["examined"]), answer)._replace(image=image)
 
     before = [result(image, "unadapted") for image in graded]
-    after = [_never_milder(result(plain.image, "adapted"), plain) for plain in before]
+    after = [_never_milder(result(image, "adapted"), result(image, "cleaned")) for image in graded]
     ungraded = [
         decide(metadata, Examined(status), None)._replace(image=image)
         for image, status in zip(rest["image"], statuses, strict=True)
@@ -90,7 +96,8 @@ def predictions(
 def _never_milder(adapted: results.Result, unadapted: results.Result) -> results.Result:
     """An adapter gives the grade, but it can neither remove a referral nor make it less urgent.
 
-    Nothing vouches for an adapter at a new site, and a wrong `clear` is the worst result.
+    Nothing vouches for an adapter at a new site, and a wrong `clear` is the worst result. Removing
+    dust removes a false lesion, so after `dust`, `unadapted` is the answer for the cleaned picture.
     """
 
     def concern(result: results.Result) -> tuple[int, int]:

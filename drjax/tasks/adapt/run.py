@@ -14,7 +14,7 @@ from drjax.data import manifest, provenance, roots
 from drjax.data.images import adapted, photographs
 from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
-from drjax.report import page, perturbations
+from drjax.report import dust_figures, page, perturbations
 from drjax.runtime import console, mesh, run_folder
 from drjax.screening.engine import ModelMetadata
 from drjax.tasks import inputs, workdir, workload
@@ -62,13 +62,14 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
 def _check(config: ConfigDict) -> None:
     choice, writes = catalogue.parse(config.adapter), config.stream.write_photographs
     errors.require(
-        not writes or choice.picture,
-        f"the adapter {config.adapter} changes no photograph, so none can be written; add gues",
+        not writes or choice.picture or choice.removes_dust,
+        f"the adapter {config.adapter} changes no photograph, so none can be written; add dust "
+        "or gues",
     )
     errors.require(
         config.model or settings.is_demo(config) or (writes and not choice.needs_grader),
         "there is no grader; set model to a run's folder, an .onnx file or file.py:function. For a "
-        "vendor's portal, use gues or blend with --config.stream.write_photographs=true",
+        "vendor's portal, use dust or gues with --config.stream.write_photographs=true",
     )
 
 
@@ -98,7 +99,7 @@ def _adapt(
         f"Adapter {config.adapter}, on {mesh.describe()}."
     )
     try:
-        stream.run(adapter, grader, new, pixels, done, config.stream, key, folder)
+        stream.run(adapter, grader, table, new, pixels, done, config, key, folder)
     except errors.DrjaxError as error:
         kept = f"; the {len(done.rows)} photographs before are kept" if done.rows else ""
         raise errors.DrjaxError(f"{error}{kept}") from error
@@ -135,6 +136,11 @@ def _report(
     config, path = experiment.config, folder / run_folder.PREDICTIONS
     metrics: dict[str, Any] = {"targets": {}, "stream": {"count": len(done.rows)}}
     facts = [f"{len(done.rows)} photographs of {domain.name}, adapted by {config.adapter}{faults}"]
+    figures = perturbations.figures(done.history, **done.examples)
+    if catalogue.parse(config.adapter).removes_dust:
+        facts.append(dust_figures.summary(done.maps))
+        console.say(f"{facts[-1]}.")
+        figures |= dust_figures.figures(done.maps, list(listing.rows["source"].dropna()))
     if config.stream.write_photographs:
         facts.append(f"The adapted photographs are in {folder / run_folder.ADAPTED}")
         console.say(f"{facts[-1]}.")
@@ -148,7 +154,7 @@ def _report(
     adaptation = page.Adaptation(
         metrics.get("changes"),
         facts,
-        perturbations.figures(done.history, **done.examples),
+        figures,
         keys.flatten(config.to_dict()),
     )
     warning = records.DEMO if settings.is_demo(config) else None

@@ -12,19 +12,22 @@ import pandas as pd
 from ml_collections import ConfigDict
 
 from drjax import errors, records
-from drjax.adapters import blend
+from drjax.adapters import blend, catalogue
 from drjax.data import manifest
 from drjax.data.images import adapted, cache, photographs
 from drjax.data.readers import layouts
 from drjax.records import Adapter
 from drjax.runtime import console, hosts, mesh, profiling, run_folder, stopping
-from drjax.tasks.adapt import assembly, journal
+from drjax.screening import dust
+from drjax.screening import engine as engines
+from drjax.tasks.adapt import assembly, cleaning, journal
 from drjax.training import history
 
 
 def read(listing: manifest.Listing, side: int) -> tuple[pd.DataFrame, np.ndarray]:
     """Returns the photographs' `status`, `sha256`, `row` and `fingerprint`, and the pixels."""
     table = listing.rows[["image", "source", "status"]].assign(sha256="", row=-1)
+    table["patient"] = listing.rows["person"]
     # A clinic's labels lag behind its photographs, but what a download leaves unlisted is no eye.
     if listing.layout.startswith(layouts.OTHER.name):
         table["status"] = table["status"].replace(manifest.UNLISTED, "")
@@ -51,14 +54,17 @@ def waiting(table: pd.DataFrame, done: journal.Journal, order: str, seed: int) -
 def run(
     adapter: Adapter,
     grader: assembly.StreamGrader | None,
+    table: pd.DataFrame,
     new: pd.DataFrame,
     pixels: np.ndarray,
     done: journal.Journal,
-    settings: ConfigDict,
+    config: ConfigDict,
     key: jax.Array,
     folder: Path,
 ) -> None:
-    """Adds the new photographs to the journal, which is saved however the pass ends."""
+    """Adds the table's new photographs to the journal, which is saved however the pass ends."""
+    settings, removes_dust = config.stream, catalogue.parse(config.adapter).removes_dust
+    own_maps = grader.engine.metadata.dust if grader else ()
     size, padded = settings.batch_size, mesh.round_up(settings.batch_size)
     starts = range(0, len(new), size)
     hosts.require_same(list(new["sha256"]), "the hosts find different photographs in data.root")
@@ -69,8 +75,17 @@ def run(
         bar = stack.enter_context(console.progress(starts, "Adapting", len(starts), "batch"))
         for start in profiling.traced(bar):
             rows = new.iloc[start : start + size]
-            images, valid = mesh.read_split(padded, functools.partial(_batch, pixels, rows))
-            unadapted = _unadapted(grader, rows, images, valid) if grader else []
+            crops = cleaning.crops(rows, pixels, own_maps)
+            images, valid = mesh.read_split(padded, functools.partial(_batch, crops))
+            entries = _entries(grader, rows, images, valid)
+            if removes_dust:
+                done.maps, done.num_mapped = cleaning.updated_maps(done, table, new[start:], size)
+            maps = dust.joined(done.maps, own_maps)
+            if done.maps:
+                crops = cleaning.crops(rows, pixels, maps)
+                images, valid = mesh.read_split(padded, functools.partial(_batch, crops))
+                if grader:
+                    _add_cleaned(entries, grader, crops, images, valid)
             step_key = jax.random.fold_in(key, done.step)
             state, result = adapter.step(done.state, images, valid, step_key)
             result = mesh.get(result)
@@ -79,12 +94,14 @@ def run(
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
                 "a new --workdir",
             )
-            entries = _entries(rows, grader, unadapted, result.probabilities)
+            if grader:
+                for entry, probabilities in zip(entries, result.probabilities, strict=False):
+                    entry["adapted"] = probabilities.tolist()
             examples = {}
             if result.overlays is not None:
-                examples = {"images": pixels[rows["row"]], "overlays": result.overlays[: len(rows)]}
-                if settings.write_photographs and hosts.is_first():
-                    _write_photographs(folder, rows, examples["overlays"])
+                examples = {"images": crops, "overlays": result.overlays[: len(rows)]}
+            if settings.write_photographs and hosts.is_first():
+                _write_photographs(folder, rows, maps, result.overlays)
             done.add(mesh.put(state, mesh.replicated()), entries, **examples)
             if result.scalars:
                 log.add(result.scalars)
@@ -95,34 +112,49 @@ def run(
                 break
 
 
-def _unadapted(grader: assembly.StreamGrader, rows: pd.DataFrame, images: Any, valid: Any) -> Any:
-    """Grades a batch as it came, unless the checks before the pass have done that."""
-    if all("unadapted" in seen for seen in rows["seen"]):
-        known = np.array([seen["unadapted"] for seen in rows["seen"]], np.float32)
-        grader.remember(images, known[np.arange(len(images)) % len(rows)])
-    return grader(images, valid)
-
-
 def _entries(
-    rows: pd.DataFrame, grader: assembly.StreamGrader | None, unadapted: Any, probabilities: Any
+    grader: assembly.StreamGrader | None, rows: pd.DataFrame, images: Any, valid: Any
 ) -> list[dict[str, Any]]:
-    """Returns the journal's rows for a batch, without its padding."""
+    """Starts the journal's rows for a batch. It grades that as it came, unless the checks have."""
     entries = [{"image": row.image, "sha256": row.sha256, **row.seen} for row in rows.itertuples()]
-    if grader:
-        for entry, before, after in zip(entries, unadapted, probabilities, strict=False):
-            entry |= {"adapted": after.tolist(), "unadapted": before.tolist()}
-            entry["grades_only"] = not grader.has_probabilities
+    if not grader:
+        return entries
+    if all("unadapted" in entry for entry in entries):
+        grader.remember(images, [entry["unadapted"] for entry in entries])
+    for entry, probabilities in zip(entries, grader(images, valid), strict=False):
+        entry |= {"unadapted": probabilities.tolist(), "grades_only": not grader.has_probabilities}
     return entries
 
 
-def _write_photographs(folder: Path, rows: pd.DataFrame, overlays: np.ndarray) -> None:
+def _add_cleaned(
+    entries: list[dict[str, Any]],
+    grader: assembly.StreamGrader,
+    crops: np.ndarray,
+    images: Any,
+    valid: Any,
+) -> None:
+    """Adds the grader's own answers for the crops without dust, of which `images` is the batch."""
+    if grader.engine.metadata.scores:
+        answers = list(engines.answer_crops(grader.engine, crops))
+        grader.remember(images, [answer.probabilities for answer in answers])
+        for entry, answer in zip(entries, answers, strict=True):
+            entry["cleaned_scores"] = answer.scores
+    for entry, probabilities in zip(entries, grader(images, valid), strict=False):
+        entry["cleaned"] = probabilities.tolist()
+
+
+def _write_photographs(
+    folder: Path, rows: pd.DataFrame, maps: dust.Maps, overlays: np.ndarray | None
+) -> None:
     def one(number: int) -> None:
         image, source = rows.iloc[number][["image", "source"]]
-        path = folder / run_folder.ADAPTED / adapted.name(image)
-        adapted.write(source, overlays[number], blend.SHARE, path)
+        picture, is_crop = dust.original(source, maps)
+        if overlays is not None:
+            picture = adapted.blended(picture, is_crop, overlays[number], blend.SHARE)
+        adapted.write(picture, folder / run_folder.ADAPTED / adapted.name(image))
 
     list(photographs.in_parallel(one, range(len(rows))))
 
 
-def _batch(pixels: np.ndarray, rows: pd.DataFrame, places: np.ndarray) -> tuple[np.ndarray, ...]:
-    return pixels[rows["row"].to_numpy(int)[places % len(rows)]], places < len(rows)
+def _batch(crops: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, ...]:
+    return crops[places % len(crops)], places < len(crops)

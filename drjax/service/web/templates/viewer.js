@@ -1,6 +1,6 @@
 // Shows one photograph of the strip at a time, and announces each with the event "shown".
 const viewer = (() => {
-  const ZOOM_STEP = 1.4, MAX_SCALE = 8;
+  const ZOOM_STEP = 1.4, MAX_SCALE = 8, RING_GAP = 0.006;
   const byId = (id) => document.getElementById(id);
   const stage = byId("stage"), picture = byId("picture");
   const shots = [...document.querySelectorAll(".strip button")];
@@ -41,6 +41,22 @@ const viewer = (() => {
     byId("legend").hidden = !showsMarks;
     byId("marks").hidden = true;
     if (showsMarks) byId("marks").src = `/api/photographs/${current.dataset.id}/marks`;
+    drawRings();
+  }
+
+  async function drawRings() {
+    const shot = current, isDusty = "dusty" in shot.dataset;
+    byId("toggle-dust").disabled = !isDusty;
+    byId("rings").replaceChildren();
+    if (!isDusty || !isOn("toggle-dust")) return;
+    const specks = await call("GET", `/api/photographs/${shot.dataset.id}/specks`);
+    if (shot !== current || !isOn("toggle-dust")) return;
+    const rings = specks.map(({ x, y, radius }) => {
+      const ring = document.createElementNS(byId("rings").namespaceURI, "circle");
+      Object.entries({ cx: x, cy: y, r: radius + RING_GAP }).forEach((pair) => ring.setAttribute(...pair));
+      return ring;
+    });
+    byId("rings").replaceChildren(...rings);
   }
 
   function show(shot) {
@@ -60,6 +76,7 @@ const viewer = (() => {
 
   picture.addEventListener("load", () => {
     byId("sheet").hidden = false;
+    byId("rings").setAttribute("viewBox", `0 0 1 ${picture.naturalHeight / picture.naturalWidth}`);
     zoomTo(fitting());
   });
   picture.addEventListener("error", () => (byId("no-picture").hidden = false));
@@ -79,6 +96,7 @@ const viewer = (() => {
   const buttons = {
     "toggle-red-free": toggle("toggle-red-free"),
     "toggle-marks": toggle("toggle-marks"),
+    "toggle-dust": toggle("toggle-dust"),
     larger: () => zoomTo(scale * ZOOM_STEP),
     smaller: () => zoomTo(scale / ZOOM_STEP),
     zoom: () => zoomTo(scale === fitting() ? 1 : fitting()),
@@ -93,6 +111,7 @@ const viewer = (() => {
   onKeys({
     r: buttons["toggle-red-free"],
     m: buttons["toggle-marks"],
+    c: buttons["toggle-dust"],
     z: buttons.zoom,
     "+": buttons.larger,
     "=": buttons.larger,
