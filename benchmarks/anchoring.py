@@ -1,7 +1,7 @@
 """What anchoring gives at a hospital, for several mixes of grades and numbers of photographs.
 
-A site is a random part of the domain, without its dust, with the wanted share of healthy eyes. It is
-anchored on its first so many, without their labels, and all of it is scored.
+A site is a random part of the domain, without its dust, with the wanted share of healthy eyes. It
+is anchored on its first so many, without their labels, and all of it is scored.
 """
 
 import argparse

@@ -55,7 +55,7 @@ def main() -> None:
                 patients, min(count, len(offered)), np.random.default_rng(0)
             )
             write_domain(rows.iloc[offered[chosen]], options.domain, data)
-            commands = {
+            commands: dict[str, list[object]] = {
                 "calibrate": [
                     "calibrate",
                     data,

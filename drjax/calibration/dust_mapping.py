@@ -104,7 +104,7 @@ def _spot_scores(detail: np.ndarray) -> np.ndarray:
 
 
 def _outline(is_core: np.ndarray, size: dust.FrameSize) -> DustMap | None:
-    """Gives each pixel near a core to the nearest one. Its shapes are cones, and it has no depths."""
+    """Gives each pixel near a core to the nearest one. The shapes are cones, with no depths."""
     _, patches, statistics, _ = cv2.connectedComponentsWithStats(is_core.astype(np.uint8))
     is_core = is_core & (np.take(statistics[:, cv2.CC_STAT_AREA], patches.astype(int)) <= _MAX_CORE)
     if not is_core.any():
@@ -169,12 +169,14 @@ def _depths(measured: Measured) -> np.ndarray:
     """Returns each speck's depth in a period's photographs, or 0 where they show none."""
     if len(measured.depths) < _MIN_EYES:
         return np.zeros(measured.depths.shape[1])
-    weights = 1 / np.maximum(measured.variances, np.median(measured.variances, 0))
+    typical = np.median(measured.variances, 0)
+    weights = 1 / np.maximum(measured.variances, typical)
     usual = np.quantile(measured.depths, 0.5, 0, method="inverted_cdf", weights=weights)
     usual *= usual > _MIN_ERRORS / np.sqrt(weights.sum(0))
     # A speck that came or went within the period is still sure to be there in several eyes.
     lower_bounds = measured.depths - _MIN_ERRORS * np.sqrt(measured.variances)
-    in_several = np.sort(lower_bounds, 0)[-_MIN_EYES]
+    is_off_vessels = measured.variances < 9 * typical
+    in_several = np.sort(lower_bounds * is_off_vessels, 0)[-_MIN_EYES]
     depths = np.where(in_several > 2 * usual, in_several, usual)
     return depths * (depths >= _MIN_DEPTH)
 

@@ -136,7 +136,11 @@ def test_a_breach_of_the_contract_is_named(build, crops, tmp_path, returned, mes
 
 def test_a_users_adapter_joins_the_others_but_not_one_that_grades():
     assert catalogue.parse("GUES + a+b/my.py:make+prevalence") == catalogue.Choice(
-        grading="a+b/my.py:make", anchors=False, corrects_prevalence=True, picture="gues"
+        grading="a+b/my.py:make",
+        anchors=False,
+        corrects_prevalence=True,
+        picture="gues",
+        removes_dust=False,
     )
     with pytest.raises(drjax.DrjaxError, match="do not combine"):
         catalogue.parse("tent+my.py:make")

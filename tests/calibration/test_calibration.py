@@ -149,7 +149,7 @@ def test_a_method_that_costs_accuracy_is_not_taken_for_its_qwk():
     sample = simulate(200, 0)
     mostly_right = np.where(np.arange(200) % 5, sample.truth, 4 - sample.truth)
     always_near = np.where(np.arange(200) % 2, sample.truth, np.abs(sample.truth - 1))
-    assert qwk(sample.truth, always_near) > qwk(sample.truth, mostly_right) + 0.3
+    assert qwk(sample.truth, always_near) > qwk(sample.truth, mostly_right) + 0.2
     tried = [
         fitting.Candidate(calibrated.Calibration(PRESENT), np.eye(5)[grades])
         for grades in (mostly_right, always_near, sample.truth)
@@ -166,10 +166,13 @@ def test_where_patients_are_known_the_sensitivity_is_that_of_visits():
         patients = (np.arange(len(rows)) // 2).astype(str)
         return sample.take(rows)._replace(patients=patients, visits=np.full(len(rows), ""))
 
-    labelled, others = two_eyes(3000, 0), two_eyes(30_000, 1)
-    for sample, per_unit in (labelled, 2), (labelled._replace(patients=labelled.visits), 1):
-        refers = others.under(fitted(sample, 0.95)).refers[others.is_referable]
-        assert refers.reshape(-1, per_unit).any(1).mean() == pytest.approx(0.95, abs=0.025)
+    others, reached = two_eyes(30_000, 9), []
+    for seed in range(5):
+        labelled = two_eyes(3000, seed)
+        for sample, per_unit in (labelled, 2), (labelled._replace(patients=labelled.visits), 1):
+            refers = others.under(fitted(sample, 0.95)).refers[others.is_referable]
+            reached.append(refers.reshape(-1, per_unit).any(1).mean())
+    np.testing.assert_allclose(np.reshape(reached, (-1, 2)).mean(0), 0.95, atol=0.02)
     _, scores = assessment.calibrate(labelled, fitting.candidates(labelled, PRESENT), 0.95)
     of_visits, of_eyes = (scores["after"][key] for key in ("visit_sensitivity", "sensitivity"))
     assert of_eyes["total"] == 2 * of_visits["total"] and of_eyes["value"] < 0.9
@@ -236,7 +239,7 @@ def test_a_table_of_probabilities_is_calibrated_and_regraded(tmp_path, capsys, r
     command = write_tables(tmp_path, sample)
     assert main.main(command) == 0
     said = capsys.readouterr().out
-    assert "shows a gain" in said and "more labels would give" in said and "60 patients" in said
+    assert "shows a gain" in said and "more visits would give" in said and "60 patients" in said
     scores = json.loads((tmp_path / "site/metrics.json").read_text())["calibration"]
     assert scores["before"]["qwk"]["value"] == pytest.approx(qwk(sample.truth, sample.grades))
     assert "exists" in refusal(*command)

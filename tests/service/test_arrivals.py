@@ -243,7 +243,7 @@ def test_a_referred_eye_that_was_not_seen_well_is_to_be_taken_again(start, fault
 
     def state_after(eye, examined, grade):
         service.photograph(eye=eye, patient="P1", wait=False)
-        service.grader._look_at = lambda _: (examined, programme.answer(grade))
+        service.grader._look_at = lambda *_: (examined, programme.answer(grade))
         service.grader.grade_next()
         with service.store.reading() as db:
             (encounter,) = chairside.recent(db)

@@ -122,13 +122,14 @@ def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, 
         return programme.admit(service, patient, 1.05, camera).standing.outcome
 
     proposal = service.admin.post("/api/adjustments", json={"camera": "one"}).json()
-    before, after = (proposal["effect"][key]["sensitivity"]["value"] for key in ("before", "after"))
+    effect = proposal["effect"]
+    before, after = (effect[key]["visit_sensitivity"]["value"] for key in ("before", "after"))
     assert before == 0.5 and after > 0.85
     folder = exported(service, tmp_path / "export")
     arguments = [folder / "grades.csv", "--labels", folder / "signed", "--out", folder / "site"]
     assert main.main(["calibrate", *map(str, arguments)]) == 0
     by_command = json.loads((folder / "site/metrics.json").read_text())["calibration"]
-    assert by_command["before"]["sensitivity"]["value"] == before
+    assert by_command["before"]["visit_sensitivity"]["value"] == before
     page = service.admin.get("/cameras").text
     assert "cross-validated" in page and "is lower" not in page and outcome() == "clear"
     with service.store.writing() as db:
