@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/round-trip"))
     options = parser.parse_args()
     masked = lesion_masks.read(options.lesions, SIDE)
-    model = loading.with_autoencoder(loading.load(tiny.NAME), options.autoencoder)
+    model = loading.load(tiny.NAME, options.autoencoder)
     reconstruct = img2img.make(model.networks, img2img.Sampling(0, 0, 1, "pndm"))
     tokens, seeds = model.tokenizer(["", ""])[None], np.zeros(1, np.int32)
     rows = []

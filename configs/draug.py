@@ -3,7 +3,8 @@
 python -m drjax.main --config=configs/draug.py --config.data.root=DATA --config.data.target=idrid
 
 Any grading config then takes --config.data.synthetic=runs/draug-idrid.
-Presets: `configs/draug.py:lora`, for one device, and `configs/draug.py:paper`. See docs/draug.md.
+Presets: `configs/draug.py:lora` is for one device, `:scratch` trains a small model from nothing on
+a CPU, and `:paper` is as published. See docs/draug.md.
 """
 
 from ml_collections import ConfigDict

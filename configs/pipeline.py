@@ -2,7 +2,8 @@
 
 python -m drjax.main --config=configs/pipeline.py --config.data.root=DATA --config.data.target=idrid
 
-Presets: `:lora` for one device, `:cpu`, which leaves DR-Aug out, and `:paper`.
+Presets: `:lora` for one device, `:paper`, `:cpu`, which leaves DR-Aug out, and `:scratch`, which
+is `:cpu` with a small diffusion model that learns from nothing.
 docs/pipeline.md has the switches for rows A to F of the paper's table 3.
 """
 
@@ -17,5 +18,5 @@ def get_config(preset: str = "") -> ConfigDict:
     config.method.update(name="dgadr", alignment_weight=10.0, margin=0.1, num_neighbors=5)
     config.loss.name = "focal"
     config.augment.update(vertical_flip=True, trivial=True, jitter=0.0, hue=0.0, greyscale=0.0)
-    config.augment.update(erase=0.2, min_area=0.7 if preset == "cpu" else 0.08)
+    config.augment.update(erase=0.2, min_area=0.7 if preset in ("cpu", "scratch") else 0.08)
     return config

@@ -3,7 +3,8 @@
 python -m drjax.main --config=configs/sweep.py --config.data.root=DATA
 
 Presets: `:cpu` and `:paper`; `:ablation`, `:losses` and `:synthetic` for that paper's tables 3 and
-4 and figure 7; and `:gues` for table 2 of the GUES supplement. See docs/sweeps.md.
+4 and figure 7; and `:gues` for table 2 of the GUES supplement, or `:gues_paper` with that paper's
+own optimizer. See docs/sweeps.md.
 """
 
 from ml_collections import ConfigDict

@@ -16,6 +16,7 @@ commands:
   logs         follow the output until the run ends
   stop         end the run, with a checkpoint
   resume ARGS  replace the TPU if it was preempted, then install, stage and run
+  fetch URL TO copy a run's or a sweep's results from a gs:// path to a folder; it needs no TPU
   delete       delete the TPU and its disks
 
 options:
@@ -24,6 +25,7 @@ options:
   --runtime VERSION  default: the one for --type
   --spot             cheaper, and may be preempted
   --data DATA
+  --shards N         spread a sweep over N TPUs of one host each, named NAME-0 and so on
   --dry-run          print the commands, and run none
 TEXT
 }
@@ -151,14 +153,14 @@ resume() {
   worker run "$@"
 }
 
-name='' zone='' project='' type='' runtime='' data='' spot='' dry_run=false
+name='' zone='' project='' type='' runtime='' data='' shards='' spot='' dry_run=false
 while [[ ${1-} == -* ]]; do
   [[ $1 != --*=* ]] || set -- "${1%%=*}" "${1#*=}" "${@:2}"
   case $1 in
     -h | --help) usage && exit ;;
     --dry-run) dry_run=true ;;
     --spot) spot=yes ;;
-    --name | --zone | --project | --type | --runtime | --data)
+    --name | --zone | --project | --type | --runtime | --data | --shards)
       (($# > 1)) || fail "$1 needs a value"
       printf -v "${1#--}" %s "$2"
       shift
@@ -170,14 +172,21 @@ done
 (($#)) || fail "give a command; see --help"
 command=$1
 shift
+if [[ $command == fetch ]]; then
+  [[ $# == 2 && $1 == gs://* ]] || fail "fetch needs a gs:// path and a folder"
+  call gcloud storage rsync --recursive "--exclude=(.*/)?checkpoints/" -- "$1" "$2"
+  exit
+fi
 [[ $name =~ ^[a-z][a-z0-9-]*$ ]] || fail "give --name, in small letters, digits and hyphens"
 [[ $zone ]] || fail "give --zone, such as us-east5-b"
+[[ $shards =~ ^([1-9][0-9]*)?$ ]] || fail "--shards is '$shards'; give a number of TPUs"
 place=("--zone=$zone" ${project:+"--project=$project"})
 
 case $command in
   run | resume)
     [[ " $* " == *" --config"[=\ ]* ]] || fail "$command needs drjax's arguments, with --config"
     if [[ " $* " != *" --workdir"[=\ ]gs://* ]]; then
+      [[ -z $shards ]] || fail "the shards meet in a bucket, so they need --workdir=gs://..."
       [[ $command == run ]] || fail "a preempted TPU loses its disks; resume needs --workdir=gs://..."
       echo "tpu.sh: without --workdir=gs://..., the results go when the TPU goes" >&2
     fi
@@ -186,11 +195,36 @@ case $command in
 esac
 
 case $command in
-  create) check_type; create; wait_until_active ;;
-  install) install ;;
-  stage) check_data; stage ;;
-  run | check | logs | stop) worker "$command" "$@" ;;
-  resume) check_type; [[ -z $data ]] || check_data; resume "$@" ;;
-  delete) queue delete "$name" --force --quiet ;;
+  create | resume) check_type ;;
+  install | stage | run | check | logs | stop | delete) ;;
   *) fail "unknown command $command; see --help" ;;
 esac
+if [[ $command == stage || ($command == resume && $data) ]]; then check_data; fi
+
+on_one_tpu() {
+  case $command in
+    create) create; wait_until_active ;;
+    install) install ;;
+    stage) stage ;;
+    resume) resume "$@" ;;
+    delete) queue delete "$name" --force --quiet ;;
+    *) worker "$command" "$@" ;;
+  esac
+}
+
+if [[ -z $shards ]]; then
+  on_one_tpu "$@"
+  exit
+fi
+# Side by side, so that a TPU which is queued or still running holds up no other.
+jobs=() status=0
+for ((shard = 0; shard < shards; shard++)); do
+  (
+    name=$name-$shard
+    (($# == 0)) || set -- "$@" "--config.shard=$shard" "--config.num_shards=$shards"
+    on_one_tpu "$@" 2>&1 | while IFS= read -r line; do echo "$name: $line"; done
+  ) &
+  jobs+=($!)
+done
+for job in "${jobs[@]}"; do wait "$job" || status=1; done
+exit $status

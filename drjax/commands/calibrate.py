@@ -18,7 +18,7 @@ from drjax.engines import calibrated, jax_engine, opening
 from drjax.engines.calibrated import Calibration
 from drjax.evaluation import scoring, truth
 from drjax.graders import model, model_folder, storage
-from drjax.report import dust_figures
+from drjax.report import dust_figures, figures
 from drjax.report import site as site_report
 from drjax.runtime import console, files, mesh, run_folder, user_code
 from drjax.screening import drift, dust, intake, result_cache
@@ -52,9 +52,8 @@ def main(values: argparse.Namespace) -> None:
         present = engine.metadata.decision
     of_dust = site_report.Dust()
     if engine and (labels or engine.metadata.allows_dust_removal):
-        of_dust = site_report.Dust(
-            dust_figures.summary(maps), dust_figures.figures(maps, site.sources)
-        )
+        shown = figures.save(dust_figures.draw(maps, site.sources), run=None)
+        of_dust = site_report.Dust(dust_figures.summary(maps), shown)
     elif engine:
         of_dust = site_report.Dust(_DUST_STAYS)
     if labels:

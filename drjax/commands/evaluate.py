@@ -35,7 +35,7 @@ def main(values: argparse.Namespace) -> None:
     results: dict[str, Any] = {"targets": scores, "outcomes": outcomes}
     if changes:
         html = page.render_adaptation(
-            grades.name, scores, page.Adaptation(changes, [], {}, {}), outcomes=outcomes
+            grades.name, scores, page.Adaptation(changes, [], [], {}), outcomes=outcomes
         )
         results["changes"] = changes
     else:

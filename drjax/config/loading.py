@@ -214,7 +214,8 @@ def absolute_paths(values: keys.Overlay) -> keys.Overlay:
         elif key == "data.root":
             resolved[key] = _folder_or_bucket(value)
         elif key.endswith(("data.synthetic", "diffusion.reuse", "findings.lesions")) or (
-            key.endswith("diffusion.model") and files.local(value).is_dir()
+            key.endswith(("diffusion.model", "diffusion.autoencoder"))
+            and files.local(value).is_dir()
         ):
             resolved[key] = str(files.local(value).resolve())
         elif key in ("model", "network.start"):

@@ -41,6 +41,11 @@ RECIPES = {
                 simclr=simclr.RECIPE.presets["cpu"],
                 draug={"enabled": False},
             ),
+            "scratch": _join(
+                grade.RECIPE.presets["cpu"],
+                simclr=simclr.RECIPE.presets["cpu"],
+                draug=draug.RECIPE.presets["scratch"],
+            ),
         },
         demo=_join(grade.RECIPE.demo, **{name: recipe.demo for name, recipe in STAGES.items()}),
     ),

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import pandas as pd
 
 from drjax import errors
+from drjax.data import public_sets
 from drjax.data.labels import tables
 
-# A domain's folder starts with one of these names, in any letter case and without punctuation.
 GDRBENCH = "DeepDR", "IDRiD", "RLDR", "FGADR", "APTOS", "Messidor"
 DGADR = *GDRBENCH, "DDR"
 _DOMAINS = {
@@ -46,7 +46,7 @@ def cases(protocol: str, present: Sequence[str]) -> list[Case]:
         raise errors.unknown("protocol", protocol, _DOMAINS)
     used = list(present)
     if as_published := is_published(protocol, present):
-        used = [_folder(name, present, protocol) for name in _DOMAINS[protocol]]
+        used = [public_sets.folder(name, present) for name in _DOMAINS[protocol]]
     errors.require(len(used) > 1, f"{used[0]} is the only domain; a sweep needs two or more")
     for name in used:
         errors.require("," not in name, f"the domain {name} has a comma in its name; rename it")
@@ -69,8 +69,13 @@ def cases(protocol: str, present: Sequence[str]) -> list[Case]:
 def is_published(protocol: str, present: Sequence[str]) -> bool:
     """Returns whether it runs on a paper's domains. Without those, `single_source` takes any."""
     if protocol == "single_source":
-        return all(_matching(name, present) for name in _DOMAINS[protocol])
+        return all(public_sets.matching(name, present) for name in _DOMAINS[protocol])
     return protocol != "leave_one_out"
+
+
+def data_sets(protocol: str, present: Sequence[str]) -> Sequence[str]:
+    """Returns the public data sets that it needs, if it runs on a paper's domains."""
+    return _DOMAINS.get(protocol, ()) if is_published(protocol, present) else ()
 
 
 def overlapping(name: str, others: Iterable[str]) -> list[str]:
@@ -109,24 +114,6 @@ def keep_overlap(table: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     table.loc[moved, "copies"] += table["copies"].max() + 1
     names = " and ".join(sorted(set(shared["domain"])))
     return table, [f"{names} share {len(moved)} photographs, which stay in both, as published."]
-
-
-def _matching(name: str, present: Sequence[str]) -> list[str]:
-    return [domain for domain in present if tables.heading(domain).startswith(name.lower())]
-
-
-def _folder(name: str, present: Sequence[str], protocol: str) -> str:
-    matching = _matching(name, present)
-    errors.require(
-        matching,
-        f"the protocol {protocol} needs {', '.join(_DOMAINS[protocol])}, and no domain's name "
-        f"starts with {name}; add or rename a folder, or use --config.protocol=leave_one_out",
-    )
-    errors.require(
-        len(matching) == 1,
-        f"{' and '.join(matching)} could each be {name}; list one in data.domains",
-    )
-    return matching[0]
 
 
 def _side(name: str) -> str:

@@ -69,6 +69,10 @@ class Networks:
         factor, channels = self._latent()
         return resolution // factor, resolution // factor, channels
 
+    def noise_shape(self, images: Any) -> tuple[int, ...]:
+        """Returns the shape of one image's latents, for a batch of images or of their latents."""
+        return images.shape[1:] if are_latents(images) else self.latent_shape(images.shape[1])
+
     def weight_shapes(self) -> Tree:
         key, encoder = jax.random.key(0), self.text_encoder
         tokens = jnp.zeros((1, encoder.max_position_embeddings), int)
@@ -98,7 +102,12 @@ class Networks:
             return jnp.asarray(self.text_encoder.apply(variables, tokens, weights.get("tokens")))
 
     def encode(self, weights: Tree, images: jax.Array, noise: jax.Array) -> jax.Array:
-        """Returns scaled latents of uint8 images: the posterior's mean, plus `noise` deviations."""
+        """Returns scaled latents of uint8 images: the posterior's mean, plus `noise` deviations.
+
+        Latents that were computed before pass through.
+        """
+        if are_latents(images):
+            return images
         x = images / 127.5 - 1
         if not self.autoencoder:
             return patches.encode(x)
@@ -187,6 +196,10 @@ class Networks:
             block, variables = module.unbind()  # Applied alone, it comes here without a path.
             return jax.checkpoint(functools.partial(block.apply, **kwargs))(variables, *args)
         return call(*args, **kwargs)
+
+
+def are_latents(images: Any) -> bool:
+    return bool(jnp.issubdtype(images.dtype, jnp.floating))
 
 
 def _run_layer(call: Any, args: Any, kwargs: Any, context: Any) -> Any:

@@ -71,7 +71,7 @@ def make(
     def generate(
         weights: Tree, images: jax.Array, tokens: jax.Array, seeds: jax.Array
     ) -> jax.Array:
-        shape = (2, *networks.latent_shape(images.shape[1]))
+        shape = (2, *networks.noise_shape(images))
         noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), shape))(seeds)
         return sample(networks, settings, weights, images, tokens, noise)
 

@@ -9,11 +9,12 @@ import numpy as np
 from flax import traverse_util
 
 from drjax import errors
-from drjax.diffusion import components, text, tiny
+from drjax.diffusion import components, patches, text, tiny
 from drjax.models import hub, weights
 from drjax.records import Tree
 from drjax.runtime import files, tensor_files
 
+_NUM_LATENTS = 4
 _TENSORS = {
     "unet": "unet/diffusion_pytorch_model",
     "autoencoder": "vae/diffusion_pytorch_model",
@@ -26,13 +27,13 @@ _CONFIGS: dict[str, dict[str, Any]] = {
         "addition_embed_type": None,
         "center_input_sample": False,
         "downsample_padding": 1,
-        "in_channels": 4,
+        "in_channels": _NUM_LATENTS,
         "mid_block_scale_factor": 1,
         "norm_eps": 1e-5,
         "norm_num_groups": 32,
         "num_attention_heads": None,
     },
-    "vae/config.json": {"act_fn": "silu", "latent_channels": 4},
+    "vae/config.json": {"act_fn": "silu", "latent_channels": _NUM_LATENTS},
     "text_encoder/config.json": {"hidden_act": "quick_gelu"},
     "scheduler/scheduler_config.json": {"prediction_type": "epsilon"},
 }
@@ -46,10 +47,20 @@ class DiffusionModel(NamedTuple):
     weights: Tree  # float32, on the host
 
 
-def load(name: str) -> DiffusionModel:
-    """Loads a hub name, a folder in the layout of diffusers, or `random:tiny`."""
-    if name == tiny.NAME:
-        return DiffusionModel(*tiny.build())
+def load(name: str, autoencoder: str = "") -> DiffusionModel:
+    """Loads a hub name, a folder in the layout of diffusers, or an untrained model.
+
+    `autoencoder` swaps in one that is published alone, such as stabilityai/sd-vae-ft-mse.
+    """
+    if name in (tiny.NAME, tiny.SMALL):
+        num_channels = _NUM_LATENTS if autoencoder else patches.NUM_CHANNELS
+        model = DiffusionModel(*tiny.build(name, num_channels))
+    else:
+        model = _stable_diffusion(name)
+    return _with_autoencoder(model, autoencoder) if autoencoder else model
+
+
+def _stable_diffusion(name: str) -> DiffusionModel:
     require_files(name)
     unet, vae, encoder, schedule = (
         _config(_find(name, file), fixed) for file, fixed in _CONFIGS.items()
@@ -64,7 +75,7 @@ def load(name: str) -> DiffusionModel:
 
 def require_files(name: str) -> None:
     """Finds or fetches the settings and the weights, the smallest first, and reads none."""
-    if name == tiny.NAME:
+    if name in (tiny.NAME, tiny.SMALL):
         return
     errors.require(
         files.local(name).is_dir() or weights.is_hub_name(name),
@@ -77,8 +88,7 @@ def require_files(name: str) -> None:
         _find_tensors(name, stem)
 
 
-def with_autoencoder(model: DiffusionModel, name: str) -> DiffusionModel:
-    """Swaps in an autoencoder that is published alone, such as stabilityai/sd-vae-ft-mse."""
+def _with_autoencoder(model: DiffusionModel, name: str) -> DiffusionModel:
     config = _config(_find(name, "config.json"), _CONFIGS["vae/config.json"])
     networks = dataclasses.replace(model.networks, autoencoder=config)
     path, shapes = _find_tensors(name, "diffusion_pytorch_model"), networks.weight_shapes()

@@ -1,4 +1,7 @@
-"""`random:tiny`: an untrained model in Stable Diffusion's form, small enough to tune on a CPU."""
+"""Untrained models in Stable Diffusion's form, small enough for a CPU.
+
+`random:tiny` is for phantoms. `random:small` learns real photographs' latents.
+"""
 
 import itertools
 
@@ -9,12 +12,10 @@ from drjax import records
 from drjax.diffusion import components, patches, text
 from drjax.records import Tree
 
-NAME = "random:tiny"
+NAME, SMALL = "random:tiny", "random:small"
 _WIDTH, _LENGTH = 32, 16
 _UNET = {
     "sample_size": 8,
-    "in_channels": patches.NUM_CHANNELS,
-    "out_channels": patches.NUM_CHANNELS,
     "block_out_channels": [_WIDTH],
     "down_block_types": ["DownBlock2D"],
     "up_block_types": ["UpBlock2D"],
@@ -22,10 +23,20 @@ _UNET = {
     "attention_head_dim": 1,
     "cross_attention_dim": _WIDTH,
 }
+_SMALL_UNET = {
+    **_UNET,
+    "block_out_channels": [64, 128],
+    "down_block_types": ["DownBlock2D", "DownBlock2D"],
+    "up_block_types": ["UpBlock2D", "UpBlock2D"],
+    "attention_head_dim": 2,
+}
+_LAST_IN_A_BRANCH = "conv2", "proj_out", "conv_out"
 SCHEDULE = {"beta_schedule": "scaled_linear", "beta_start": 0.00085, "beta_end": 0.012}
 
 
-def build() -> tuple[components.Networks, text.Tokenizer, Tree]:
+def build(
+    name: str = NAME, num_channels: int = patches.NUM_CHANNELS
+) -> tuple[components.Networks, text.Tokenizer, Tree]:
     tokenizer = _tokenizer()
     encoder = {
         "vocab_size": tokenizer.num_rows,
@@ -35,13 +46,17 @@ def build() -> tuple[components.Networks, text.Tokenizer, Tree]:
         "num_attention_heads": 1,
         "max_position_embeddings": _LENGTH,
     }
-    networks = components.Networks(_UNET, None, encoder, SCHEDULE)
+    channels = {"in_channels": num_channels, "out_channels": num_channels}
+    unet = (_SMALL_UNET if name == SMALL else _UNET) | channels
+    networks = components.Networks(unet, None, encoder, SCHEDULE)
     random = np.random.default_rng(0)
 
     def draw(path: jax.tree_util.KeyPath, like: jax.ShapeDtypeStruct) -> np.ndarray:
         kind = jax.tree_util.keystr(path[-1:], simple=True)
         deviations = {"kernel": (like.size / like.shape[-1]) ** -0.5, "embedding": 1}
         values = random.normal(kind == "scale", deviations.get(kind, 0), like.shape)
+        if name == SMALL and jax.tree_util.keystr(path[-2:-1], simple=True) in _LAST_IN_A_BRANCH:
+            values *= 0  # Each block then starts as the identity, and learns far sooner.
         return values.astype(np.float32)
 
     return networks, tokenizer, jax.tree.map_with_path(draw, networks.weight_shapes())

@@ -13,6 +13,7 @@ from drjax.data.labels import columns, grades, label_tables, matching, tables
 from drjax.screening.decision import Decision
 
 UNADAPTED = "unadapted_"  # The prefix of the grader's own columns in a stream's predictions
+OWN_REFER = "adapted_refer"  # The adapter's alone, where `refer` also keeps the grader's referrals
 FORM = "form"  # Among a table's `attrs`: which columns were read
 _IDENTITY = "scope", "patient", "eye", "visit"
 _ANSWERS = "grade", "refer", "outcome", *records.PROBABILITY_COLUMNS
@@ -129,7 +130,11 @@ def for_benchmark(table: pd.DataFrame) -> pd.DataFrame:
     """Returns the table with outcomes by `refer` alone. Only a row with no grade is a retake.
 
     A defective photograph can be referred but never cleared, so leaving retakes out hides misses.
+    An adapter is scored by its own referrals, or one that had fallen to chance would seem to gain.
     """
+    if (own := cells(table).get(tables.heading(OWN_REFER))) is not None:
+        is_referred = own.str.startswith("1")
+        table = table.assign(by_referral=np.where(is_referred, records.REFER, records.RETAKE))
     is_not_referred = (table["by_referral"] == records.RETAKE) & (table["grade"] >= 0)
     outcomes = table["by_referral"].mask(is_not_referred, records.CLEAR)
     return table.assign(outcome=outcomes, by_referral=outcomes)

@@ -31,7 +31,7 @@ def draw(networks: components.Networks, key: jax.Array, batch: Batch) -> Draws:
 
     def one(number: jax.Array) -> Draws:
         noise_key, time_key = jax.random.split(jax.random.fold_in(key, number))
-        shape = networks.latent_shape(batch.image.shape[1])
+        shape = networks.noise_shape(batch.image)
         posterior, noise = jax.random.normal(noise_key, (2, *shape))
         return Draws(posterior, noise, jax.random.randint(time_key, (), 0, networks.num_timesteps))
 
@@ -111,7 +111,8 @@ def textual_inversion(
     ) -> Loss:
         weights = {**frozen["weights"], **params}
         key, flip_key = jax.random.split(key)
-        batch = batch._replace(image=flip_half(flip_key, batch.image))
+        if not components.are_latents(batch.image):  # Mirrored latents are no image's.
+            batch = batch._replace(image=flip_half(flip_key, batch.image))
         squares = squared_errors(model.networks, weights, frozen["prompts"], batch, key)
         return squares.mean(where=batch.valid), (carry, {})
 

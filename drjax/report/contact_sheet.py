@@ -8,12 +8,12 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 from drjax import records
-from drjax.data.images import photographs
+from drjax.report import figures
 
 _TILE, _CAPTION, _HEADING, _WIDTH = 112, 16, 26, 10
 Tile = tuple[np.ndarray | None, str]  # A picture and its caption
 Strip = Mapping[str, Sequence[Tile]]  # One row of a sheet, as groups under their headings
-_VARIANT_TILE, _PAIRS = 192, 3
+_IN_A_ROW = 6  # Of a figure
 
 
 def draw(table: pd.DataFrame, pixels: np.ndarray) -> Image.Image:
@@ -47,18 +47,31 @@ def of_strips(strips: Sequence[Strip], side: int, num_columns: int) -> Image.Ima
     return sheet
 
 
-def of_variants(table: pd.DataFrame, pixels: np.ndarray, folder: Path) -> Image.Image:
+@figures.style()
+def sample(table: pd.DataFrame, pixels: np.ndarray) -> figures.Figure:
+    """Draws a few of an inventory's photographs, with the domains taking turns."""
+    mixed = table.sample(frac=1, random_state=0)
+    chosen = mixed.iloc[np.argsort(mixed.groupby("domain").cumcount(), kind="stable")]
+    chosen = chosen.head(3 * _IN_A_ROW)
+    tiles = [(pixels[row], name) for row, name in zip(chosen["row"], chosen["domain"], strict=True)]
+    rows = [tiles[start : start + _IN_A_ROW] for start in range(0, len(tiles), _IN_A_ROW)]
+    caption, numbers = "A sample of the photographs.", chosen[["domain", "image"]]
+    return figures.Figure("photographs", caption, figures.photographs(rows), numbers)
+
+
+@figures.style()
+def variants(table: pd.DataFrame, pixels: np.ndarray, folder: Path) -> figures.Figure:
     """`table` lists the images in `folder`, each with its parent's `row` of `pixels`."""
     in_turn = table.iloc[np.argsort(table.groupby(["domain", "grade"]).cumcount(), kind="stable")]
-    strips = []
-    for grade, name in enumerate(records.GRADE_NAMES):
-        tiles: list[Tile] = []
-        for row in in_turn[in_turn["grade"] == grade].head(_PAIRS).to_dict("records"):
-            parent = f"{row['domain']}: {row['parent'].rpartition('/')[2]}"
-            made = photographs.read(folder / row["image"], _VARIANT_TILE)
-            tiles += [(pixels[row["row"]], parent[:32]), (made.pixels, "synthetic")]
-        strips.append({f"Grade {grade}: {name}": tiles})
-    return of_strips(strips, _VARIANT_TILE, 2 * _PAIRS)
+    chosen = in_turn.groupby("grade").head(_IN_A_ROW // 2).sort_values("grade", kind="stable")
+    rows: dict[int, list[tuple[np.ndarray, str]]] = {}
+    for grade, image, row in chosen[["grade", "image", "row"]].itertuples(index=False):
+        made = np.asarray(Image.open(folder / image))
+        title = f"{grade} {records.GRADE_NAMES[grade]}"
+        rows.setdefault(grade, []).extend([(pixels[row], title), (made, "Its variant")])
+    caption = "Training photographs, each beside a synthetic variant."
+    numbers = chosen[["grade", "domain", "parent", "image"]]
+    return figures.Figure("variants", caption, figures.photographs(list(rows.values())), numbers)
 
 
 def _strips(name: str, rows: pd.DataFrame, pixels: np.ndarray) -> list[dict[str, pd.DataFrame]]:

@@ -11,7 +11,7 @@ from PIL import Image
 from drjax import records
 from drjax.data import audit, inventory, manifest
 from drjax.data.labels import grades
-from drjax.report import page, plots
+from drjax.report import page
 
 _MAX_GROUPS, _MAX_COPIES = 24, 4  # That the page shows
 
@@ -78,14 +78,14 @@ def html(title: str, summary: Summary, sheet: Image.Image, pixels: np.ndarray) -
             {
                 "name": f"{row.domain}/{row.image}",
                 "grade": grades.REASONS.get(row.grade, f"grade {row.grade}"),
-                "url": plots.picture(Image.fromarray(pixels[row.row]).resize((160, 160))),
+                "url": page.picture(Image.fromarray(pixels[row.row]).resize((160, 160))),
             }
             for row in group.itertuples()
         ]
         for group in summary.groups
     ]
     return page.template("data.html").render(
-        title=title, summary=summary, sheet=plots.picture(sheet), groups=groups
+        title=title, summary=summary, sheet=page.picture(sheet), groups=groups
     )
 
 

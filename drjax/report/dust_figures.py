@@ -1,17 +1,25 @@
 """Pictures of a camera's dust: its map, and a photograph before and after."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from PIL import Image, ImageDraw
 
 from drjax.calibration import dust_survey
 from drjax.data.images import photographs
-from drjax.report import plots
+from drjax.report import figures
 from drjax.screening import dust
 
 _NUM_TRIED = 20  # Photographs, of which the dustiest is shown
 _BLACK_DEPTH = 0.1
+
+
+class _Example(NamedTuple):
+    specks: list[dust.Speck]
+    before: np.ndarray
+    after: np.ndarray
 
 
 def summary(maps: dust.Maps) -> str:
@@ -24,27 +32,31 @@ def summary(maps: dust.Maps) -> str:
     return f"Dust is removed before grading: {', and '.join(each)}"
 
 
-def figures(maps: dust.Maps, sources: Sequence[photographs.Source]) -> dict[str, str]:
-    """Returns data URLs by heading. The example is one of the sources."""
-    found = {}
+@figures.style()
+def draw(maps: dust.Maps, sources: Sequence[photographs.Source]) -> list[figures.Figure]:
+    """The example is the dustiest of a few of the sources."""
+    made = []
     for own in maps:
-        darkest = dust.shadow(own, own.depths.max(0)) / _BLACK_DEPTH
-        picture = Image.fromarray(np.uint8(240 * (1 - darkest.clip(0, 1))))
-        found[f"The dust map for {_size(own)} pixels, with its contrast raised"] = plots.picture(
-            picture
-        )
+        depths = own.depths.max(0)
+        grey = np.uint8(240 * (1 - (dust.shadow(own, depths) / _BLACK_DEPTH).clip(0, 1)))
+        drawing = figures.photographs([[(np.dstack([grey] * 3), "")]])
+        caption = f"The dust map for {_size(own)} pixels, with its contrast raised."
+        name, specks = "dust-map-{}x{}".format(*own.size), dust.visible(own, depths)
+        made.append(figures.Figure(name, caption, drawing, _table(specks)))
     spread = sources[:: max(1, len(sources) // _NUM_TRIED)]
-    examples = filter(None, (_example(source, maps) for source in spread))
-    if dustiest := max(examples, key=lambda example: example[0], default=None):
-        heading = (
-            "A photograph as it came, with rings around its darkest specks, and without its dust"
-        )
-        found[heading] = plots.picture(dustiest[1], quality=95)
-    return found
+    if examples := list(filter(None, (_example(source, maps) for source in spread))):
+        specks, before, after = max(examples, key=lambda own: _table(own.specks)["depth"].sum())
+        drawing = figures.photographs([[(before, "As it came")], [(after, "Without its dust")]])
+        caption = "A photograph as it came, with rings around its darkest specks, and without them."
+        made.append(figures.Figure("dust-example", caption, drawing, _table(specks)))
+    return made
 
 
-def _example(source: photographs.Source, maps: dust.Maps) -> tuple[float, Image.Image] | None:
-    """Returns the total depth of a photograph's specks, and the picture before and after."""
+def _table(specks: Sequence[dust.Speck]) -> pd.DataFrame:
+    return pd.DataFrame(specks, columns=dust.Speck._fields)
+
+
+def _example(source: photographs.Source, maps: dust.Maps) -> _Example | None:
     try:
         with photographs.open_source(source) as file:
             own, size = dust.of_file(maps, file, 0)
@@ -56,13 +68,13 @@ def _example(source: photographs.Source, maps: dust.Maps) -> tuple[float, Image.
     depths = dust.depths_in(own, dust.detail(picture, own.size))
     before = picture.resize(dust.reduced_size(own.size))
     after = dust.brightened(np.asarray(before), dust.shadow(own, depths))
-    pen = ImageDraw.Draw(before)
-    for x, y, radius, depth in dust.visible(own, depths):
+    pen, specks = ImageDraw.Draw(before), dust.visible(own, depths)
+    for x, y, radius, depth in specks:
         if depth >= dust.DARK_DEPTH:
             pen.circle(
                 (x * before.width, y * before.width), radius * before.width + 5, outline="cyan"
             )
-    return float(depths.sum()), Image.fromarray(np.vstack([np.asarray(before), after]))
+    return _Example(specks, np.asarray(before), after)
 
 
 def _count(own: dust.DustMap) -> int:

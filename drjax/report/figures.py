@@ -1,98 +1,126 @@
-"""The figures that explain a grader. Names stay in the page, so that none passes through here."""
+"""A figure for a paper: its style, and its PDF, PNG and numbers in a run's `figures/`."""
 
-from collections.abc import Sequence
+import contextlib
+import io
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import matplotlib
+import matplotlib.figure
 import numpy as np
-from matplotlib import axes as plt_axes
-from matplotlib import figure
+import pandas as pd
 from PIL import Image
-from sklearn import decomposition, manifold, metrics
 
-from drjax import records
-from drjax.evaluation import bootstrap
-from drjax.report import plots
+from drjax.data.labels import tables
+from drjax.report import page
+from drjax.runtime import files, run_folder
 
+COLUMN, PAGE = 3.3, 6.9  # The widths of one column and of two, in inches
 GRADE_COLOURS = "#2b6cb0", "#38b2ac", "#e2b714", "#dd6b20", "#9b1c4b"
-_DOMAIN_COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #444444 #8c6d31 #7b4fc9 #a6c84c"
-_DARK = 12  # Outside the field of view, no channel is brighter.
+CHANNEL_COLOURS = {"Red": "#d62728", "Green": "#2ca02c", "Blue": "#1f77b4"}
+_COLOURS = "#0072b2 #e69f00 #009e73 #cc79a7 #56b4e9 #d55e00 #444444 #8c6d31 #7b4fc9 #a6c84c"
+_DOTS_PER_INCH = 200
+_STYLE: Any = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.fontsize": 7,
+    "legend.frameon": False,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 3,
+    "text.parse_math": False,  # A domain's name may have dollar signs.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+}
 
 
-def domain_colour(number: int) -> str:
-    colours = _DOMAIN_COLOURS.split()
+class Figure(NamedTuple):
+    name: str  # Of its files
+    caption: str
+    drawing: matplotlib.figure.Figure
+    numbers: pd.DataFrame
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """It decorates each function that draws."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The CSV file has the whole name.
+        yield
+
+
+def colour(number: int) -> str:
+    colours = _COLOURS.split()
     return colours[number % len(colours)]
 
 
-def roc(graded: bootstrap.Graded) -> str | None:
-    """Draws each grade or worse against the milder ones, with the grader's own decision."""
-    truth, grades, probabilities = graded.scored()
-    assert probabilities is not None
-    drawing, axes = _square()
-    for grade in range(1, records.NUM_GRADES):
-        is_worse, risk = truth >= grade, probabilities[:, grade:].sum(1)
-        if is_worse.all() or not is_worse.any():
-            continue
-        false, true, _ = metrics.roc_curve(is_worse, risk)
-        colour, width = GRADE_COLOURS[grade], 2.4 if grade == records.REFERABLE_GRADE else 1
-        label = f"{grade} or more: {100 * metrics.auc(false, true):.1f}"
-        axes.plot(false, true, label=label, color=colour, lw=width)
-        flagged = grades >= grade
-        axes.plot(flagged[~is_worse].mean(), flagged[is_worse].mean(), "o", color=colour)
-    if not axes.lines:
-        return None
-    axes.plot([0, 1], [0, 1], ":", color="0.6")
-    axes.set(xlabel="1 - specificity", ylabel="Sensitivity")
-    axes.legend(frameon=False, title="Grade: AUC", loc="lower right")
-    return plots.to_url(drawing)
+def new(
+    width: float, height: float, num_rows: int = 1, num_columns: int = 1, **options: Any
+) -> tuple[matplotlib.figure.Figure, np.ndarray]:
+    """Returns a drawing and its axes [rows, columns]."""
+    drawing = matplotlib.figure.Figure((width, height), _DOTS_PER_INCH, layout="constrained")
+    return drawing, drawing.subplots(num_rows, num_columns, squeeze=False, **options)
 
 
-def embed(features: np.ndarray) -> np.ndarray:
-    """Returns the t-SNE [N, 2] of the first principal components."""
-    if not np.ptp(features, axis=0).any():
-        return np.zeros((len(features), 2))
-    reduced = decomposition.PCA(min(30, *features.shape), random_state=0).fit_transform(features)
-    perplexity = min(30, (len(features) - 1) / 3)
-    return manifold.TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(reduced)
-
-
-def scatter(points: np.ndarray, colours: Sequence[str]) -> str:
-    drawing, axes = _square()
-    order = np.random.default_rng(0).permutation(len(points))  # So that no colour lies on top
-    x, y = points[order].T
-    axes.scatter(x, y, c=np.array(colours)[order], s=13, alpha=0.8, linewidths=0)
+def show(axes: Any, pixels: np.ndarray, title: str = "") -> None:
+    """Draws a photograph. The PDF keeps its own pixels, and the PNG has at least as many."""
+    axes.imshow(pixels, interpolation="none")
+    axes.set_title(title)
     axes.set_axis_off()
-    return plots.to_url(drawing)
 
 
-def intensities(crops: Sequence[np.ndarray]) -> np.ndarray:
-    """Returns the share [3, 256] of the field of view's pixels at each channel's intensities."""
-    counts = np.zeros((3, 256), int)
-    for crop in crops:
-        pixels = crop[::2, ::2][crop[::2, ::2].max(-1) > _DARK]
-        counts += [np.bincount(channel, minlength=256) for channel in pixels.T]
-    return counts / np.maximum(counts.sum(1, keepdims=True), 1)
+def photographs(
+    rows: Sequence[Sequence[tuple[np.ndarray, str]]], width: float = PAGE
+) -> matplotlib.figure.Figure:
+    """Draws rows of photographs of one shape, each under its title."""
+    num_columns, (height, side, *_) = max(map(len, rows)), rows[0][0][0].shape
+    pitch = width / num_columns * height / side + 0.2
+    drawing, grid = new(width, len(rows) * pitch, len(rows), num_columns)
+    for row, line in zip(rows, grid, strict=True):
+        for axes in line:
+            axes.set_axis_off()
+        for (pixels, title), axes in zip(row, line, strict=False):
+            show(axes, pixels, title)
+    return drawing
 
 
-def histograms(domains: Sequence[np.ndarray]) -> dict[str, str]:
-    """Draws one figure per channel, with a line for the `levels` of each domain."""
-    pictures = {}
-    for channel, title in enumerate(("Red", "Green", "Blue")):
-        drawing = figure.Figure(figsize=(3.2, 2.3), layout="constrained")
-        axes = drawing.subplots()
-        for number, shares in enumerate(domains):
-            binned = 100 * shares[channel].reshape(-1, 8).sum(1)
-            axes.plot(np.arange(3.5, 256, 8), binned, color=domain_colour(number))
-        axes.set(xlabel=f"{title} intensity", ylabel="% of pixels", xlim=(0, 255), ylim=(0, None))
-        axes.spines[["top", "right"]].set_visible(False)
-        pictures[title] = plots.to_url(drawing)
-    return pictures
+@style()
+def save(made: Iterable[Figure], run: Path | None) -> list[page.Shown]:
+    """Writes each figure's files, if there is a run, and returns the same pictures for its page."""
+    shown = []
+    for name, caption, drawing, numbers in made:
+        drawing.draw_without_rendering()
+        drawing.set_layout_engine("none")  # So that both files have one layout
+        png, has_photographs = io.BytesIO(), any(axes.images for axes in drawing.axes)
+        drawing.savefig(png, format="png", dpi=_resolution(drawing))
+        if run:
+            stem = run / run_folder.FIGURES / _file_name(name)
+            with files.atomic(stem.with_suffix(".png")) as partial:
+                partial.write_bytes(png.getvalue())
+            with files.atomic(stem.with_suffix(".pdf")) as partial:
+                drawing.savefig(partial, format="pdf", metadata={"CreationDate": None})
+            tables.write(stem.with_suffix(".csv"), numbers)
+        if has_photographs:
+            url = page.picture(Image.open(png).convert("RGB"), quality=92)
+        else:
+            url = page.data_url(png.getvalue(), "png")
+        shown.append(page.Shown(name, url, caption, drawing.get_figwidth() > COLUMN))
+    return shown
 
 
-def beside(crop: np.ndarray, overlaid: np.ndarray) -> str:
-    return plots.picture(Image.fromarray(np.hstack([crop, overlaid])).resize((448, 224)))
+def _resolution(drawing: matplotlib.figure.Figure) -> float:
+    needed = [
+        image.get_size()[1] / (axes.get_position().width * drawing.get_figwidth())
+        for axes in drawing.axes
+        for image in axes.images
+    ]
+    return np.ceil(max([_DOTS_PER_INCH, *needed]))
 
 
-def _square() -> tuple[figure.Figure, plt_axes.Axes]:
-    drawing = figure.Figure(figsize=(4.2, 3.9), layout="constrained")
-    axes = drawing.subplots()
-    axes.spines[["top", "right"]].set_visible(False)
-    return drawing, axes
+def _file_name(name: str) -> str:
+    """A name that is not plain gets a digest, so that no two share a file."""
+    plain = re.sub(r"[^\w+-]+", "_", name)
+    return name if plain == name else f"{plain}-{files.digest_of(name)[:8]}"

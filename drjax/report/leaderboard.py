@@ -11,6 +11,8 @@ from drjax.evaluation import comparison, metrics
 RATES = comparison.REFERRAL
 TITLES = {**metrics.TITLES, "mean": "Mean of accuracy and QWK", **RATES}
 
+TIMES = "Milliseconds to adapt and grade a photograph: the median batch, as a mean over the runs"
+
 
 class Entry(NamedTuple):
     mean: float | None  # Over seeds; None if the score is undefined
@@ -40,6 +42,8 @@ class Board(NamedTuple):
     overlaps: Sequence[str] = ()  # Statements of the published overlap of domains
     search: Search | None = None
     notes: Sequence[str] = ()  # On particular lines
+    components: Mapping[str, Mapping[str, bool]] = {}  # Of an ablation's lines
+    milliseconds: Mapping[str, float] = {}  # Of the adapters' lines
 
     @property
     def statements(self) -> list[str]:
@@ -84,7 +88,7 @@ def is_best(board: Board, line: Line, column: int, key: str) -> bool:
 
 def caption_of_scores(board: Board, key: str) -> str:
     if key in RATES:
-        return f"{_unit(board)}, at each grader's own threshold"
+        return f"{_unit(board)}, at each grader's own threshold; an adapter's are its own answers"
     return f"{_unit(board)}; the best measured is in bold"
 
 
@@ -129,5 +133,6 @@ def as_json(board: Board) -> dict[str, Any]:
         "titles": {line.name: line.title for line in board.lines},
         "notes": board.notes,
         "overlaps": board.overlaps,
+        "milliseconds": board.milliseconds,
         "chosen": board.search.chosen if board.search else {},
     }

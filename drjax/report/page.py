@@ -1,54 +1,41 @@
 """`report.html`: one page that needs no other file, no script and no network."""
 
+import base64
 import inspect
+import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+from PIL import Image
 
 from drjax import records
 from drjax.evaluation import metrics, referral
 from drjax.report import leaderboard, text
 
 
-class Example(NamedTuple):
-    picture: str  # A data URL, as are all figures
-    image: str
-    label: int
-    grade: int
-    confidence: float
+class Shown(NamedTuple):
+    """A figure as a page holds it."""
 
-
-class LegendEntry(NamedTuple):
     name: str
-    colour: str
-    is_target: bool
-    size: int  # Of its sample
-
-
-class Domains(NamedTuple):
-    legend: Sequence[LegendEntry]
-    by_domain: str  # t-SNE
-    by_grade: str
-    divergences: Sequence[Sequence[float]]
-    histograms: Mapping[str, str]  # By channel
-    means: Sequence[Sequence[float]]  # Of red, green and blue
+    url: str
+    caption: str
+    is_wide: bool
 
 
 class Insights(NamedTuple):
-    roc: Mapping[str, str | None]  # By target
-    cases: Mapping[str, Mapping[str, Sequence[Example]]]  # By target and heading
-    domains: Domains | None
-    lesions: Mapping[str, str] = {}  # Colours by name, where the cases show lesions
+    roc: Mapping[str, Sequence[Shown]]  # By target. There is none without two grades.
+    cases: Mapping[str, Mapping[str, Shown]]  # By target and heading
+    domains: Sequence[Shown]
 
 
 class Training(NamedTuple):
     origin: Mapping[str, Any]  # As in model.json
     settings: Mapping[str, Any]  # By dotted key
     sources: pd.DataFrame  # As in split.csv
-    history: Sequence[Mapping[str, float]]
+    curves: Sequence[Shown]
     notes: Sequence[str] = ()  # From the audit
     stages: Sequence[str] = ()  # The subfolders of a pipeline
     insights: Insights | None = None
@@ -57,7 +44,7 @@ class Training(NamedTuple):
 class Adaptation(NamedTuple):
     changes: Mapping[str, Any] | None  # As in metrics.json; None if no grader was called
     facts: Sequence[str]
-    figures: Mapping[str, str]  # Data URLs by heading
+    figures: Sequence[Shown]
     settings: Mapping[str, Any]  # By dotted key
 
 
@@ -91,6 +78,16 @@ def render_adaptation(
     )
 
 
+def data_url(content: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def picture(image: Image.Image, quality: int = 88) -> str:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=quality)
+    return data_url(buffer.getvalue(), "jpeg")
+
+
 def components(origin: Mapping[str, Any]) -> str:
     """Returns which of the parts in DG-ADR's ablation a model was trained with."""
     switches = origin.get("components", {})
@@ -116,9 +113,9 @@ def render_stage(
     settings: Mapping[str, Any],
     is_demo: bool,
     facts: Sequence[str],
-    figures: Mapping[str, str],
+    figures: Sequence[Shown],
 ) -> str:
-    """`settings` are by dotted key, and `figures` are data URLs by heading."""
+    """`settings` are by dotted key."""
     warning = is_demo and records.DEMO
     return template("stage.html").render(
         title=title, warning=warning, facts=facts, figures=figures, settings=settings
@@ -129,10 +126,11 @@ def render_sweep(
     title: str,
     board: leaderboard.Board,
     results: pd.DataFrame,
-    curves: Mapping[str, tuple[str, int, str]],
+    curves: Mapping[str, Shown],
+    figures: Sequence[Shown],
     settings: Mapping[str, Any],
 ) -> str:
-    """`results` is as in results.csv. `curves` has a case, a seed and a figure for each method."""
+    """`results` is as in results.csv. `curves` has one figure for each method."""
     runs = results.astype(object).where(results.notna(), None)
     return template("sweep.html").render(
         title=title,
@@ -144,23 +142,20 @@ def render_sweep(
         runs={row: part.to_dict("records") for row, part in runs.groupby("row", sort=False)},
         missing=runs[runs["status"] != records.OK].to_dict("records"),
         curves=curves,
+        figures=figures,
         settings=settings,
     )
 
 
 def _of_training(training: Training) -> dict[str, Any]:
-    from drjax.report import figures, plots  # Matplotlib takes longer than `evaluate` does.
-
     sources, is_used = training.sources, training.sources["status"] == records.OK
     by_grade = pd.crosstab(sources["domain"] + ", " + sources["split"], sources["grade"][is_used])
     by_grade = by_grade.reindex(columns=range(records.NUM_GRADES), fill_value=0)
     by_grade.columns = [f"{grade} {name}" for grade, name in enumerate(records.GRADE_NAMES)]
     return {
-        "grade_colours": figures.GRADE_COLOURS,
         "sources": by_grade.assign(All=by_grade.sum(axis=1)),
         "left_out": sources[~is_used].groupby(["domain", "status"]).size(),
         "components": components(training.origin),
-        "curves": plots.curves(training.history, training.origin["step"]),
     }
 
 

@@ -8,7 +8,9 @@ from drjax import records
 from drjax.report import leaderboard
 from drjax.report.leaderboard import Board
 
+_MAIN_SCORES = "accuracy", "auc", "f1"
 _MAX_METHODS = 10  # Side by side in one table
+_TICK = "✓"
 _LATEX = {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -17,6 +19,7 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "±": r"$\pm$",
+    _TICK: r"$\surd$",
     **{character: f"\\{character}" for character in "&%$#_{}"},
     # After a line's end these would be options.
     **{character: f"{{{character}}}" for character in "[]*"},
@@ -33,10 +36,16 @@ Row = list[Cell]
 
 
 class Table(NamedTuple):
+    name: str  # Of its file, and its label
     caption: str
     header: Sequence[str]
     groups: Sequence[Sequence[Row]]  # A rule parts one group of rows from the next.
     num_labels: int = 1  # The columns on the left that hold no figures
+    spans: Sequence[str] = ()  # Titles over equal groups of the other columns
+
+    @property
+    def span_width(self) -> int:
+        return (len(self.header) - self.num_labels) // len(self.spans)
 
 
 def markdown(board: Board) -> str:
@@ -49,13 +58,19 @@ def markdown(board: Board) -> str:
 
     parts = _notices(board)
     for table in _tables(board):
-        header = line([Cell(text) for text in table.header]), "|---" * len(table.header) + "|"
+        titles = list(table.header)
+        for number, span in enumerate(table.spans):
+            first = table.num_labels + number * table.span_width
+            titles[first] = f"{span}: {titles[first]}"
+        header = line([Cell(text) for text in titles]), "|---" * len(titles) + "|"
         body = (line(row) for group in table.groups for row in group)
         parts += [escape(table.caption), "\n".join([*header, *body])]
     return "\n\n".join(parts) + "\n"
 
 
-def latex(board: Board) -> str:
+def latex(board: Board) -> dict[str, str]:
+    """Returns each table by its name, which is also its label after `tab:`."""
+
     def escape(text: str) -> str:
         signed = "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
         return re.sub(r"(?<![\w)])-(?=\d)", "$-$", signed)
@@ -64,23 +79,32 @@ def latex(board: Board) -> str:
         cells = (rf"\textbf{{{escape(text)}}}" if bold else escape(text) for text, bold in row)
         return " & ".join(cells) + r" \\"
 
-    parts = [f"% {text}" for text in (r"Needs \usepackage{booktabs,graphicx}.", *_notices(board))]
+    comments = [
+        f"% {text}" for text in (r"Needs \usepackage{booktabs,graphicx}.", *_notices(board))
+    ]
+    found = {}
     for table in _tables(board):
         alignment = "l" * table.num_labels + "r" * (len(table.header) - table.num_labels)
         caption = f"Demo on phantoms. {table.caption}" if board.is_demo else table.caption
-        parts += [
-            "",
+        parts = [
+            *comments,
             r"\begin{table*}\centering",
-            rf"\caption{{{escape(caption)}}}\smallskip",
+            rf"\caption{{{escape(caption)}}}\label{{tab:{table.name}}}\smallskip",
             _SHRINK_TO_FIT,
             rf"\begin{{tabular}}{{{alignment}}}",
             r"\toprule",
-            line([Cell(text) for text in table.header]),
         ]
+        if table.spans:
+            spans = (
+                rf"\multicolumn{{{table.span_width}}}{{c}}{{{escape(s)}}}" for s in table.spans
+            )
+            parts.append("& " * table.num_labels + " & ".join(spans) + r" \\")
+        parts.append(line([Cell(text) for text in table.header]))
         for group in table.groups:
             parts += [r"\midrule", *map(line, group)]
         parts += [r"\bottomrule", r"\end{tabular}}", r"\end{table*}"]
-    return "\n".join(parts) + "\n"
+        found[table.name] = "\n".join(parts) + "\n"
+    return found
 
 
 def _notices(board: Board) -> list[str]:
@@ -88,8 +112,11 @@ def _notices(board: Board) -> list[str]:
 
 
 def _tables(board: Board) -> Iterator[Table]:
-    yield from _side_by_side(board, "Accuracy, AUC and macro F1", ["accuracy", "auc", "f1"])
-    yield from _side_by_side(board, "Referral of grade 2 or worse", list(leaderboard.RATES))
+    yield from _side_by_side(board, "main", "Accuracy, AUC and macro F1", _MAIN_SCORES)
+    if board.components:
+        yield _ablation(board)
+    rates = list(leaderboard.RATES)
+    yield from _side_by_side(board, "referral", "Referral of grade 2 or worse", rates)
     for key in leaderboard.TITLES:
         yield from _of_one_score(board, key)
     if board.search:
@@ -97,10 +124,28 @@ def _tables(board: Board) -> Iterator[Table]:
             [Cell(text) for text in (board.title_of(method), *values)]
             for method, values in board.search.chosen.items()
         ]
-        yield Table(f"{board.search.caption}.", ["Method", *board.columns], [rows])
+        yield Table("search", f"{board.search.caption}.", ["Method", *board.columns], [rows])
+    if board.milliseconds:
+        times = board.milliseconds.items()
+        rows = [[Cell(board.title_of(name)), Cell(f"{time:.1f}")] for name, time in times]
+        yield Table("times", f"{leaderboard.TIMES}.", ["Adapter", "Milliseconds"], [rows])
 
 
-def _side_by_side(board: Board, title: str, keys: Sequence[str]) -> Iterator[Table]:
+def _ablation(board: Board) -> Table:
+    """Returns table 3 of the DG-ADR paper: each row's components, and its scores by target."""
+    names, columns = list(next(iter(board.components.values()))), range(len(board.columns))
+    groups: dict[bool, list[Row]] = {}
+    for line in board.lines:
+        if switches := board.components.get(line.name.removesuffix(" (published)")):
+            ticks = [Cell(_TICK if switches[name] else "") for name in names]
+            scores = [_score(board, line, n, key) for n in columns for key in _MAIN_SCORES]
+            groups.setdefault(line.is_measured, []).append([Cell(line.title), *ticks, *scores])
+    header = ["Row", *names, *["Acc.", "AUC", "F1"] * len(columns)]
+    caption = _caption(board, "Ablation", leaderboard.caption_of_scores(board, "auc"))
+    return Table("ablation", caption, header, list(groups.values()), 1 + len(names), board.columns)
+
+
+def _side_by_side(board: Board, name: str, title: str, keys: Sequence[str]) -> Iterator[Table]:
     """Yields table 1 of the DG-ADR paper: a column for each method, and rows for each target."""
     lines = [line for line in board.lines if line.is_measured or keys[0] in line.entries[0]]
     caption = _caption(board, title, leaderboard.caption_of_scores(board, keys[0]))
@@ -118,7 +163,11 @@ def _side_by_side(board: Board, title: str, keys: Sequence[str]) -> Iterator[Tab
             for column, target in enumerate(board.columns)
         ]
         header = ["Target", "Score", *(line.title for line in shown)]
-        yield Table(f"{title}, continued." if first else caption, header, groups, num_labels=2)
+        if first:
+            part = f"{name}-{first // _MAX_METHODS + 1}"
+            yield Table(part, f"{title}, continued.", header, groups, num_labels=2)
+        else:
+            yield Table(name, caption, header, groups, num_labels=2)
 
 
 def _of_one_score(board: Board, key: str) -> Iterator[Table]:
@@ -130,12 +179,12 @@ def _of_one_score(board: Board, key: str) -> Iterator[Table]:
         differences.append(
             [Cell(line.title), *(Cell(leaderboard.difference(line, n, key)) for n in columns)]
         )
-    for meaning, rows in (
-        (leaderboard.caption_of_scores(board, key), scores),
-        (leaderboard.caption_of_differences(board), differences),
+    for name, meaning, rows in (
+        (key, leaderboard.caption_of_scores(board, key), scores),
+        (f"{key}-differences", leaderboard.caption_of_differences(board), differences),
     ):
         if filled := [row for row in rows if any(cell.text for cell in row[1:])]:
-            yield Table(_caption(board, leaderboard.TITLES[key], meaning), header, [filled])
+            yield Table(name, _caption(board, leaderboard.TITLES[key], meaning), header, [filled])
 
 
 def _score(board: Board, line: leaderboard.Line, column: int, key: str) -> Cell:

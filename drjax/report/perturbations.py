@@ -1,17 +1,18 @@
 """What an adapter learned and did to the photographs, as in the figures of the GUES supplement."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from matplotlib import figure
+import pandas as pd
 
 from drjax import records
 from drjax.adapters import blend, gues
 from drjax.models import imagenet
-from drjax.report import contact_sheet, plots
+from drjax.report import curves, figures
 
-_TILE = 224
+_NUM_BINS = 64
 _PANELS = {
     "Reconstruction loss, % above a flat output": {"excess": "Generator"},
     "Entropy of the grades": {"train/entropy": "Mean"},
@@ -21,16 +22,14 @@ _PANELS = {
 }
 
 
-def figures(
-    history: Sequence[Mapping[str, float]],
-    images: np.ndarray | None = None,
-    overlays: np.ndarray | None = None,
-) -> dict[str, str]:
-    """Returns data URLs by heading. `overlays` are what was blended into the few `images`."""
-    pictures = {}
+def of_stream(
+    history: curves.History, images: np.ndarray | None = None, overlays: np.ndarray | None = None
+) -> list[figures.Figure]:
+    """`overlays` are what was blended into the few `images`."""
+    made = []
     if history:
         rows = [_with_excess(row) for row in history]
-        pictures["Over the stream"] = plots.panels(rows, _panels(rows[-1]))
+        made.append(curves.draw("stream", "The adapter, by batch.", rows, _panels(rows[-1])))
     if images is not None and overlays is not None:
         kinds = {
             "Photograph": images / 255,
@@ -38,14 +37,8 @@ def figures(
             "Perturbation": np.asarray(imagenet.normalize(jnp.asarray(overlays))).clip(0, 1),
             "Adapted": np.asarray(blend.mix(images, overlays)) / 255,
         }
-        strips = [
-            {title: [((255 * own[row]).astype(np.uint8), "")] for title, own in kinds.items()}
-            for row in range(len(images))
-        ]
-        sheet = contact_sheet.of_strips(strips, _TILE, len(kinds))
-        pictures["The latest photographs"] = plots.picture(sheet)
-        pictures["Their RGB statistics and amplitude spectra"] = _statistics(kinds)
-    return pictures
+        made += [_each_photograph(kinds), _spectra(kinds)]
+    return made
 
 
 def spectrum(images: np.ndarray) -> np.ndarray:
@@ -70,18 +63,56 @@ def _with_excess(row: Mapping[str, float]) -> Mapping[str, float]:
     return {**row, "excess": 100 * (row["train/reconstruction"] / row["train/constant"] - 1)}
 
 
-def _statistics(kinds: Mapping[str, np.ndarray]) -> str:
-    drawing = figure.Figure(figsize=(9, 5), layout="constrained")
-    *histograms, spectra = drawing.subplots(2, 2).flat
-    for axes, title in zip(histograms, ("Photograph", "Adapted", "Perturbation"), strict=True):
-        for channel, colour in enumerate(("tab:red", "tab:green", "tab:blue")):
-            counts, edges = np.histogram(255 * kinds[title][..., channel], 64, (-0.5, 255.5))
-            axes.stairs(counts / counts.sum(), edges, color=colour)
-        axes.set(title=title, xlabel="Intensity", ylabel="Share of pixels", yscale="log")
-    for title in "Photograph", "Saliency", "Adapted":
-        spectra.semilogy(spectrum(kinds[title].mean(-1)), label=title)
-    spectra.set(title="Amplitude spectra", xlabel="Cycles per side", ylabel="Amplitude")
-    spectra.legend(frameon=False, fontsize="small")
-    for axes in drawing.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    return plots.to_url(drawing)
+@figures.style()
+def _each_photograph(kinds: Mapping[str, np.ndarray]) -> figures.Figure:
+    count, tables = len(kinds["Photograph"]), []
+    own_parts = kinds["Perturbation"] - kinds["Perturbation"].mean(0)
+    reach = max(float(np.abs(own_parts).max()), 1e-9)
+    *first, last = kinds.items()
+    kinds = dict([*first, ("Its own part", 0.5 + own_parts / (2 * reach)), last])
+    drawing, grid = figures.new(
+        figures.PAGE,
+        1.0 * count + 0.5,
+        count,
+        len(kinds) + 1,
+        width_ratios=[1] * len(kinds) + [1.2],
+    )
+    for number, (*tiles, histogram) in enumerate(grid):
+        for axes, (title, own) in zip(tiles, kinds.items(), strict=True):
+            figures.show(axes, own[number].clip(0, 1), "" if number else title)
+        for channel, (name, colour) in enumerate(figures.CHANNEL_COLOURS.items()):
+            values = 255 * kinds["Perturbation"][number, ..., channel]
+            counts, edges = np.histogram(values, _NUM_BINS, (-0.5, 255.5))
+            shares = counts / counts.sum()
+            histogram.stairs(shares, edges, color=colour, label=name)
+            bins = {"intensity": (edges[1:] + edges[:-1]) / 2, "share": shares}
+            tables.append(pd.DataFrame({"photograph": number + 1, "channel": name, **bins}))
+        _log_scale(histogram, "Share of pixels")
+    grid[0, -1].set_title("Perturbation")
+    grid[0, -1].legend(handlelength=1, labelspacing=0.2)
+    grid[-1, -1].set_xlabel("Intensity")
+    caption = (
+        "The stream's latest photographs, each with its perturbation and that one's colours. Its "
+        "own part is what is left without the mean of these perturbations. That is stretched to "
+        f"full contrast, from at most {255 * reach:.2g} of 255."
+    )
+    return figures.Figure("perturbations", caption, drawing, pd.concat(tables))
+
+
+@figures.style()
+def _spectra(kinds: Mapping[str, np.ndarray]) -> figures.Figure:
+    titles = "Photograph", "Saliency", "Adapted"
+    table = pd.DataFrame({title: spectrum(kinds[title].mean(-1)) for title in titles})
+    drawing, ((axes,),) = figures.new(figures.COLUMN, 2.3)
+    axes.plot(table, label=titles)
+    axes.set_xlabel("Cycles per side")
+    _log_scale(axes, "Amplitude")
+    axes.legend()
+    caption = "The mean amplitude spectra of those photographs."
+    return figures.Figure("spectra", caption, drawing, table.reset_index(names="cycles"))
+
+
+def _log_scale(axes: Any, label: str) -> None:
+    axes.set(yscale="log", ylabel=label)
+    axes.yaxis.set_major_formatter("{x:g}")  # The usual labels are formulas, which the style bans.
+    axes.yaxis.set_minor_formatter("")

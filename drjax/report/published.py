@@ -1,6 +1,6 @@
 """The papers' own names for the methods, and their figures as lines of a sweep's table.
 
-They are table 1 of the DG-ADR paper (Chokuwa and Khan), and table 2 of the GUES supplement
+They are tables 1 and 3 of the DG-ADR paper (Chokuwa and Khan), and table 2 of the GUES supplement
 (Su et al.).
 """
 
@@ -91,6 +91,39 @@ _TABLE = {
         "36.9±2.3 44.2±0.6 40.0±1.2 41.2±3.1 46.4±0.1 44.1±0.8 49.5±0.6 43.2±0.6",
     ),
 }
+# The same without DDR, from one seed and 100 epochs
+_ABLATION = {
+    "row_a": (
+        "29.5 48.3 33.7 44.8 54.0 60.7 45.2",
+        "78.0 81.9 76.8 73.6 77.5 69.9 76.3",
+        "27.1 42.0 29.3 33.0 37.8 32.6 33.6",
+    ),
+    "row_b": (
+        "41.3 45.2 33.1 47.8 41.4 58.4 44.5",
+        "80.9 85.0 79.3 74.8 78.2 69.3 77.9",
+        "33.6 41.8 31.8 33.8 35.7 28.9 34.3",
+    ),
+    "row_c": (
+        "29.1 47.5 22.4 39.9 60.5 60.4 43.3",
+        "75.1 81.2 73.8 74.3 79.7 65.6 75.0",
+        "28.1 41.4 22.2 31.6 43.7 33.0 33.4",
+    ),
+    "row_d": (
+        "30.1 37.2 29.8 50.6 46.5 53.8 41.3",
+        "80.1 82.7 78.0 78.9 78.5 72.6 78.5",
+        "28.0 34.1 26.7 39.3 38.0 32.7 33.1",
+    ),
+    "row_e": (
+        "34.1 46.3 31.9 45.3 36.6 62.5 42.8",
+        "80.2 84.4 79.3 79.0 77.9 75.8 79.4",
+        "32.3 44.6 29.2 39.9 32.6 37.1 35.9",
+    ),
+    "row_f": (
+        "31.1 47.5 33.9 48.7 69.2 64.3 49.1",
+        "81.4 84.9 80.1 77.5 80.9 74.1 79.8",
+        "30.9 41.1 31.4 41.3 46.0 42.4 38.9",
+    ),
+}
 # Percent, as means over the 12 pairs of domains: accuracy, QWK, and the mean of both
 _GUES_SCORES = "accuracy", "qwk", "mean"
 _GUES_SOURCE = "53.9", "60.1", "57.0"
@@ -134,14 +167,12 @@ def adapter_title(name: str) -> str:
 
 
 def dgadr_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
-    """Returns those of the methods that the paper has. Its DG-ADR is the whole pipeline."""
-    lines = []
-    for name in dict.fromkeys("pipeline" if method == "dgadr" else method for method in methods):
-        if name in _TABLE:
-            columns = zip(*(row.split() for row in _TABLE[name]), strict=True)
-            entries = [_entries(_SCORES, column) for column in columns]
-            lines.append(_line(name, method_title(name), entries))
-    return lines
+    """Returns those of the methods that table 1 has. Its DG-ADR is the whole pipeline."""
+    return [_by_target(name, _TABLE[name]) for name in methods if name in _TABLE]
+
+
+def ablation_lines(methods: Sequence[str]) -> list[leaderboard.Line]:
+    return [_by_target(name, _ABLATION[name]) for name in methods if name in _ABLATION]
 
 
 def gues_lines(adapters: Sequence[tuple[str, int]], num_columns: int) -> list[leaderboard.Line]:
@@ -163,6 +194,11 @@ def gues_lines(adapters: Sequence[tuple[str, int]], num_columns: int) -> list[le
             title = f"{source} + {adapter_title(name)}, batch {size}"
             lines.append(_line(f"{GUES_SOURCE} + {name}, batch {size}", title, average(cells)))
     return lines
+
+
+def _by_target(name: str, by_score: Sequence[str]) -> leaderboard.Line:
+    columns = zip(*(row.split() for row in by_score), strict=True)
+    return _line(name, method_title(name), [_entries(_SCORES, column) for column in columns])
 
 
 def _line(name: str, title: str, entries: Sequence[Entries]) -> leaderboard.Line:

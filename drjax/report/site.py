@@ -28,7 +28,7 @@ class Dust(NamedTuple):
     """A table of probabilities has neither."""
 
     finding: str = ""
-    figures: Mapping[str, str] = {}
+    figures: Sequence[page.Shown] = ()
 
 
 def of_calibration(

@@ -12,7 +12,7 @@ from PIL import Image
 from drjax import records
 from drjax.data.images import photographs
 from drjax.engines import jax_engine, opening
-from drjax.report import page, plots, text
+from drjax.report import page, text
 from drjax.runtime import batches, console
 from drjax.screening import decision, dust, lesion_overlays, results
 from drjax.screening.engine import OEDEMA, Engine, ModelMetadata
@@ -126,7 +126,7 @@ def _urls(
     """Returns pictures as data URLs by key, and draws only those that the result cache lacks."""
     if new := [result for result in shown if known.get(result.file_hash, kind) is None]:
         for result, pixels in draw(new):
-            known.put(result.file_hash, kind, plots.picture(Image.fromarray(pixels), _QUALITY))
+            known.put(result.file_hash, kind, page.picture(Image.fromarray(pixels), _QUALITY))
     urls = {result.file_hash[:_KEY_LENGTH]: known.get(result.file_hash, kind) for result in shown}
     return {key: url for key, url in urls.items() if url}
 

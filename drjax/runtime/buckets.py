@@ -3,7 +3,7 @@
 import contextlib
 import json
 import posixpath
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +17,14 @@ _CONTENTS = "drjax-files.json"
 
 
 class RunCopy:
-    """A run in a bucket, downloaded into an empty `folder`.
+    """A run in a bucket, or `only` some of its files, downloaded into `folder`.
 
     A bucket cannot rename. So only the files that `_CONTENTS` lists count, and they are listed
     once they are there: an upload that is cut short leaves no half of a model. Checkpoints are
     no part of the copy, as orbax reads and writes them in the bucket.
     """
 
-    def __init__(self, url: str, folder: Path) -> None:
+    def __init__(self, url: str, folder: Path, only: Collection[str] = ()) -> None:
         self._url, self._folder = url.rstrip("/"), folder
         names = []
         with _connect(self._url) as (store, top):
@@ -38,6 +38,7 @@ class RunCopy:
                 files.check_version(url, contents["format_version"], FORMAT_VERSION)
                 names = contents["files"]
             names = [name for name in names if run_folder.CHECKPOINTS not in name.split("/")[:-1]]
+            names = [name for name in names if name in only or not only]
             for name in console.progress(names, "Downloading", len(names), "file"):
                 _download(store, top, name, folder)
         self._uploaded = self._stamps()
@@ -69,6 +70,37 @@ class RunCopy:
     def _stamps(self) -> dict[str, tuple[int, int]]:
         stats = {name: (self._folder / name).stat() for name in files.below(self._folder)}
         return {name: (stat.st_mtime_ns, stat.st_size) for name, stat in stats.items()}
+
+
+class SweepCopy:
+    """A sweep's own files in a bucket. Each of its runs is a `RunCopy` below it."""
+
+    def __init__(self, url: str, folder: Path) -> None:
+        self._url, self._folder = url.rstrip("/"), folder
+        with _connect(self._url) as (store, top):
+            if store.exists(f"{top}/{run_folder.CONFIG}"):
+                kept = store.find(f"{top}/{run_folder.RESAMPLES}")
+                for name in run_folder.CONFIG, *(posixpath.relpath(path, top) for path in kept):
+                    _download(store, top, name, folder)
+            else:
+                errors.require(
+                    all(path.endswith("/") for path in store.find(top)),
+                    f"{url} holds files that are no sweep of drjax's; choose another --workdir",
+                )
+        self._uploaded = self._stamps()
+
+    def upload(self) -> None:
+        stamps = self._stamps()
+        with _connect(self._url) as (store, top):
+            for name, stamp in stamps.items():
+                if stamp != self._uploaded.get(name):
+                    store.put_file(str(self._folder / name), f"{top}/{name}")
+        self._uploaded = stamps
+
+    def _stamps(self) -> dict[str, int]:
+        of_runs = f"{run_folder.RUNS}/", f"{run_folder.STAGES}/"
+        names = (name for name in files.below(self._folder) if not name.startswith(of_runs))
+        return {name: (self._folder / name).stat().st_mtime_ns for name in names}
 
 
 def exists(url: str) -> bool:

@@ -5,7 +5,7 @@ from pathlib import Path
 CONFIG, SPLIT, HISTORY = "config.json", "split.csv", "history.json"
 PREDICTIONS, METRICS, REPORT = "predictions.csv", "metrics.json", "report.html"
 CHECKPOINTS, MODEL, SYNTHETIC_USED = "checkpoints", "model", "synthetic.csv"
-CONTENTS, UNLABELLED_USED = "contents.json", "unlabelled.csv"
+CONTENTS, UNLABELLED_USED, FIGURES = "contents.json", "unlabelled.csv", "figures"
 # Of SimCLR
 BACKBONE = "backbone.safetensors"
 # Of DR-Aug
@@ -14,6 +14,7 @@ TUNED_MODELS, SYNTHETIC, SHEET = "models", "synthetic", "sheet.png"
 ADAPTER, JOURNAL, ADAPTED = "adapter.safetensors", "journal", "adapted"
 # Of a sweep
 RUNS, STAGES, RESAMPLES, STALE = "runs", "stages", "resamples", "stale"
+TABLES = "tables"
 RESULTS, SEARCH, MARKDOWN, LATEX = "results.csv", "search.csv", "table.md", "table.tex"
 # A pipeline has a folder for each of these tasks.
 _TASK_OF = {BACKBONE: "simclr", TUNED_MODELS: "draug", SYNTHETIC: "draug"}

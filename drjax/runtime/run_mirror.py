@@ -12,6 +12,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from drjax import errors
 from drjax.runtime import buckets, files, hosts
@@ -21,18 +22,22 @@ _stand_in = contextvars.ContextVar[tuple[Path, str] | None]("stand_in", default=
 
 
 @contextlib.contextmanager
-def of(place: files.PathLike) -> Iterator[Path]:
-    """Yields the folder in which this host does the run that is kept at `place`."""
+def of(place: files.PathLike, is_sweep: bool = False) -> Iterator[Path]:
+    """Yields the folder in which this host does the run that is kept at `place`.
+
+    A sweep is too large to copy whole, so it fills its folder itself.
+    """
     with contextlib.ExitStack() as stack:
         if hosts.is_first() and not files.is_bucket(place):
             folder = files.local(place)
         else:
             files.cache_folder().mkdir(parents=True, exist_ok=True)
             temporary = tempfile.TemporaryDirectory(prefix="run-", dir=files.cache_folder())
-            folder = Path(stack.enter_context(temporary))
-            _fill(folder, place, stack)
+            folder = Path(stack.enter_context(temporary)).resolve()
             kept_at = str(place).rstrip("/") if files.is_bucket(place) else str(files.local(place))
             stack.callback(_stand_in.reset, _stand_in.set((folder, kept_at)))
+            if not is_sweep:
+                _fill(folder, place, stack)
         if not hosts.is_first():
             stack.enter_context(
                 contextlib.redirect_stdout(stack.enter_context(Path(os.devnull).open("w")))
@@ -55,10 +60,31 @@ def of(place: files.PathLike) -> Iterator[Path]:
 
 def original(path: Path) -> str:
     """Returns the folder or `gs://` path for which a path in this host's folder stands."""
-    if stand_in := _stand_in.get():
+    return as_stored(str(path))
+
+
+def as_stored(value: Any) -> Any:
+    """Returns a config's value as it is on every machine, if it is a path in this host's folder."""
+    stand_in = _stand_in.get()
+    if stand_in and isinstance(value, str) and Path(value).is_relative_to(stand_in[0]):
         folder, kept_at = stand_in
-        return f"{kept_at}/{path.relative_to(folder).as_posix()}"
-    return str(path)
+        return "/".join([kept_at, *Path(value).relative_to(folder).parts])
+    return value
+
+
+@contextlib.contextmanager
+def in_bucket(folder: Path) -> Iterator[None]:
+    """Downloads the run for which an empty folder stands, and uploads what is written there."""
+    copy = buckets.RunCopy(original(folder), folder)
+    if not hosts.is_first():
+        yield
+        return
+    token = _upload.set(copy.upload)
+    try:
+        yield
+    finally:
+        _upload.reset(token)
+        copy.upload()
 
 
 def publish() -> None:
@@ -69,10 +95,7 @@ def publish() -> None:
 
 def _fill(folder: Path, place: files.PathLike, stack: contextlib.ExitStack) -> None:
     if files.is_bucket(place):
-        copy = buckets.RunCopy(str(place), folder)
-        if hosts.is_first():
-            stack.callback(_upload.reset, _upload.set(copy.upload))
-            stack.callback(copy.upload)
+        stack.enter_context(in_bucket(folder))
     elif (run := files.local(place).absolute()).is_dir():
         # A file is only ever replaced, never changed, so no write passes through a link.
         hidden = shutil.ignore_patterns(".*")

@@ -14,6 +14,7 @@ from drjax.evaluation import scoring
 from drjax.report import text
 from drjax.runtime import console, files, run_folder, run_mirror, stopping
 from drjax.tasks import planning, requirements, workdir, workload
+from drjax.tasks.sweep import grid
 from drjax.tasks.sweep import run as sweep_task
 
 
@@ -21,12 +22,13 @@ def run(experiment: loading.Experiment, place: files.PathLike | None) -> dict[st
     """Runs or resumes an experiment, and returns the content of its `metrics.json`."""
     config = experiment.config
     place = _default_folder(experiment.name, config) if place is None else place
+    is_sweep = config.task == "sweep"
     errors.require(
-        config.task != "sweep" or not (files.is_bucket(place) or jax.process_count() > 1),
-        "a sweep takes neither --hosts nor a bucket; give each machine its shard and num_shards, "
-        "and all the same shared folder",
+        not is_sweep or jax.process_count() == 1,
+        "a sweep's runs take one host each; give each machine its shard and num_shards, and all "
+        "the same shared folder or bucket",
     )
-    with stopping.on_sigterm(), run_mirror.of(place) as folder:
+    with stopping.on_sigterm(), run_mirror.of(place, is_sweep) as folder:
         if settings.is_demo(config):
             console.say(records.DEMO)
         _plan(experiment, folder)()
@@ -38,7 +40,7 @@ def run(experiment: loading.Experiment, place: files.PathLike | None) -> dict[st
             console.say(f"To train a grader with the result, add --config.{key}={local}")
         elif config.task == "adapt":
             console.say(text.adaptation_summary(results["targets"], results.get("changes")))
-        elif config.task != "sweep":
+        elif not is_sweep:
             console.say(text.summary(results["targets"]))
         console.say(f"Report: {shown}/{run_folder.REPORT}")
     return results
@@ -54,7 +56,7 @@ def show_plan(experiment: loading.Experiment, place: files.PathLike | None) -> N
         if files.is_bucket(place):
             console.say(f"What {place} already holds is not checked.")
         folder = Path(empty) if files.is_bucket(place) else files.local(place)
-        requirements.require([(config, folder)])
+        requirements.require([(config, folder)], grid.data_sets)
         console.say(workload.describe(_plan(experiment, folder).stages()))
 
 

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 
 from drjax import errors
 from drjax.config import keys, loading, settings
-from drjax.data import domains, roots
+from drjax.data import domains, public_sets, roots
 from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.graders import model_folder, storage
@@ -21,9 +21,10 @@ from drjax.tasks import inputs, networks, workdir
 from drjax.tasks.adapt import assembly
 
 Check = Callable[[], object]
+DataSets = Callable[[ConfigDict, list[str]], list[str]]  # That a sweep needs, given those present
 
 
-def require(runs: Iterable[tuple[ConfigDict, Path]]) -> None:
+def require(runs: Iterable[tuple[ConfigDict, Path]], data_sets: DataSets | None = None) -> None:
     """Lists the faults of these configs in their folders, and then fails if there are any."""
     faults: list[str] = []
     for config, folder in runs:
@@ -31,7 +32,8 @@ def require(runs: Iterable[tuple[ConfigDict, Path]]) -> None:
         for stage in _stages(config):
             missing = _missing_paths(stage)
             faults += missing.values()
-            faults += _faults(check for key, check in _checks(stage) if key not in missing)
+            checks = _checks(stage, data_sets)
+            faults += _faults(check for key, check in checks if key not in missing)
     distinct = list(dict.fromkeys(faults))
     for fault in distinct:
         console.say(f"To mend: {fault}")
@@ -65,10 +67,10 @@ def _missing_paths(config: ConfigDict) -> dict[str, str]:
     return faults
 
 
-def _checks(config: ConfigDict) -> Iterator[tuple[str, Check]]:
+def _checks(config: ConfigDict, data_sets: DataSets | None) -> Iterator[tuple[str, Check]]:
     """Yields each check with the key that it is about."""
     if config.data.root and config.task in ("grade", "draug", "sweep"):
-        yield from (("data.root", check) for check in _of_domains(config.data))
+        yield from (("data.root", check) for check in _of_domains(config, data_sets))
     if config.task in ("grade", "simclr"):
         size, start = config.train.batch_size, config.network.get("start")
         yield "train.batch_size", lambda: networks.check_batch_size(size)
@@ -89,8 +91,9 @@ def _checks(config: ConfigDict) -> Iterator[tuple[str, Check]]:
             yield "model", lambda: assembly.load_grader(config.model, config.grader, None)
 
 
-def _of_domains(data: ConfigDict) -> Iterator[Check]:
+def _of_domains(config: ConfigDict, data_sets: DataSets | None) -> Iterator[Check]:
     """Yields checks of the names, and then of each chosen domain's label files."""
+    data = config.data
     find = functools.cache(lambda: inputs.find(data))
     yield find
     try:
@@ -102,6 +105,12 @@ def _of_domains(data: ConfigDict) -> Iterator[Check]:
         yield functools.partial(domains.spell, present, name)
     wanted = {name.casefold() for name in keys.between_commas(",".join(listed))}
     takes_all = not (data.get("sources") or data.get("domains"))
+    needed = data_sets(config, list(present)) if data_sets and config.task == "sweep" else []
+    for name in needed:
+        if not (found := public_sets.matching(name, present)):
+            yield functools.partial(public_sets.folder, name, [])
+        elif name in public_sets.GRADED and takes_all:
+            wanted |= {folder.casefold() for folder in found}
     for name, domain in present.items():
-        if takes_all or name.casefold() in wanted:
+        if (takes_all and not needed) or name.casefold() in wanted:
             yield functools.partial(scoring.hold_out, domain, columns.parse(data.columns))

@@ -9,7 +9,7 @@ from drjax.data import loader, protocols, provenance
 from drjax.data.images import crop
 from drjax.methods import network, simclr
 from drjax.models import weights
-from drjax.report import contact_sheet, plots
+from drjax.report import contact_sheet, curves
 from drjax.runtime import console, mesh, platforms, run_folder
 from drjax.tasks import networks, unlabelled, workdir, workload
 from drjax.training import loop, optim
@@ -57,12 +57,12 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
                 _train(job, backbone, provenance.of(used, audited, earlier), folder)
             history = workdir.read_history(folder)
             last = {name: history[-1][f"train/{name}"] for name in ("loss", "matched")}
-            figures = {
-                "Training": plots.panels(history, _PANELS),
-                "Photographs": plots.picture(contact_sheet.draw(used, pixels)),
-            }
+            made = [
+                curves.draw("training", "SimCLR's training, by step.", history, _PANELS),
+                contact_sheet.sample(used, pixels),
+            ]
             facts = unlabelled.describe(table)
-            workdir.finish_stage(folder, experiment, facts, figures, {"count": len(used), **last})
+            workdir.finish_stage(folder, experiment, facts, made, {"count": len(used), **last})
 
     return workload.Work(run, lambda: [workload.training("SimCLR", job)])
 

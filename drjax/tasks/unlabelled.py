@@ -27,7 +27,10 @@ def survey(config: ConfigDict) -> tuple[dict[str, manifest.Listing], dict[str, m
     held_out: list[manifest.Domain] = []
     if data.root or settings.is_demo(config):
         present = roots.unlabelled(roots.of_run(data.root), bool(data.target or data.sources))
-        chosen, held_out = domains.choose(present, data.sources, data.target)
+        if config.unlabelled:
+            held_out = [present[name] for name in sorted(domains.spell(present, data.target))]
+        else:
+            chosen, held_out = domains.choose(present, data.sources, data.target)
     targets = {domain.name: domains.read_unlabelled(domain) for domain in held_out}
     if config.unlabelled:
         sources = read_folders(keys.between_commas(config.unlabelled), list(targets))

@@ -15,7 +15,7 @@ from drjax.config import keys, loading, settings
 from drjax.data import protocols, synthetic
 from drjax.data.labels import tables
 from drjax.evaluation import scoring
-from drjax.report import page
+from drjax.report import figures, page
 from drjax.runtime import console, files, hosts, run_folder, run_mirror
 from drjax.tasks import staleness
 from drjax.tasks.workload import Work
@@ -39,6 +39,7 @@ _ENTRIES = (
     run_folder.SYNTHETIC_USED,
     run_folder.UNLABELLED_USED,
     run_folder.CHECKPOINTS,
+    run_folder.FIGURES,
 )
 _OF_A_STAGE = run_folder.BACKBONE, run_folder.SYNTHETIC, run_folder.TUNED_MODELS, run_folder.SHEET
 _MORE_ENTRIES = {
@@ -53,6 +54,7 @@ _MORE_ENTRIES = {
         run_folder.RESULTS,
         run_folder.MARKDOWN,
         run_folder.LATEX,
+        run_folder.TABLES,
     ),
 }
 # The papers' presets have set these since their first release, whose runs do not record them.
@@ -132,7 +134,7 @@ def _require_outside_data(folder: Path, config: ConfigDict) -> None:
 
 
 def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict) -> None:
-    recipe, wanted = settings.RECIPES[config.task], keys.flatten(json.loads(config.to_json()))
+    recipe, wanted = settings.RECIPES[config.task], keys.flatten(_as_stored(config))
     # A key that is newer than the stored run stood at its default there, or at the preset's value.
     # `split.csv` shows any effect of the overlap's.
     assumed = recipe.defaults | keys.pick(wanted, *LATER_PRESET_KEYS)
@@ -144,6 +146,13 @@ def _require_same_config(folder: Path, stored: keys.Overlay, config: ConfigDict)
             f"{folder} holds a run with a different config ({name} is {stored.get(name)!r} there "
             f"and {wanted.get(name)!r} here); {_REMEDY}",
         )
+
+
+def _as_stored(config: ConfigDict) -> dict[str, Any]:
+    def of_group(group: dict[str, Any]) -> dict[str, Any]:
+        return {key: run_mirror.as_stored(value) for key, value in group.items()}
+
+    return json.loads(config.to_json(), object_hook=of_group)
 
 
 def _is_finished(folder: Path, task: str) -> bool:
@@ -173,13 +182,14 @@ def finish_stage(
     folder: Path,
     experiment: loading.Experiment,
     facts: Sequence[str],
-    figures: Mapping[str, str],
+    made: Sequence[figures.Figure],
     results: Mapping[str, Any],
 ) -> None:
     """Finishes a run that makes no grader."""
     config = experiment.config
     values = keys.flatten(config.to_dict())
-    html = page.render_stage(experiment.name, values, settings.is_demo(config), facts, figures)
+    shown = figures.save(made, folder)
+    html = page.render_stage(experiment.name, values, settings.is_demo(config), facts, shown)
     finish(folder, config, html, {config.task: results})
 
 
@@ -206,7 +216,7 @@ def claim(folder: Path, config: ConfigDict, inputs: Mapping[str, pd.DataFrame]) 
                 f"the source photographs or labels differ from those in {path}; "
                 "restore them, or choose another --workdir",
             )
-        files.write_json(folder / run_folder.CONFIG, config.to_dict(), FORMAT_VERSION)
+        files.write_json(folder / run_folder.CONFIG, _as_stored(config), FORMAT_VERSION)
         staleness.record(folder, config)
         for path, text in texts.items():
             files.write_text(path, text)

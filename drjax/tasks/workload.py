@@ -15,8 +15,9 @@ from drjax.models import classifier
 from drjax.runtime import platforms
 from drjax.training import loop, step
 
-# The operations a second that the estimate assumes. A GPU's is about a tenth of its peak.
-_RATES = {"an H100": 100e12, "a T4": 7e12, "two CPU cores": 0.1e12}
+# The operations a second that the estimate assumes. A GPU's is about a tenth of its peak. A TPU's
+# is a fifth of its eight chips' peak, and has not been measured.
+_RATES = {"a TPU v5e-8": 8 * 40e12, "an H100": 100e12, "a T4": 7e12, "two CPU cores": 0.1e12}
 
 
 class Stage(NamedTuple):
@@ -58,9 +59,9 @@ def describe(stages: Sequence[Stage]) -> str:
         hours = _hours(total / rate / 3600)
         lines.append(f"  {hours} hours on {device}, at an assumed {rate / 1e12:g} TFLOP/s")
     lines.append(
-        "Only matrix multiplications and convolutions count, and a GPU's rate is for half "
-        "precision. Preparing, compiling, saving and small batches add to the time, and several "
-        "devices share it."
+        "Only matrix multiplications and convolutions count, and an accelerator's rate is for "
+        "half precision. Preparing, compiling, saving and small batches add to the time, and "
+        "several devices share it."
     )
     return "\n".join(lines)
 

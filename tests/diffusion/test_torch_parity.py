@@ -30,6 +30,35 @@ from importlib.machinery import PathFinder
 find, hidden = PathFinder.find_spec, ("torch", "torchvision", "transformers", "timm")
 PathFinder.find_spec = lambda name, *args: None if name in hidden else find(name, *args)
 """
+SMALL = {
+    "unet": {
+        "sample_size": 16,
+        "block_out_channels": (32, 64),
+        "layers_per_block": 1,
+        "down_block_types": ("CrossAttnDownBlock2D", "DownBlock2D"),
+        "up_block_types": ("UpBlock2D", "CrossAttnUpBlock2D"),
+        "cross_attention_dim": 32,
+        "attention_head_dim": 4,
+    },
+    "vae": {"block_out_channels": (16, 32), "norm_num_groups": 8},
+    "text": {
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+    },
+}
+VERSION_1_4 = {
+    "unet": {"sample_size": 64, "cross_attention_dim": 768},  # Its other sizes are the defaults.
+    "vae": {"block_out_channels": (128, 256, 512, 512), "layers_per_block": 2, "sample_size": 512},
+    "text": {
+        "vocab_size": 49408,
+        "hidden_size": 768,
+        "intermediate_size": 3072,
+        "num_hidden_layers": 12,
+        "num_attention_heads": 12,
+    },
+}
 RANDOM = np.random.default_rng(0)
 IMAGES = np.stack(
     [phantom.draw(RANDOM, n, phantom.CAMERAS["dusk"], False)[2:-2:6, 2:-2:6] for n in range(4)]
@@ -46,6 +75,10 @@ def no_gradients():
 
 @pytest.fixture(scope="module")
 def pipeline(no_gradients):
+    return random_pipeline(SMALL)
+
+
+def random_pipeline(sizes):
     import diffusers
     import tokenizers
     import torch
@@ -60,32 +93,17 @@ def pipeline(no_gradients):
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     tokens = [*alphabet, *(symbol + "</w>" for symbol in alphabet), *map("".join, merges)]
     vocabulary = {token: n for n, token in enumerate([*tokens, text.START, text.END])}
+    num_levels = len(sizes["vae"]["block_out_channels"])
+    ends = {"bos_token_id": len(vocabulary) - 2, "eos_token_id": len(vocabulary) - 1}
     parts = {
-        "unet": diffusers.UNet2DConditionModel(
-            sample_size=16,
-            block_out_channels=(32, 64),
-            layers_per_block=1,
-            down_block_types=("CrossAttnDownBlock2D", "DownBlock2D"),
-            up_block_types=("UpBlock2D", "CrossAttnUpBlock2D"),
-            cross_attention_dim=32,
-            attention_head_dim=4,
-        ),
+        "unet": diffusers.UNet2DConditionModel(**sizes["unet"]),
         "vae": diffusers.AutoencoderKL(
-            block_out_channels=(16, 32),
-            norm_num_groups=8,
-            down_block_types=("DownEncoderBlock2D",) * 2,
-            up_block_types=("UpDecoderBlock2D",) * 2,
+            **sizes["vae"],
+            down_block_types=("DownEncoderBlock2D",) * num_levels,
+            up_block_types=("UpDecoderBlock2D",) * num_levels,
         ),
         "text_encoder": transformers.CLIPTextModel(
-            transformers.CLIPTextConfig(
-                vocab_size=len(vocabulary),
-                hidden_size=32,
-                intermediate_size=48,
-                num_hidden_layers=2,
-                num_attention_heads=4,
-                bos_token_id=len(vocabulary) - 2,
-                eos_token_id=len(vocabulary) - 1,
-            )
+            transformers.CLIPTextConfig(**{"vocab_size": len(vocabulary), **sizes["text"]}, **ends)
         ),
     }
     for part in parts.values():
@@ -154,13 +172,17 @@ def test_new_tokens_and_their_embeddings(folder, model):
 
 
 def test_the_dreambooth_loss(pipeline, model):
+    compare_losses(pipeline, model, IMAGES)
+
+
+def compare_losses(pipeline, model, images):
     key, grades = jax.random.key(1), np.array([1, 4, denoising.CLASS, denoising.CLASS])
-    batch = records.Batch(IMAGES, np.ones(4, bool), grades)
+    batch = records.Batch(images, np.ones(4, bool), grades)
     method = denoising.dreambooth(model, prior_weight=0.7, lora_rank=0)
     loss, _ = jax.jit(method.loss)(*method.init(key, batch), batch, key, 0)
 
     posterior, noise, timesteps = map(to_torch, denoising.draw(model.networks, key, batch))
-    encoded = pipeline.vae.encode(to_torch(IMAGES) / 127.5 - 1).latent_dist
+    encoded = pipeline.vae.encode(to_torch(images) / 127.5 - 1).latent_dist
     latents = (encoded.mean + encoded.std * posterior) * 0.18215
     noisy = pipeline.scheduler.add_noise(latents, noise, timesteps.long())
     prompts = [
@@ -179,6 +201,10 @@ def test_the_dreambooth_loss(pipeline, model):
     [("pndm", 0.5, False), ("ddim", 0.75, False), ("pndm", 1, True)],
 )
 def test_a_whole_guided_run(pipeline, model, scheduler, strength, from_noise):
+    compare_runs(pipeline, model, IMAGES[:2], scheduler, strength, from_noise)
+
+
+def compare_runs(pipeline, model, parents, scheduler, strength, from_noise):
     import diffusers
     import torch
 
@@ -188,7 +214,7 @@ def test_a_whole_guided_run(pipeline, model, scheduler, strength, from_noise):
         parts["scheduler"] = diffusers.DDIMScheduler.from_config(config, clip_sample=False)
     generator = torch.Generator().manual_seed(0)
     noise = torch.stack([torch.randn(2, 4, 16, 16, generator=generator) for _ in range(2)], 1)
-    kind, inputs = type(pipeline), {"image": to_torch(IMAGES[:2]) / 255, "strength": strength}
+    kind, inputs = type(pipeline), {"image": to_torch(parents) / 255, "strength": strength}
     if from_noise:
         kind, inputs = diffusers.StableDiffusionPipeline, {"latents": noise[:, 1]}
     expected = kind(**parts, requires_safety_checker=False)(
@@ -203,9 +229,22 @@ def test_a_whole_guided_run(pipeline, model, scheduler, strength, from_noise):
     settings = img2img.Sampling(strength, 7.5, 12, scheduler, from_noise)
     tokens = np.stack([model.tokenizer(["", prompt]) for prompt in PROMPTS[2:4]])
     sample = jax.jit(functools.partial(img2img.sample, model.networks, settings))
-    images = sample(model.weights, IMAGES[:2], tokens, noise.permute(0, 1, 3, 4, 2).numpy())
+    images = sample(model.weights, parents, tokens, noise.permute(0, 1, 3, 4, 2).numpy())
     assert expected.std() > 0.05
     np.testing.assert_allclose(images, expected, atol=1e-3)
+
+
+@pytest.mark.full
+def test_the_true_sizes_of_version_1_4(no_gradients, tmp_path):
+    """It takes 15 GB of memory. The images have 128 px, and the run has two steps."""
+    pipeline = random_pipeline(VERSION_1_4)
+    pipeline.save_pretrained(tmp_path)
+    model, images = loading.load(str(tmp_path)), IMAGES.repeat(4, 1).repeat(4, 2)
+    shutil.rmtree(tmp_path)
+    counts = {name: sum(map(np.size, jax.tree.leaves(own))) for name, own in model.weights.items()}
+    assert counts == {"unet": 859_520_964, "autoencoder": 83_653_863, "text": 123_060_480}
+    compare_losses(pipeline, model, images)
+    compare_runs(pipeline, model, images[:2], "ddim", 0.2, False)
 
 
 def test_strength_0_gives_the_autoencoders_reconstruction(pipeline, model):
@@ -297,7 +336,7 @@ def test_the_published_autoencoder(no_gradients):
     import diffusers
 
     name, image = "stabilityai/sd-vae-ft-mse", IMAGES[3:].repeat(2, 1).repeat(2, 2)
-    networks, _, weights = loading.with_autoencoder(loading.load("random:tiny"), name)
+    networks, _, weights = loading.load("random:tiny", name)
     reference = diffusers.AutoencoderKL.from_pretrained(name)
     noise = RANDOM.normal(size=(1, *networks.latent_shape(64))).astype(np.float32)
     posterior = reference.encode(to_torch(image) / 127.5 - 1).latent_dist

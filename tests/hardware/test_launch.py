@@ -45,7 +45,7 @@ time.sleep(60 if "--slow" in sys.argv else 0)
 """
 SBATCH = """#!/bin/sh
 printf "%s\\n" "$@" >"$FAKE/calls"
-export BATCH_PROCESS=$$
+export BATCH_PROCESS=$$ SLURM_ARRAY_TASK_ID=2
 SLURM_CPUS_PER_TASK=$(sed -n 's/^--cpus-per-task=//p' "$FAKE/calls" | tail -n 1) exec bash
 """
 # As Slurm's own, it answers SIGTERM by killing its tasks.
@@ -201,3 +201,25 @@ def test_a_users_request_for_memory_replaces_the_default(launch, tmp_path, own):
 
 def test_a_preempted_slurm_job_gets_the_time_to_save(launch):
     assert launch("slurm.sh", "--gpus-per-node=1", "--", "--preempted", status=1) == "saved\n"
+
+
+def test_a_sweep_is_spread_over_tpus_and_fetched(launch):
+    arguments = "--config=sweep", "--workdir=gs://b/s"
+    lines = launch(*TPU, "--dry-run", "--shards=2", "run", *arguments).splitlines()
+    for shard, line in enumerate(sorted(lines)):
+        assert line.startswith(f"eye-{shard}: gcloud compute tpus tpu-vm ssh eye-{shard} ")
+        assert rf"--config.shard={shard}\ --config.num_shards=2" in line
+    assert len(lines) == 2
+    fetched = launch("tpu.sh", "--dry-run", "fetch", "gs://b/s", "here")
+    assert fetched.startswith("gcloud storage rsync --recursive") and "gs://b/s here" in fetched
+
+
+def test_a_sweep_is_spread_over_an_array_of_slurm_jobs(launch, tmp_path):
+    done = launch("slurm.sh", "--shards=3", "--gpus-per-node=2", "--", "--config=sweep")
+    assert json.loads(done) == [
+        "--config=sweep",
+        "--config.shard=2",
+        "--config.num_shards=3",
+    ]
+    options = set((tmp_path / "calls").read_text().split())
+    assert {"--array=0-2", "--ntasks=1", "--cpus-per-task=8"} < options

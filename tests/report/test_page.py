@@ -3,7 +3,7 @@ import re
 import pandas as pd
 
 from drjax.evaluation import sampling, scorecard
-from drjax.report import page
+from drjax.report import curves, figures, page
 
 
 def test_users_text_stays_text_and_the_page_needs_nothing_else():
@@ -11,7 +11,8 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else():
     origin = {"method": "erm", "backbone": name, "devices": "1 x cpu", "step": 2}
     sources = pd.DataFrame({"domain": name, "grade": [0, 3], "status": "ok", "split": "train"})
     settings = {"data.root": name, "train.selection": "last"}
-    training = page.Training(origin, settings, sources, [{"step": 2, "train/loss": 1.0}])
+    shown = figures.save([curves.of_grader([{"step": 2, "train/loss": 1.0}])], None)
+    training = page.Training(origin, settings, sources, shown)
     rows = pd.DataFrame({"truth": [0, 0, 1], "grade": [0, 1, 1], "patient": name, "eye": "left"})
     sample = sampling.weigh(rows.assign(outcome="clear", image=name, visit=""))
     groups = {name: scorecard.by_group(sample, rows["patient"])}

@@ -25,6 +25,15 @@ def get_config():
     config.method.name = f"{__file__}:make"
     return config
 """
+BLIND = """
+import jax.numpy as jnp
+
+def make(setup):
+    def step(state, images, valid, key):
+        return state, (jnp.eye(5)[jnp.zeros(len(images), int)], {})
+
+    return lambda key: {}, step
+"""
 
 
 def results(folder):
@@ -193,8 +202,14 @@ def test_published_figures_stand_only_beside_the_papers_protocol(tmp_path):
 
     published = table()
     assert "| ERM (published) | 39.9 ± 0.4 | 52.8 ± 1.3 |" in published
-    assert "| 65.0 ± 0.2 | 56.4 ± 0.2 |" in published
-    for changes in {"preset": "cpu"}, {"protocol": "gdrbench"}, {"run.train.num_epochs": 2}:
+    assert "DG-ADR (published)" not in published, "the loss alone is not the paper's DG-ADR"
+    others = (
+        {"preset": "cpu"},
+        {"preset": ""},
+        {"protocol": "gdrbench"},
+        {"run.train.num_epochs": 2},
+    )
+    for changes in others:
         assert "published" not in table(**changes)
 
 
@@ -210,3 +225,22 @@ def test_the_demo_is_killed_and_goes_on_offline(spawn, run_offline, tmp_path):
     assert "4 runs, and 2 are left" in run_offline(*flags)
     assert before.items() < stamps(tmp_path).items()
     assert (results(tmp_path)["auc"] > 0.7).all() and "Demo:" in (tmp_path / "table.md").read_text()
+
+
+@pytest.mark.slow
+def test_an_adapter_has_its_own_sensitivity_and_the_interval_of_its_report(odd_sweep, tmp_path):
+    (tmp_path / "blind.py").write_text(BLIND)
+    values = {"methods": "erm", "seeds": 0, "data.target": "rose", "run.train.num_steps": 40}
+    values |= {"adapters": f"{tmp_path}/blind.py:make,mirror", "batch_sizes": 8}
+    found = drjax.run("sweep", workdir=tmp_path / "sweep", overrides=odd_sweep | values)["sweep"]
+    grader, blind, mirror = results(tmp_path / "sweep").itertuples()
+    assert grader.sensitivity > 0.5 and (blind.sensitivity, blind.specificity) == (0, 1)
+    stream = pd.read_csv(tmp_path / "sweep" / blind.folder / "predictions.csv")
+    assert stream["refer"].sum() == stream["unadapted_refer"].sum() > 0
+    for run in blind, mirror:
+        stored = json.loads((tmp_path / "sweep" / run.folder / "metrics.json").read_text())
+        for key in "accuracy", "qwk", "sensitivity", "specificity":
+            reported = stored["targets"]["rose"]["difference"][key]
+            assert found["rows"][run.row][0][key]["difference"].items() <= reported.items()
+    assert set(found["milliseconds"]) == {blind.row, mirror.row}
+    assert r"\label{tab:times}" in (tmp_path / "sweep/tables/times.tex").read_text()

@@ -206,13 +206,15 @@ def test_the_gues_study_uses_deit_and_shows_the_papers_rows(tmp_path):
 
     def table(**changes):
         values = {"data.root": tmp_path / "data", "adapters": "gues+tent", "batch_sizes": "4"}
-        drjax.run("sweep:gues", workdir=tmp_path / "sweep", overrides=IDLE | values | changes)
+        drjax.run("sweep:gues_paper", workdir=tmp_path / "sweep", overrides=IDLE | values | changes)
         return (tmp_path / "sweep/table.md").read_text()
 
     rows = {row[0]: row[1:] for row in table_after("QWK: percent", table())}
     assert rows["Source (published)"] == [""] * 12 + ["60.1"]
     assert rows["Source + TENT + GUES, batch 4 (published)"][-1] == "62.3"
-    assert "published" not in table(preset="cpu") + table(methods="erm")
+    assert "published" not in table(preset="cpu") + table(preset="") + table(methods="erm")
+    _, cells = expand({"batch_sizes": 2}, ":gues_paper")
+    assert cells[1].run.experiment.config.gues.optimizer == "sgd"
     for preset in "", "cpu":
         _, cells = expand({"preset": preset, "batch_sizes": 2}, ":gues")
         assert "deit" in cells[0].run.experiment.config.network.backbone

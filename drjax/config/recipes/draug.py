@@ -6,7 +6,7 @@ from drjax.config.recipes import grade
 
 
 def _training(batch_size: int, num_steps: int, learning_rate: float) -> dict[str, Key]:
-    """Returns the keys that both stages of tuning have."""
+    """Returns the keys that every stage of training has."""
     optimizer = {
         "name": "adamw",
         "learning_rate": learning_rate,
@@ -27,8 +27,11 @@ def _training(batch_size: int, num_steps: int, learning_rate: float) -> dict[str
 _DIFFUSION = {
     "model": Key(
         "CompVis/stable-diffusion-v1-4",
-        "A hub name, or a diffusers folder of safetensors, of Stable Diffusion 1.x",
+        "A hub name, or a diffusers folder of safetensors, of Stable Diffusion 1.x; or the "
+        "untrained `random:small`",
     ),
+    "autoencoder": Key("", "A hub name or a folder of one that replaces the model's own"),
+    "encode_once": Key(False, "Keeps each photograph's latents, and so never mirrors one"),
     "domains": Key("", "The domains to tune on. By default, the sources"),
     "reuse": Key("", "A finished DR-Aug run, whose models are used without training"),
     "per_grade": Key(True, "One model for each grade, or else one for all"),
@@ -43,6 +46,11 @@ _DIFFUSION = {
     "rematerialize": Key(False, "Recomputes activations to save memory", may_change=True),
     "log_every_steps": grade.RECIPE.keys["train.log_every_steps"],
     "checkpoint_every_steps": grade.RECIPE.keys["train.checkpoint_every_steps"],
+}
+_PRETRAINING = {
+    **_training(batch_size=8, num_steps=1000, learning_rate=1e-3),
+    "enabled": Key(False, "Whether the whole model first learns from photographs of every grade"),
+    "photographs_per_grade": Key(60, "The most that are used of a grade", keys.POSITIVE),
 }
 _DREAMBOOTH = {
     **_training(batch_size=2, num_steps=30000, learning_rate=5e-6),
@@ -80,15 +88,25 @@ _GENERATE = {
     "num_steps": Key(200, "Steps in the whole schedule", keys.POSITIVE),
     "batch_size": Key(4, "Rounded up to the number of devices", keys.POSITIVE),
 }
+_CHECK = {
+    "grader": Key(
+        "",
+        "A config, such as `best:cpu`, of a grader that is trained on the sources and then grades "
+        "each variant",
+    ),
+    "drop": Key(True, "Drops a variant that it puts on the other side of the referral line"),
+}
 _SHARED = keys.pick(grade.RECIPE.keys, "seed", "data")
 del _SHARED["data.unlabelled"]
 del _SHARED["data.synthetic"]
 _KEYS = {
     **_SHARED,
     "diffusion": _DIFFUSION,
+    "pretraining": _PRETRAINING,
     "dreambooth": _DREAMBOOTH,
     "inversion": _INVERSION,
     "generate": _GENERATE,
+    "check": _CHECK,
 }
 
 RECIPE = keys.Recipe(
@@ -113,10 +131,41 @@ RECIPE = keys.Recipe(
             "generate.num_steps": 50,
             "generate.batch_size": 2,
         },
+        "scratch": {
+            **keys.pick(grade.RECIPE.presets["cpu"], "data"),  # So that it makes the same split
+            "diffusion.model": "random:small",
+            "diffusion.autoencoder": "stabilityai/sd-vae-ft-mse",
+            "diffusion.encode_once": True,
+            "diffusion.per_grade": False,
+            "diffusion.resolution": 256,
+            "diffusion.checkpoint_every_steps": 200,
+            "pretraining.enabled": True,
+            "pretraining.optimizer.schedule": "cosine",
+            "pretraining.optimizer.warmup_fraction": 0.05,
+            "dreambooth.photographs_per_grade": 40,
+            "dreambooth.num_class_images": 60,
+            "dreambooth.batch_size": 4,
+            "dreambooth.num_steps": 100,
+            "dreambooth.optimizer.learning_rate": 1e-4,
+            "inversion.batch_size": 4,
+            "inversion.num_steps": 50,
+            "inversion.optimizer.learning_rate": 0.1,
+            "generate.images_per_domain": 100,
+            "generate.strength": 0.1,
+            "generate.guidance": 2.0,
+            # The model has never been trained on the empty prompt.
+            "generate.negative_prompt": "a photo of fundus",
+            "generate.scheduler": "ddim",
+            "generate.num_steps": 100,
+            "generate.batch_size": 1,
+            "check.grader": "best:cpu",
+        },
     },
     demo={
         "data.target": grade.RECIPE.demo["data.target"],
         "diffusion.model": "random:tiny",
+        "diffusion.autoencoder": "",
+        "check.grader": "",
         "diffusion.per_grade": False,
         "diffusion.resolution": 64,
         "diffusion.rematerialize": False,

@@ -18,18 +18,24 @@ def _only(*parts: str) -> keys.Overlay:
 
 
 _ROW_E = "trivial", "draug", "alignment"
-_ABLATION = {
-    "row_a": _only(),
-    "row_b": _only("trivial"),
-    "row_c": _only("draug"),
-    "row_d": _only("trivial", "draug"),
-    "row_e": _only(*_ROW_E),
-    "row_f": _only(*_ROW_E, "simclr"),
+COMPONENTS = {
+    "trivial": "TrivialAugment",
+    "draug": "DR-Aug",
+    "alignment": "DomAlign",
+    "simclr": "SimCLR",
+}
+ABLATION: dict[str, tuple[str, ...]] = {
+    "row_a": (),
+    "row_b": ("trivial",),
+    "row_c": ("draug",),
+    "row_d": ("trivial", "draug"),
+    "row_e": _ROW_E,
+    "row_f": (*_ROW_E, "simclr"),
 }
 _LOSSES = "cross_entropy", "weighted_cross_entropy", "focal"
 # Names that `methods` takes beside configs: each is a config with changes.
 ROWS: dict[str, tuple[str, keys.Overlay]] = {
-    **{name: ("pipeline", changes) for name, changes in _ABLATION.items()},
+    **{name: ("pipeline", _only(*parts)) for name, parts in ABLATION.items()},
     **{name: ("erm", {"loss.name": name}) for name in _LOSSES[1:]},
     **{f"{name}_dgadr": ("pipeline", _only(*_ROW_E) | {"loss.name": name}) for name in _LOSSES},
     "synthetic_0": ("pipeline", _only("trivial", "alignment", "simclr")),
@@ -40,6 +46,15 @@ ROWS: dict[str, tuple[str, keys.Overlay]] = {
         )
         for n in (250, 500, 1000)
     },
+}
+
+
+_GUES = {
+    "protocol": "gues",
+    "methods": "gues_source",
+    "seeds": "0",
+    "adapters": "gues,shot_im,tent,shot_im+gues,tent+gues",
+    "batch_sizes": "2,4,8,16,32,64",
 }
 
 
@@ -109,13 +124,8 @@ RECIPE = keys.Recipe(
             "methods": _rows_starting("synthetic_"),
             "seeds": "0",
         },
-        "gues": {
-            "protocol": "gues",
-            "methods": "gues_source",
-            "seeds": "0",
-            "adapters": "gues,shot_im,tent,shot_im+gues,tent+gues",
-            "batch_sizes": "2,4,8,16,32,64",
-        },
+        "gues": _GUES,
+        "gues_paper": {**_GUES, "preset": "paper"},
     },
     demo={
         "protocol": "leave_one_out",

@@ -72,7 +72,8 @@ def predictions(
         return decide(metadata, _from_journal(seen["examined"]), answer)._replace(image=image)
 
     before = [result(image, "unadapted") for image in graded]
-    after = [_never_milder(result(image, "adapted"), result(image, "cleaned")) for image in graded]
+    alone = [result(image, "adapted") for image in graded]
+    after = [_never_milder(own, result(own.image, "cleaned")) for own in alone]
     ungraded = [
         decide(metadata, Examined(status), None)._replace(image=image)
         for image, status in zip(rest["image"], statuses, strict=True)
@@ -85,6 +86,7 @@ def predictions(
         return found
 
     adapted, unadapted = grades(after), grades(before).add_prefix(grade_tables.UNADAPTED)
+    adapted[grade_tables.OWN_REFER] = grades(alone)["refer"]
     own = ["grade", *records.PROBABILITY_COLUMNS]
     theirs = [grade_tables.UNADAPTED + name for name in own]
     first = ["image", "status", *own, *theirs, "refer", f"{grade_tables.UNADAPTED}refer"]

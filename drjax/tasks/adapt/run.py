@@ -1,5 +1,6 @@
 """An adaptation run: grade what is new in a stream, with the adapter and without, and compare."""
 
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from drjax.data import manifest, provenance, roots
 from drjax.data.images import adapted, photographs
 from drjax.data.labels import columns, tables
 from drjax.evaluation import scoring
-from drjax.report import dust_figures, page, perturbations
+from drjax.report import dust_figures, figures, page, perturbations
 from drjax.runtime import console, mesh, run_folder
 from drjax.screening.engine import ModelMetadata
 from drjax.tasks import inputs, workdir, workload
@@ -99,7 +100,7 @@ def _adapt(
         f"Adapter {config.adapter}, on {mesh.describe()}."
     )
     try:
-        stream.run(adapter, grader, table, new, pixels, done, config, key, folder)
+        seconds = stream.run(adapter, grader, table, new, pixels, done, config, key, folder)
     except errors.DrjaxError as error:
         kept = f"; the {len(done.rows)} photographs before are kept" if done.rows else ""
         raise errors.DrjaxError(f"{error}{kept}") from error
@@ -110,7 +111,7 @@ def _adapt(
             )
             tables.write(folder / run_folder.PREDICTIONS, predictions)
     doubt = _doubt_of_novelty(engine.metadata, domain.name, table) if engine else ""
-    _report(experiment, domain, listing, grader, done, faults, doubt, folder)
+    _report(experiment, domain, listing, grader, done, seconds, faults, doubt, folder)
 
 
 def _doubt_of_novelty(metadata: ModelMetadata, name: str, table: pd.DataFrame) -> str:
@@ -129,18 +130,21 @@ def _report(
     listing: manifest.Listing,
     grader: assembly.StreamGrader | None,
     done: journal.Journal,
+    seconds: list[float],
     faults: str,
     doubt: str,
     folder: Path,
 ) -> None:
     config, path = experiment.config, folder / run_folder.PREDICTIONS
     metrics: dict[str, Any] = {"targets": {}, "stream": {"count": len(done.rows)}}
+    if len(seconds) > 2:  # The first batch is compiled, and the last may be short.
+        metrics["stream"]["milliseconds"] = 1000 * statistics.median(seconds[1:-1])
     facts = [f"{len(done.rows)} photographs of {domain.name}, adapted by {config.adapter}{faults}"]
-    figures = perturbations.figures(done.history, **done.examples)
+    made = perturbations.of_stream(done.history, **done.examples)
     if catalogue.parse(config.adapter).removes_dust:
         facts.append(dust_figures.summary(done.maps))
         console.say(f"{facts[-1]}.")
-        figures |= dust_figures.figures(done.maps, list(listing.rows["source"].dropna()))
+        made += dust_figures.draw(done.maps, list(listing.rows["source"].dropna()))
     if config.stream.write_photographs:
         facts.append(f"The adapted photographs are in {folder / run_folder.ADAPTED}")
         console.say(f"{facts[-1]}.")
@@ -154,7 +158,7 @@ def _report(
     adaptation = page.Adaptation(
         metrics.get("changes"),
         facts,
-        figures,
+        figures.save(made, folder),
         keys.flatten(config.to_dict()),
     )
     warning = records.DEMO if settings.is_demo(config) else None

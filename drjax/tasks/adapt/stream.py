@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import time
 from pathlib import Path
 from typing import Any
 
@@ -61,12 +62,15 @@ def run(
     config: ConfigDict,
     key: jax.Array,
     folder: Path,
-) -> None:
-    """Adds the table's new photographs to the journal, which is saved however the pass ends."""
+) -> list[float]:
+    """Adds the table's new photographs to the journal, which is saved however the pass ends.
+
+    It returns the seconds that adapting and grading took for a photograph, in each batch.
+    """
     settings, removes_dust = config.stream, catalogue.parse(config.adapter).removes_dust
     own_maps = grader.engine.metadata.dust if grader else ()
     size, padded = settings.batch_size, mesh.round_up(settings.batch_size)
-    starts = range(0, len(new), size)
+    starts, seconds = range(0, len(new), size), []
     hosts.require_same(list(new["sha256"]), "the hosts find different photographs in data.root")
     with contextlib.ExitStack() as stack:
         should_stop = stack.enter_context(stopping.deferred())
@@ -78,6 +82,7 @@ def run(
             crops = cleaning.crops(rows, pixels, own_maps)
             images, valid = mesh.read_split(padded, functools.partial(_batch, crops))
             entries = _entries(grader, rows, images, valid)
+            started = time.perf_counter()
             if removes_dust:
                 done.maps, done.num_mapped = cleaning.updated_maps(done, table, new[start:], size)
             maps = dust.joined(done.maps, own_maps)
@@ -89,6 +94,7 @@ def run(
             step_key = jax.random.fold_in(key, done.step)
             state, result = adapter.step(done.state, images, valid, step_key)
             result = mesh.get(result)
+            seconds.append((time.perf_counter() - started) / len(rows))
             errors.require(
                 all(np.isfinite(values).all() for values in jax.tree.leaves(result)),
                 f"the adapter diverged at batch {done.step + 1}; lower its learning_rate, and use "
@@ -110,6 +116,7 @@ def run(
                 done.save()
             if should_stop():
                 break
+    return seconds
 
 
 def _entries(

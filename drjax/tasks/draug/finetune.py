@@ -22,23 +22,33 @@ from drjax.models import low_rank
 from drjax.records import Method, Tree
 from drjax.runtime import console, mesh, platforms, run_folder, tensor_files
 from drjax.tasks import workdir, workload
-from drjax.tasks.draug import image_writer
+from drjax.tasks.draug import image_writer, latents
 from drjax.training import checkpoints, loop, optim, step
 
-STAGES = {"dreambooth": "DreamBooth", "inversion": "Textual inversion"}
+STAGES = {
+    "pretraining": "Pretraining",
+    "dreambooth": "DreamBooth",
+    "inversion": "Textual inversion",
+}
 WEIGHTS = "weights.safetensors"
+_BASE = "base"  # The folder of what all models start from
 
 
 class TuningSet(NamedTuple):
     """The photographs on which one model is fine-tuned, as rows of an inventory."""
 
     grades: list[int]
+    pretraining: pd.DataFrame  # Of every grade, and the same for all models
     dreambooth: pd.DataFrame
     classes: pd.DataFrame  # Empty if they are to be generated, or not needed
     inversion: pd.DataFrame
 
     def rows(self) -> list[int]:
-        return [*self.dreambooth.index, *self.classes.index, *self.inversion.index]
+        return [
+            row
+            for part in (self.pretraining, self.dreambooth, self.classes, self.inversion)
+            for row in part.index
+        ]
 
 
 def tuning_sets(config: ConfigDict, training: pd.DataFrame) -> dict[str, TuningSet]:
@@ -51,13 +61,16 @@ def tuning_sets(config: ConfigDict, training: pd.DataFrame) -> dict[str, TuningS
     booth, inversion = config.dreambooth, config.inversion
     takes_classes = _has_prior(config) and not booth.generate_class_images
     num_classes = booth.num_class_images if takes_classes else 0
+    pretraining = pool[
+        (place < config.pretraining.photographs_per_grade) & config.pretraining.enabled
+    ]
     result = {}
     for name, grades in groups.items():
         has_grade = pool["grade"].isin(grades)
         for_booth = has_grade & (place < booth.photographs_per_grade) & booth.enabled
         for_inversion = has_grade & (place < inversion.photographs_per_grade) & inversion.enabled
         classes = pool[~for_booth].head(num_classes)
-        result[name] = TuningSet(grades, pool[for_booth], classes, pool[for_inversion])
+        result[name] = TuningSet(grades, pretraining, pool[for_booth], classes, pool[for_inversion])
     return result
 
 
@@ -88,15 +101,23 @@ def train(
         grades = table["grade"].to_numpy()
         return loader.Examples(pixels, rows[table.index].to_numpy(), grades, 0 * grades)
 
+    def encoded(part: loader.Examples) -> loader.Examples:
+        known = latents.of(model, [part.pixels[row] for row in part.rows])
+        return part._replace(pixels=known, rows=np.arange(len(known)))
+
     for name, tuning_set in sets.items():
         current = model
         for stage in stages:
-            place = folder / name / stage
+            place = stage_folder(folder, name, stage)
             if not (place / WEIGHTS).exists():
                 parts = [examples(getattr(tuning_set, stage))]
                 if stage == "dreambooth" and _has_prior(config):
                     classes = examples(tuning_set.classes.assign(grade=denoising.CLASS))
-                    parts.append(classes if len(classes.rows) else _classes(config, model, folder))
+                    parts.append(
+                        classes if len(classes.rows) else _classes(config, current, folder)
+                    )
+                if config.diffusion.encode_once:
+                    parts = list(map(encoded, parts))
                 _train_stage(
                     config, stage, method(config, stage, current, tuning_set.grades), parts, place
                 )
@@ -104,8 +125,16 @@ def train(
             trained = _read_weights(place)
             current = current._replace(weights=low_rank.merge(current.weights, trained))
     grades = {name: tuning_set.grades for name, tuning_set in sets.items()}
-    details = {"base": config.diffusion.model, "grades": grades, "stages": stages}
+    details = {"base": base_name(config), "grades": grades, "stages": stages}
     provenance.save(folder / synthetic.ORIGIN, seen, details)
+
+
+def stage_folder(folder: Path, model_name: str, stage: str) -> Path:
+    return folder / (_BASE if stage == "pretraining" else model_name) / stage
+
+
+def base_name(config: ConfigDict) -> str:
+    return " with ".join(filter(None, [config.diffusion.model, config.diffusion.autoencoder]))
 
 
 def batch_size(config: ConfigDict, stage: str) -> int:
@@ -121,6 +150,8 @@ def trace(config: ConfigDict, stage: str, model: loading.DiffusionModel) -> jax.
     count = mesh.round_up(batch_size(config, stage) * _num_parts(config, stage))
     side, labels = config.diffusion.resolution, np.zeros(count, np.int32)
     images = jax.ShapeDtypeStruct((count, side, side, 3), np.uint8)
+    if config.diffusion.encode_once:
+        images = jax.ShapeDtypeStruct((count, *model.networks.latent_shape(side)), np.float32)
     grades = [0] if config.diffusion.per_grade else range(records.NUM_GRADES)
     return step.trace(
         method(config, stage, model, grades),
@@ -138,13 +169,22 @@ def sizes(
     if _has_prior(config) and any(tuning_set.classes.empty for tuning_set in sets.values()):
         count, side = config.dreambooth.num_class_images, config.diffusion.resolution
         found.append(image_writer.size(model, _from_noise(config), count, side, "Class images"))
+    if sets and config.diffusion.encode_once:
+        count, side = (
+            len({row for own in sets.values() for row in own.rows()}),
+            config.diffusion.resolution,
+        )
+        crop = jax.ShapeDtypeStruct((1, side, side, 3), np.uint8)
+        each = workload.operations_of_call(model.networks.encode, model.weights, crop, 0.0)
+        found.append(workload.Stage("Encoding, by photograph", count, each))
     for stage, title in STAGES.items():
         settings = config[stage]
         if sets and settings.enabled:
-            num_steps = len(sets) * settings.num_steps * settings.accumulation_steps
+            count = 1 if stage == "pretraining" else len(sets)
+            num_steps = count * settings.num_steps * settings.accumulation_steps
             each = workload.operations(functools.partial(trace, config, stage, model))
             images = batch_size(config, stage) * _num_parts(config, stage)
-            described = f"{title} (x {len(sets)}), in batches of {images}"
+            described = f"{title} (x {count}), in batches of {images}"
             found.append(workload.Stage(described, num_steps, each))
     return found
 
@@ -165,6 +205,8 @@ def method(
     if stage == "inversion":
         (token,) = model.tokenizer.split(config.inversion.initial_word)
         return denoising.textual_inversion(model, grades, token)
+    if stage == "pretraining":
+        return denoising.dreambooth(model, prior_weight=0, lora_rank=0)
     booth = config.dreambooth
     return denoising.dreambooth(model, prior_weight=booth.prior_weight, lora_rank=booth.lora_rank)
 
@@ -172,7 +214,7 @@ def method(
 def optimizer(settings: ConfigDict, stage: str) -> optax.GradientTransformation:
     """With accumulation, an update takes the mean gradient of several steps of the loop."""
     plain = optim.make(settings.num_steps, **settings.optimizer)
-    if stage == "dreambooth":
+    if stage != "inversion":
         plain = optim.clipped(plain, denoising.MAX_GRADIENT_NORM)
     if settings.accumulation_steps == 1:
         return plain
@@ -236,7 +278,8 @@ class Tuned(NamedTuple):
     """A finished folder of models.
 
     Its `origin.safetensors` is written last, and names the base model and the grades of each model.
-    Each has a folder, with `dreambooth/` and `inversion/` if those stages were on.
+    Each has a folder, with `dreambooth/` and `inversion/` if those stages were on. They
+    start from `base/pretraining/`, if that was.
     """
 
     folder: Path
@@ -247,7 +290,7 @@ class Tuned(NamedTuple):
 
     def weights(self, name: str, base: Tree) -> Tree:
         for stage in self.stages:
-            base = low_rank.merge(base, _read_weights(self.folder / name / stage))
+            base = low_rank.merge(base, _read_weights(stage_folder(self.folder, name, stage)))
         return base
 
     def prompts(self, name: str, tokenizer: text.Tokenizer) -> np.ndarray:

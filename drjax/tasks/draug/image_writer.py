@@ -23,6 +23,7 @@ class Order(NamedTuple):
     prompt: np.ndarray  # Tokens
     seed: int
     keeps_spots: bool = False  # Whether the parent's smallest lesions are put back
+    latents: np.ndarray | None = None  # The parent's, if they are known
 
 
 class ImageWriter:
@@ -51,7 +52,9 @@ class ImageWriter:
         done = len(batches) - len(left)
         for number, batch in enumerate(console.progress(left, label, len(batches), "batch", done)):
             padded = list(batch) + [batch[-1]] * (size - len(batch))
-            parents = np.stack([order.parent for order in padded])
+            parents = np.stack(
+                [order.parent if order.latents is None else order.latents for order in padded]
+            )
             tokens = np.array([(self._negative, order.prompt) for order in padded])
             seeds = np.array([order.seed for order in padded], np.int32)
             given = mesh.put((parents, tokens, seeds), mesh.split())

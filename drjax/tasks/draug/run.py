@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,10 @@ from drjax.data import domains, inventory, manifest, protocols, provenance, spli
 from drjax.data.images import crop
 from drjax.data.labels import tables
 from drjax.diffusion import img2img, loading
-from drjax.report import contact_sheet, plots
+from drjax.report import contact_sheet, curves
 from drjax.runtime import console, files, platforms, run_folder
 from drjax.tasks import inputs, workdir, workload
-from drjax.tasks.draug import finetune, image_writer
+from drjax.tasks.draug import finetune, grade_check, image_writer, latents
 
 _AUDIT_SIZE = 224  # As in the grading configs, whose cache and splits this run then shares
 
@@ -42,6 +43,7 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
     model = _load_model(config)
     settings = _settings(config, model)
     finetune.check(config, model)
+    grader = grade_check.plan(config, folder) if config.check.grader else None
 
     # Only the photographs that are used are decoded at the full resolution.
     tuning_rows = [row for tuning_set in sets.values() for row in tuning_set.rows()]
@@ -62,11 +64,28 @@ def plan(experiment: configs.Experiment, folder: Path) -> workload.Work:
             tuned = finetune.load(Path(reuse or folder))
             assert tuned
             _generate(config, model, tuned, settings, table, pixels, folder / run_folder.SYNTHETIC)
-            _report(experiment, tuned, table, pixels, folder)
+            checked, seen_by_all = table.assign(kept=True), tuned.seen
+            if grader:
+                console.say("Training the grader that checks the variants.")
+                grader()
+                checked, by_grader = grade_check.grade(config, table, pixels, folder)
+                joined = provenance.joined(tuned.seen, by_grader)
+                seen_by_all = joined._replace(held_out=tuned.seen.held_out)
+                tables.write(
+                    folder / grade_check.TABLE, checked.drop(columns="row").astype({"kept": int})
+                )
+            images = folder / run_folder.SYNTHETIC
+            provenance.save(images / synthetic.ORIGIN, seen_by_all, {"base": tuned.base})
+            tables.write(images / synthetic.TABLE, checked[checked["kept"]][synthetic.COLUMNS])
+            _report(experiment, tuned, checked, pixels, folder)
 
     def stages() -> list[workload.Stage]:
         generation = image_writer.size(model, settings, len(table), resolution, "Variants")
-        return [*finetune.sizes(config, model, sets), generation]
+        return [
+            *finetune.sizes(config, model, sets),
+            generation,
+            *(grader.stages() if grader else []),
+        ]
 
     return workload.Work(run, stages)
 
@@ -123,20 +142,20 @@ def _check_reuse(config: ConfigDict, prepared: inputs.Inputs) -> None:
             f"there are no finished models in {run}; set diffusion.reuse to a DR-Aug run's folder"
         )
     errors.require(
-        tuned.base == config.diffusion.model,
+        tuned.base == finetune.base_name(config),
         f"the models in {run} were tuned from {tuned.base}; set diffusion.model to that",
     )
     inputs.require_unseen(prepared, tuned.seen, f"the diffusion model in {run}", config.data)
 
 
 def _load_model(config: ConfigDict) -> loading.DiffusionModel:
-    model = loading.load(config.diffusion.model)
+    model = loading.load(config.diffusion.model, config.diffusion.autoencoder)
     networks, resolution = model.networks, config.diffusion.resolution
     errors.require(
         resolution % networks.stride == 0,
         f"diffusion.resolution is {resolution}; this model needs a multiple of {networks.stride}",
     )
-    console.say(f"Diffusion model {config.diffusion.model}.")
+    console.say(f"Diffusion model {finetune.base_name(config)}.")
     dtype = platforms.precision(config.diffusion.precision)
     return model._replace(networks=dataclasses.replace(networks, dtype=dtype))
 
@@ -194,9 +213,10 @@ def _generate(
             )
             for image, row, grade, seed in rows.itertuples(index=False)
         ]
+        if config.diffusion.encode_once:
+            known = latents.of(model, [order.parent for order in orders])
+            orders = [order._replace(latents=own) for order, own in zip(orders, known, strict=True)]
         generator.write(orders, functools.partial(tuned.weights, name, model.weights), name)
-    provenance.save(folder / synthetic.ORIGIN, tuned.seen, {"base": tuned.base})
-    tables.write(folder / synthetic.TABLE, table[synthetic.COLUMNS])
 
 
 def _report(
@@ -206,27 +226,34 @@ def _report(
     pixels: np.ndarray,
     folder: Path,
 ) -> None:
-    sheet = contact_sheet.of_variants(table, pixels, folder / run_folder.SYNTHETIC)
+    made = [contact_sheet.variants(table, pixels, folder / run_folder.SYNTHETIC)]
     with files.atomic(folder / run_folder.SHEET) as partial:
-        sheet.save(partial, "PNG")
-    figures = {"Originals, each beside a variant": plots.picture(sheet)}
+        made[0].drawing.savefig(partial, format="png")
     if tuned.stages:
         rows = [
             {"step": row["step"], f"{part}/{name}": row["train/loss"]}
             for name in tuned.grades
             for part in tuned.stages
-            for row in workdir.read_history(tuned.folder / name / part)
+            for row in workdir.read_history(finetune.stage_folder(tuned.folder, name, part))
         ]
         lines = {
             finetune.STAGES[part]: {f"{part}/{name}": name for name in tuned.grades}
             for part in tuned.stages
         }
-        figures["Training loss"] = plots.panels(rows, lines)
-    counts = table["domain"].value_counts(sort=False).to_dict()
+        made.append(curves.draw("training", "The training loss, by step.", rows, lines))
+    counts = table["domain"][table["kept"]].value_counts(sort=False).to_dict()
     origin = f" of {', '.join(tuned.seen.domains)}" if tuned.seen.domains else ""
     facts = [
         f"The model is {tuned.base}, tuned on {len(tuned.seen.digests)} photographs{origin}",
         *(f"{name}: {count} synthetic images" for name, count in counts.items()),
-        "Each has its parent's grade. Nothing checks that it shows that grade, so look at them",
     ]
-    workdir.finish_stage(folder, experiment, facts, figures, {"counts": counts})
+    results: dict[str, Any] = {"counts": counts}
+    if experiment.config.check.grader:
+        facts.append(grade_check.describe(table))
+        results["check"] = grade_check.shares(table)
+        console.say(f"{facts[-1]}.")
+    else:
+        facts.append(
+            "Each has its parent's grade. Without check.grader nothing checks that, so look"
+        )
+    workdir.finish_stage(folder, experiment, facts, made, results)

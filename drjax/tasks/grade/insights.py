@@ -1,6 +1,7 @@
-"""Gathers what a run's report explains a grader with, once the targets have been scored."""
+"""Draws the figures that explain a grader, once the targets have been scored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from drjax import records
 from drjax.data import splits
 from drjax.evaluation import bootstrap, divergence
 from drjax.graders import inspection, model
-from drjax.report import figures, page
+from drjax.report import domain_figures, figures, grader_figures, page
 from drjax.screening import lesion_overlays
 from drjax.tasks import inputs
 
@@ -18,22 +19,23 @@ Joined = Mapping[str, tuple[np.ndarray, bootstrap.Graded]]  # By target, from `s
 
 
 def gather(
-    grader: model.Grader, prepared: inputs.Inputs, joined: Joined, per_domain: int
+    grader: model.Grader, prepared: inputs.Inputs, joined: Joined, per_domain: int, folder: Path
 ) -> page.Insights:
     pixels = prepared.train.pixels
     targets = _with_labels(prepared.targets[prepared.targets["status"] == records.OK], joined)
-    cases = {name: _cases(grader, pixels, targets[targets["domain"] == name]) for name in joined}
-    curves = {name: figures.roc(graded) for name, (_, graded) in joined.items()}
+    curves, cases = {}, {}
+    for name, (_, graded) in joined.items():
+        curves[name] = figures.save(filter(None, [grader_figures.roc(name, graded)]), folder)
+        drawn = _cases(grader, pixels, targets[targets["domain"] == name], name)
+        cases[name] = dict(zip(drawn, figures.save(drawn.values(), folder), strict=True))
     sources = prepared.sources[prepared.sources["status"] == records.OK]
     # Photographs that the grader has not learned from come first.
     shuffled = pd.concat([sources, targets]).sample(frac=1, random_state=0)
     ordered = shuffled.iloc[np.argsort(shuffled["split"] == splits.TRAIN, kind="stable")]
     sample = ordered.groupby("domain").head(per_domain)
     sample = sample.groupby("domain").filter(lambda rows: len(rows) >= divergence.MIN_PHOTOGRAPHS)
-    domains = _domains(grader, pixels, sample, set(targets["domain"])) if len(sample) else None
-    return page.Insights(
-        curves, cases, domains, lesion_overlays.legend(grader.spec.findings.lesions)
-    )
+    domains = _domains(grader, pixels, sample, set(targets["domain"])) if len(sample) else []
+    return page.Insights(curves, cases, figures.save(domains, folder))
 
 
 def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
@@ -50,8 +52,8 @@ def _with_labels(targets: pd.DataFrame, joined: Joined) -> pd.DataFrame:
 
 
 def _cases(
-    grader: model.Grader, pixels: np.ndarray, rows: pd.DataFrame
-) -> dict[str, list[page.Example]]:
+    grader: model.Grader, pixels: np.ndarray, rows: pd.DataFrame, target: str
+) -> dict[str, figures.Figure]:
     """Draws right and wrong grades at random, with the labels taking turns from the worst down."""
     rows = rows[rows["answer"] >= 0].sample(frac=1, random_state=0)
     is_right, examples = rows["grade"] == rows["answer"], {}
@@ -59,33 +61,29 @@ def _cases(
         turns = part.assign(turn=part.groupby("grade").cumcount())
         chosen = turns.sort_values(["turn", "grade"], ascending=[True, False]).head(_CASES)
         if len(chosen):
-            crops = pixels[chosen["row"].to_numpy()]
-            pictures = map(figures.beside, crops, inspection.draw_explanations(grader, list(crops)))
-            columns = (chosen[name] for name in ("image", "grade", "answer", "confidence"))
-            examples[title] = list(map(page.Example, pictures, *columns))
+            crops = list(pixels[chosen["row"].to_numpy()])
+            table = chosen[["image", "grade", "answer", "confidence"]]
+            examples[title] = grader_figures.cases(
+                f"{title.lower()}-grades-{target}",
+                table.rename(columns={"grade": "label", "answer": "grade"}),
+                crops,
+                inspection.draw_explanations(grader, crops),
+                lesion_overlays.legend(grader.spec.findings.lesions),
+            )
     return examples
 
 
 def _domains(
     grader: model.Grader, pixels: np.ndarray, sample: pd.DataFrame, held_out: set[str]
-) -> page.Domains:
-    numbers, listed = pd.factorize(sample["domain"], sort=True)
+) -> Iterator[figures.Figure]:
     crops = [pixels[row] for row in sample["row"]]
     features = inspection.features(grader, crops)
-    members = [np.flatnonzero(numbers == number) for number in range(len(listed))]
-    intensities = [figures.intensities([crops[i] for i in rows]) for rows in members]
-    points = figures.embed(features)
-    by_grade = [
-        figures.GRADE_COLOURS[grade] if grade >= 0 else "#cccccc" for grade in sample["grade"]
-    ]
-    return page.Domains(
-        legend=[
-            page.LegendEntry(name, figures.domain_colour(n), name in held_out, len(members[n]))
-            for n, name in enumerate(listed)
-        ],
-        by_domain=figures.scatter(points, list(map(figures.domain_colour, numbers))),
-        by_grade=figures.scatter(points, by_grade),
-        divergences=divergence.between_domains([features[rows] for rows in members]).tolist(),
-        histograms=figures.histograms(intensities),
-        means=[(shares @ np.arange(256)).tolist() for shares in intensities],
-    )
+    titles = [f"{name} (held out)" if name in held_out else name for name in sample["domain"]]
+    points = pd.DataFrame({"domain": titles, "grade": sample["grade"].to_numpy(int)})
+    points[["x", "y"]] = domain_figures.embed(features)
+    yield domain_figures.tsne(points)
+    yield domain_figures.tsne_by_grade(points)
+    members = {str(name): rows.index for name, rows in points.groupby("domain")}
+    between = divergence.between_domains([features[rows] for rows in members.values()])
+    yield domain_figures.divergences(between, list(members))
+    yield domain_figures.colours_by_grade(points, crops)

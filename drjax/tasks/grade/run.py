@@ -18,7 +18,7 @@ from drjax.evaluation import scoring
 from drjax.graders import model, model_folder, storage
 from drjax.graders.frozen_maps import View
 from drjax.methods import network
-from drjax.report import page
+from drjax.report import curves, figures, page
 from drjax.runtime import console, files, mesh, run_folder
 from drjax.screening import core
 from drjax.screening import tables as screening_tables
@@ -199,12 +199,13 @@ def _score(
             domain.name: scoring.join(path, scoring.read_labels(domain, user_headings))
             for domain in listings.to_score
         }
-        explained = insights.gather(grader, prepared, joined, per_domain)
+        explained = insights.gather(grader, prepared, joined, per_domain, folder)
+    history = workdir.read_history(folder)
     training = page.Training(
         grader.origin,
         keys.flatten(config.to_dict()),
         prepared.split,
-        workdir.read_history(folder),
+        figures.save([curves.of_grader(history, grader.origin["step"])], folder),
         [*prepared.notes, *prepared.overlaps],
         [name for name in ("simclr", "draug") if name in config and config[name].enabled],
         explained,

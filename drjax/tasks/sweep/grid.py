@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +14,10 @@ from drjax import errors
 from drjax.adapters import catalogue
 from drjax.config import keys, loading, settings
 from drjax.config.recipes import adapt, sweep
-from drjax.data import protocols
-from drjax.runtime import run_folder, user_code
+from drjax.data import manifest, protocols
+from drjax.runtime import run_folder, run_mirror, user_code
 from drjax.tasks import networks, workdir
-from drjax.tasks.sweep import search
+from drjax.tasks.sweep import outside_data, search
 from drjax.tasks.sweep.design import Cell, Row, Run
 
 _CHOSEN = "chosen"  # The one row of a sweep that chooses among its methods
@@ -45,6 +45,14 @@ class _Method(NamedTuple):
         return f"seed-{seed}-{_digest(self.values)}" if self.values else f"seed-{seed}"
 
 
+class _Row(NamedTuple):
+    """A listed method, with those of the `run` keys that its config has and a study's changes."""
+
+    reference: str
+    overrides: keys.Overlay
+    values: keys.Overlay  # Of all its keys
+
+
 class _Adapter(NamedTuple):
     name: str  # As listed
     config: str  # With its preset
@@ -52,13 +60,18 @@ class _Adapter(NamedTuple):
     batch_size: int = 0  # If the sweep varies it
 
 
-def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) -> list[Cell]:
+def expand(
+    config: ConfigDict,
+    cases: Sequence[protocols.Case],
+    folder: Path,
+    present: Mapping[str, manifest.Domain] = {},
+) -> list[Cell]:
     """Returns the cells in the order of the work: by seed, so that a whole table comes early."""
     seeds = _numbers("seeds", config.seeds)
     errors.require(seeds, "seeds is empty; list one or more, as in 0,1,2")
     data = {"data.root": config.data.root} if config.data.root else {}
     data["data.columns"] = config.data.columns
-    methods = _with_trials(config, _methods(config, cases, data))
+    methods = _with_trials(config, _methods(config, cases, data, present))
     adapters = _adapters(config, data)
     cells = []
     for seed, case, method in itertools.product(seeds, cases, methods):
@@ -73,6 +86,15 @@ def expand(config: ConfigDict, cases: Sequence[protocols.Case], folder: Path) ->
             cell = first._replace(target=target)
             cells += [cell, *(_adapted(cell, method, adapter, folder) for adapter in adapters)]
     return cells
+
+
+def data_sets(config: ConfigDict, present: Sequence[str]) -> list[str]:
+    """Returns the public data sets that the sweep needs."""
+    names = list(protocols.data_sets(config.protocol, present))
+    for entry in keys.between_commas(config.methods):
+        row = _row(config, entry, {"data.root": config.data.root})
+        names += itertools.chain(*outside_data.needed(config, row.values).values())
+    return list(dict.fromkeys(names))
 
 
 def _adapted(cell: Cell, method: _Method, adapter: _Adapter, folder: Path) -> Cell:
@@ -124,9 +146,11 @@ def _evidence(config: ConfigDict, method: _Method, trial: Cell, folder: Path) ->
 
 
 def _methods(
-    config: ConfigDict, cases: Sequence[protocols.Case], data: keys.Overlay
+    config: ConfigDict,
+    cases: Sequence[protocols.Case],
+    data: keys.Overlay,
+    present: Mapping[str, manifest.Domain],
 ) -> list[_Method]:
-    """Returns the listed methods, each with those of the `run` keys that its config has."""
     split = cases[0].split
     usual = sweep.ONE_SOURCE if len(split.sources) == 1 else sweep.ALL
     is_published = protocols.is_published(config.protocol, [*split.sources, *split.targets])
@@ -135,22 +159,15 @@ def _methods(
     of_any_method: keys.Overlay = {}
     by_name: dict[str, _Method] = {}
     for entry in listed or keys.between_commas(usual if config.data.root else sweep.DEMO):
-        file, changes = sweep.ROWS.get(entry, (entry, {}))
-        reference = loading.with_preset(file, config.preset)
-        of_method = keys.flatten(loading.load(reference, data).config.to_dict())
-        errors.require(
-            of_method["task"] in ("grade", "pipeline"),
-            f"{entry} trains no grader; in methods, list configs such as erm and pipeline",
-        )
+        reference, overrides, of_method = _row(config, entry, data)
         of_any_method |= of_method
         name = re.sub(r"\.py(?=:|$)", "", Path(entry).name).replace(":", "-")
         errors.require(
             name not in by_name, f"methods has two rows named {name}; keep or rename one"
         )
-        shared = {key: value for key, value in given.items() if key in of_method}
-        overrides = (
-            data | ({protocols.OVERLAP_KEY: True} if is_published else {}) | shared | changes
-        )
+        if is_published:
+            overrides.setdefault(protocols.OVERLAP_KEY, True)
+        overrides |= outside_data.overrides(outside_data.needed(config, of_method), present)
         free = {key: value for key, value in of_method.items() if key not in (*overrides, "task")}
         by_name[name] = _Method(name, reference, overrides, free)
     if unused := set(given) - set(of_any_method):
@@ -158,6 +175,20 @@ def _methods(
             f"run.{min(unused)}", {f"run.{name}": None for name in of_any_method}
         )
     return list(by_name.values())
+
+
+def _row(config: ConfigDict, entry: str, data: keys.Overlay) -> _Row:
+    file, changes = sweep.ROWS.get(entry, (entry, {}))
+    reference = loading.with_preset(file, config.preset)
+    own = keys.flatten(loading.load(reference, data).config.to_dict())
+    errors.require(
+        own["task"] in ("grade", "pipeline"),
+        f"{entry} trains no grader; in methods, list configs such as erm and pipeline",
+    )
+    overrides = {key: value for key, value in _passed_on(config, "run").items() if key in own}
+    overrides = data | overrides | changes
+    values = keys.flatten(loading.load(reference, overrides).config.to_dict())
+    return _Row(reference, overrides, values)
 
 
 def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) -> Run:
@@ -176,7 +207,7 @@ def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) 
     if config.draug.enabled:  # First, as models that are reused may be refused
         needs["data.synthetic"] = _synthesis(config, split, folder)
     if config.simclr.enabled:
-        needs["network.backbone"] = _stage(config, "simclr", {}, folder)
+        needs["network.backbone"] = _pretraining(config, split, folder)
     rest = settings.grading_stage(config, {key: str(run.folder) for key, run in needs.items()})
     return Run(loading.Experiment(method.name, rest), place, tuple(needs.values()))
 
@@ -193,9 +224,36 @@ def _synthesis(pipeline: ConfigDict, split: protocols.Split, folder: Path) -> Ru
     changes = {"generate.domains": ",".join(parents)} if parents != listed else {}
     if pipeline.draug.diffusion.reuse:
         return _stage(pipeline, "draug", changes, folder)
-    models = _stage(pipeline, "draug", changes | {"generate.images_per_domain": 5}, folder)
+    few = {"generate.images_per_domain": 5, "check.grader": ""}
+    models = _stage(pipeline, "draug", changes | few, folder)
+    tuned_on = pipeline.draug.diffusion.domains
+    if _serves_all_splits(keys.between_commas(tuned_on), split, models):
+        shared = {"data.sources": tuned_on, "generate.domains": "", **_all_held_out(split)}
+        models = _stage(pipeline, "draug", shared | few, folder)
     images = _stage(pipeline, "draug", changes | {"diffusion.reuse": str(models.folder)}, folder)
     return images._replace(needs=(models,))
+
+
+def _pretraining(pipeline: ConfigDict, split: protocols.Split, folder: Path) -> Run:
+    own = _stage(pipeline, "simclr", {}, folder)
+    names = [Path(path).name for path in keys.between_commas(pipeline.simclr.unlabelled)]
+    if _serves_all_splits(names, split, own):
+        return _stage(pipeline, "simclr", {"data.sources": "", **_all_held_out(split)}, folder)
+    return own
+
+
+def _serves_all_splits(trained_on: Sequence[str], split: protocols.Split, own: Run) -> bool:
+    """A stage that learns from none of the protocol's domains is run once, with all held out.
+
+    A sweep that has begun the split's `own` stage goes on with that.
+    """
+    inside = {name.lower() for name in (*split.sources, *split.targets)}
+    is_outside = inside.isdisjoint(name.lower() for name in trained_on)
+    return bool(trained_on) and is_outside and not own.folder.exists()
+
+
+def _all_held_out(split: protocols.Split) -> keys.Overlay:
+    return {"data.target": ",".join(sorted([*split.sources, *split.targets]))}
 
 
 def _stage(pipeline: ConfigDict, name: str, changes: keys.Overlay, folder: Path) -> Run:
@@ -206,7 +264,9 @@ def _stage(pipeline: ConfigDict, name: str, changes: keys.Overlay, folder: Path)
     values = keys.flatten(config.to_dict()).items() - recipe.defaults.items()
     later = workdir.LATER_PRESET_KEYS
     deciding = [
-        (key, value) for key, value in values if not recipe.may_change(key) and key not in later
+        (key, run_mirror.as_stored(value))
+        for key, value in values
+        if not recipe.may_change(key) and key not in later
     ]
     digest = _digest(repr(sorted(deciding)))
     return Run(loading.Experiment(name, config), folder / run_folder.STAGES / f"{name}-{digest}")

@@ -18,7 +18,7 @@ from drjax.report import leaderboard
 from drjax.runtime import files, run_folder, tensor_files
 from drjax.tasks.sweep import design, standings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Scorer:
@@ -40,14 +40,31 @@ class Scorer:
         path = self._folder / f"{files.digest_of(inputs)[:32]}.safetensors"
         if not path.exists():
             sample = scoring.as_scored(predictions, self._domains[cell.target], self._headings)
-            tensor_files.write(path, _compute(predictions, labels, sample, seed))
+            computed = _compute(predictions, labels, sample, seed)
+            if cell.row.adapter:
+                computed |= self._as_in_its_report(cell)
+            tensor_files.write(path, computed)
         stored = tensor_files.read(path)
         return standings.Score(
             cell,
             num_photographs=int(stored["count"].item()),
             samples={name: stored[name] for name in leaderboard.TITLES},
             majority={name: stored[f"majority/{name}"] for name in leaderboard.TITLES},
+            differences={
+                name: stored[f"difference/{name}"]
+                for name in leaderboard.TITLES
+                if f"difference/{name}" in stored
+            },
         )
+
+    def _as_in_its_report(self, cell: design.Cell | design.OutsideCell) -> dict[str, np.ndarray]:
+        """Returns what an adapter changed, as the value and the ends of each interval."""
+        scores = scoring.score(cell.predictions, self._domains[cell.target], self._headings)
+        return {
+            f"difference/{name}": np.array([change[end] for end in standings.ENDS], float)
+            for name, change in scores["difference"].items()
+            if name in leaderboard.TITLES
+        }
 
 
 def _compute(

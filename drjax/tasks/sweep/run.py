@@ -6,6 +6,7 @@ import time
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 from ml_collections import ConfigDict
@@ -14,10 +15,10 @@ from drjax import errors
 from drjax.config import keys, loading, settings
 from drjax.data import domains, manifest, protocols
 from drjax.data.labels import columns
-from drjax.evaluation import scoring
-from drjax.runtime import console, files, run_folder
+from drjax.evaluation import grade_tables, scoring
+from drjax.runtime import console, files, run_folder, run_mirror
 from drjax.tasks import inputs, planning, requirements, staleness, workdir, workload
-from drjax.tasks.sweep import design, grid, resamples, search, tabulate
+from drjax.tasks.sweep import design, grid, resamples, search, storage, tabulate
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
@@ -27,10 +28,14 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
         f"shard is {config.shard}; use 0 to {config.num_shards - 1}, or raise num_shards",
     )
     by_name = inputs.find(config.data)
-    cells = grid.expand(config, _cases(config, by_name), folder)
+    cells = grid.expand(config, _cases(config, by_name), folder, by_name)
     outside = design.outside_cells(config.predictions, cells)
     _check_names(config, cells, outside)
     runs = _runs([*_evidence(cells), *cells])
+    own = _own_runs(config, cells)
+    kept = storage.of(folder, own)
+    workdir.check(folder, config)
+    kept.refresh(_with_needs(runs))
     for run in _with_needs(runs):
         workdir.check(run.folder, run.experiment.config, may_be_stale=True)
 
@@ -38,15 +43,21 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
         files.require_writable(folder / run_folder.CONFIG, "choose another --workdir")
         files.write_json(folder / run_folder.CONFIG, config.to_dict(), workdir.FORMAT_VERSION)
         with filelock.FileLock(folder / ".lock"):
-            _set_aside_stale(runs, staleness.Data(config.data), folder)
+            _set_aside_stale(runs, staleness.Data(config.data), kept)
+        kept.publish()
         scorer = resamples.Scorer(by_name, columns.parse(config.data.columns), folder)
         for cell in outside:  # A table that cannot be scored stops the sweep before any run.
             scorer(cell)
-        chosen, failures = _do_own_share(config, cells, scorer, folder)
-        # In turn, so that the last machine to finish writes the whole table.
-        with filelock.FileLock(folder / ".lock"):
-            choice = search.choose(cells, config, scorer)
-            tabulate.write(experiment, choice, outside, scorer, folder)
+        chosen, failures = _do_own_share(config, cells, own, scorer, kept)
+        # In turn, or in a bucket until no run is new, so that the last table is the whole one.
+        kept.refresh(runs)
+        is_outdated = True
+        while is_outdated:
+            with filelock.FileLock(folder / ".lock"):
+                choice = search.choose(cells, config, scorer)
+                tabulate.write(experiment, choice, outside, scorer, folder)
+            kept.publish()
+            is_outdated = kept.refresh(runs)
         if failed := [run.folder for run in runs if run.folder in failures]:
             shown = "leaves them out" if _evidence(cells) else "shows them as missing"
             raise errors.DrjaxError(
@@ -58,22 +69,46 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     return workload.Work(work, lambda: _stages(_with_needs(runs)))
 
 
+def _own_runs(config: ConfigDict, cells: list[design.Cell]) -> dict[Path, design.Run]:
+    """Returns this machine's share of the stages, and then of the other runs, by their folders."""
+
+    def own(shares: Iterable[Any]) -> list[Any]:
+        return list(dict.fromkeys(shares))[config.shard :: config.num_shards]
+
+    shares = set(own(map(_share, cells)))
+    own_cells = [cell for cell in cells if _share(cell) in shares]
+    everything = _with_needs(_runs([*_evidence(cells), *cells]))
+    stages = {run.folder: run for run in everything if _is_stage(run)}
+    runs = [*map(stages.__getitem__, own(stages)), *_runs([*_evidence(own_cells), *own_cells])]
+    return {run.folder: run for run in runs}
+
+
+def _is_stage(run: design.Run) -> bool:
+    return run.experiment.config.task in settings.STAGES
+
+
 def _do_own_share(
-    config: ConfigDict, cells: list[design.Cell], scorer: resamples.Scorer, folder: Path
+    config: ConfigDict,
+    cells: list[design.Cell],
+    own: dict[Path, design.Run],
+    scorer: resamples.Scorer,
+    kept: storage.Folder,
 ) -> tuple[list[design.Cell], dict[Path, str]]:
     """Does this machine's trials and runs. Returns the chosen cells, and why any run failed."""
-    shares = set(list(dict.fromkeys(map(_share, cells)))[config.shard :: config.num_shards])
 
-    def own(cells: Iterable[design.Cell]) -> list[design.Cell]:
-        return [cell for cell in cells if _share(cell) in shares and not cell.is_undecided]
+    def own_runs(cells: Iterable[design.Cell]) -> list[design.Run]:
+        return _runs(cell for cell in cells if cell.run.folder in own and not cell.is_undecided)
 
     failures: dict[Path, str] = {}
+    if not kept.has_locks:  # The others may be waiting for these.
+        for stage in filter(_is_stage, own.values()):
+            _attempt(stage, kept, failures)
     if trials := _runs(_evidence(cells)):
-        _do("search", len(trials), _runs(_evidence(own(cells))), folder, failures)
+        _do("search", len(trials), own_runs(_evidence(cells)), kept, failures)
     chosen = search.choose(cells, config, scorer).cells
-    _do("sweep", len(_runs(chosen)), _runs(own(chosen)), folder, failures)
+    _do("sweep", len(_runs(chosen)), own_runs(chosen), kept, failures)
     # Resampling takes long, so it is done outside the lock, and this machine's runs come first.
-    ordered = sorted(chosen, key=lambda cell: _share(cell) not in shares)
+    ordered = sorted(chosen, key=lambda cell: cell.run.folder not in own)
     for cell in console.progress(ordered, "Scoring", len(ordered), "run"):
         if cell.run.is_finished:
             scorer(cell)
@@ -103,13 +138,13 @@ def _runs(cells: Iterable[design.Cell]) -> list[design.Run]:
 
 
 def _do(
-    what: str, total: int, own: list[design.Run], folder: Path, failures: dict[Path, str]
+    what: str, total: int, own: list[design.Run], kept: storage.Folder, failures: dict[Path, str]
 ) -> None:
     waiting = [run for run in own if not run.is_finished]
     console.say(f"The {what} has {total} runs, and {len(waiting)} are left to do here.")
     for number, run in enumerate(waiting, 1):
-        console.say(f"Run {number} of {len(waiting)}: {run.folder.relative_to(folder)}")
-        _attempt(run, failures)
+        console.say(f"Run {number} of {len(waiting)}: {run.folder.relative_to(kept.folder)}")
+        _attempt(run, kept, failures)
 
 
 def _cases(config: ConfigDict, by_name: dict[str, manifest.Domain]) -> list[protocols.Case]:
@@ -139,21 +174,29 @@ def _with_needs(runs: Iterable[design.Run]) -> Iterator[design.Run]:
         yield run
 
 
-def _set_aside_stale(runs: list[design.Run], data: staleness.Data, folder: Path) -> None:
+def _set_aside_stale(runs: list[design.Run], data: staleness.Data, kept: storage.Folder) -> None:
     """Moves each run whose labels or code have changed, and those that rest on it, to `stale/`."""
     reasons: dict[Path, str] = {}
+    folder = kept.folder
     for place, run in {run.folder: run for run in _with_needs(runs)}.items():
         config = run.experiment.config
         if not (place / run_folder.CONFIG).exists():
             continue
-        if all((place / name).exists() for name in (run_folder.METRICS, run_folder.PREDICTIONS)):
+        if not _has_results(place, config):
+            if config.task in ("grade", "adapt"):  # It is graded again, from its model.
+                (place / run_folder.METRICS).unlink(missing_ok=True)
+        elif kept.has_locks:  # A bucket's runs are not all here.
             staleness.require_whole(place)
-        elif config.task in ("grade", "adapt"):  # It is graded again, from its model.
-            (place / run_folder.METRICS).unlink(missing_ok=True)
         inherited = next((reasons[need.folder] for need in run.needs if need.folder in reasons), "")
         own = staleness.changed_input(place, config) or data.changed_sources(place, config)
         if own or inherited:
             reasons[place] = own or inherited
+    if reasons and not kept.has_locks:  # Another machine may be using them.
+        place, reason = next(iter(reasons.items()))
+        raise errors.DrjaxError(
+            f"{len(reasons)} runs, such as {place}, are out of date, as {reason}; undo that, "
+            "delete them from the bucket, or choose another --workdir"
+        )
     aside = folder / run_folder.STALE / time.strftime("%Y-%m-%d-%H%M%S")
     for place in reversed(reasons):  # If this is cut short, what remains is still found stale.
         (aside / place.relative_to(folder)).parent.mkdir(parents=True, exist_ok=True)
@@ -162,37 +205,41 @@ def _set_aside_stale(runs: list[design.Run], data: staleness.Data, folder: Path)
         console.say(f"{count} runs are done again, as {reason}. The old ones are in {aside}.")
 
 
-def _attempt(run: design.Run, failures: dict[Path, str]) -> None:
+def _has_results(folder: Path, config: ConfigDict) -> bool:
+    """A stream's table from before 0.3.0 lacks the adapter's own referrals, and is made again."""
+    predictions = folder / run_folder.PREDICTIONS
+    if not (predictions.exists() and (folder / run_folder.METRICS).exists()):
+        return False
+    return config.task != "adapt" or grade_tables.OWN_REFER.encode() in predictions.read_bytes()
+
+
+def _attempt(run: design.Run, kept: storage.Folder, failures: dict[Path, str]) -> None:
     """Does a run after what it needs, and records why any of them failed."""
     if run.folder in failures or run.is_finished:
         return
+    if not kept.is_own(run):
+        kept.wait_for(run)
+        if not run.is_finished:
+            failures[run.folder] = run.failure
+        return
     for need in run.needs:
-        _attempt(need, failures)
+        _attempt(need, kept, failures)
         if need.folder in failures:
             break
     note = run.folder / design.FAILURE
-    run.folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(run.folder / ".turn")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        console.say(f"Waiting for another process, which is working in {run.folder}.")
-        lock.acquire()
-    try:
-        note.unlink(missing_ok=True)
-        for need in run.needs:
-            errors.require(
-                need.folder not in failures, f"it needs {need.folder}: {failures.get(need.folder)}"
-            )
-        if not run.is_finished:
-            planning.plan(run.experiment, run.folder)()
-    except Exception as error:
-        kind = "" if isinstance(error, errors.DrjaxError) else f"{type(error).__name__}: "
-        failures[run.folder] = reason = " ".join(f"{kind}{error}".split())[:500]
-        console.say(f"Failed: {reason}")
-        files.write_text(note, f"{reason}\n\n{traceback.format_exc()}")
-    finally:
-        lock.release()
+    with kept.turn(run):
+        try:
+            note.unlink(missing_ok=True)
+            for need in run.needs:
+                fault = failures.get(need.folder)
+                errors.require(not fault, f"it needs {run_mirror.original(need.folder)}: {fault}")
+            if not run.is_finished:
+                planning.plan(run.experiment, run.folder)()
+        except Exception as error:
+            kind = "" if isinstance(error, errors.DrjaxError) else f"{type(error).__name__}: "
+            failures[run.folder] = reason = " ".join(f"{kind}{error}".split())[:500]
+            console.say(f"Failed: {reason}")
+            files.write_text(note, f"{reason}\n\n{traceback.format_exc()}")
 
 
 def _stages(runs: Iterable[design.Run]) -> list[workload.Stage]:
@@ -221,11 +268,14 @@ def _without_needs(run: design.Run) -> design.Run | None:
     waiting = [need for need in run.needs if not need.is_finished]
     if not waiting:
         return run
-    if run.experiment.config.task != "grade":
+    if run.experiment.config.task == "adapt":
         return None
-    changes = {}
+    changes: keys.Overlay = {}
     for need in waiting:
-        if need.experiment.config.task == "simclr":
+        if run.experiment.config.task == "draug":
+            changes |= {"diffusion.reuse": "", "dreambooth.enabled": False}
+            changes["inversion.enabled"] = False
+        elif need.experiment.config.task == "simclr":
             changes["network.backbone"] = need.experiment.config.network.backbone
         else:
             changes["data.synthetic"] = ""

@@ -11,6 +11,7 @@ from drjax.report import leaderboard
 from drjax.tasks.sweep import design
 
 Samples = Mapping[str, np.ndarray]  # From `bootstrap.scores`
+ENDS = "value", "low", "high"
 _CONSTANT = "Commonest grade"
 _Columns = list[Samples | None]  # None where a run is missing
 
@@ -20,6 +21,7 @@ class Score(NamedTuple):
     num_photographs: int
     samples: Samples
     majority: Samples
+    differences: Mapping[str, np.ndarray] = {}  # The `ENDS` in an adapter's own report
 
 
 def board(
@@ -36,8 +38,12 @@ def board(
     by_run: dict[tuple[design.Row, int], dict[tuple[protocols.Case, str], Samples]] = {
         (row, seed): {} for row in rows for seed in seeds
     }
-    for cell, _, samples, _ in scores:
-        by_run[cell.row, cell.seed][cell.case, cell.target] = samples
+    reported: dict[design.Row, list[Score]] = {row: [] for row in rows}
+    for score in scores:
+        cell = score.cell
+        by_run[cell.row, cell.seed][cell.case, cell.target] = score.samples
+        if len(seeds) == len(cell.case.targets) == 1:
+            reported[cell.row].append(score)
     table = {row: [_columns(cases, by_run[row, seed]) for seed in seeds] for row in rows}
 
     trained = {row.method: row for row in rows if not row.adapter}
@@ -46,13 +52,18 @@ def board(
     for row in rows:
         against = trained[row.method] if row.adapter else baseline
         entries = _line(table[row], None if row == against else table[against])
+        for score in reported[row]:  # One comparison has one interval, in the sweep and in its run.
+            column = entries[cases.index(score.cell.case)]
+            for key, ends in score.differences.items():
+                known = [float(end) if np.isfinite(end) else None for end in ends]
+                column[key] = column[key]._replace(difference=dict(zip(ENDS, known, strict=True)))
         if row.is_one_table:
             entries = [
                 {key: entry._replace(deviation=None) for key, entry in column.items()}
                 for column in entries
             ]
         lines.append(leaderboard.Line(row.name, titles[row], entries))
-    majorities = {(cell.case, cell.target): majority for cell, *_, majority in reversed(scores)}
+    majorities = {(own.cell.case, own.cell.target): own.majority for own in reversed(scores)}
     constant = _columns(cases, majorities)
     lines.append(leaderboard.Line(_CONSTANT, _CONSTANT, _line([constant], None), is_measured=False))
     columns = [case.title for case in cases]

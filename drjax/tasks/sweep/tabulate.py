@@ -11,13 +11,13 @@ from ml_collections import ConfigDict
 
 from drjax import errors, records
 from drjax.config import keys, loading, settings
-from drjax.config.recipes import grade
+from drjax.config.recipes import grade, sweep
 from drjax.data.labels import tables
 from drjax.evaluation import metrics, scoring
-from drjax.report import leaderboard, page, paper_tables, plots, published
+from drjax.report import leaderboard, page, paper_tables, published
 from drjax.runtime import console, files, run_folder
 from drjax.tasks import planning, workdir
-from drjax.tasks.sweep import design, resamples, search, standings
+from drjax.tasks.sweep import design, illustrate, resamples, search, standings
 
 _ADAPTATION = "(adaptation)"
 _ADAPTATION_NOTE = (
@@ -33,7 +33,8 @@ def write(
     folder: Path,
 ) -> None:
     config, cells = experiment.config, choice.cells
-    rows, scores, curves, overlaps = [], [], {}, []
+    rows, scores, overlaps = [], [], []
+    times: dict[str, list[float]] = collections.defaultdict(list)
     for cell in cells:
         run = cell.run.folder
         score = scorer(cell) if cell.run.is_finished and not cell.is_undecided else None
@@ -43,12 +44,14 @@ def write(
         scores.append(score)
         finished = files.read_json(run / run_folder.METRICS, scoring.FORMAT_VERSION)
         overlaps += [f"{cell.case.title}: {text}" for text in finished.get("overlaps", [])]
-        if not cell.row.adapter and cell.row.name not in curves:
-            figure = plots.curves(workdir.read_history(run))
-            curves[cell.row.name] = cell.case.title, cell.seed, figure
+        if time := finished.get("stream", {}).get("milliseconds"):
+            times[cell.row.name].append(time)
     results = pd.DataFrame(rows)
     board = _board(config, cells, [*scores, *map(scorer, outside)])
-    board = board._replace(overlaps=list(dict.fromkeys(overlaps)))
+    board = board._replace(
+        overlaps=list(dict.fromkeys(overlaps)),
+        milliseconds={name: float(np.mean(own)) for name, own in times.items()},
+    )
     if len(choice.trials):
         board = board._replace(search=_search(config, choice, board.columns))
         results["chosen"] = [cell.values for cell in cells]
@@ -58,11 +61,23 @@ def write(
 
     tables.write(folder / run_folder.RESULTS, results)
     files.write_text(folder / run_folder.MARKDOWN, paper_tables.markdown(board))
-    files.write_text(folder / run_folder.LATEX, paper_tables.latex(board))
+    _write_latex(paper_tables.latex(board), folder)
+    graders = [cell for cell in cells if cell.run.is_finished and not cell.row.adapter]
+    curves, shown = illustrate.save(board, graders, folder)
     values = keys.flatten(config.to_dict())
-    html = page.render_sweep(experiment.name, board, results, curves, values)
+    html = page.render_sweep(experiment.name, board, results, curves, shown, values)
     workdir.finish(folder, config, html, {"sweep": leaderboard.as_json(board)})
     console.say(leaderboard.text(board))
+
+
+def _write_latex(by_name: Mapping[str, str], folder: Path) -> None:
+    """A table that the last command did not make goes, as its figures may be out of date."""
+    files.write_text(folder / run_folder.LATEX, "\n".join(by_name.values()))
+    for path in (folder / run_folder.TABLES).glob("*.tex"):
+        if path.stem not in by_name and f"\\label{{tab:{path.stem}}}".encode() in path.read_bytes():
+            path.unlink()
+    for name, text in by_name.items():
+        files.write_text(folder / run_folder.TABLES / f"{name}.tex", text)
 
 
 def _board(
@@ -82,7 +97,14 @@ def _board(
             f"{title} is one run, whose variation between seeds is unknown." for title in single
         ]
     lines = [*board.lines, *_published(config, own_rows, len(board.columns))]
-    return board._replace(lines=lines, notes=notes)
+    ablation = {
+        row.name: sweep.ABLATION[row.name] for row in own_rows if row.name in sweep.ABLATION
+    }
+    components = {
+        name: {title: part in parts for part, title in sweep.COMPONENTS.items()}
+        for name, parts in ablation.items()
+    }
+    return board._replace(lines=lines, notes=notes, components=components)
 
 
 def _lacking_photographs(
@@ -130,13 +152,16 @@ def _published(
     config: ConfigDict, rows: Sequence[design.Row], num_columns: int
 ) -> list[leaderboard.Line]:
     """With another budget or other data, a paper's figures would invite a false comparison."""
-    is_changed = config.run or config.search or config.data.target or ":cpu" in config.methods
-    if is_changed or config.preset not in ("", "paper"):
+    is_changed = config.search or config.adapt or config.data.target or ":" in config.methods
+    if is_changed or config.preset != "paper":
         return []
-    if config.protocol == "dgadr":
-        return published.dgadr_lines([row.name for row in rows])
+    names, of_runs = [row.name for row in rows], keys.flatten(config.run.to_dict())
+    if config.protocol == "dgadr" and not of_runs:
+        return published.dgadr_lines(names)
+    if config.protocol == "gdrbench" and of_runs == {"train.num_epochs": 100}:
+        return published.ablation_lines(names)
     of_source = [row for row in rows if row.method == published.GUES_SOURCE]
-    if config.protocol == "gues" and of_source and not config.adapt:
+    if config.protocol == "gues" and of_source and not of_runs:
         adapters = [(row.adapter, row.batch_size) for row in of_source]
         return published.gues_lines(adapters, num_columns)
     return []
