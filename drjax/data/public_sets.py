@@ -50,7 +50,6 @@ def folder(name: str, present: Sequence[str]) -> str:
         f"no domain's name starts with {name}; rename its folder, or get it from "
         f"{(GRADED | FOR_SIMCLR)[name]}",
     )
-    errors.require(
-        len(found) == 1, f"{' and '.join(found)} could each be {name}; list one in data.domains"
-    )
+    remedy = "list one in data.domains, or rename one" if name in GRADED else "rename one"
+    errors.require(len(found) == 1, f"{' and '.join(found)} could each be {name}; {remedy}")
     return found[0]

@@ -92,23 +92,29 @@ def save(made: Iterable[Figure], run: Path | None) -> list[page.Shown]:
     """Writes each figure's files, if there is a run, and returns the same pictures for its page."""
     shown = []
     for name, caption, drawing, numbers in made:
-        drawing.draw_without_rendering()
-        drawing.set_layout_engine("none")  # So that both files have one layout
-        png, has_photographs = io.BytesIO(), any(axes.images for axes in drawing.axes)
-        drawing.savefig(png, format="png", dpi=_resolution(drawing))
+        png, has_photographs = as_png(drawing), any(axes.images for axes in drawing.axes)
         if run:
             stem = run / run_folder.FIGURES / _file_name(name)
             with files.atomic(stem.with_suffix(".png")) as partial:
-                partial.write_bytes(png.getvalue())
+                partial.write_bytes(png)
             with files.atomic(stem.with_suffix(".pdf")) as partial:
                 drawing.savefig(partial, format="pdf", metadata={"CreationDate": None})
             tables.write(stem.with_suffix(".csv"), numbers)
         if has_photographs:
-            url = page.picture(Image.open(png).convert("RGB"), quality=92)
+            url = page.picture(Image.open(io.BytesIO(png)).convert("RGB"), quality=92)
         else:
-            url = page.data_url(png.getvalue(), "png")
+            url = page.data_url(png, "png")
         shown.append(page.Shown(name, url, caption, drawing.get_figwidth() > COLUMN))
     return shown
+
+
+@style()
+def as_png(drawing: matplotlib.figure.Figure) -> bytes:
+    """It also fixes the layout, so that a PDF has the same."""
+    drawing.draw_without_rendering()
+    drawing.set_layout_engine("none")
+    drawing.savefig(png := io.BytesIO(), format="png", dpi=_resolution(drawing))
+    return png.getvalue()
 
 
 def _resolution(drawing: matplotlib.figure.Figure) -> float:

@@ -244,3 +244,7 @@ def test_an_adapter_has_its_own_sensitivity_and_the_interval_of_its_report(odd_s
             assert found["rows"][run.row][0][key]["difference"].items() <= reported.items()
     assert set(found["milliseconds"]) == {blind.row, mirror.row}
     assert r"\label{tab:times}" in (tmp_path / "sweep/tables/times.tex").read_text()
+    as_released = stream.drop(columns="adapted_refer")
+    as_released.to_csv(tmp_path / "sweep" / blind.folder / "predictions.csv", index=False)
+    drjax.run("sweep", workdir=tmp_path / "sweep", overrides=odd_sweep | values)
+    assert results(tmp_path / "sweep")["sensitivity"][1] == 0

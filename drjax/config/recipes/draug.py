@@ -138,6 +138,7 @@ RECIPE = keys.Recipe(
             "diffusion.encode_once": True,
             "diffusion.per_grade": False,
             "diffusion.resolution": 256,
+            "diffusion.log_every_steps": 10,
             "diffusion.checkpoint_every_steps": 200,
             "pretraining.enabled": True,
             "pretraining.optimizer.schedule": "cosine",
@@ -151,7 +152,7 @@ RECIPE = keys.Recipe(
             "inversion.num_steps": 50,
             "inversion.optimizer.learning_rate": 0.1,
             "generate.images_per_domain": 100,
-            "generate.strength": 0.1,
+            "generate.strength": 0.03,  # So weak a model smears the vessels from about 0.05.
             "generate.guidance": 2.0,
             # The model has never been trained on the empty prompt.
             "generate.negative_prompt": "a photo of fundus",

@@ -15,7 +15,7 @@ from drjax.data import domains, inventory, manifest, protocols, provenance, spli
 from drjax.data.images import crop
 from drjax.data.labels import tables
 from drjax.diffusion import img2img, loading
-from drjax.report import contact_sheet, curves
+from drjax.report import contact_sheet, curves, figures
 from drjax.runtime import console, files, platforms, run_folder
 from drjax.tasks import inputs, workdir, workload
 from drjax.tasks.draug import finetune, grade_check, image_writer, latents
@@ -228,7 +228,7 @@ def _report(
 ) -> None:
     made = [contact_sheet.variants(table, pixels, folder / run_folder.SYNTHETIC)]
     with files.atomic(folder / run_folder.SHEET) as partial:
-        made[0].drawing.savefig(partial, format="png")
+        partial.write_bytes(figures.as_png(made[0].drawing))
     if tuned.stages:
         rows = [
             {"step": row["step"], f"{part}/{name}": row["train/loss"]}

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import pandas as pd
 from ml_collections import ConfigDict
 
 from drjax import errors
@@ -210,7 +211,7 @@ def _has_results(folder: Path, config: ConfigDict) -> bool:
     predictions = folder / run_folder.PREDICTIONS
     if not (predictions.exists() and (folder / run_folder.METRICS).exists()):
         return False
-    return config.task != "adapt" or grade_tables.OWN_REFER.encode() in predictions.read_bytes()
+    return config.task != "adapt" or grade_tables.OWN_REFER in pd.read_csv(predictions, nrows=0)
 
 
 def _attempt(run: design.Run, kept: storage.Folder, failures: dict[Path, str]) -> None:
