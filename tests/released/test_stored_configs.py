@@ -36,7 +36,10 @@ def test_a_stored_run_goes_on_under_the_same_config_and_preset(repository, tmp_p
 
 
 def test_a_sweeps_stages_keep_their_folders():
-    config = loading.load("sweep:paper", {"data.root": "/data", "methods": "pipeline"}).config
+    """With the changelog's step for a sweep that was begun on the sources alone."""
+    keys = "draug.diffusion.domains", "simclr.unlabelled", "draug.generate.domains"
+    values = {"data.root": "/data", "methods": "pipeline"} | {f"run.{key}": "" for key in keys}
+    config = loading.load("sweep:paper", values).config
     cell = grid.expand(config, protocols.cases("dgadr", protocols.DGADR), Path("/sweep"))[0]
     assert sorted(need.folder.name for need in cell.run.needs) == [
         "draug-9a28ae18",

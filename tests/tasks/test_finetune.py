@@ -26,7 +26,7 @@ def test_class_photographs_are_never_a_models_own():
     )
     sets = finetune.tuning_sets(counts, POOL)
     assert list(sets) == [f"grade-{grade}" for grade in range(5)]
-    for grade, (_, own, classes, few) in enumerate(sets.values()):
+    for grade, (*_, own, classes, few) in enumerate(sets.values()):
         assert (list(own["grade"]), list(few["grade"])) == ([grade] * 8, [grade] * 3)
         assert len(classes) == 30 and not set(classes.index) & set(own.index)
     assert finetune.tuning_sets(counts, POOL[::-1])["grade-2"].classes.equals(

@@ -18,4 +18,5 @@ def test_photographs_take_the_place_of_padding(monkeypatch, reference, num_devic
     """DreamBooth has as many class images again."""
     monkeypatch.setattr(mesh, "round_up", lambda size: size + -size % num_devices)
     config = loading.load(reference, {"data.root": "unused"}).config
-    assert tuple(finetune.batch_size(config, stage) for stage in finetune.STAGES) == expected
+    stages = "dreambooth", "inversion"
+    assert tuple(finetune.batch_size(config, stage) for stage in stages) == expected
