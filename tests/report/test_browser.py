@@ -40,15 +40,8 @@ def test_the_reports_fit_load_nothing_and_show_names_as_text(report, odd_name, w
         page.get_by_role("link", name="Report").first.click()
         page.wait_for_load_state()
         text = check(page)
-        assert "<img src=x onerror=f()>" in text and "Wrong grades" in text and "Divergence" in text
-        for figure in (
-            "ROC",
-            "what the model saw",
-            "t-SNE by domain",
-            "t-SNE by grade",
-            "Green",
-            "Training",
-        ):
+        assert "<img src=x onerror=f()>" in text and "Wrong grades" in text
+        for figure in "roc", "wrong-grades", "tsne-by-grade", "divergence", "rgb", "training":
             assert page.get_by_alt_text(figure).first.is_visible()
         assert [url for url in requests if not url.startswith("data:")] == [
             report.as_uri(),

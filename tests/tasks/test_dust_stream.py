@@ -28,7 +28,7 @@ def test_the_false_lesions_go_with_their_referrals_and_real_ones_stay(tmp_path, 
     table = adapt(tmp_path / "run", photos, adapter=adapter).set_index("image")
     assert set(table["unadapted_refer"]) == {1}
     assert list(table.index[table["outcome"] == "refer"]) == ["9_left.png"]
-    assert "without its dust" in (tmp_path / "run/report.html").read_text()
+    assert "rings around its darkest specks" in (tmp_path / "run/report.html").read_text()
 
 
 def test_the_map_outlives_its_photographs_and_follows_new_dust(tmp_path):

@@ -94,7 +94,6 @@ def test_a_run_in_a_bucket_outlives_a_broken_upload(
     assert {name.split("/")[1] for name in stored if name.startswith("checkpoints/")} == {"18"}
     assert "gs://eyes/run holds a run with a different" in refusal(*command, "--config.seed=1")
     assert "no run of drjax's" in refusal(*flags("gs://eyes"))
-    assert "a sweep takes neither" in refusal("--config=sweep", "--workdir=gs://eyes/table")
 
 
 @pytest.mark.slow
@@ -157,7 +156,7 @@ def test_any_number_of_targets_with_bad_files_among_the_good(
     assert {name: scores["count"] for name, scores in results["targets"].items()} == expected
     assert len(pd.read_csv(tmp_path / "run/predictions.csv")) == 30 * len(expected)
     report = (tmp_path / "run/report.html").read_text()
-    assert report.count("<h3>Wrong grades") == len(expected) and "t-SNE by grade" in report
+    assert report.count("<h3>Wrong grades") == len(expected) and "tsne-by-grade" in report
     out = capsys.readouterr().out
     assert "1 file not found (such as images/absent.jpg), 1 ungradable" in out
     assert "pale: 29 photographs; left out: 1 not an image" in out

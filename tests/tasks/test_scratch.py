@@ -57,7 +57,7 @@ def test_all_models_start_from_one_pretraining_and_a_grader_drops_variants(data_
         "data.target": "rose",
         "check.grader": tmp_path / "grader.py",
     }
-    values |= {"generate.images_per_domain": 10, "generate.num_steps": 20}
+    values |= {"generate.images_per_domain": 10, "generate.num_steps": 40}
     run = tmp_path / "run"
     found = drjax.run("draug:scratch", workdir=run, overrides=values)["draug"]
 
