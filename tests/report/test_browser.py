@@ -43,6 +43,7 @@ def test_the_reports_fit_load_nothing_and_show_names_as_text(report, odd_name, w
         assert "<img src=x onerror=f()>" in text and "Wrong grades" in text
         for figure in "roc", "wrong-grades", "tsne-by-grade", "divergence", "rgb", "training":
             assert page.get_by_alt_text(figure).first.is_visible()
+        assert page.get_by_alt_text("tsne", exact=True).is_visible()
         assert [url for url in requests if not url.startswith("data:")] == [
             report.as_uri(),
             page.url,
