@@ -13,6 +13,7 @@ from drjax.screening.results import Result
 MAX_PHOTOGRAPHS = 100  # More under one id and day are not one person's.
 TRIES = 3  # An eye that is not seen well in so many pictures is referred.
 DIFFER = "its photographs may be of two people or visits"
+TWO_PEOPLE = "the id has two people, who differ in the"
 _CHECK = "correct the names or the table, or take it again"
 _SAME_EYE = "the pictures of both eyes have the disc on the same side, so they show one eye"
 
@@ -98,16 +99,26 @@ def exhausted_eyes(visit: Sequence[Result]) -> list[str]:
     """Returns the eyes that are not seen well after all their tries, whatever the cause."""
     exhausted = []
     for eye in eyes.BOTH:
-        own = of_eye(visit, eye)
         tries = {
             result.digest or result.file_hash or place
-            for place, result in enumerate(own)
+            for place, result in enumerate(of_eye(visit, eye))
             if result.status not in results.NOT_LOOKED_AT
         }
-        is_seen_well = any(result.is_seen_well for result in own) and not _show_one_eye(visit)
-        if len(tries) >= TRIES and not is_seen_well:
+        if len(tries) >= TRIES and not _is_seen_well(visit, eye):
             exhausted.append(eye)
     return exhausted
+
+
+def unseen_eyes(visit: Sequence[Result]) -> list[str]:
+    """Returns the eyes for which another photograph would help."""
+    only_eyes, exhausted = {result.who.only_eye for result in visit} - {""}, exhausted_eyes(visit)
+    unseen = []
+    for eye in eyes.BOTH:
+        own = of_eye(visit, eye)
+        is_absent = only_eyes and eye not in only_eyes and not own
+        if not (is_absent or eye in exhausted or _is_seen_well(visit, eye)):
+            unseen.append(eye)
+    return unseen
 
 
 def two_people(photographed: Sequence[Result]) -> str:
@@ -145,6 +156,10 @@ def _of_eye(visit: Sequence[Result], eye: str) -> list[Blocker]:
         Blocker(f"{eye} eye: {results.advice(fault)}", eye, results.remedy(fault))
         for fault in faults
     ]
+
+
+def _is_seen_well(visit: Sequence[Result], eye: str) -> bool:
+    return any(result.is_seen_well for result in of_eye(visit, eye)) and not _show_one_eye(visit)
 
 
 def _supersedes(good: Result, defective: Result) -> bool:

@@ -53,9 +53,7 @@ def visits(screened: Sequence[Result]) -> list[Visit]:
             blockers.of_copy(screened[place], copies[place]) for place in members if place in copies
         ]
         if difference := two_people[visit[0].who.patient_key]:
-            blocking += blockers.of_both_eyes(
-                f"the id has two people, who differ in the {difference}"
-            )
+            blocking += blockers.of_both_eyes(f"{blockers.TWO_PEOPLE} {difference}")
         blocking += blockers.of_visit(visit)
         blocking += [blockers.of_outsider(screened[place]) for place in outsiders]
         found.append(_judged(visit, members, blocking)._replace(outsiders=outsiders))

@@ -1,28 +1,44 @@
-"""Keeps the grader's verdicts up to date as photographs come and go.
+"""Keeps each visit's result up to date as photographs come, go and are read.
 
 The visits are judged by the code that `predict` uses. It is given only the group of the
 photographs in question, however many are stored.
 """
 
 import json
+import time
 from collections.abc import Collection, Iterable, Sequence
 
-from drjax.screening import groups, results
+from drjax import records
+from drjax.runtime import files
+from drjax.screening import blockers, groups, results
 from drjax.screening import visits as screening
 from drjax.screening.results import Result
-from drjax.service import log, photographs, verdicts, visits
+from drjax.service import (
+    follow_ups,
+    lists,
+    log,
+    outbox,
+    photographs,
+    readings,
+    sampling,
+    standing,
+    verdicts,
+    visits,
+)
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
+from drjax.service.visits import Visit
 
 _ENOUGH_COPIES = 20  # Of one picture. They show that it is not one patient's.
+_UNDER_WAY = results.WAITING, results.COPYING
 _GROUP = """
     WITH sought (key) AS (SELECT value FROM json_each(:sought))
     SELECT visit FROM photographs WHERE id_key IN sought
     UNION SELECT visit FROM photographs WHERE study_key IN sought
     UNION SELECT visit FROM photographs WHERE person_key IN sought
-    UNION SELECT visit FROM sought JOIN photographs ON id IN
-        (SELECT id FROM photographs WHERE digest = key ORDER BY id LIMIT :enough)
+    UNION SELECT visit FROM sought JOIN photographs ON id IN (SELECT id FROM photographs
+        WHERE digest = key AND NOT is_withdrawn ORDER BY id LIMIT :enough)
     UNION SELECT visit FROM photographs INDEXED BY photographs_in_doubt, json_each(candidates)
         WHERE candidates IS NOT NULL AND value IN (SELECT value FROM json_each(:known))"""
 
@@ -39,100 +55,113 @@ def group(db: Db, these: Collection[Result]) -> set[int]:
     return near | _sharing_a_key(db, [photographs.result_from_json(text) for (text,) in rows])
 
 
-def with_copies(db: Db, these: Collection[Photograph]) -> list[int]:
-    """Returns the numbers of the other visits that hold one of these very pictures."""
-    query = """SELECT DISTINCT visit FROM photographs
-        WHERE digest IN (SELECT value FROM json_each(?)) ORDER BY visit LIMIT ?"""
+def with_copies(db: Db, these: Collection[Photograph]) -> list[Visit]:
+    """Returns the other visits that hold one of these very pictures."""
+    has_copy = """id IN (SELECT visit FROM photographs
+        WHERE digest IN (SELECT value FROM json_each(?)) AND NOT is_withdrawn) ORDER BY id LIMIT ?"""
     digests = json.dumps([photograph.result.digest for photograph in these])
     own = {photograph.visit for photograph in these}
-    return [
-        number for (number,) in db.execute(query, [digests, _ENOUGH_COPIES]) if number not in own
-    ]
+    found = visits.where(db, has_copy, [digests, _ENOUGH_COPIES])
+    return [visit for visit in found if visit.id not in own]
 
 
-def after_change(db: Db, clinic: Clinic, changed: Photograph) -> None:
-    """Call it for a photograph that has arrived, been graded or been withdrawn."""
-    recompute(db, clinic, group(db, [changed.result]) | {changed.visit}, changed.visit)
+def after_change(db: Db, clinic: Clinic, before: Collection[Photograph]) -> None:
+    """Recomputes every visit on which these photographs bore as they were, or bear as they are."""
+    changed = [*before, *photographs.numbered(db, [photograph.id for photograph in before])]
+    near = group(db, [photograph.result for photograph in changed])
+    recompute(db, clinic, near | {photograph.visit for photograph in changed})
 
 
-def recompute(
-    db: Db,
-    clinic: Clinic,
-    numbers: Collection[int],
-    changed: int | None = None,
-    is_after_erasure: bool = False,
-) -> None:
-    """`changed` is the visit whose own photographs are not as they were."""
+def recompute(db: Db, clinic: Clinic, numbers: Collection[int]) -> None:
+    """Gives these visits the grader's verdict on what they hold now, and all that follows."""
     own = [photograph.result for photograph in photographs.of_visits(db, numbers)]
     stored = photographs.of_visits(db, group(db, own) | set(numbers))
     screened = [photograph.result for photograph in stored] + clinic.incoming.bearing_on(own)
-    screened = groups.adopt_copies(screened)
+    screened, emptied = groups.adopt_copies(screened), set(numbers)
     for judged in screening.visits(screened):
-        members = {place: stored[place] for place in judged.members if place < len(stored)}
-        if not any(photograph.visit in numbers for photograph in members.values()):
+        members = [stored[place] for place in judged.members if place < len(stored)]
+        if not any(photograph.visit in numbers for photograph in members):
             continue
-        visit = _gather(db, clinic, screened[judged.members[0]], list(members.values()))
-        models = {photograph.row["model"] for photograph in members.values() if photograph.row}
-        verdict = verdicts.of_grader(
-            judged, [screened[place] for place in judged.members], sorted(models)
-        )
-        statuses = [screened[place].status for place in judged.members + judged.outsiders]
-        waiting = statuses.count(results.WAITING) + statuses.count(results.COPYING)
-        if waiting:  # There is nothing to take again yet.
-            verdict = verdict._replace(retake="")
-        is_same = visit.by_grader and verdict.to_json() == visit.by_grader.to_json()
-        if is_same and waiting == visit.waiting and visit.id != changed:
-            continue
-        # A spare copy of a picture is no news to whoever signed for that picture.
-        news = [
-            photograph
-            for place, photograph in members.items()
-            if screened[place].who == photograph.result.who or screened[place].refers
-        ]
-        state = _state(db, visit, verdict, news, waiting)
-        if state is None:
-            continue
-        if state == visits.SIGNED and is_after_erasure:  # That makes nobody else's result milder.
-            state = visit.state
-        if state != visit.state:
-            log.record(
-                db,
-                log.SERVICE,
-                "reopened the visit" if visit.is_signed else "closed the visit again",
-                visit.id,
-            )
-        visits.change(db, clinic, visit._replace(state=state, waiting=waiting, by_grader=verdict))
+        of_visit = [screened[place] for place in judged.members]
+        outsiders = [screened[place] for place in judged.outsiders]
+        visit = _gather(db, of_visit[0], members)
+        emptied.discard(visit.id)
+        visit = _with_verdict(visit, judged, members, of_visit, outsiders)
+        if not visit.chance and visit.by_grader.outcome == records.CLEAR:
+            visit = sampling.drawn(db, visit, clinic.sample_share)
+        # A file that is still on its way reopens nothing, as it may turn out to be harmless.
+        under_way = [result for result in outsiders if result.status in _UNDER_WAY]
+        update(db, visit, [blockers.of_outsider(result).reason for result in under_way])
+    for visit in visits.where(db, "id IN (SELECT value FROM json_each(?))", [json.dumps([*emptied])]):
+        update(db, visit._replace(by_grader=verdicts.WITHDRAWN, waiting=0, unseen_eyes=""))
 
 
-def _state(
-    db: Db, visit: visits.Visit, verdict: verdicts.Verdict, own: Sequence[Photograph], waiting: int
-) -> str | None:
-    """Returns the visit's state under a new verdict, or None if a signed one is to wait for more.
+def update(db: Db, visit: Visit, passing_conflicts: Collection[str] = ()) -> None:
+    """Stores a visit with what follows from its grader's verdict and its readings."""
+    own, stored = photographs.of_visits(db, [visit.id]), visits.get(db, visit.id)
+    pictures = readings.pictures(own)
+    conflicts = set(visit.by_grader.conflicts) - set(passing_conflicts)
+    doubts = readings.doubts(conflicts, visit.unseen_eyes.split())
+    verdict, review = standing.of(
+        visit.by_grader, set(pictures), doubts, readings.of_visit(db, visit.id)
+    )
+    visit = visit._replace(standing=verdict, review=review, is_withdrawn=not own)
+    shown = [(one.id, picture, one.result.who.person) for one, picture in zip(own, pictures, strict=True)]
+    report = files.digest_of([verdict.to_json(), visit.is_signed, visit.remarks, shown])
+    visit = visit._replace(place=lists.place(visit), report=report, words=lists.words_of(visit, own))
+    values = _computed(visit)
+    if values == _computed(stored):
+        return
+    visit = visit._replace(version=visit.version + 1, changed=time.time())
+    values |= {"version": visit.version, "changed": visit.changed}
+    columns = ", ".join(f"{name} = :{name}" for name in values)
+    db.execute(f"UPDATE visits SET {columns} WHERE id = :id", values | {"id": visit.id})
+    if stored.is_signed and visit.state == standing.REOPENED:
+        log.record(db, log.SERVICE, "reopened the visit", visit.id)
+    elif stored.state == standing.REOPENED and visit.is_signed and verdict.signed < stored.changed:
+        log.record(db, log.SERVICE, "closed the visit again", visit.id)
+    visits.outdate_audit(db, visit)
+    follow_ups.update(db, visit)
+    outbox.update(db, visit)
 
-    A signature holds until a photograph arrives, and for as long as no new doubt lasts.
-    """
-    if visit.state not in (visits.SIGNED, visits.REOPENED):
-        return visit.state
-    last_signed = visits.last_signed_photograph(db, visit.id)
-    if any(photograph.id > last_signed for photograph in own):
-        return visits.REOPENED
-    earlier, conflicts = set(visit.by_grader.conflicts), set(verdict.conflicts)
-    if not visit.is_signed:
-        return visits.SIGNED if earlier and not conflicts and not waiting else visits.REOPENED
-    if waiting:
-        return None
-    return visits.REOPENED if conflicts - earlier else visits.SIGNED
+
+def _with_verdict(
+    visit: Visit,
+    judged: screening.Visit,
+    members: Sequence[Photograph],
+    screened: Sequence[Result],
+    outsiders: Sequence[Result],
+) -> Visit:
+    """`screened` has the results of its `members`, and of its files that are being copied."""
+    models = {photograph.row["model"] for photograph in members if photograph.row}
+    verdict = verdicts.of_grader(judged, screened, sorted(models))
+    flags = [f"photograph {member.id} {member.flag}" for member in members if member.flag]
+    verdict = verdicts.with_conflicts(verdict, flags)
+    waiting = sum(result.status in _UNDER_WAY for result in (*screened, *outsiders))
+    if waiting:  # There is nothing to take again yet.
+        verdict = verdict._replace(retake="")
+    unseen_eyes = " ".join(blockers.unseen_eyes(screened))
+    return visit._replace(by_grader=verdict, waiting=waiting, unseen_eyes=unseen_eyes)
 
 
-def _gather(db: Db, clinic: Clinic, first: Result, members: Sequence[Photograph]) -> visits.Visit:
+def _computed(visit: Visit) -> dict[str, object]:
+    plain = "chance", "is_drawn", "waiting", "is_withdrawn", "unseen_eyes", "place", "report", "words"
+    as_json = {name: getattr(visit, name) for name in ("by_grader", "standing", "review")}
+    return {
+        **{name: getattr(visit, name) for name in plain},
+        **{name: record and record.to_json() for name, record in as_json.items()},
+    }
+
+
+def _gather(db: Db, first: Result, members: Sequence[Photograph]) -> Visit:
     """Returns the row of a judged visit, to which a spare copy moves as its original arrives."""
     number = members[0].visit
     if first.who.patient or visits.get(db, number).patient:
-        number = visits.find_or_open(db, first.who, members[0].camera, clinic.sample_share)
+        number = visits.find_or_open(db, first.who, members[0].camera)
     for photograph in members:
-        if photograph.visit != number and not visits.rests_on(db, photograph):
+        if photograph.visit != number:
             db.execute("UPDATE photographs SET visit = ? WHERE id = ?", [number, photograph.id])
-            visits.close_if_empty(db, clinic, photograph.visit)
+            visits.delete_if_unused(db, photograph.visit)
     return visits.get(db, number)
 
 

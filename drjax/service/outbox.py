@@ -1,47 +1,85 @@
-"""Sends each visit's latest report to the archive, until the archive has taken it."""
+"""Which visits the archive must be told of: those whose report differs from the last that it took.
 
+This is kept whether or not an archive is named. `archive` does the sending.
+"""
+
+import json
+import secrets
 import sqlite3
 import time
+from pathlib import Path
 
-import pydicom
-import pynetdicom
-from pynetdicom import status
-
-from drjax.service import log, refusals, structured_report, visits
-from drjax.service.clinic import TITLE, Clinic
-from drjax.service.store import Db
+from drjax import records
+from drjax.runtime import files
+from drjax.service import log, visits
+from drjax.service.store import Db, Store
 from drjax.service.visits import Visit
 
-_FIRST_DELAY, _LONGEST_DELAY, _PATIENCE = 5, 900, 15  # Seconds
-_AT_ONCE = 50  # Reports in one association
+# Before an unsigned report is sent, so that the other eye or a retake can arrive first
+QUIET_SECONDS, RETAKE_SECONDS = 10, 600
+_FIRST_DELAY, _LONGEST_DELAY = 5, 900  # Seconds, before a report is tried again
+_MARKER = "sending.marker"
+_LOST_VERSIONS = 1000  # More than a visit can have had between a backup and its restoring
 
 
-def send_due(clinic: Clinic) -> None:
-    archive = clinic.archive
-    assert archive
-    longest_due = "id IN (SELECT visit FROM outbox WHERE due <= ? ORDER BY due LIMIT ?)"
-    with clinic.store.reading() as db:
-        due = visits.where(db, longest_due, [time.time(), _AT_ONCE])
-    if not due:
+def update(db: Db, visit: Visit) -> None:
+    """A visit that has no photograph, and of which the archive knows nothing, needs no report."""
+    last = last_report(db, visit.id)
+    is_known = bool(last and last["is_taken"] and last["digest"] == visit.report)
+    if is_known or visit.waiting or not visit.patient or (visit.is_withdrawn and not last):
+        db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
         return
-    _forget_withdrawn(clinic, due)
-    sender = pynetdicom.AE(TITLE)
-    sender.add_requested_context(pydicom.uid.ComprehensiveSRStorage)
-    sender.connection_timeout = sender.acse_timeout = sender.dimse_timeout = _PATIENCE
-    try:
-        association = sender.associate(archive.host, archive.port, ae_title=archive.title)
-    except OSError:  # Its name does not resolve.
-        association = None
-    try:
-        for visit in due:
-            _send(clinic, association, visit)
-    finally:
-        if association:
-            association.release()
+    quiet = RETAKE_SECONDS if visit.standing.outcome == records.RETAKE and not last else QUIET_SECONDS
+    due = time.time() + (0 if visit.is_signed or visit.is_withdrawn else quiet)
+    db.execute("REPLACE INTO outbox (visit, due) VALUES (?, ?)", [visit.id, due])
+
+
+def due(db: Db, count: int) -> list[Visit]:
+    """Returns the newest first, so that today's reports never wait for a backlog of old ones."""
+    is_due = "id IN (SELECT visit FROM outbox WHERE due <= ? ORDER BY visit DESC LIMIT ?)"
+    return visits.where(db, f"{is_due} ORDER BY id DESC", [time.time(), count])
+
+
+def last_report(db: Db, number: int) -> sqlite3.Row | None:
+    query = "SELECT * FROM reports WHERE visit = ? ORDER BY id DESC LIMIT 1"
+    return db.execute(query, [number]).fetchone()
+
+
+def replaced(db: Db, visit: Visit) -> list[str]:
+    """Returns the headers of the last earlier report that was taken, and of those tried since."""
+    query = """SELECT header, is_taken FROM reports
+        WHERE visit = ? AND version < ? AND header NOT NULL ORDER BY id DESC"""
+    headers = []
+    for header, is_taken in db.execute(query, [visit.id, visit.version]):
+        headers.append(header)
+        if is_taken:
+            break
+    return headers
+
+
+def note_attempt(db: Db, visit: Visit, digest: str, header: str) -> int:
+    """Returns the report's number. From now on, the archive may have it."""
+    if (last := last_report(db, visit.id)) and last["header"] == header:
+        return last["id"]
+    query = "INSERT INTO reports (visit, version, digest, header) VALUES (?, ?, ?, ?)"
+    number = db.execute(query, [visit.id, visit.version, digest, header]).lastrowid
+    assert number
+    return number
+
+
+def postpone(db: Db, visit: Visit, fault: str) -> None:
+    delay = f"min({_LONGEST_DELAY}, {_FIRST_DELAY} << min(tries, 10))"
+    query = f"UPDATE outbox SET tries = tries + 1, fault = ?, due = ? + {delay} WHERE visit = ?"
+    db.execute(query, [fault, time.time(), visit.id])
 
 
 def failing(db: Db, count: int) -> list[sqlite3.Row]:
     return db.execute("SELECT * FROM outbox WHERE tries ORDER BY due LIMIT ?", [count]).fetchall()
+
+
+def fault(db: Db, number: int) -> str:
+    row = db.execute("SELECT fault FROM outbox WHERE visit = ?", [number]).fetchone()
+    return row["fault"] if row else ""
 
 
 def size(db: Db) -> int:
@@ -52,65 +90,56 @@ def retry_now(db: Db) -> None:
     db.execute("UPDATE outbox SET due = 0 WHERE tries")
 
 
-def _send(clinic: Clinic, association: pynetdicom.Association | None, visit: Visit) -> None:
-    with clinic.store.reading() as db:
-        if not _is_unchanged(db, visit):
-            return
-    try:
-        header = _store(clinic, association, visit)
-    except refusals.Refusal as refusal:
-        _postpone(clinic, visit, str(refusal))
-    except Exception as error:  # One odd visit must not hold up the others.
-        log.failure(f"Sending visit {visit.id}", error)
-        _postpone(clinic, visit, "the report could not be written")
-    else:
-        _note(clinic, visit, header)
+def mark_sending(store: Store) -> None:
+    """Rewrites a file beside the database, and notes in the database that it did.
+
+    A backup's database then no longer fits that file, and no copy of the file has its time of
+    change. The token is noted first, so that a crash in between is not taken for a restore.
+    """
+    token = secrets.token_hex(16)
+    with store.writing() as db:
+        _note_marker(db, _noted_marker(db) | {"next": token})
+    files.write_text(store.folder / _MARKER, token)
+    (store.folder / _MARKER).chmod(0o600)
+    with store.writing() as db:
+        _note_marker(db, _marker(store.folder / _MARKER))
 
 
-def _store(clinic: Clinic, association: pynetdicom.Association | None, visit: Visit) -> str:
-    """Gives the header of the report that the archive has taken."""
-    if not (association and association.is_established):
-        raise refusals.Refusal("the archive cannot be reached, or refuses drjax or its reports")
-    with clinic.store.reading() as db:
-        report = structured_report.of(db, clinic.store, visit)
-    code = association.send_c_store(report).get("Status")
-    if code is None:
-        raise refusals.Refusal("the archive did not answer")
-    if status.code_to_category(code) not in (status.STATUS_SUCCESS, status.STATUS_WARNING):
-        raise refusals.Refusal(f"the archive refused it, with the status {code:04X}")
-    return structured_report.header(report)
+def resend_if_restored(store: Store) -> bool:
+    """After a restore, the archive may have a later report of any visit than the database knows."""
+    found = _marker(store.folder / _MARKER)
+    with store.writing() as db:
+        noted = _noted_marker(db)
+        was_interrupted = found and noted.pop("next", None) == found["token"]
+        is_restored = bool(noted) and noted != found and not was_interrupted
+        if is_restored:
+            _resend_all(db)
+    if is_restored:
+        mark_sending(store)
+    return is_restored
 
 
-def _postpone(clinic: Clinic, visit: Visit, fault: str) -> None:
-    delay = f"min({_LONGEST_DELAY}, {_FIRST_DELAY} << min(tries, 10))"
-    query = f"UPDATE outbox SET tries = tries + 1, fault = ?, due = ? + {delay} WHERE visit = ?"
-    with clinic.store.writing() as db:
-        if _is_unchanged(db, visit):
-            db.execute(query, [fault, time.time(), visit.id])
+def _resend_all(db: Db) -> None:
+    may_be_known = """patient != ''
+        AND (NOT is_withdrawn OR EXISTS (SELECT 1 FROM reports WHERE visit = visits.id))"""
+    query = f"""INSERT INTO reports (visit, version, digest)
+        SELECT id, version, '' FROM visits WHERE {may_be_known}"""
+    db.execute(query)
+    query = f"UPDATE visits SET version = version + ?, changed = ? WHERE {may_be_known}"
+    db.execute(query, [_LOST_VERSIONS, time.time()])
+    query = f"SELECT id, 0 FROM visits WHERE NOT waiting AND {may_be_known}"
+    db.execute(f"REPLACE INTO outbox (visit, due) {query}")
+    log.record(db, log.SERVICE, "found the folder restored, so every report is to be sent again")
 
 
-def _note(clinic: Clinic, visit: Visit, header: str) -> None:
-    with clinic.store.writing() as db:
-        db.execute("UPDATE visits SET sent = ? WHERE id = ?", [header, visit.id])
-        kind = "signed" if visit.is_signed else "preliminary"
-        log.record(db, log.SERVICE, f"sent the {kind} report", visit.id)
-        if not _is_unchanged(db, visit):  # What the archive has just taken is outdated.
-            db.execute("UPDATE outbox SET due = 0 WHERE visit = ?", [visit.id])
-        elif visit.is_withdrawn:
-            visits.delete(db, visit)
-        else:
-            db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
+def _marker(path: Path) -> dict[str, object]:
+    return {"token": path.read_text(), "changed": path.stat().st_ctime_ns} if path.exists() else {}
 
 
-def _forget_withdrawn(clinic: Clinic, due: list[Visit]) -> None:
-    """The archive need not hear of a visit of which it has no report."""
-    for visit in due:
-        if visit.is_withdrawn and not visit.sent:
-            with clinic.store.writing() as db:
-                if _is_unchanged(db, visit):
-                    visits.delete(db, visit)
+def _noted_marker(db: Db) -> dict[str, object]:
+    row = db.execute("SELECT value FROM facts WHERE name = 'marker'").fetchone()
+    return json.loads(row["value"]) if row else {}
 
 
-def _is_unchanged(db: Db, visit: Visit) -> bool:
-    """An erased visit counts as changed."""
-    return bool(visits.where(db, "id = ? AND version = ?", [visit.id, visit.version]))
+def _note_marker(db: Db, marker: dict[str, object]) -> None:
+    db.execute("REPLACE INTO facts VALUES ('marker', ?)", [json.dumps(marker)])

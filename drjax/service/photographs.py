@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +16,18 @@ from drjax.screening.results import Result
 from drjax.service import refusals
 from drjax.service.store import Db
 
+_AMONG = "IN (SELECT value FROM json_each(?))"
 FAILED = "the grader failed on it"  # No other picture supersedes it, so its visit cannot be clear.
-_COLUMNS = """id, visit, file, camera, arrived, result, row, adjustment, overlay IS NOT NULL,
-    json_array_length(unadjusted, '$.examined.specks')"""
+_COLUMNS = """id, visit, file, camera, arrived, result, row, adjustment, is_withdrawn, flag,
+    correction, overlay IS NOT NULL AS has_overlay,
+    json_array_length(unadjusted, '$.examined.specks') AS num_specks"""
+
+
+class Correction(NamedTuple):
+    """What is kept when a person says otherwise of a photograph than its sender did."""
+
+    as_sent: Identity
+    tags: Mapping[str, str] = {}  # The patient's name, birth date and sex for a DICOM report
 
 
 class Photograph(NamedTuple):
@@ -32,6 +41,18 @@ class Photograph(NamedTuple):
     adjustment: int | None  # Its camera's, when it was graded
     has_overlay: bool
     num_specks: int  # Of dust, which were removed before it was graded
+    is_withdrawn: bool
+    flag: str
+    correction: Correction | None
+
+    @property
+    def as_sent(self) -> Identity:
+        return self.correction.as_sent if self.correction else self.result.who
+
+    @property
+    def has_picture(self) -> bool:
+        """Returns whether its file has anything that a reader can look at."""
+        return bool(self.result.field) or self.result.status == FAILED
 
 
 def find(db: Db, number: int) -> Photograph | None:
@@ -45,7 +66,7 @@ def get(db: Db, number: int) -> Photograph:
 
 
 def numbered(db: Db, numbers: Iterable[int]) -> list[Photograph]:
-    return _where(db, "id", numbers)
+    return _where(db, f"id {_AMONG}", numbers)
 
 
 def specks(db: Db, number: int) -> list[dust.Speck]:
@@ -54,9 +75,15 @@ def specks(db: Db, number: int) -> list[dust.Speck]:
     return [dust.Speck(*speck) for speck in json.loads(text or "[]")]
 
 
-def of_visits(db: Db, numbers: Iterable[int]) -> list[Photograph]:
+def of_visits(db: Db, numbers: Iterable[int], with_withdrawn: bool = False) -> list[Photograph]:
     """Returns them in the order of their arrival."""
-    return _where(db, "visit", numbers)
+    found = _where(db, f"visit {_AMONG}", numbers)
+    return [photograph for photograph in found if with_withdrawn or not photograph.is_withdrawn]
+
+
+def corrected(db: Db) -> list[Photograph]:
+    query = "SELECT id FROM photographs INDEXED BY photographs_corrected WHERE correction NOT NULL"
+    return numbered(db, [number for (number,) in db.execute(query)])
 
 
 def sameness(result: Result) -> str:
@@ -65,7 +92,7 @@ def sameness(result: Result) -> str:
     Two files that cannot be read, or that name no patient, are told apart by their names.
     """
     who = result.who
-    said = [*who.patient_key, who.visit, who.eye, who.only_eye, sorted(who.person.values())]
+    said = [*who.patient_key, who.visit, who.eye, sorted(who.person.values())]
     if not (result.digest and who.patient):
         said += [result.image, who.file_day]
     return files.digest_of([result.digest or result.file_hash, *said])
@@ -80,6 +107,11 @@ def store_result(db: Db, number: int, result: Result) -> None:
     query = """UPDATE photographs SET result = ?, digest = ?, id_key = ?, study_key = ?,
         person_key = ?, candidates = ? WHERE id = ?"""
     db.execute(query, [text, result.digest or None, *keys, candidates, number])
+
+
+def store_correction(db: Db, number: int, correction: Correction | None) -> None:
+    text = correction and json.dumps([correction.as_sent._asdict(), correction.tags])
+    db.execute("UPDATE photographs SET correction = ? WHERE id = ?", [text, number])
 
 
 def result_from_json(text: str) -> Result:
@@ -97,26 +129,23 @@ def unadjusted_from_json(text: str) -> tuple[Examined, Answer | None]:
     return Examined(**stored["examined"]), _answer(stored["answer"])
 
 
-def _where(db: Db, column: str, numbers: Iterable[int]) -> list[Photograph]:
-    query = f"""SELECT {_COLUMNS} FROM photographs
-        WHERE {column} IN (SELECT value FROM json_each(?)) ORDER BY id"""
+def _where(db: Db, condition: str, numbers: Iterable[int]) -> list[Photograph]:
+    query = f"SELECT {_COLUMNS} FROM photographs WHERE {condition} ORDER BY id"
     return list(map(_photograph, db.execute(query, [json.dumps(list(numbers))])))
 
 
 def _photograph(stored: sqlite3.Row) -> Photograph:
-    number, visit, file, camera, arrived, result, row, adjustment, has_overlay, num_specks = stored
-    return Photograph(
-        id=number,
-        visit=visit,
-        file=file,
-        camera=camera,
-        arrived=arrived,
-        result=result_from_json(result),
-        row=json.loads(row or "{}"),
-        adjustment=adjustment,
-        has_overlay=bool(has_overlay),
-        num_specks=num_specks or 0,
-    )
+    correction = None
+    if stored["correction"]:
+        as_sent, tags = json.loads(stored["correction"])
+        correction = Correction(Identity.from_json(as_sent), tags)
+    decoded = {
+        "result": result_from_json(stored["result"]),
+        "row": json.loads(stored["row"] or "{}"),
+        "num_specks": stored["num_specks"] or 0,
+        "correction": correction,
+    }
+    return Photograph(**dict(stored) | decoded)
 
 
 def _numbers(answer: Answer | None) -> dict[str, Any] | None:

@@ -17,6 +17,7 @@ CREATE TABLE secrets (
     expires REAL
 );
 
+-- From `version` on, a visit's columns are computed from its photographs and their readings.
 CREATE TABLE visits (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     uid TEXT NOT NULL,  -- Random. The ids of its reports follow from it.
@@ -24,29 +25,35 @@ CREATE TABLE visits (
     patient TEXT NOT NULL,
     folded TEXT NOT NULL,  -- The patient, as `words.folded` gives it
     visit TEXT NOT NULL,
-    camera TEXT NOT NULL,  -- This and the next two are its first photograph's.
-    month TEXT NOT NULL,
+    issuer TEXT NOT NULL,  -- Of the id, by DICOM tags. A scope may be a folder instead.
+    camera TEXT NOT NULL,  -- Its first photograph's
     arrived REAL NOT NULL,
-    chance REAL NOT NULL,  -- That it is read if it is cleared
-    is_drawn INTEGER NOT NULL,
+    day TEXT NOT NULL,  -- The one that it is named for, or else that of its arrival
+    month TEXT NOT NULL,
+    chance REAL NOT NULL DEFAULT 0,  -- Of being drawn for a reader; 0 until it is first cleared
+    is_drawn INTEGER NOT NULL DEFAULT 0,
     version INTEGER NOT NULL DEFAULT 0,  -- Every change raises it.
     changed REAL NOT NULL,
-    state TEXT NOT NULL,
     waiting INTEGER NOT NULL DEFAULT 0,  -- Its photographs that are not graded yet
     by_grader TEXT,  -- Verdict
     standing TEXT,  -- Verdict: the one that is reported
+    review TEXT,  -- Review
+    is_withdrawn INTEGER NOT NULL DEFAULT 0,  -- All its photographs were withdrawn or moved.
+    unseen_eyes TEXT NOT NULL DEFAULT '',  -- Those that need another photograph, between spaces
     place INTEGER,  -- In the readers' queue
-    sent TEXT,  -- The header of the last report that the archive took, as DICOM's JSON
-    issuer TEXT NOT NULL DEFAULT ''  -- Of the id, by DICOM tags. A scope may be a folder instead.
+    report TEXT NOT NULL DEFAULT '',  -- A digest of what its report says
+    words TEXT NOT NULL DEFAULT ''  -- What a search looks through
 );
 CREATE INDEX visits_by_patient ON visits (folded);
 CREATE INDEX visits_by_camera ON visits (camera, month);
+CREATE INDEX visits_by_month ON visits (month);
 CREATE INDEX visits_in_queue ON visits (place, id) WHERE place IS NOT NULL;
+CREATE INDEX visits_for_search ON visits (is_withdrawn, id, words);
 
 CREATE TABLE photographs (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
-    sameness TEXT NOT NULL UNIQUE,  -- A digest of its pixels and of whose it is said to be
+    sameness TEXT NOT NULL UNIQUE,  -- A digest of its pixels and of whose it was said to be
     file TEXT NOT NULL,
     camera TEXT NOT NULL,
     arrived REAL NOT NULL,
@@ -59,6 +66,9 @@ CREATE TABLE photographs (
     unadjusted TEXT,  -- Examined, and the model's own Answer
     projection BLOB,
     overlay TEXT,
+    is_withdrawn INTEGER NOT NULL DEFAULT 0,
+    flag TEXT NOT NULL DEFAULT '',  -- Why a reader must check whose it is
+    correction TEXT,  -- Correction
     digest TEXT,  -- From here on, they are the keys by which `screening.groups` finds a group.
     id_key TEXT,
     study_key TEXT,
@@ -73,6 +83,7 @@ CREATE INDEX photographs_by_id ON photographs (id_key) WHERE id_key IS NOT NULL;
 CREATE INDEX photographs_by_study ON photographs (study_key) WHERE study_key IS NOT NULL;
 CREATE INDEX photographs_by_person ON photographs (person_key) WHERE person_key IS NOT NULL;
 CREATE INDEX photographs_in_doubt ON photographs (visit, candidates) WHERE candidates IS NOT NULL;
+CREATE INDEX photographs_corrected ON photographs (visit) WHERE correction IS NOT NULL;
 
 CREATE TABLE backlog (
     photograph INTEGER PRIMARY KEY REFERENCES photographs ON DELETE CASCADE,
@@ -82,13 +93,22 @@ CREATE TABLE backlog (
 CREATE INDEX backlog_by_turn ON backlog (turn);
 CREATE INDEX backlog_by_lane ON backlog (lane, turn);
 
+-- A reading belongs to the photographs that its reader saw, and goes where they are moved.
 CREATE TABLE readings (
-    id INTEGER PRIMARY KEY,
-    visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     verdict TEXT NOT NULL,  -- Verdict
-    last_photograph INTEGER NOT NULL DEFAULT 0  -- The newest that the visit had when it was signed
+    pictures TEXT NOT NULL,  -- A list of Picture
+    doubts TEXT NOT NULL,  -- A list of the digests of those in spite of which she signed
+    is_second INTEGER NOT NULL,
+    wants_second INTEGER NOT NULL DEFAULT 0
 );
-CREATE INDEX readings_by_visit ON readings (visit);
+
+CREATE TABLE seen (
+    photograph INTEGER NOT NULL REFERENCES photographs ON DELETE CASCADE,
+    reading INTEGER NOT NULL REFERENCES readings ON DELETE CASCADE,
+    PRIMARY KEY (photograph, reading)
+) WITHOUT ROWID;
+CREATE INDEX seen_by_reading ON seen (reading);
 
 CREATE TABLE adjustments (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -98,7 +118,8 @@ CREATE TABLE adjustments (
     created REAL NOT NULL,
     decision TEXT NOT NULL,  -- Decision
     fit TEXT,  -- A calibration's scale, biases and kernel. Anchoring has none.
-    effect TEXT  -- A calibration's cross-validated scores
+    effect TEXT,  -- A calibration's cross-validated scores
+    moves TEXT  -- How an anchoring moved the grades from which it was measured
 );
 
 CREATE TABLE dust (
@@ -109,6 +130,7 @@ CREATE TABLE dust (
     num_photographs INTEGER NOT NULL
 );
 
+-- An empty month or camera stands for all.
 CREATE TABLE audits (
     month TEXT NOT NULL,
     camera TEXT NOT NULL,
@@ -124,6 +146,31 @@ CREATE TABLE outbox (
     fault TEXT NOT NULL DEFAULT ''
 );
 CREATE INDEX outbox_by_due ON outbox (due);
+
+-- Each report that the archive may have. Its row is committed before it is sent.
+CREATE TABLE reports (
+    id INTEGER PRIMARY KEY,
+    visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
+    version INTEGER NOT NULL,  -- The visit's
+    digest TEXT NOT NULL,  -- As `visits.report`
+    header TEXT,  -- As DICOM's JSON; none for whatever was sent after a backup was made
+    is_taken INTEGER NOT NULL DEFAULT 0
+);
+CREATE INDEX reports_by_visit ON reports (visit);
+
+-- A referral or a retake is open while its `gravity` is above that at which it was ticked off.
+CREATE TABLE follow_ups (
+    visit INTEGER NOT NULL REFERENCES visits ON DELETE CASCADE,
+    kind TEXT NOT NULL,
+    gravity INTEGER NOT NULL,  -- 0 once it is not needed
+    due TEXT NOT NULL,  -- A day
+    done_gravity INTEGER NOT NULL DEFAULT 0,
+    done_at REAL,
+    done_by TEXT,
+    note TEXT NOT NULL DEFAULT '',
+    PRIMARY KEY (visit, kind)
+);
+CREATE INDEX follow_ups_open ON follow_ups (kind, due, visit) WHERE gravity > done_gravity;
 
 -- Who did what. It knows a visit by its number alone, and so outlives an erasure.
 CREATE TABLE events (
@@ -150,3 +197,6 @@ CREATE TABLE watched (
 CREATE INDEX watched_by_name ON watched (name);
 CREATE INDEX watched_by_photograph ON watched (photograph);
 CREATE INDEX watched_by_content ON watched (content);
+
+-- Digests by which an erased patient's watched files are known wherever they are moved
+CREATE TABLE erased (digest TEXT PRIMARY KEY) WITHOUT ROWID;

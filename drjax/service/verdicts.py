@@ -29,6 +29,11 @@ class Eye(NamedTuple):
             return self.lack.capitalize()
         return f"{records.GRADE_NAMES[self.grade]} (grade {self.grade})"
 
+    @property
+    def is_referable(self) -> bool:
+        """Returns whether it shows disease. An eye that cannot be graded is referred without."""
+        return (self.grade or 0) >= records.REFERABLE_GRADE or self.oedema or self.other_disease
+
 
 class Verdict(NamedTuple):
     outcome: str
@@ -57,16 +62,19 @@ class Verdict(NamedTuple):
         return json.dumps(self.to_dict())
 
     @classmethod
-    def from_json(cls, text: str) -> "Verdict":
-        stored = json.loads(text)
+    def from_dict(cls, stored: dict[str, Any]) -> "Verdict":
         return cls(**stored | {"eyes": {side: Eye(**eye) for side, eye in stored["eyes"].items()}})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Verdict":
+        return cls.from_dict(json.loads(text))
 
 
 WITHDRAWN = Verdict(
     outcome=records.RETAKE,
     urgency="",
     grade=None,
-    reason="all photographs were withdrawn, so no earlier result holds",
+    reason="all photographs were withdrawn or moved, so no earlier result holds",
     eyes=dict.fromkeys(eyes.BOTH, Eye(lack=NO_RESULT)),
 )
 
@@ -105,6 +113,20 @@ def of_grader(visit: visits.Visit, own: Sequence[Result], models: Sequence[str])
         conflicts=visit.conflicts,
         models=models,
     )
+
+
+def with_conflicts(verdict: Verdict, conflicts: Sequence[str]) -> Verdict:
+    """Returns the grader's verdict under further conflicts. A referral stands, and no `clear`."""
+    if not conflicts:
+        return verdict
+    verdict = verdict._replace(
+        reason="; ".join(filter(None, [verdict.reason, *conflicts])),
+        conflicts=[*verdict.conflicts, *conflicts],
+    )
+    if verdict.outcome != records.CLEAR:
+        return verdict
+    without_result = {side: Eye(eye.grade, lack=NO_RESULT) for side, eye in verdict.eyes.items()}
+    return verdict._replace(outcome=records.RETAKE, grade=None, eyes=without_result)
 
 
 def of_reader(by_side: Mapping[str, Eye], reader: str, signed: float, note: str) -> Verdict:

@@ -1,31 +1,26 @@
-"""A visit's row in the database: its state, the verdict that stands, and its place in the queue."""
+"""A visit's row in the database."""
 
-import random
+import itertools
 import sqlite3
 import time
 import uuid
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from drjax import records
 from drjax.data.images.photographs import NOT_FOUND
 from drjax.identity import dates, words
 from drjax.identity.record import Identity
-from drjax.service import refusals, verdicts
-from drjax.service.clinic import Clinic
-from drjax.service.photographs import Photograph
+from drjax.screening import blockers
+from drjax.service import refusals, standing
+from drjax.service.standing import Review
 from drjax.service.store import Db
 from drjax.service.verdicts import Verdict
 
-UNSIGNED, SIGNED = "unsigned", "signed"
-REOPENED, SECOND_READING, DISPUTED = "reopened", "second reading", "disputed"
-# The places in the queue. The last is a list apart, of visits that lack a gradable picture.
-URGENT, ROUTINE, DOUBTFUL, SAMPLED, INCOMPLETE = range(5)
 LAST_ID = 2**63 - 1
-# Before an unsigned report is sent, so that the other eye or a retake can arrive first
-QUIET_SECONDS, RETAKE_SECONDS = 10, 600
+ALL = ""  # For a month or a camera, in the audit
 _NIGHT_SECONDS = 3 * 3600  # So near to midnight, a photograph joins a visit on its other side.
 _CONFLICT = "the records conflict on whose photographs these are, or of which eye or day"
+_AMENDED = "this result is amended, and replaces an earlier reading"
 
 
 class Visit(NamedTuple):
@@ -37,39 +32,51 @@ class Visit(NamedTuple):
     patient: str
     folded: str
     visit: str
+    issuer: str
     camera: str
-    month: str
     arrived: float
+    day: str
+    month: str
     chance: float
     is_drawn: bool
     version: int
     changed: float
-    state: str
     waiting: int
     by_grader: Verdict
     standing: Verdict
+    review: Review
+    is_withdrawn: bool
+    unseen_eyes: str
     place: int | None
-    sent: str | None
-    issuer: str
+    report: str
+    words: str
+
+    @property
+    def state(self) -> str:
+        return self.review.state
 
     @property
     def is_signed(self) -> bool:
-        return self.state == SIGNED
+        return self.state == standing.SIGNED
 
     @property
-    def is_withdrawn(self) -> bool:
-        """Such a visit has no photograph, and stays only until the archive has been told."""
-        return self.by_grader.reason == verdicts.WITHDRAWN.reason
+    def is_amended(self) -> bool:
+        return self.is_signed and self.review.num_readings > 1
+
+    @property
+    def has_two_people(self) -> bool:
+        return any(text.startswith(blockers.TWO_PEOPLE) for text in self.by_grader.conflicts)
 
     @property
     def remarks(self) -> list[str]:
         """Returns what a report adds to the outcome. The grader's reason has its conflicts."""
         verdict = self.standing
         warning = _CONFLICT if verdict.reader and self.by_grader.conflicts else ""
-        return [text for text in (verdict.reason, warning, verdict.note) if text]
+        amended = _AMENDED if self.is_amended else ""
+        return [text for text in (verdict.reason, warning, amended, verdict.note) if text]
 
     @property
-    def day(self) -> str:
+    def stated_day(self) -> str:
         """Returns it as `2025-03-01`, if the visit is named for one day beyond doubt."""
         return dates.sure_day(self.visit)
 
@@ -82,30 +89,25 @@ def get(db: Db, number: int) -> Visit:
 
 
 def where(db: Db, clauses: str, values: Sequence[Any] = ()) -> list[Visit]:
-    return list(map(_visit, db.execute(f"SELECT * FROM visits WHERE {clauses}", values)))
+    return list(map(of_row, db.execute(f"SELECT * FROM visits WHERE {clauses}", values)))
 
 
-def latest(db: Db, count: int, before: int = LAST_ID, patient: str | None = None) -> list[Visit]:
-    if patient is None:
-        return where(db, "id < ? ORDER BY id DESC LIMIT ?", [before, count])
-    values = [words.folded(patient), before, count]
-    return where(db, "folded = ? AND id < ? ORDER BY id DESC LIMIT ?", values)
+def with_id(db: Db, patient: str) -> list[Visit]:
+    """Returns the visits under that id in every scope, the withdrawn ones too."""
+    return where(db, "folded = ? AND folded != '' ORDER BY id", [words.folded(patient)])
 
 
-def readings(db: Db, number: int) -> list[Verdict]:
-    rows = db.execute("SELECT verdict FROM readings WHERE visit = ? ORDER BY id", [number])
-    return [Verdict.from_json(verdict) for (verdict,) in rows]
+def of_row(row: sqlite3.Row) -> Visit:
+    """Only a visit that is being opened has no verdicts."""
+    stored = {name: row[name] for name in Visit._fields}
+    for name in "by_grader", "standing":
+        stored[name] = row[name] and Verdict.from_json(row[name])
+    stored["review"] = Review.from_json(row["review"]) if row["review"] else Review()
+    return Visit(**stored)
 
 
-def last_signed_photograph(db: Db, number: int) -> int:
-    """Returns the number of the newest photograph that a reader has signed for, or 0."""
-    query = "SELECT coalesce(max(last_photograph), 0) FROM readings WHERE visit = ?"
-    return db.execute(query, [number]).fetchone()[0]
-
-
-def rests_on(db: Db, photograph: Photograph) -> bool:
-    """Returns whether a signature rests on it."""
-    return photograph.id <= last_signed_photograph(db, photograph.visit)
+def day_of(name: str, arrived: float) -> str:
+    return dates.sure_day(name) or time.strftime("%Y-%m-%d", time.localtime(arrived))
 
 
 def with_file_day(db: Db, who: Identity, written: float | None = None) -> Identity:
@@ -134,35 +136,35 @@ def with_latest_day(db: Db, who: Identity) -> Identity:
     return who._replace(file_day=row["visit"]) if row and who.patient and not who.visit else who
 
 
+def cameras(db: Db) -> list[str]:
+    query = "SELECT camera FROM audits WHERE month = :all AND camera != :all ORDER BY camera"
+    return [name for (name,) in db.execute(query, {"all": ALL})]
+
+
 def camera_named(db: Db, name: str) -> str:
     """Returns the name as it was first spelt, as `Room 1` and `room  1` are one camera."""
-    known = [camera for (camera,) in db.execute("SELECT DISTINCT camera FROM audits")]
+    known = cameras(db)
     alike = (camera for camera in known if words.folded(camera) == words.folded(name))
     return name if name in known else next(alike, words.tidy(name))
 
 
-def find_or_open(db: Db, who: Identity, camera: str, sample_share: float) -> int:
-    """A photograph without a patient is a visit of its own.
-
-    Whether a visit will be read if it is cleared is drawn now, before anything is known of it.
-    """
+def find_or_open(db: Db, who: Identity, camera: str) -> int:
+    """A photograph without a patient is a visit of its own."""
     if who.patient and (number := _find(db, who)):
         return number
-    scope, folded, day = who.visit_key
+    (scope, folded, name), now = who.visit_key, time.time()
     values = {
         "uid": uuid.uuid4().hex,
         "scope": scope,
         "issuer": who.issuer,
         "patient": who.patient,
         "folded": folded,
-        "visit": day,
+        "visit": name,
         "camera": camera,
-        "month": time.strftime("%Y-%m"),
-        "arrived": time.time(),
-        "changed": time.time(),
-        "chance": sample_share,
-        "is_drawn": random.SystemRandom().random() < sample_share,
-        "state": UNSIGNED,
+        "arrived": now,
+        "day": day_of(name, now),
+        "month": day_of(name, now)[: len("2025-03")],
+        "changed": now,
     }
     query = f"INSERT INTO visits ({', '.join(values)}) VALUES (:{', :'.join(values)})"
     number = db.execute(query, values).lastrowid
@@ -170,32 +172,11 @@ def find_or_open(db: Db, who: Identity, camera: str, sample_share: float) -> int
     return number
 
 
-def change(db: Db, clinic: Clinic, visit: Visit) -> None:
-    """Stores a visit's new `state`, `waiting` and `by_grader`, and all that follows from them."""
-    signed, now = readings(db, visit.id), time.time()
-    standing = signed[-1] if visit.is_signed else _gravest(visit.by_grader, signed)
-    both = visit.by_grader.to_json(), standing.to_json()
-    db.execute(
-        """UPDATE visits SET version = version + 1, changed = ?, state = ?, waiting = ?,
-        by_grader = ?, standing = ?, place = ? WHERE id = ?""",
-        [now, visit.state, visit.waiting, *both, _place(visit, standing), visit.id],
-    )
-    outdate_audit(db, visit)
-    if visit.waiting:
-        db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
-    elif clinic.archive and visit.patient:
-        due = now + _quiet_seconds(visit, standing)
-        db.execute("REPLACE INTO outbox (visit, due) VALUES (?, ?)", [visit.id, due])
-
-
-def close_if_empty(db: Db, clinic: Clinic, number: int) -> None:
-    """The archive may have, or be getting, a result from photographs that have left the visit."""
-    if db.execute("SELECT 1 FROM photographs WHERE visit = ?", [number]).fetchone():
-        return
-    visit = get(db, number)
-    if visit.sent or (clinic.archive and visit.patient):
-        change(db, clinic, visit._replace(waiting=0, by_grader=verdicts.WITHDRAWN))
-    else:
+def delete_if_unused(db: Db, number: int) -> None:
+    """A visit of which the archive may have a report stays, so that this can be retracted."""
+    is_unused = """id = ? AND NOT EXISTS (SELECT 1 FROM photographs WHERE visit = visits.id)
+        AND NOT EXISTS (SELECT 1 FROM reports WHERE visit = visits.id)"""
+    for visit in where(db, is_unused, [number]):
         delete(db, visit)
 
 
@@ -207,45 +188,10 @@ def delete(db: Db, visit: Visit) -> None:
 def outdate_audit(db: Db, visit: Visit) -> None:
     query = """INSERT INTO audits (month, camera) VALUES (?, ?)
         ON CONFLICT DO UPDATE SET changes = changes + 1"""
-    db.execute(query, [visit.month, visit.camera])
+    db.executemany(query, itertools.product([visit.month, ALL], [visit.camera, ALL]))
 
 
 def _find(db: Db, who: Identity) -> int | None:
     query = "SELECT id FROM visits WHERE scope = ? AND folded = ? AND visit = ?"
     row = db.execute(query, who.visit_key).fetchone()
     return row["id"] if row else None
-
-
-def _quiet_seconds(visit: Visit, standing: Verdict) -> int:
-    """A report that the archive has, and that no longer holds, waits for no retake."""
-    if visit.is_signed or visit.is_withdrawn:
-        return 0
-    return (
-        RETAKE_SECONDS if standing.outcome == records.RETAKE and not visit.sent else QUIET_SECONDS
-    )
-
-
-def _gravest(by_grader: Verdict, signed: list[Verdict]) -> Verdict:
-    """Until a visit is signed again, no reader's referral is hidden behind a milder verdict."""
-    referrals = [verdict for verdict in reversed(signed) if verdict.outcome == records.REFER]
-    return max([by_grader, *referrals], key=lambda verdict: verdict.gravity)
-
-
-def _place(visit: Visit, standing: Verdict) -> int | None:
-    if visit.is_signed or visit.is_withdrawn:
-        return None
-    if standing.outcome == records.REFER:
-        return URGENT if standing.urgency == records.URGENT else ROUTINE
-    if visit.state != UNSIGNED or standing.conflicts:
-        return DOUBTFUL
-    if standing.outcome == records.CLEAR:
-        return SAMPLED if visit.is_drawn else None
-    return None if visit.waiting else INCOMPLETE
-
-
-def _visit(row: sqlite3.Row) -> Visit:
-    """Only a visit that is being opened has no verdicts."""
-    stored = dict(row)
-    for name in "by_grader", "standing":
-        stored[name] = row[name] and Verdict.from_json(row[name])
-    return Visit(**stored)
