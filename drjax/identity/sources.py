@@ -2,7 +2,7 @@
 
 import collections
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from drjax.data.images import dicom
@@ -100,13 +100,22 @@ def resolve(file: File, spellings: eyes.Spellings = eyes.USUAL) -> Identity:
     )
 
 
+def person_of(stated: Mapping[str, str]) -> dict[str, str]:
+    """Returns `Identity.person` for these DICOM keywords, with "" where a value says nothing."""
+    person = {}
+    if "PatientName" in stated:
+        name = " ".join(words.split(stated["PatientName"]))
+        person[record.PERSON_NAME] = "" if ids.names_nobody(name) else name
+    if "PatientBirthDate" in stated:
+        person[record.BIRTH_DATE] = stated["PatientBirthDate"]
+    if "PatientSex" in stated:
+        person[record.SEX] = stated["PatientSex"] if stated["PatientSex"] in ("F", "M") else ""
+    return person
+
+
 def _of_tags(tags: dicom.Tags) -> list[Identity]:
-    name, issuer = " ".join(words.split(tags.name)), words.tidy(tags.issuer)
-    person = {
-        record.PERSON_NAME: "" if ids.names_nobody(name) else name,
-        record.BIRTH_DATE: tags.birth_date,
-        record.SEX: tags.sex if tags.sex in ("F", "M") else "",
-    }
+    issuer = words.tidy(tags.issuer)
+    person = person_of(tags.of_person)
     # Some cameras begin a study for each eye, so on a known day a study sets nothing apart.
     details = {"issuer": issuer, "study": "" if tags.date else tags.study}
     of_image = Identity(

@@ -18,8 +18,9 @@ from drjax.identity import candidates, dates, eyes, ids, record, sources, words
 from drjax.identity.record import Identity
 from drjax.screening import results, tables
 from drjax.screening.results import Result
-from drjax.service import backlog, judging, log, originals, photographs, refusals, visits
+from drjax.service import backlog, corrections, judging, log, originals, photographs, refusals, visits
 from drjax.service.clinic import Clinic
+from drjax.service.photographs import Photograph
 from drjax.service.store import Db
 
 MAX_BYTES, MAX_TEXT, MAX_FILE_NAME = 100_000_000, 64, 255  # DICOM's ids have 64 characters.
@@ -35,6 +36,7 @@ class Arrival(NamedTuple):
     camera: str
     digest: str  # Of its pixels, if it has any
     status: str = ""  # Why it is not to be graded
+    is_watched: bool = False
 
 
 class Form(NamedTuple):
@@ -82,7 +84,7 @@ def of_dicom(content: bytes, sender: str) -> Arrival:
 def of_file(
     content: bytes, name: str, who: Identity, folder: str, digest: str, status: str
 ) -> Arrival:
-    return Arrival(content, name, who, _device(content) or folder, digest, status)
+    return Arrival(content, name, who, _device(content) or folder, digest, status, is_watched=True)
 
 
 def decode(content: bytes) -> tuple[str, str]:
@@ -108,14 +110,16 @@ def take(
     """
     with clinic.store.reading() as db:
         result = _as_result(db, arrival)
-        if known := _known(db, result):
-            return known
+        known = _known(db, result, arrival)
+    if known:
+        _take_again(clinic, known, arrival, sender)
+        return known.id
     with (
         originals.adding(clinic.store, arrival.content, _suffix(arrival)) as file,
         clinic.store.writing() as db,
     ):
-        known = _known(db, result)  # It may have been sent twice at once.
-        number = known or _insert(db, clinic, result, arrival.camera, file, sender)
+        known = _known(db, result, arrival)  # It may have been sent twice at once.
+        number = known.id if known else _insert(db, clinic, result, arrival.camera, file, sender)
         if not known and not arrival.status:
             is_todays = result.who.visit_key[-1] == time.strftime("%Y-%m-%d")
             lane = f"{sender} {arrival.camera} {is_todays} {is_awaited}"
@@ -140,7 +144,7 @@ def _as_result(db: Db, arrival: Arrival) -> Result:
 
 def _insert(db: Db, clinic: Clinic, result: Result, camera: str, file: str, sender: str) -> int:
     camera = visits.camera_named(db, camera[:MAX_TEXT])
-    visit = visits.find_or_open(db, result.who, camera, clinic.sample_share)
+    visit = visits.find_or_open(db, result.who, camera)
     row = None
     if result.status != results.WAITING:
         row = json.dumps(tables.row(clinic.metadata, result))
@@ -152,14 +156,61 @@ def _insert(db: Db, clinic: Clinic, result: Result, camera: str, file: str, send
     photographs.store_result(db, number, result)
     originals.keep(db, file)
     log.record(db, sender, f"sent photograph {number}", visit)
-    judging.after_change(db, clinic, photographs.get(db, number))
+    judging.after_change(db, clinic, [photographs.get(db, number)])
     return number
 
 
-def _known(db: Db, result: Result) -> int | None:
+def _known(db: Db, result: Result, arrival: Arrival) -> Photograph | None:
+    """One that is sent again may have been moved here meanwhile, or may bear a corrected name."""
     query = "SELECT id FROM photographs WHERE sameness = ?"
-    row = db.execute(query, [photographs.sameness(result)]).fetchone()
-    return row["id"] if row else None
+    if row := db.execute(query, [photographs.sameness(result)]).fetchone():
+        return photographs.get(db, row["id"])
+    who = result.who
+    if arrival.is_watched or not (result.digest and who.patient):
+        return None
+    query = "SELECT id FROM photographs WHERE digest = ? AND id_key = ?"
+    rows = db.execute(query, [result.digest, who.keys[0]])
+    for other in photographs.numbered(db, [number for (number,) in rows]):
+        if (other.result.who.visit_key, other.result.who.eye) == (who.visit_key, who.eye):
+            return other
+    return None
+
+
+def _take_again(clinic: Clinic, known: Photograph, arrival: Arrival, sender: str) -> None:
+    """Restores a photograph that was lost or withdrawn, and takes what is newly said of it."""
+    if originals.is_lost(clinic.store, known):
+        with (
+            originals.adding(clinic.store, arrival.content, _suffix(arrival)) as file,
+            clinic.store.writing() as db,
+        ):
+            originals.replace(db, known, file)
+            log.record(db, sender, f"sent the lost file of photograph {known.id}", known.visit)
+            if known.row and not known.has_picture and not arrival.status:
+                backlog.join(db, known.id, sender)
+        originals.delete(clinic.store, [known.file])
+        clinic.arrivals.release()
+    change = _news(known, arrival)
+    if not known.is_withdrawn and change == corrections.Change():
+        return
+    with clinic.store.writing() as db:
+        corrections.set_withdrawn(db, clinic, sender, photographs.get(db, known.id), False)
+        corrections.apply(db, clinic, sender, [photographs.get(db, known.id)], change)
+        if correction := photographs.get(db, known.id).correction:
+            said = {"only_eye": arrival.who.only_eye, "person": arrival.who.person}
+            as_sent = correction.as_sent._replace(**said)
+            photographs.store_correction(db, known.id, correction._replace(as_sent=as_sent))
+
+
+def _news(known: Photograph, arrival: Arrival) -> corrections.Change:
+    """A sender that only repeats itself must not undo what a person has corrected since."""
+    who, before, change = arrival.who, known.as_sent, corrections.Change()
+    if arrival.is_watched or who.patient_key != known.result.who.patient_key:
+        return change
+    if who.source == record.FORM and who.only_eye != before.only_eye:
+        change = change._replace(only_eye=bool(who.only_eye))
+    if who.person and who.person != before.person and (tags := _tags(arrival.content)):
+        change = change._replace(tags=tags.of_person)
+    return change
 
 
 def _tags(content: bytes) -> dicom.Tags | None:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import ssl
 import threading
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,6 +22,7 @@ class Peer(NamedTuple):
     title: str
     host: str = ""
     port: int = 0
+    tls: ssl.SSLContext | None = None
 
 
 class Incoming:

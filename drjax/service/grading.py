@@ -38,14 +38,14 @@ class Grader:
     def prepare(self) -> None:
         """Opens and tries the model, and gives what it failed on before another chance.
 
-        A visit that a reader has seen stays as it is, as a new result would reopen it.
+        A photograph that a reader has seen stays as it is.
         """
         self.engine.prepare()
         sizes = [grader.crop_size for grader in self.engine.metadata.graders]
         self._answer([np.full((size, size, 3), 128, np.uint8) for size in sizes])
         with self._clinic.store.writing() as db:
             query = """SELECT id FROM photographs
-                WHERE result LIKE ? AND visit NOT IN (SELECT visit FROM readings)"""
+                WHERE result LIKE ? AND id NOT IN (SELECT photograph FROM seen)"""
             for (number,) in db.execute(query, [f'{{"status": "{photographs.FAILED}"%']).fetchall():
                 backlog.join(db, number, photographs.FAILED)
             # A file for which a visit was waiting may have left the watched folder meanwhile.
@@ -145,4 +145,4 @@ class Grader:
         query = f"UPDATE photographs SET {columns} WHERE id = ?"
         db.execute(query, [*values.values(), photograph.id])
         photographs.store_result(db, photograph.id, result)
-        judging.after_change(db, self._clinic, photograph._replace(result=result))
+        judging.after_change(db, self._clinic, [photograph])

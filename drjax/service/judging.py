@@ -65,6 +65,26 @@ def with_copies(db: Db, these: Collection[Photograph]) -> list[Visit]:
     return [visit for visit in found if visit.id not in own]
 
 
+def foreign_copies(db: Db, visit: Visit, own: Collection[Photograph]) -> list[Visit]:
+    """Returns the visits of other patients that hold one of its pictures."""
+    others = with_copies(db, own)
+    return [other for other in others if other.patient and other.patient_key != visit.patient_key]
+
+
+def doubts(
+    db: Db, visit: Visit, own: Collection[Photograph], passing_conflicts: Collection[str] = ()
+) -> set[str]:
+    """Returns what a reader must know of for her signature to hold.
+
+    They are digests, as a conflict may name the file of a patient who is later erased.
+    """
+    texts = set(visit.by_grader.conflicts) - set(passing_conflicts)
+    texts |= set(visit.unseen_eyes.split())
+    if visit.by_grader.conflicts and foreign_copies(db, visit, own):
+        texts.add("a picture is also another patient's")
+    return {files.digest_of(text)[:16] for text in texts}
+
+
 def after_change(db: Db, clinic: Clinic, before: Collection[Photograph]) -> None:
     """Recomputes every visit on which these photographs bore as they were, or bear as they are."""
     changed = [*before, *photographs.numbered(db, [photograph.id for photograph in before])]
@@ -92,7 +112,7 @@ def recompute(db: Db, clinic: Clinic, numbers: Collection[int]) -> None:
         # A file that is still on its way reopens nothing, as it may turn out to be harmless.
         under_way = [result for result in outsiders if result.status in _UNDER_WAY]
         update(db, visit, [blockers.of_outsider(result).reason for result in under_way])
-    for visit in visits.where(db, "id IN (SELECT value FROM json_each(?))", [json.dumps([*emptied])]):
+    for visit in visits.numbered(db, emptied):
         update(db, visit._replace(by_grader=verdicts.WITHDRAWN, waiting=0, unseen_eyes=""))
 
 
@@ -100,14 +120,11 @@ def update(db: Db, visit: Visit, passing_conflicts: Collection[str] = ()) -> Non
     """Stores a visit with what follows from its grader's verdict and its readings."""
     own, stored = photographs.of_visits(db, [visit.id]), visits.get(db, visit.id)
     pictures = readings.pictures(own)
-    conflicts = set(visit.by_grader.conflicts) - set(passing_conflicts)
-    doubts = readings.doubts(conflicts, visit.unseen_eyes.split())
-    verdict, review = standing.of(
-        visit.by_grader, set(pictures), doubts, readings.of_visit(db, visit.id)
-    )
+    in_doubt, signed = doubts(db, visit, own, passing_conflicts), readings.of_visit(db, visit.id)
+    verdict, review = standing.of(visit.by_grader, set(pictures), in_doubt, signed)
     visit = visit._replace(standing=verdict, review=review, is_withdrawn=not own)
-    shown = [(one.id, picture, one.result.who.person) for one, picture in zip(own, pictures, strict=True)]
-    report = files.digest_of([verdict.to_json(), visit.is_signed, visit.remarks, shown])
+    cited = [(one.id, one.result.who.person, one.correction and one.correction.tags) for one in own]
+    report = files.digest_of([verdict.to_json(), visit.is_signed, visit.remarks, pictures, cited])
     visit = visit._replace(place=lists.place(visit), report=report, words=lists.words_of(visit, own))
     values = _computed(visit)
     if values == _computed(stored):
@@ -116,9 +133,10 @@ def update(db: Db, visit: Visit, passing_conflicts: Collection[str] = ()) -> Non
     values |= {"version": visit.version, "changed": visit.changed}
     columns = ", ".join(f"{name} = :{name}" for name in values)
     db.execute(f"UPDATE visits SET {columns} WHERE id = :id", values | {"id": visit.id})
+    is_same_reading = review.num_readings == stored.review.num_readings
     if stored.is_signed and visit.state == standing.REOPENED:
         log.record(db, log.SERVICE, "reopened the visit", visit.id)
-    elif stored.state == standing.REOPENED and visit.is_signed and verdict.signed < stored.changed:
+    elif stored.state == standing.REOPENED and visit.is_signed and is_same_reading:
         log.record(db, log.SERVICE, "closed the visit again", visit.id)
     visits.outdate_audit(db, visit)
     follow_ups.update(db, visit)

@@ -20,6 +20,19 @@ def path(store: Store, file: str) -> Path:
     return store.folder / storing.PHOTOGRAPHS / file
 
 
+def is_lost(store: Store, photograph: Photograph) -> bool:
+    return not path(store, photograph.file).is_file()
+
+
+def require(store: Store, photograph: Photograph) -> Path:
+    if is_lost(store, photograph):
+        raise refusals.Conflict(
+            f"the file of photograph {photograph.id} is missing from the service's folder; send "
+            "it again, or copy it back from a backup"
+        )
+    return path(store, photograph.file)
+
+
 def for_screening(store: Store, these: Iterable[Photograph]) -> list[intake.Photograph]:
     return [
         intake.Photograph(own.result.image, path(store, own.file), own.result.who) for own in these
@@ -48,9 +61,16 @@ def keep(db: Db, file: str) -> None:
     db.execute("DELETE FROM pending_deletes WHERE file = ?", [file])
 
 
+def replace(db: Db, photograph: Photograph, file: str) -> None:
+    """Gives it a file that is being added, and condemns the one that it had."""
+    if db.execute("UPDATE photographs SET file = ? WHERE id = ?", [file, photograph.id]).rowcount:
+        keep(db, file)
+        condemn(db, [photograph.file])
+
+
 def condemn(db: Db, names: Iterable[str]) -> None:
     """Once this is committed they will go, by `delete` or else at the next start."""
-    db.executemany("INSERT INTO pending_deletes VALUES (?)", [[file] for file in names])
+    db.executemany("REPLACE INTO pending_deletes VALUES (?)", [[file] for file in names])
 
 
 def delete(store: Store, condemned: list[str]) -> None:

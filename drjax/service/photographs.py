@@ -2,7 +2,8 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,16 +19,26 @@ from drjax.service.store import Db
 
 _AMONG = "IN (SELECT value FROM json_each(?))"
 FAILED = "the grader failed on it"  # No other picture supersedes it, so its visit cannot be clear.
+_RECENT_SECONDS = 24 * 3600
 _COLUMNS = """id, visit, file, camera, arrived, result, row, adjustment, is_withdrawn, flag,
     correction, overlay IS NOT NULL AS has_overlay,
     json_array_length(unadjusted, '$.examined.specks') AS num_specks"""
+
+
+class Filing(NamedTuple):
+    """All that is said of a photograph while it is under one patient."""
+
+    who: Identity
+    tags: Mapping[str, str] = {}  # Her name, birth date and sex as they were corrected, for DICOM
+    flag: str = ""
 
 
 class Correction(NamedTuple):
     """What is kept when a person says otherwise of a photograph than its sender did."""
 
     as_sent: Identity
-    tags: Mapping[str, str] = {}  # The patient's name, birth date and sex for a DICOM report
+    tags: Mapping[str, str] = {}  # As in a Filing
+    earlier: Sequence[Filing] = ()  # Under other patients. Moving it back to one restores that.
 
 
 class Photograph(NamedTuple):
@@ -48,6 +59,15 @@ class Photograph(NamedTuple):
     @property
     def as_sent(self) -> Identity:
         return self.correction.as_sent if self.correction else self.result.who
+
+    @property
+    def is_recent(self) -> bool:
+        """Returns whether it came in the last day. Older ones are not a photographer's to see."""
+        return time.time() - self.arrived < _RECENT_SECONDS
+
+    @property
+    def is_dicom(self) -> bool:
+        return self.file.endswith(".dcm")
 
     @property
     def has_picture(self) -> bool:
@@ -109,9 +129,24 @@ def store_result(db: Db, number: int, result: Result) -> None:
     db.execute(query, [text, result.digest or None, *keys, candidates, number])
 
 
-def store_correction(db: Db, number: int, correction: Correction | None) -> None:
-    text = correction and json.dumps([correction.as_sent._asdict(), correction.tags])
+def store_correction(db: Db, number: int, correction: Correction) -> None:
+    earlier = [[who._asdict(), tags, flag] for who, tags, flag in correction.earlier]
+    text = json.dumps([correction.as_sent._asdict(), correction.tags, earlier])
     db.execute("UPDATE photographs SET correction = ? WHERE id = ?", [text, number])
+
+
+def store_flag(db: Db, number: int, flag: str) -> None:
+    db.execute("UPDATE photographs SET flag = ? WHERE id = ?", [flag, number])
+
+
+def delete(db: Db, these: Sequence[Photograph]) -> None:
+    """Deletes their rows, and the readings that rest on no other photograph."""
+    numbers = json.dumps([photograph.id for photograph in these])
+    read = db.execute(f"SELECT reading FROM seen WHERE photograph {_AMONG}", [numbers]).fetchall()
+    db.execute(f"DELETE FROM photographs WHERE id {_AMONG}", [numbers])
+    query = """DELETE FROM readings
+        WHERE id = ? AND NOT EXISTS (SELECT 1 FROM seen WHERE reading = id)"""
+    db.executemany(query, read)
 
 
 def result_from_json(text: str) -> Result:
@@ -137,13 +172,15 @@ def _where(db: Db, condition: str, numbers: Iterable[int]) -> list[Photograph]:
 def _photograph(stored: sqlite3.Row) -> Photograph:
     correction = None
     if stored["correction"]:
-        as_sent, tags = json.loads(stored["correction"])
-        correction = Correction(Identity.from_json(as_sent), tags)
+        as_sent, tags, earlier = json.loads(stored["correction"])
+        filings = [Filing(Identity.from_json(who), *rest) for who, *rest in earlier]
+        correction = Correction(Identity.from_json(as_sent), tags, filings)
     decoded = {
         "result": result_from_json(stored["result"]),
         "row": json.loads(stored["row"] or "{}"),
         "num_specks": stored["num_specks"] or 0,
         "correction": correction,
+        "is_withdrawn": bool(stored["is_withdrawn"]),
     }
     return Photograph(**dict(stored) | decoded)
 

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterable, Sequence
 
-from drjax.runtime import files
 from drjax.screening import groups
+from drjax.service import photographs
 from drjax.service.photographs import Photograph
 from drjax.service.standing import Picture, Reading
 from drjax.service.store import Db
@@ -35,6 +35,13 @@ def add(db: Db, reading: Reading, seen: Iterable[Photograph]) -> None:
     db.executemany("INSERT INTO seen VALUES (?, ?)", [[own.id, number] for own in seen])
 
 
+def want_second(db: Db, visit: int, is_wanted: bool) -> None:
+    """Marks the last reading that bears on the visit."""
+    keys = {picture.key for picture in pictures(photographs.of_visits(db, [visit]))}
+    bearing = [one for one in of_visit(db, visit) if keys & {key for key, _ in one.pictures}]
+    db.execute("UPDATE readings SET wants_second = ? WHERE id = ?", [is_wanted, bearing[-1].id])
+
+
 def rest_on(db: Db, photograph: Photograph) -> bool:
     return bool(db.execute("SELECT 1 FROM seen WHERE photograph = ?", [photograph.id]).fetchone())
 
@@ -46,8 +53,3 @@ def pictures(own: Sequence[Photograph]) -> list[Picture]:
         Picture(result.digest or result.file_hash or str(photograph.id), result.who.eye)
         for photograph, result in zip(own, screened, strict=True)
     ]
-
-
-def doubts(conflicts: Iterable[str], unseen_eyes: Iterable[str]) -> set[str]:
-    """Returns them as digests, as a conflict may name the file of a patient who is later erased."""
-    return {files.digest_of(text)[:16] for text in (*conflicts, *unseen_eyes)}

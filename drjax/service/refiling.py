@@ -5,7 +5,7 @@ import time
 
 from drjax.identity import candidates, dates, ids, record
 from drjax.identity.record import Identity
-from drjax.service import arrivals, judging, originals, photographs, visits, watched_files
+from drjax.service import arrivals, judging, originals, photographs, readings, watched_files
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
@@ -22,7 +22,7 @@ def restate(clinic: Clinic, file: File, known: watched_files.Known, folder: Fold
         if not stored or _is_left_alone(db, file, known, stored, folder):
             return
         db.execute("UPDATE watched SET is_listed = ? WHERE stamp = ?", [file.is_listed, file.stamp])
-        old, is_signed = stored.result.who, visits.rests_on(db, stored)
+        old, is_signed = stored.result.who, readings.rest_on(db, stored)
         new = _as_restated(db, file, old, folder)
         restated = stored.result._replace(who=new)
         if photographs.sameness(restated) == photographs.sameness(stored.result):
@@ -44,7 +44,9 @@ def _is_left_alone(
     db: Db, file: File, known: watched_files.Known, stored: Photograph, folder: Folder
 ) -> bool:
     """A table that has left the folder takes nothing back, but one that was just corrected does."""
-    if record.UNREAD_TABLE in file.who.conflict and visits.rests_on(db, stored):
+    if stored.correction or stored.is_withdrawn:  # What a person has stated overrules the folder.
+        return True
+    if record.UNREAD_TABLE in file.who.conflict and readings.rest_on(db, stored):
         return True
     if file.is_listed or not known.row["is_listed"]:
         return False

@@ -1,21 +1,40 @@
-"""The readers' queue, and signing."""
+"""Who reads which visit, what she may know of it, and signing."""
 
 import threading
 import time
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from drjax import records
 from drjax.identity import eyes
-from drjax.screening import blockers, groups
-from drjax.screening.results import Result
-from drjax.service import log, photographs, refusals, verdicts, visits
+from drjax.screening import results
+from drjax.service import (
+    judging,
+    log,
+    originals,
+    photographs,
+    readings,
+    refusals,
+    standing,
+    verdicts,
+    visits,
+)
 from drjax.service.clinic import Clinic
+from drjax.service.photographs import Photograph
 from drjax.service.store import Db
 from drjax.service.verdicts import Eye
 from drjax.service.visits import Visit
 
-MAX_COUNTED = 1000
-_HOLD_SECONDS = 300
+HOLD_SECONDS = 90  # An open page renews its lock, which a browser may do only once a minute.
+
+
+class Findings(NamedTuple):
+    """What a reader signs."""
+
+    version: int  # Of the visit, as she saw it
+    eyes: Mapping[str, Eye]
+    note: str = ""
+    wants_second: bool = False
 
 
 class Locks:
@@ -27,7 +46,12 @@ class Locks:
 
     def take(self, reader: str, visit: int) -> None:
         with self._lock:
-            self._open[reader] = visit, time.monotonic() + _HOLD_SECONDS
+            self._open[reader] = visit, time.monotonic() + HOLD_SECONDS
+
+    def release(self, reader: str, visit: int) -> None:
+        with self._lock:
+            if reader in self._open and self._open[reader][0] == visit:
+                del self._open[reader]
 
     def of_others(self, reader: str) -> dict[int, str]:
         with self._lock:
@@ -37,109 +61,124 @@ class Locks:
         return {visit: name for name, visit in held if name != reader}
 
 
-def queue(db: Db, count: int, skip: int = 0, *, incomplete: bool = False) -> list[Visit]:
-    """Lists the most urgent first, and among equals the one that has waited longest."""
-    clauses = f"{_in_list(incomplete)} ORDER BY place, id LIMIT ? OFFSET ?"
-    return visits.where(db, clauses, [count, skip])
-
-
-def length(db: Db, *, incomplete: bool = False) -> int:
-    query = f"SELECT count(*) FROM (SELECT 1 FROM visits WHERE {_in_list(incomplete)} LIMIT ?)"
-    return db.execute(query, [MAX_COUNTED]).fetchone()[0]
-
-
 def next_for(db: Db, locks: Locks, reader: str) -> int | None:
     taken = locks.of_others(reader)
-    query = f"SELECT id FROM visits WHERE {_in_list(False)} AND NOT waiting ORDER BY place, id"
-    for (number,) in db.execute(query):
-        if number not in taken and not needs_another(db, visits.get(db, number), reader):
-            locks.take(reader, number)
-            return number
+    query = "SELECT * FROM visits WHERE place NOT NULL AND NOT waiting ORDER BY place, id"
+    for visit in map(visits.of_row, db.execute(query)):
+        if visit.id not in taken and not needs_another(visit, reader):
+            locks.take(reader, visit.id)
+            return visit.id
     return None
 
 
-def needs_another(db: Db, visit: Visit, reader: str) -> bool:
-    """Returns whether it waits for a second reading, and hers was the first."""
-    is_second = visit.state == visits.SECOND_READING
-    return is_second and visits.readings(db, visit.id)[-1].reader == reader
+def needs_another(visit: Visit, reader: str) -> bool:
+    """Returns whether it waits for a second or a third reader, and she is an earlier one."""
+    is_waiting = visit.state in (standing.SECOND_READING, standing.DISPUTED)
+    return is_waiting and reader in visit.review.readers
 
 
-def sign(
-    db: Db,
-    clinic: Clinic,
-    reader: str,
-    seen: tuple[int, int],
-    by_side: Mapping[str, Eye],
-    note: str = "",
-) -> None:
-    """`seen` is the visit's number and the version that the reader had before her.
+def is_blind(visit: Visit, reader: str) -> bool:
+    """Returns whether she may be its second reader, who must not know the first one's grades."""
+    return visit.state == standing.SECOND_READING and reader not in visit.review.readers
 
-    A second reading that would change what happens to the patient leaves the visit disputed,
-    until someone who has seen both signs it.
-    """
-    visit = _unchanged(db, *seen)
+
+def blinded(visit: Visit, shows_grader: bool) -> Visit:
+    hidden = verdicts.HIDDEN._replace(conflicts=visit.by_grader.conflicts)
+    return visit._replace(
+        standing=verdicts.HIDDEN,
+        by_grader=visit.by_grader if shows_grader else hidden,
+        review=visit.review._replace(verdict=None),
+    )
+
+
+def sign(db: Db, clinic: Clinic, reader: str, number: int, findings: Findings) -> None:
+    visit, own = _unchanged(db, number, findings.version), photographs.of_visits(db, [number])
     if visit.waiting:
-        raise refusals.Conflict("a photograph of this visit is being graded; reload the page")
-    if needs_another(db, visit, reader):
-        raise refusals.Conflict("the second reading needs another reader")
-    stored = photographs.of_visits(db, [visit.id])
-    own = [photograph.result for photograph in stored]
+        raise refusals.Conflict("a photograph of this visit is being graded; try again in a moment")
+    if needs_another(visit, reader):
+        raise refusals.Conflict("you have read this visit, and it now needs another reader")
     if not own:
         raise refusals.Conflict("this visit has no photograph, so there is nothing to sign")
-    _check_eyes(own, by_side)
-    verdict = verdicts.of_reader(by_side, reader, time.time(), note)
-    if verdict.outcome == records.CLEAR and (difference := blockers.two_people(own)):
-        raise refusals.Conflict(
-            f"these photographs are of two people, who differ in the {difference}; withdraw those "
-            "that are filed wrongly, and send them again under the right id"
-        )
-    earlier = visits.readings(db, visit.id)
-    is_disputed = visit.state == visits.SECOND_READING and verdict.gravity != earlier[-1].gravity
-    values = [visit.id, verdict.to_json(), stored[-1].id]
-    db.execute("INSERT INTO readings VALUES (NULL, ?, ?, ?)", values)
-    log.record(db, reader, f"signed reading {len(earlier) + 1}", visit.id)
-    state = visits.DISPUTED if is_disputed else visits.SIGNED
-    visits.change(db, clinic, visit._replace(state=state))
+    for photograph in own:
+        originals.require(clinic.store, photograph)
+    _check_eyes(own, findings.eyes)
+    verdict = verdicts.of_reader(findings.eyes, reader, time.time(), findings.note)
+    if verdict.outcome == records.CLEAR and (reason := _why_not_clear(db, visit, own)):
+        raise refusals.Conflict(f"this visit cannot be signed as clear, as {reason}")
+    reading = standing.Reading(
+        verdict=verdict,
+        pictures=set(readings.pictures(own)),
+        doubts=judging.doubts(db, visit, own),
+        is_second=visit.state == standing.SECOND_READING,
+        wants_second=findings.wants_second,
+    )
+    readings.add(db, reading, own)
+    log.record(db, reader, f"signed reading {visit.review.num_readings + 1}", number)
+    if findings.wants_second:
+        log.record(db, reader, "asked for a second reading", number)
+    judging.recompute(db, clinic, [number])
 
 
 def ask_for_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
-    visit = visits.get(db, number)
-    if not visit.is_signed:
+    if not visits.get(db, number).is_signed:
         raise refusals.Conflict("only a signed visit can have a second reading")
     log.record(db, reader, "asked for a second reading", number)
-    visits.change(db, clinic, visit._replace(state=visits.SECOND_READING))
+    readings.want_second(db, number, True)
+    judging.recompute(db, clinic, [number])
 
 
-def gradable_sides(own: Sequence[Result]) -> set[str]:
+def cancel_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
+    if visits.get(db, number).state != standing.SECOND_READING:
+        raise refusals.Conflict("this visit does not wait for a second reading")
+    log.record(db, reader, "cancelled the second reading", number)
+    readings.want_second(db, number, False)
+    judging.recompute(db, clinic, [number])
+
+
+def gradable_sides(own: Sequence[Photograph]) -> set[str]:
     """Returns the eyes of which a reader can see a picture. One without an eye may show either."""
-    shown = {
-        result.who.eye
-        for result in groups.adopt_copies(own)
-        if result.field or result.status == photographs.FAILED
-    }
+    pictures = zip(own, readings.pictures(own), strict=True)
+    shown = {picture.eye for photograph, picture in pictures if photograph.has_picture}
     return set(eyes.BOTH) if "" in shown else shown
-
-
-def _in_list(incomplete: bool) -> str:
-    return f"place {'=' if incomplete else '<'} {visits.INCOMPLETE}"
 
 
 def _unchanged(db: Db, number: int, version: int) -> Visit:
     visit = visits.get(db, number)
     if visit.version != version:
-        last = log.of_visit(db, number)[-1]
+        events = log.of_visit(db, number)[-1:]
+        cause = "".join(f" (last, {event['actor']} {event['action']})" for event in events)
         raise refusals.Conflict(
-            f"this visit has changed since you opened it (last, {last['actor']} {last['action']}), "
-            "so your grades were not stored; reload it, and look again"
+            f"this visit has changed since you opened it{cause}, so your grades were not stored; "
+            "reload it, and look again"
         )
     return visit
 
 
-def _check_eyes(own: list[Result], by_side: Mapping[str, Eye]) -> None:
+def _check_eyes(own: Sequence[Photograph], by_side: Mapping[str, Eye]) -> None:
+    photographed = {picture.eye for picture in readings.pictures(own)}
     for side, eye in by_side.items():
-        if eye.grade is not None and side not in gradable_sides(own):
-            raise refusals.Refusal(f"the {side} eye has no picture to see, so it can have no grade")
-        if eye.lack == verdicts.ABSENT and any(result.who.eye == side for result in own):
+        has_finding = eye.grade is not None or eye.oedema or eye.other_disease
+        if has_finding and (eye.lack == verdicts.ABSENT or side not in gradable_sides(own)):
+            raise refusals.Refusal(
+                f"the {side} eye has no picture to see, so it can have no grade or finding"
+            )
+        if eye.lack == verdicts.ABSENT and side in photographed:
             raise refusals.Refusal(f"the {side} eye has a photograph, so it cannot be absent")
     if all(eye.lack == verdicts.ABSENT for eye in by_side.values()):
         raise refusals.Refusal("both eyes are marked absent; grade one, or mark it ungradable")
+
+
+def _why_not_clear(db: Db, visit: Visit, own: Sequence[Photograph]) -> str:
+    """A referral can be signed in spite of all these."""
+    if not visit.patient:
+        return "it has no patient; say whose it is"
+    if visit.has_two_people:
+        return "its id has two people; correct the name, or move one of them to her own id"
+    if others := judging.foreign_copies(db, visit, own):
+        return f"one of its pictures is also in visit {others[0].id}; withdraw the wrong one"
+    for photograph in own:
+        if photograph.flag:
+            return f"photograph {photograph.id} {photograph.flag}; move it, or confirm it"
+        if not photograph.has_picture and results.may_hide_disease(photograph.result.status):
+            return f"nobody can see photograph {photograph.id}; have it sent again, or withdraw it"
+    return ""

@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,10 +15,11 @@ from drjax import errors
 from drjax.runtime import files
 from drjax.service import refusals
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DATABASE, PHOTOGRAPHS = "drjax.sqlite", "photographs"
 NO_ROOM = "the service's disk is full, so nothing was stored; try again once there is room"
 _PATIENCE_SECONDS = 60
+_SCRUB_SECONDS = 1  # A rewrite of the database that takes longer gives way to any other writer.
 _PRAGMAS = "PRAGMA synchronous = FULL; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON"
 
 Db = sqlite3.Connection
@@ -28,6 +30,7 @@ class Store:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._path, self._turn = folder, folder / DATABASE, threading.Lock()
+        self._is_wanted = threading.Event()  # By a writer who has yet to have its turn
         _make_private(folder)
         os.close(os.open(self._path, os.O_CREAT, 0o600))
         try:
@@ -49,17 +52,32 @@ class Store:
     @contextlib.contextmanager
     def writing(self) -> Iterator[Db]:
         """Yields one transaction, which is committed whole or not at all."""
+        self._is_wanted.set()
         with self._turn, needing_room(), self._writer:
+            self._is_wanted.clear()
             self._writer.execute("BEGIN IMMEDIATE")
             yield self._writer
 
-    def scrub(self) -> None:
-        """Rewrites the database, as copies of deleted rows may linger in its pages and its log."""
-        with self._turn, needing_room():
-            self._writer.execute("VACUUM")
-            is_busy, *_ = self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if is_busy:
-            raise refusals.Conflict("another program is reading the database")
+    def scrub(self) -> bool:
+        """Rewrites the database, as copies of deleted rows may linger in its pages and its log.
+
+        Returns False if that must be tried again: it gave way, had no room, or a backup is reading.
+        """
+        with contextlib.closing(self._connect()) as db:
+            db.executescript("PRAGMA busy_timeout = 0; PRAGMA wal_autocheckpoint = 0")
+            if not self._empty_log(db):
+                return False
+            with self._turn:
+                end = time.monotonic() + _SCRUB_SECONDS
+                db.set_progress_handler(
+                    lambda: self._is_wanted.is_set() and time.monotonic() > end, 1000
+                )
+                try:
+                    db.execute("VACUUM")
+                except sqlite3.OperationalError:
+                    return False
+                db.set_progress_handler(None, 0)
+            return self._empty_log(db)
 
     @contextlib.contextmanager
     def holding_temporary_files(self) -> Iterator[None]:
@@ -85,6 +103,16 @@ class Store:
         with self._turn:
             self._writer.close()
 
+    def _empty_log(self, db: Db) -> bool:
+        """No writer waits for a reader here. Only one that reads for long makes it fail."""
+        end = time.monotonic() + _SCRUB_SECONDS
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        while db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()["busy"]:
+            if time.monotonic() > end:
+                return False
+            time.sleep(0.02)
+        return True
+
     def _connect(self) -> Db:
         db = sqlite3.connect(
             self._path, timeout=_PATIENCE_SECONDS, isolation_level=None, check_same_thread=False
@@ -97,10 +125,10 @@ class Store:
         with self.writing() as db:  # `drjax token` may be starting at the same moment.
             schema = Path(__file__).with_name("schema.sql").read_text().split(";\n")
             version = db.execute("PRAGMA user_version").fetchone()[0]
-            if version == 1:
+            if 0 < version < FORMAT_VERSION:
                 from drjax.service import migration  # It builds on the modules that build on this.
 
-                migration.from_version_1(db, self.folder, schema)
+                migration.upgrade(db, self.folder, version, schema)
             elif version:
                 files.check_version(self._path, version, FORMAT_VERSION)
                 return

@@ -32,7 +32,7 @@ class Eye(NamedTuple):
     @property
     def is_referable(self) -> bool:
         """Returns whether it shows disease. An eye that cannot be graded is referred without."""
-        return (self.grade or 0) >= records.REFERABLE_GRADE or self.oedema or self.other_disease
+        return (self.grade or 0) >= records.REFERABLE_GRADE or bool(self.oedema or self.other_disease)
 
 
 class Verdict(NamedTuple):
@@ -76,6 +76,15 @@ WITHDRAWN = Verdict(
     grade=None,
     reason="all photographs were withdrawn or moved, so no earlier result holds",
     eyes=dict.fromkeys(eyes.BOTH, Eye(lack=NO_RESULT)),
+)
+
+# What a second reader gets in the place of a result
+HIDDEN = Verdict(
+    outcome="",
+    urgency="",
+    grade=None,
+    reason="hidden until the second reading is signed",
+    eyes=dict.fromkeys(eyes.BOTH, Eye()),
 )
 
 

@@ -1,10 +1,11 @@
 """A visit's row in the database."""
 
 import itertools
+import json
 import sqlite3
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from drjax.data.images.photographs import NOT_FOUND
@@ -52,6 +53,10 @@ class Visit(NamedTuple):
     words: str
 
     @property
+    def patient_key(self) -> tuple[str, str]:
+        return self.scope, self.folded
+
+    @property
     def state(self) -> str:
         return self.review.state
 
@@ -90,6 +95,11 @@ def get(db: Db, number: int) -> Visit:
 
 def where(db: Db, clauses: str, values: Sequence[Any] = ()) -> list[Visit]:
     return list(map(of_row, db.execute(f"SELECT * FROM visits WHERE {clauses}", values)))
+
+
+def numbered(db: Db, numbers: Iterable[int]) -> list[Visit]:
+    among = "id IN (SELECT value FROM json_each(?)) ORDER BY id"
+    return where(db, among, [json.dumps(list(numbers))])
 
 
 def with_id(db: Db, patient: str) -> list[Visit]:

@@ -4,11 +4,11 @@ The table `watched` has a row for each version of a file that was taken. It hold
 names, so it can outlive an erasure, and keep the erased file from being taken again.
 """
 
-import contextlib
 import dataclasses
 import functools
 import hashlib
 import os
+import posixpath
 import sqlite3
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,12 +20,12 @@ from drjax import records
 from drjax.data import folders
 from drjax.data.images import photographs as reading
 from drjax.data.images import signatures
-from drjax.identity import candidates, ids, names
+from drjax.identity import candidates, ids, names, record
 from drjax.identity.record import Candidate, Identity
 from drjax.runtime import files
 from drjax.screening import results
 from drjax.screening.results import Result
-from drjax.service import arrivals, erasure, judging, originals, photographs, refusals, visits
+from drjax.service import arrivals, judging, log, originals, photographs, readings, visits
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
@@ -150,6 +150,10 @@ def take(clinic: Clinic, file: File, folder: Folder, takes_any: bool) -> Known |
             db.execute("DELETE FROM watched WHERE stamp = ?", [row["stamp"]])
             _record(db, clinic, file, content_hash, row["is_listed"], row["photograph"])
         return Known(row, is_renamed)
+    with clinic.store.writing() as db:
+        if _is_erased(db, file, content_hash):
+            _record(db, clinic, file, content_hash, file.is_listed, None)
+            return True
     digest, decoded = arrivals.decode(content)
     is_unfinished = _may_be_cut_short(status, decoded)
     if is_unfinished and not takes_any:
@@ -249,9 +253,40 @@ def _stop_waiting(db: Db, clinic: Clinic, waited_for: Sequence[str]) -> None:
     judging.recompute(db, clinic, judging.group(db, ended))
 
 
-def remove(clinic: Clinic, photograph: Photograph) -> None:
-    with contextlib.suppress(refusals.Conflict, refusals.NotFound):  # It is signed for, or gone.
-        erasure.withdraw(clinic, SENDER, photograph.id, may_remove_a_referral=True)
+def remove(clinic: Clinic, superseded: Photograph) -> None:
+    """Deletes what the folder has taken back, unless a person has signed for it or corrected it."""
+    with clinic.store.writing() as db:
+        photograph = photographs.find(db, superseded.id)
+        if not photograph or photograph.correction:
+            return
+        if photograph.has_picture and readings.rest_on(db, photograph):
+            return
+        photographs.delete(db, [photograph])
+        originals.condemn(db, [photograph.file])
+        log.record(db, SENDER, f"withdrew photograph {photograph.id}", photograph.visit)
+        judging.after_change(db, clinic, [photograph])
+        visits.delete_if_unused(db, photograph.visit)
+    originals.delete(clinic.store, [photograph.file])
+
+
+def note_erased(db: Db, erased: Sequence[Photograph]) -> None:
+    """Keeps the files of these photographs from being taken again when they are moved."""
+    query = "SELECT content FROM watched WHERE photograph = ? AND content != ''"
+    for photograph in erased:
+        for (content_hash,) in db.execute(query, [photograph.id]).fetchall():
+            said = photograph.as_sent.patient_key[1], posixpath.basename(photograph.result.image)
+            digests = [[files.digest_of([content_hash, text])] for text in said]
+            db.executemany("REPLACE INTO erased VALUES (?)", digests)
+
+
+def _is_erased(db: Db, file: File, content_hash: str) -> bool:
+    """The same picture under another patient is taken, as it may have been hers all along."""
+    said = [file.who.patient_key[1]]
+    if not file.who.patient or file.who.source == record.NAME:
+        said.append(posixpath.basename(file.name))
+    query = "SELECT 1 FROM erased WHERE digest = ?"
+    digests = [files.digest_of([content_hash, text]) for text in said]
+    return any(db.execute(query, [digest]).fetchone() for digest in digests)
 
 
 def dated(db: Db, file: File) -> Identity:
