@@ -1,7 +1,8 @@
 """What a grader's outcomes come to in a screening programme.
 
 Rows here have `outcome`, `patient`, `truth` and `weight`, as `sampling` gives them. Each stands for
-a photograph, an eye or a visit.
+a photograph, an eye or a visit. Any column `referable` marks those that are referable whatever
+their grade, as for oedema.
 """
 
 from typing import Any
@@ -30,14 +31,23 @@ MEANINGS = {
 }
 RATES = *TITLES, "sensitivity_with_retakes", "specificity_with_retakes"
 EYE, VISIT = ["patient", "visit", "eye"], ["patient", "visit"]
-_OF_THE_VISIT = f"{label_tables.CELL}patientrefer"
+OF_THE_VISIT = f"{label_tables.CELL}patientrefer"
 _MAX_PARTLY_LABELLED = 0.1  # Of the visits. With more, those that are left are no fair sample.
+
+
+def is_referable(rows: pd.DataFrame) -> pd.Series:
+    return (rows["truth"] >= records.REFERABLE_GRADE) | rows.get("referable", False)
+
+
+def has_label(rows: pd.DataFrame) -> pd.Series:
+    """Returns whether it is known of each row that it is referable, or that it is not."""
+    return (rows["truth"] >= 0) | is_referable(rows)
 
 
 def definitions(rows: pd.DataFrame) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Returns for each rate which of the labelled rows are hits, and among which it is taken."""
     refer, retake, clear = ((rows["outcome"] == name).to_numpy() for name in records.OUTCOMES)
-    sick, everyone = rows["truth"].to_numpy() >= records.REFERABLE_GRADE, np.ones(len(rows), bool)
+    sick, everyone = is_referable(rows).to_numpy(), np.ones(len(rows), bool)
     return {
         "accuracy": ((rows["grade"] == rows["truth"]).to_numpy(), everyone),
         "sensitivity": (refer, sick & ~retake),
@@ -50,9 +60,9 @@ def definitions(rows: pd.DataFrame) -> dict[str, tuple[np.ndarray, np.ndarray]]:
 
 def score(rows: pd.DataFrame, is_blind: bool = False) -> dict[str, Any]:
     """Returns each rate, with its `intervals` and its `counts` of labels. See `Sample.is_blind`."""
-    labelled = rows[rows["truth"] >= 0]
+    labelled = rows[has_label(rows)]
     refer, retake, clear = ((labelled["outcome"] == name).to_numpy() for name in records.OUTCOMES)
-    sick, cases = labelled["truth"].to_numpy() >= records.REFERABLE_GRADE, rates.Cases.of(labelled)
+    sick, cases = is_referable(labelled).to_numpy(), rates.Cases.of(labelled)
     shares = {
         name: cases.share(is_hit, among & (not is_blind))
         for name, (is_hit, among) in definitions(labelled).items()
@@ -68,7 +78,7 @@ def score(rows: pd.DataFrame, is_blind: bool = False) -> dict[str, Any]:
         scores[name] = share.value
         scores["intervals"][name] = {"low": share.low, "high": share.high}
         scores["counts"][name] = {"hits": share.hits, "total": share.total}
-    table = {name: _by_label(rows["truth"][rows["outcome"] == name]) for name in records.OUTCOMES}
+    table = {name: _by_label(rows[rows["outcome"] == name]) for name in records.OUTCOMES}
     ungraded = {"ungraded": int(np.sum(retake)), "ungraded_referable": int(np.sum(retake & sick))}
     return scores | ungraded | {"table": table}
 
@@ -93,12 +103,15 @@ def by_visit(rows: pd.DataFrame) -> pd.DataFrame | None:
     share_read = is_read.groupby([eyes[key] for key in VISIT]).transform("mean")
     if not is_read.any() or (share_read[is_read] < 1).mean() > _MAX_PARTLY_LABELLED:
         return None
-    if _OF_THE_VISIT in rows:  # The table's own rule for a visit knows more, such as a missing eye.
-        withheld = pd.MultiIndex.from_frame(rows[rows[_OF_THE_VISIT] == ""][VISIT])
-        is_withheld = pd.MultiIndex.from_frame(eyes[VISIT]).isin(withheld)
-        is_lost = is_withheld & (eyes["outcome"] == records.CLEAR)
-        eyes["outcome"] = eyes["outcome"].mask(is_lost, records.RETAKE)
+    # The table's own rule for a visit knows more, such as a missing or an ungradable eye.
+    if OF_THE_VISIT in rows:
+        for said, outcome in ("", records.RETAKE), ("1", records.REFER):
+            stated = pd.MultiIndex.from_frame(rows[rows[OF_THE_VISIT] == said][VISIT])
+            is_stated = pd.MultiIndex.from_frame(eyes[VISIT]).isin(stated)
+            is_open = eyes["outcome"] != records.REFER
+            eyes["outcome"] = eyes["outcome"].mask(is_stated & is_open, outcome)
     eyes["truth"] = eyes["truth"].where(share_read == 1, grades.BLANK)
+    eyes["referable"] &= share_read == 1
     return _merged(eyes, VISIT, (records.CLEAR, records.RETAKE, records.REFER))
 
 
@@ -110,9 +123,10 @@ def _merged(rows: pd.DataFrame, unit: list[str], order: tuple[str, ...]) -> pd.D
         truth=rows["truth"].where(is_read),
         weight=rows["weight"].where(is_read),
         image=rows["image"] + "\n",
+        referable=rows.get("referable", False),
     )
     merges = {"outcome": "max", "truth": "max", "grade": "max", "weight": "min", "image": "sum"}
-    units = ranked.groupby(unit, sort=False).agg(merges).reset_index()
+    units = ranked.groupby(unit, sort=False).agg(merges | {"referable": "max"}).reset_index()
     return units.assign(
         outcome=[order[rank] for rank in units["outcome"]],
         truth=units["truth"].fillna(grades.BLANK).astype(int),
@@ -120,9 +134,9 @@ def _merged(rows: pd.DataFrame, unit: list[str], order: tuple[str, ...]) -> pd.D
     )
 
 
-def _by_label(truth: pd.Series) -> dict[str, int]:
+def _by_label(rows: pd.DataFrame) -> dict[str, int]:
     return {
-        "referable": int(np.sum(truth >= records.REFERABLE_GRADE)),
-        "not_referable": int(np.sum((truth >= 0) & (truth < records.REFERABLE_GRADE))),
-        "no_label": int(np.sum(truth < 0)),
+        "referable": int(is_referable(rows).sum()),
+        "not_referable": int(np.sum(has_label(rows) & ~is_referable(rows))),
+        "no_label": int(np.sum(~has_label(rows))),
     }

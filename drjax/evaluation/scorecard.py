@@ -8,7 +8,7 @@
 - `image`, and `patient`, `eye` and `visit`, which may be empty text;
 - `outcome`, and `grade`, which is negative where there is none;
 - `truth`, the label: 0 to 4, -1 for none, or -2 if the reader found it ungradable;
-- if wanted, `p0` to `p4`, and `weight`.
+- if wanted, `p0` to `p4`, `weight`, and `referable`.
 """
 
 import unicodedata
@@ -41,8 +41,8 @@ def score(sample: sampling.Sample) -> dict[str, Any]:
     scores["intervals"]["calibration_error"] = error
     has_eye = (rows["patient"] != "") & (rows["eye"] != "")
     eyes = referral.by_eye(rows[has_eye]) if (rows["truth"][has_eye] >= 0).any() else None
-    for name, units in ("by_eye", eyes), ("by_patient", referral.by_visit(rows)):
-        scores[name] = None if units is None else _of_outcomes(sample._replace(rows=units))
+    scores["by_eye"] = None if eyes is None else _of_outcomes(sample._replace(rows=eyes))
+    scores["by_patient"] = of_visits(sample)
     scores |= {"weighted": sample.is_weighted, "scale": "england" if is_english else "icdr"}
     scores["notes"] = [*filter(None, [sample.note]), *scores["notes"]]
     return scores
@@ -62,6 +62,19 @@ def of_photographs(sample: sampling.Sample) -> dict[str, Any]:
     return scores | _of_outcomes(sample) | {"count": scores["count"]}
 
 
+def of_visits(sample: sampling.Sample) -> dict[str, Any] | None:
+    """Returns the scores of the visits' outcomes. The service's audit shows these too."""
+    visits = referral.by_visit(sample.rows)
+    return None if visits is None else _of_outcomes(sample._replace(rows=visits))
+
+
+def as_group(sample: sampling.Sample) -> sampling.Sample:
+    """A small group's labels may be its referrals alone, which show nothing of what is missed."""
+    outcomes = set(sample.rows["outcome"][referral.has_label(sample.rows)])
+    is_partial = sample.is_weighted and records.CLEAR not in outcomes
+    return sample._replace(is_blind=sample.is_blind or is_partial)
+
+
 def of_grades(rows: pd.DataFrame, is_withheld: bool = False) -> dict[str, Any]:
     used = rows[(rows["truth"] >= 0) & (rows["grade"] >= 0)]
     truth, given = used["truth"].to_numpy(int), used["grade"].to_numpy(int)
@@ -75,15 +88,12 @@ def of_grades(rows: pd.DataFrame, is_withheld: bool = False) -> dict[str, Any]:
 
 
 def by_group(sample: sampling.Sample, groups: pd.Series) -> dict[str, dict[str, Any]]:
-    """`of_photographs` for each group that has a label, with the whole table's weights."""
+    """Scores the photographs and visits of each group that has a label, with the table's weights."""
     scores = {}
     for name, rows in sample.rows.groupby(groups):
-        outcomes = set(rows["outcome"][rows["truth"] >= 0])
-        # A small group's labels may be its referrals alone.
-        is_partial = sample.is_weighted and records.CLEAR not in outcomes
-        if outcomes:
-            own = sample._replace(rows=rows, is_blind=sample.is_blind or is_partial)
-            scores[str(name)] = found = of_photographs(own)
+        if referral.has_label(rows).any():
+            own = as_group(sample._replace(rows=rows))
+            scores[str(name)] = found = of_photographs(own) | {"by_patient": of_visits(own)}
             if sample.is_weighted and groups.isna().any():  # Only the labels know their group.
                 found["retakes"] = None
                 found["intervals"]["retakes"] = {"low": None, "high": None}
@@ -93,10 +103,11 @@ def by_group(sample: sampling.Sample, groups: pd.Series) -> dict[str, dict[str, 
 def wrong_eyes(sample: sampling.Sample) -> list[dict[str, Any]]:
     """Lists missed disease, needless referrals and other wrong grades, the worst of each first."""
     eyes = _decisive(sample._replace(rows=referral.by_eye(sample.rows)))
-    eyes = eyes[(eyes["truth"] >= 0) & (eyes["outcome"] != records.RETAKE)]
-    is_sick = eyes["truth"] >= records.REFERABLE_GRADE
+    eyes = eyes[referral.has_label(eyes) & (eyes["outcome"] != records.RETAKE)]
+    is_sick = referral.is_referable(eyes)
     is_referred = eyes["outcome"] == records.REFER
-    is_other = (eyes["grade"] != eyes["truth"]) & (eyes["grade"] >= 0) & (not sample.is_english)
+    has_grades = (eyes["grade"] >= 0) & (eyes["truth"] >= 0) & (not sample.is_english)
+    is_other = has_grades & (eyes["grade"] != eyes["truth"])
     faults = [MISSED, NEEDLESS, OTHER_GRADE]
     rank = np.select([is_sick & ~is_referred, ~is_sick & is_referred, is_other], [0, 1, 2], -1)
     distance = (eyes["truth"] - eyes["grade"]).abs()
@@ -115,7 +126,7 @@ def thresholds(sample: sampling.Sample) -> list[dict[str, float]]:
     """Returns what referring by the risk alone would give."""
     rows = _decisive(sample)
     rows = rows[(rows["truth"] >= 0) & (rows["grade"] >= 0) & (rows["outcome"] != records.RETAKE)]
-    sick = rows["truth"].to_numpy() >= records.REFERABLE_GRADE
+    sick = referral.is_referable(rows).to_numpy()
     probabilities = grade_tables.probabilities(rows)
     if sample.is_blind or probabilities is None or sick.all() or not sick.any():
         return []

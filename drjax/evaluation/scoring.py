@@ -48,9 +48,12 @@ def evaluate(
 
     Unadapted grades are compared on the photographs that have both. `by` has headings.
     """
-    domain, user_headings, is_unweighted = source
+    domain, user_headings, is_unweighted, counts_findings = source
     attached, before = truth.attach(tables.after, source, tables.path), tables.before
     rows, labels = attached.rows, attached.labels
+    if counts_findings:
+        has_finding = truth.referable_by_finding(attached.cells, domain.folder)
+        rows = rows.assign(referable=has_finding & (rows["truth"] != grades.BLANK))
     by_name = {
         name: scorecard.groups_of(name, grade_tables.cells(rows), attached.cells) for name in by
     }
@@ -78,6 +81,8 @@ def evaluate(
     scores["readers"] = labels.agreement and labels.agreement._asdict()
     scores["by"] = {name: scorecard.by_group(sample, cells) for name, cells in by_name.items()}
     scores["notes"] += [f"Left out: {n} {reason}." for reason, n in scores["left_out"].items()]
+    if count := np.sum(referral.is_referable(rows) & (rows["truth"] < records.REFERABLE_GRADE)):
+        scores["notes"].append(f"{count} labels are referable for another reason than their grade.")
     scores["notes"] += attached.notes + [f"Grades: {doubt}." for doubt in grade_tables.doubts(rows)]
     return scores, sample
 

@@ -14,6 +14,9 @@ from drjax.data.readers import layouts
 from drjax.evaluation import grade_tables
 from drjax.identity import dates, eyes, names
 
+_YES = {"yes", "y", "true"}
+_NO = {"no", "n", "false", "", "-", "na", "n/a", "nan", "ungradable"}
+
 
 class Source(NamedTuple):
     """Where the labels are, and how to read them."""
@@ -21,6 +24,7 @@ class Source(NamedTuple):
     domain: manifest.Domain  # In place of its folder, it may have a label file alone.
     user_headings: columns.Headings
     is_unweighted: bool = False
+    counts_findings: bool = False  # Whether oedema is referable. In the papers only a grade is.
 
 
 class Labels(NamedTuple):
@@ -50,7 +54,7 @@ def of_flags(path: Path, named_columns: str, is_unweighted: bool) -> Source:
     elif own:
         table = reader_sheets.read(domain.folder, own) or label_tables.require(domain.folder, own)
         columns.check_used(own, table.headings)
-    return Source(domain, user_headings, is_unweighted)
+    return Source(domain, user_headings, is_unweighted, counts_findings=True)
 
 
 def attach(table: pd.DataFrame, source: Source, table_name: object) -> Attached:
@@ -79,6 +83,20 @@ def attach(table: pd.DataFrame, source: Source, table_name: object) -> Attached:
     notes = [f"Labels: {warning}." for warning in (*labels.warnings, *renamed)]
     num_absent = int(np.sum(labels.rows["grade"] >= 0) - np.sum(truth >= 0))
     return Attached(rows, cells, labels, notes, num_absent)
+
+
+def referable_by_finding(cells: pd.DataFrame, place: object) -> pd.Series:
+    """Returns whether a column of the labels says that an eye has oedema, or is referable."""
+    found = pd.Series(False, cells.index)
+    for heading in cells.columns.intersection(["referable", *columns.OEDEMA]):
+        texts = cells[heading].fillna("").str.strip().str.lower()
+        numbers = pd.to_numeric(texts.str.replace(",", "."), errors="coerce")
+        for text in texts[numbers.isna() & ~texts.isin(_NO | _YES)]:
+            raise errors.DrjaxError(
+                f"{place}: the column {heading} has {text!r}; write 1 or 0, or rename the column"
+            )
+        found |= (numbers > 0) | texts.isin(_YES)
+    return found
 
 
 def read(

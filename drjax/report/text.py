@@ -65,12 +65,23 @@ def group_table(groups: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(rows, list(groups))
 
 
+def visits_table(groups: Mapping[str, Any]) -> pd.DataFrame:
+    """Returns the rates of each group's visits, unless they are all single photographs."""
+    visits = {name: own["by_patient"] for name, own in groups.items() if own["by_patient"]}
+    if all(own["table"] == groups[name]["table"] for name, own in visits.items()):
+        return pd.DataFrame()
+    return pd.DataFrame([_rates(own) for own in visits.values()], list(visits))
+
+
 def by_group(scores: Mapping[str, Any]) -> list[str]:
-    """Returns a table for each `--by`, with the columns that fit a terminal."""
-    shown = "Labels", "Sensitivity", "Specificity", "QWK"
+    """Returns tables for each `--by`, with the columns that fit a terminal."""
+    shown, tables = ("Labels", "Sensitivity", "Specificity", "QWK"), {}
+    for column, groups in scores.get("by", {}).items():
+        tables |= {column: group_table(groups), f"visits by {column}": visits_table(groups)}
     return [
-        group_table(groups).filter(shown).rename_axis(columns=column).to_string()
-        for column, groups in scores.get("by", {}).items()
+        table.filter(shown).rename_axis(columns=title).to_string()
+        for title, table in tables.items()
+        if not table.empty
     ]
 
 

@@ -7,6 +7,7 @@ import dataclasses
 import json
 import sqlite3
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from drjax.engines.calibrated import Calibration
@@ -19,7 +20,7 @@ from drjax.service import log, refusals
 from drjax.service.store import Db
 
 PROPOSED, ACCEPTED, UNDONE = "proposed", "accepted", "undone"
-_AS_JSON = "decision", "fit", "effect"
+_AS_JSON = "decision", "fit", "effect", "moves"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Adjustment:
     effect: dict[str, Any] | None = None  # The scores of a fit to labels; None for an anchoring
     state: str = ACCEPTED
     created: float = 0
+    moves: dict[str, Any] | None = None  # An anchoring's counts of grades, `before` and `after`
 
     @property
     def decision(self) -> Decision:
@@ -46,7 +48,7 @@ class Adjustment:
     def as_json(self) -> dict[str, Any]:
         """Returns the fields as the API shows them. The `fit` is without its long kernel."""
         fit = (self.calibration.scale, self.calibration.biases) if self.effect else None
-        fields = {name: getattr(self, name) for name in ("id", "effect", "state", "created")}
+        fields = {name: getattr(self, name) for name in ("id", "effect", "state", "created", "moves")}
         return fields | {"decision": self.decision._asdict(), "fit": fit}
 
 
@@ -73,30 +75,31 @@ def add(db: Db, metadata: ModelMetadata, camera: str, new: Adjustment) -> int:
     if fields["fit"]:
         fields["fit"] += (new.calibration.kernel,)
     content = [json.dumps(fields[name]) for name in _AS_JSON]
-    query = "INSERT INTO adjustments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)"
+    query = "INSERT INTO adjustments VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
     number = db.execute(query, [*own, new.state, time.time(), *content]).lastrowid
     assert number
     return number
 
 
 def accept(db: Db, metadata: ModelMetadata, actor: str, number: int) -> None:
-    _move(db, metadata, number, PROPOSED, ACCEPTED)
+    """One that was undone can be accepted again."""
+    _move(db, metadata, number, (PROPOSED, UNDONE), ACCEPTED)
     log.record(db, actor, f"accepted adjustment {number}")
 
 
 def undo(db: Db, metadata: ModelMetadata, actor: str, number: int) -> None:
     """The one before it then holds again."""
-    _move(db, metadata, number, ACCEPTED, UNDONE)
+    _move(db, metadata, number, (ACCEPTED,), UNDONE)
     log.record(db, actor, f"undid adjustment {number}")
 
 
-def _move(db: Db, metadata: ModelMetadata, number: int, before: str, after: str) -> None:
+def _move(db: Db, metadata: ModelMetadata, number: int, before: Sequence[str], after: str) -> None:
     query = "UPDATE adjustments SET state = ? WHERE id = ? AND model = ? AND state = ?"
-    if not db.execute(query, [after, number, metadata.digest, before]).rowcount:
-        raise refusals.Conflict(f"this model has no {before} adjustment {number}; reload the page")
+    if not db.executemany(query, [[after, number, metadata.digest, state] for state in before]).rowcount:
+        raise refusals.Conflict(f"this model has no {before[0]} adjustment {number}; reload the page")
 
 
 def _adjustment(row: sqlite3.Row) -> Adjustment:
-    decision, fit, effect = (json.loads(row[name]) for name in _AS_JSON)
+    decision, fit, effect, moves = (json.loads(row[name] or "null") for name in _AS_JSON)
     calibration = Calibration(Decision.from_json(decision), *(fit or ()))
-    return Adjustment(calibration, row["id"], effect, row["state"], row["created"])
+    return Adjustment(calibration, row["id"], effect, row["state"], row["created"], moves)

@@ -1,6 +1,8 @@
 """Anchors a camera, and proposes its calibration, both as `drjax calibrate` would."""
 
 import dataclasses
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from drjax.calibration import assessment, dust_survey, fitting, samples
 from drjax.data.labels import grades
 from drjax.screening import dust, results
 from drjax.screening.engine import Engine, ModelMetadata
+from drjax.screening.results import Result
 from drjax.service import (
     adjustments,
     arrivals,
@@ -18,6 +21,7 @@ from drjax.service import (
     originals,
     photographs,
     refusals,
+    visits,
 )
 from drjax.service.adjustments import Adjustment
 from drjax.service.clinic import Clinic
@@ -38,7 +42,7 @@ def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str, dust_since: floa
     if camera == arrivals.UNNAMED or db.execute(query, values).fetchone():
         return
     query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ? AND graded > ?
-        AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
+        AND NOT is_withdrawn        AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
     values = [camera, metadata.digest, dust_since, records.RETAKE, _MAX_FOR_ANCHORING]
     rows = db.execute(query, values).fetchall()
     if len(rows) < MIN_FOR_ANCHORING:
@@ -49,8 +53,19 @@ def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str, dust_since: floa
     sample = samples.of_rows(samples.rows_of(seen, seen).assign(**unlabelled))
     has_enough = np.sum(~sample.has_defect) >= MIN_FOR_ANCHORING
     if has_enough and (fit := fitting.anchored(sample, metadata.decision)):
-        number = adjustments.add(db, metadata, camera, Adjustment(fit))
+        anchored = metadata._replace(decision=fit.decision)
+        after = [results.decide(anchored, *photographs.unadjusted_from_json(text)) for (text,) in rows]
+        moves = {"before": _counts(seen), "after": _counts(after)}
+        number = adjustments.add(db, metadata, camera, Adjustment(fit, moves=moves))
         log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")
+
+
+def _counts(seen: Sequence[Result]) -> dict[str, Any]:
+    given = [result.grade for result in seen]
+    return {
+        "grades": [given.count(grade) for grade in range(records.NUM_GRADES)],
+        "referred": sum(result.outcome == records.REFER for result in seen),
+    }
 
 
 def propose(
@@ -58,6 +73,8 @@ def propose(
 ) -> Adjustment:
     """It changes nothing until it is accepted."""
     metadata = clinic.metadata
+    with clinic.store.reading() as db:
+        camera = visits.camera_named(db, camera)
     try:
         sample = _sample(clinic, engine, camera)
         assessment.require_enough(sample, sensitivity)
@@ -78,12 +95,14 @@ def _sample(clinic: Clinic, engine: Engine, camera: str) -> fitting.Sample:
     The fit is compared with the results that they got when they arrived.
     """
     with clinic.store.reading() as db:
-        found, blind_spot = labels.of_camera(db, camera)
+        found, blind_spots = labels.of_camera(db, camera)
         known = dust_maps.of_camera(db, camera).maps
-    errors.require(
-        not blind_spot, f"{blind_spot}, so the grades cannot show what is missed; read some first"
-    )
-    found = [label for label in found if label.grade >= 0][-MAX_LABELS:]
+    for why in blind_spots.values():
+        raise errors.DrjaxError(f"{why}, so the grades cannot show what is missed; read some first")
+    found = [label for label in found if label.grade >= 0 and label.photograph.camera == camera]
+    found = found[-MAX_LABELS:]
+    for label in found:
+        originals.require(clinic.store, label.photograph)
     errors.require(found, "no gradable photograph of this camera is signed")
     signed = originals.for_screening(clinic.store, [label.photograph for label in found])
     maps = dust.joined(dust_survey.maps(dust_survey.evidence(signed)), known)

@@ -20,24 +20,24 @@ _WHY_ABSENT = {
 Resource = dict[str, Any]
 
 
-def bundle(visit: Visit, was_signed_before: bool) -> Resource:
+def bundle(visit: Visit) -> Resource:
     """A resource keeps its id from one version of the visit to the next."""
     verdict, patient = visit.standing, _resource(visit, "Patient", "patient", _patient(visit))
-    status = "preliminary" if not visit.is_signed else "amended" if was_signed_before else "final"
+    terms = codes.terms(visit.is_signed)
     author = verdict.reader or f"drjax, model {' and '.join(verdict.models)}"
     common = {
-        "status": status,
+        "status": _status(visit),
         "subject": _reference(patient),
-        "effectiveDateTime": visit.day or log.instant(visit.arrived),
+        "effectiveDateTime": visit.stated_day or log.instant(visit.arrived),
         "issued": log.instant(visit.changed),
         "performer": [{"display": author}],
     }
     observations = [
-        _resource(visit, "Observation", f"{side} {name}", common | _site(side) | content)
+        _resource(visit, "Observation", f"{side} {name}", common | _site(side, terms) | content)
         for side, eye in verdict.eyes.items()
-        for name, content in _findings(side, eye).items()
+        for name, content in _findings(side, eye, terms).items()
     ]
-    outcome = codes.of_outcome(verdict)
+    outcome = codes.of_outcome(visit)
     sentences = outcome.meaning, *visit.remarks, records.DISCLAIMER
     content = {
         "identifier": [{"system": "urn:ietf:rfc:3986", "value": uuid.UUID(visit.uid).urn}],
@@ -58,16 +58,24 @@ def bundle(visit: Visit, was_signed_before: bool) -> Resource:
     }
 
 
-def _findings(side: str, eye: Eye) -> dict[str, Resource]:
-    severity: Resource = {"code": _concept(codes.SEVERITY[side])}
+def _status(visit: Visit) -> str:
+    if visit.is_withdrawn:
+        return "entered-in-error"
+    if not visit.is_signed:
+        return "preliminary"
+    return "amended" if visit.is_amended else "final"
+
+
+def _findings(side: str, eye: Eye, terms: codes.Terms) -> dict[str, Resource]:
+    severity: Resource = {"code": _concept(terms.severity[side])}
     if eye.lack or eye.grade is None:
         reason = {"system": _ABSENT_REASONS, "code": _WHY_ABSENT[eye.lack]}
         severity["dataAbsentReason"] = {"coding": [reason], "text": eye.lack}
     else:
-        severity["valueCodeableConcept"] = _concept(codes.GRADES[eye.grade])
+        severity["valueCodeableConcept"] = _concept(terms.grades[eye.grade])
     found = {"severity": severity}
     if eye.oedema is not None:
-        found["oedema"] = _coded(codes.OEDEMA[side], codes.SEEN[eye.oedema])
+        found["oedema"] = _coded(terms.oedema[side], codes.SEEN[eye.oedema])
     if eye.other_disease:
         found["other"] = _coded(codes.OTHER_DISEASE, codes.SEEN[True])
     return found
@@ -84,8 +92,9 @@ def _resource(visit: Visit, kind: str, name: str, content: Resource) -> Resource
     return {"resourceType": kind, "id": str(uuid.uuid5(uuid.UUID(visit.uid), name)), **content}
 
 
-def _site(side: str) -> Resource:
-    return {"bodySite": _concept(codes.SIDES[side]) | {"text": f"{side} eye"}}
+def _site(side: str, terms: codes.Terms) -> Resource:
+    method = {"method": _concept(terms.method)} if terms.method else {}
+    return {"bodySite": _concept(codes.BODY_SITES[side]), **method}
 
 
 def _coded(name: Code, value: Code) -> Resource:

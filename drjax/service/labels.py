@@ -1,13 +1,8 @@
-"""The readers' signed grades as labels of photographs, with their weights.
+"""The readers' grades as labels of photographs, for the audit, for calibration and for export."""
 
-Readers see every referral and a share of the rest, the urgent ones first. Scored as they are, their
-grades would hold all the disease that the grader found, and little of what it missed.
-"""
-
-import collections
 import io
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import pandas as pd
@@ -15,27 +10,29 @@ import pandas as pd
 from drjax import records
 from drjax.data import manifest
 from drjax.data.labels import grades, tables
+from drjax.evaluation import referral
 from drjax.screening import tables as screening_tables
-from drjax.service import originals, photographs, verdicts, visits
+from drjax.service import originals, photographs, sampling, verdicts, visits
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db, Store
+from drjax.service.verdicts import Eye
 from drjax.service.visits import Visit
 
 _FOLDER, _GRADES = "signed", "grades.csv"
-_LABEL_COLUMNS = ["image", "grade", "patient", "eye", "visit", "camera", "sample_weight", "oedema"]
-_NAMES = {
-    records.URGENT: "urgent referrals",
-    records.ROUTINE: "routine referrals",
-    records.CLEAR: "cleared visits",
-}
 
 
 class Label(NamedTuple):
     photograph: Photograph
     visit: Visit
-    grade: int  # Its eye's, or `grades.UNGRADABLE`
-    oedema: bool | None  # None if the eye is too poor to rule it out
+    eye: Eye  # As the reader found it
     weight: float
+
+    @property
+    def grade(self) -> int:
+        """A picture that the grader could not use says nothing of its eye's grade."""
+        if self.eye.grade is None or self.photograph.result.status != records.OK:
+            return grades.UNGRADABLE
+        return self.eye.grade
 
     @property
     def patient(self) -> str:
@@ -47,42 +44,73 @@ class Label(NamedTuple):
         return f"images/{self.photograph.file}"
 
 
-class Weights(NamedTuple):
-    by_visit: dict[int, float]  # Of the signed ones
-    blind_spot: str  # Why they cannot stand for all, if they cannot
+class Labels(NamedTuple):
+    all: list[Label]
+    blind_spots: Mapping[str, str]  # As in `sampling.Weights`
+
+    @property
+    def weighted(self) -> list[Label]:
+        """Returns those of the cameras whose weights are known."""
+        return [label for label in self.all if label.visit.camera not in self.blind_spots]
 
 
-def of_camera(db: Db, camera: str | None) -> tuple[list[Label], str]:
-    """Returns the labels of one camera or all, and why their weights do not hold, if so.
+def of_camera(db: Db, camera: str | None) -> Labels:
+    """Returns the labels of one camera, or of all."""
+    if camera is None:
+        return of_visits(db, visits.where(db, "1"))
+    return of_visits(db, visits.where(db, "camera = ?", [visits.camera_named(db, camera)]))
 
-    A photograph that was ungradable, or whose records conflict, has no label.
-    """
-    camera = camera and visits.camera_named(db, camera)
-    own = visits.where(db, "1") if camera is None else visits.where(db, "camera = ?", [camera])
-    weights = weights_of(own)
-    signed = {
-        visit.id: visit
-        for visit in own
-        if visit.id in weights.by_visit and not visit.by_grader.conflicts
-    }
+
+def of_visits(db: Db, these: Sequence[Visit]) -> Labels:
+    """A visit whose records conflict has no label, and nor has a picture that was taken again."""
+    sure = [one for one in these if one.patient and not (one.is_withdrawn or one.by_grader.conflicts)]
+    weights = sampling.weights_of([visit for visit in sure if not visit.waiting])
+    read = {visit.id: visit for visit in sure if visit.id in weights.by_visit}
+    own = [photograph for photograph in photographs.of_visits(db, read) if photograph.has_picture]
+    graded = {(one.visit, one.result.who.eye) for one in own if one.result.status == records.OK}
     found = []
-    for photograph in photographs.of_visits(db, signed):
-        visit = signed[photograph.visit]
-        eye = visit.standing.eyes.get(photograph.result.who.eye)
-        is_own = camera in (None, photograph.camera)
-        if eye and is_own and photograph.result.status == records.OK:
-            grade = grades.UNGRADABLE if eye.grade is None else eye.grade
-            found.append(Label(photograph, visit, grade, eye.oedema, weights.by_visit[visit.id]))
-    return found, weights.blind_spot
+    for photograph in own:
+        visit, side = read[photograph.visit], photograph.result.who.eye
+        assert visit.review.verdict
+        eye = visit.review.verdict.eyes.get(side)
+        is_superseded = photograph.result.status != records.OK and (visit.id, side) in graded
+        if eye and eye.lack in ("", verdicts.UNGRADABLE) and not is_superseded:
+            found.append(Label(photograph, visit, eye, round(weights.by_visit[visit.id], 6)))
+    return Labels(found, weights.blind_spots)
 
 
-def archive(store: Store, labels: list[Label], blind_spot: str) -> Iterator[bytes]:
-    """Yields a zip file, piece by piece: a domain's folder, and the grader's own table."""
+def as_scored(labels: Sequence[Label]) -> pd.DataFrame:
+    """Returns the rows that `drjax evaluate` reads from the export."""
+    rows = []
+    for label in labels:
+        result, refers = label.photograph.result, label.visit.by_grader.refers
+        rows.append(
+            {
+                "image": label.image,
+                "patient": label.patient,
+                "eye": result.who.eye,
+                "visit": label.visit.visit,
+                "outcome": result.outcome,
+                "grade": grades.BLANK if result.grade is None else result.grade,
+                referral.OF_THE_VISIT: "" if refers is None else str(refers),
+                "truth": label.grade,
+                "referable": label.eye.is_referable,
+                "weight": label.weight,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def archive(store: Store, labels: Labels) -> Iterator[bytes]:
+    """Yields a zip file, piece by piece: a domain's folder, and the grader's own table.
+
+    That table leaves out the cameras whose weights are not known, as the audit's totals do.
+    """
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as file:
-        file.writestr(f"{_FOLDER}/{manifest.LABELS}", _as_csv(_labels(labels, blind_spot)))
-        file.writestr(_GRADES, _as_csv(_grades(labels)))
-        for label in labels:
+        file.writestr(f"{_FOLDER}/{manifest.LABELS}", _as_csv(_labels(labels)))
+        file.writestr(_GRADES, _as_csv(_grades(labels.weighted or labels.all)))
+        for label in labels.all:
             file.write(originals.path(store, label.photograph.file), f"{_FOLDER}/{label.image}")
             yield pipe.drain()
     yield pipe.drain()
@@ -101,33 +129,9 @@ class _Pipe(io.RawIOBase):
         return b"".join(pieces)
 
 
-def weights_of(visits: Iterable[Visit]) -> Weights:
-    """Within each of the grader's outcomes, the signed visits stand for the unsigned ones too.
-
-    A visit that a reader chose, or that lacks a gradable picture, stands only for itself.
-    """
-    weights, kinds = {}, collections.defaultdict(list)
-    for visit in visits:
-        kind = visit.by_grader.urgency or visit.by_grader.outcome
-        is_queued = kind in _NAMES and (kind != records.CLEAR or visit.is_drawn)
-        if visit.is_signed and not is_queued:
-            weights[visit.id] = 1.0
-        elif kind in _NAMES:
-            kinds[kind].append(visit)
-    unseen = []
-    for kind, own in kinds.items():
-        signed = [visit for visit in own if visit.is_signed]
-        odds = {visit.id: 1 / visit.chance if kind == records.CLEAR else 1 for visit in signed}
-        if total := sum(odds.values()):
-            weights |= {number: share * len(own) / total for number, share in odds.items()}
-        else:
-            unseen.append(_NAMES[kind])
-    which = " or ".join(unseen)
-    return Weights(weights, f"none of the {which} in the queue is signed" if unseen else "")
-
-
-def _labels(labels: list[Label], blind_spot: str) -> pd.DataFrame:
-    """In place of weights that do not hold stands the reason, with which `evaluate` then stops."""
+def _labels(labels: Labels) -> pd.DataFrame:
+    """In place of a weight that is not known stands the reason, with which `evaluate` stops."""
+    reasons = {camera: f"not known, as {why}" for camera, why in labels.blind_spots.items()}
     rows = [
         {
             "image": label.image,
@@ -135,26 +139,27 @@ def _labels(labels: list[Label], blind_spot: str) -> pd.DataFrame:
             "patient": label.patient,
             "eye": label.photograph.result.who.eye,
             "visit": label.visit.visit,
-            "camera": label.photograph.camera,
-            "sample_weight": f"not known, as {blind_spot}"
-            if blind_spot
-            else round(label.weight, 6),
-            "oedema": None if label.oedema is None else int(label.oedema),
+            "camera": label.visit.camera,
+            "sample_weight": reasons.get(label.visit.camera, label.weight),
+            "oedema": None if label.eye.oedema is None else int(label.eye.oedema),
+            "referable": int(label.eye.is_referable),
         }
-        for label in labels
+        for label in labels.all
     ]
-    return pd.DataFrame(rows, columns=_LABEL_COLUMNS, dtype=object)
+    return pd.DataFrame(rows, dtype=object)
 
 
-def _grades(labels: list[Label]) -> pd.DataFrame:
+def _grades(labels: Sequence[Label]) -> pd.DataFrame:
     rows = [
-        label.photograph.row
-        | {
+        {
+            **label.photograph.row,
             "image": f"{_FOLDER}/{label.image}",
-            "patient": label.patient,
+            "scope": label.visit.scope,
+            "patient": label.visit.patient,
             "visit": label.visit.visit,
+            "eye": label.photograph.result.who.eye,
+            "patient_refer": label.visit.by_grader.refers,
         }
-        | {"eye": label.photograph.result.who.eye}
         for label in labels
     ]
     present = {name for row in rows for name in row}

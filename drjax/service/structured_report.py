@@ -1,116 +1,85 @@
 """A visit as a DICOM structured report (TID 1500), with a group for each eye.
 
-One version of a visit always has the same UID, so an archive that gets it twice keeps one.
+Its UID follows from its content, so no UID has two contents, and an archive that gets one report
+twice keeps one.
 """
 
-import copy
 import time
-import uuid
+from collections.abc import Sequence
 
-import highdicom
 import pydicom
 from highdicom import sr
 from pydicom import Dataset, valuerep
 
 import drjax
 from drjax import records
-from drjax.identity import words
-from drjax.screening import blockers
-from drjax.service import codes, originals, photographs, refusals, verdicts
+from drjax.service import codes, outbox, refusals, report_subject, verdicts
 from drjax.service.codes import Code
 from drjax.service.store import Db, Store
 from drjax.service.verdicts import Eye, Verdict
 from drjax.service.visits import Visit
 
-_REFERENCE = "StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"
-_MAY_BE_EMPTY = [
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "AccessionNumber",
-    "StudyID",
-    "StudyDate",
-    "StudyTime",
-]
+TWO_PEOPLE = (
+    "its id has two people, so it has no report; correct the name, or move one of them to her own id"
+)
 _COMMENT = Code("121106", codes.DICOM, "Comment")
 _SERIES_NUMBER = 900
 
 
 def of(db: Db, store: Store, visit: Visit) -> Dataset:
-    sources, verdict = _sources(db, store, visit), visit.standing
-    images = [image for _, image in sources]
+    if not visit.patient:
+        raise refusals.Conflict("this visit has no patient, so it has no report")
+    if visit.has_two_people and not visit.is_withdrawn:
+        raise refusals.Conflict(TWO_PEOPLE)
+    replaced = [Dataset.from_json(text) for text in outbox.replaced(db, visit)]
+    subject, sources = report_subject.of(db, store, visit, replaced)
     groups = [
         _group(visit, side, eye, [image for own, image in sources if own == side])
-        for side, eye in verdict.eyes.items()
+        for side, eye in visit.standing.eyes.items()
     ]
-    content = sr.MeasurementReport(_context(verdict), _concept(codes.REPORT), groups)
+    content = sr.MeasurementReport(_context(visit.standing), _concept(codes.REPORT), groups)
     content[0].ContentSequence.append(_conclusion(visit))
-    sent = [Dataset.from_json(visit.sent)] if visit.sent else []
-    subject, uid = _subject(visit, images or sent), _uid(visit, f"version {visit.version}")
     report = sr.ComprehensiveSR(
-        evidence=[subject, *images],
+        evidence=[subject, *(image for _, image in sources)],
         content=content,
-        series_instance_uid=_uid(visit, f"series of {subject.StudyInstanceUID}"),
+        series_instance_uid=visit.dicom_uid(f"series of {subject.StudyInstanceUID}"),
         series_number=_SERIES_NUMBER,
-        sop_instance_uid=uid,
+        sop_instance_uid=visit.dicom_uid("report"),
         instance_number=visit.version,
         manufacturer="drjax",
         software_versions=drjax.__version__,
         series_description="drjax: research software, not a medical device",
-        is_complete=visit.is_signed or verdict.outcome != records.RETAKE,
+        is_complete=visit.is_signed or visit.standing.outcome != records.RETAKE,
         is_final=visit.is_signed,
         is_verified=visit.is_signed,
-        verifying_observer_name=_person(verdict.reader),
+        verifying_observer_name=_person(visit.standing.reader),
         verifying_organization="drjax",
-        previous_versions=[earlier for earlier in sent if uid != earlier.SOPInstanceUID] or None,
-        record_evidence=bool(images),
+        previous_versions=replaced or None,
+        record_evidence=bool(sources),
         specific_character_set="ISO_IR 192",
     )
-    changed = time.strftime("%Y%m%d%H%M%S", time.localtime(visit.changed))
-    report.ContentDate, report.ContentTime = valuerep.DA(changed[:8]), valuerep.TM(changed[8:])
-    for observer in report.get("VerifyingObserverSequence", ()):
-        observer.VerificationDateTime = changed
+    if not sources:  # highdicom lists the subject, which then stands for no image.
+        report.pop("CurrentRequestedProcedureEvidenceSequence", None)
+    _date(report, visit.changed)
+    report.SOPInstanceUID = visit.dicom_uid(report.to_json())
+    report.file_meta.MediaStorageSOPInstanceUID = report.SOPInstanceUID
     return report
 
 
 def header(report: Dataset) -> str:
     """Returns as JSON what a later report needs to join this one's study, and to replace it."""
-    keywords = "PatientID", "IssuerOfPatientID", *_REFERENCE, *_MAY_BE_EMPTY
-    return Dataset(
-        {report[keyword].tag: report[keyword] for keyword in keywords if keyword in report}
-    ).to_json()
+    elements = [report[keyword] for keyword in report_subject.KEYWORDS if keyword in report]
+    return Dataset({element.tag: element for element in elements}).to_json()
 
 
-def _sources(db: Db, store: Store, visit: Visit) -> list[tuple[str, Dataset]]:
-    """Returns the headers of the DICOM files that can be referred to, each with its eye."""
-    own = photographs.of_visits(db, [visit.id])
-    if not visit.patient or blockers.two_people([photograph.result for photograph in own]):
-        raise refusals.Conflict("the visit is not known to be one person's, so it has no report")
-    found: list[tuple[str, Dataset]] = []
-    for photograph in own:
-        if photograph.file.endswith(".dcm") and photograph.result.status == records.OK:
-            path = originals.path(store, photograph.file)
-            image = pydicom.dcmread(path, stop_before_pixels=True, force=True)
-            image.decode()
-            is_own = words.folded(str(image.get("PatientID", ""))) == visit.folded
-            if is_own and all(image.get(keyword) for keyword in _REFERENCE):
-                found.append((photograph.result.who.eye, image))
-    return found
-
-
-def _subject(visit: Visit, files: list[Dataset]) -> Dataset:
-    """Returns the patient and study of the first file. Without one, the visit is a study."""
-    subject = copy.deepcopy(files[0]) if files else Dataset()
-    if not files:
-        subject.PatientID, subject.StudyDate = visit.patient, visit.day.replace("-", "")
-        if visit.issuer:
-            subject.IssuerOfPatientID = visit.issuer
-        for keyword in _REFERENCE:
-            setattr(subject, keyword, _uid(visit, keyword))
-        subject.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage
-    for keyword in _MAY_BE_EMPTY:
-        subject.setdefault(keyword, "")
-    return subject
+def _date(report: Dataset, seconds: float) -> None:
+    """Gives it the time of the visit's last change, wherever highdicom wrote the present."""
+    moment = time.strftime("%Y%m%d%H%M%S", time.localtime(seconds))
+    report.ContentDate, report.ContentTime = valuerep.DA(moment[:8]), valuerep.TM(moment[8:])
+    for observer in report.get("VerifyingObserverSequence", ()):
+        observer.VerificationDateTime = moment
+    for keyword in "InstanceCreationDate", "InstanceCreationTime", "SeriesDate", "SeriesTime":
+        report.pop(keyword, None)
 
 
 def _context(verdict: Verdict) -> sr.ObservationContext:
@@ -126,24 +95,27 @@ def _context(verdict: Verdict) -> sr.ObservationContext:
 
 
 def _group(
-    visit: Visit, side: str, eye: Eye, images: list[Dataset]
+    visit: Visit, side: str, eye: Eye, images: Sequence[Dataset]
 ) -> sr.MeasurementsAndQualitativeEvaluations:
+    terms = codes.terms(visit.is_signed)
     if eye.lack == verdicts.UNGRADABLE:
         findings = {codes.QUALITY: codes.UNUSABLE}
     elif eye.lack or eye.grade is None:
         findings = {codes.NO_GRADE: Code(eye.lack.replace(" ", "-"), codes.OWN, eye.label)}
     else:
-        findings = {codes.SEVERITY[side]: codes.GRADES[eye.grade]}
+        findings = {terms.severity[side]: terms.grades[eye.grade]}
     if eye.oedema is not None:
-        findings[codes.OEDEMA[side]] = codes.SEEN[eye.oedema]
+        findings[terms.oedema[side]] = codes.SEEN[eye.oedema]
     if eye.other_disease:
         findings[codes.OTHER_DISEASE] = codes.SEEN[True]
+    if terms.method:
+        findings[codes.METHOD] = terms.method
     sources = [
         sr.SourceImageForMeasurementGroup(image.SOPClassUID, image.SOPInstanceUID)
         for image in images
     ]
     return sr.MeasurementsAndQualitativeEvaluations(
-        sr.TrackingIdentifier(_uid(visit, side), f"{side} eye"),
+        sr.TrackingIdentifier(visit.dicom_uid(side), f"{side} eye"),
         finding_sites=[sr.FindingSite(_concept(codes.EYE), _concept(codes.SIDES[side]))],
         qualitative_evaluations=[
             sr.QualitativeEvaluation(_concept(name), _concept(value))
@@ -155,7 +127,7 @@ def _group(
 
 def _conclusion(visit: Visit) -> sr.ContainerContentItem:
     contains = sr.RelationshipTypeValues.CONTAINS
-    outcome = _concept(codes.of_outcome(visit.standing))
+    outcome = _concept(codes.of_outcome(visit))
     comments = *visit.remarks, records.DISCLAIMER
     heading = sr.CodedConcept("C0034375", "UMLS", "Qualitative Evaluations")
     container = sr.ContainerContentItem(heading, False, relationship_type=contains)
@@ -175,7 +147,3 @@ def _person(name: str) -> str:
 
 def _concept(code: Code) -> sr.CodedConcept:
     return sr.CodedConcept(*code)
-
-
-def _uid(visit: Visit, name: str) -> highdicom.UID:
-    return highdicom.UID.from_uuid(str(uuid.uuid5(uuid.UUID(visit.uid), name)))

@@ -31,8 +31,9 @@ class Eye(NamedTuple):
 
     @property
     def is_referable(self) -> bool:
-        """Returns whether it shows disease. An eye that cannot be graded is referred without."""
-        return (self.grade or 0) >= records.REFERABLE_GRADE or bool(self.oedema or self.other_disease)
+        """Returns whether a reader who finds this refers the patient."""
+        has_other_reason = self.oedema or self.other_disease or self.lack == UNGRADABLE
+        return (self.grade or 0) >= records.REFERABLE_GRADE or bool(has_other_reason)
 
 
 class Verdict(NamedTuple):
@@ -54,6 +55,11 @@ class Verdict(NamedTuple):
         if self.outcome == records.REFER:
             return 3 if self.urgency == records.URGENT else 2
         return int(self.outcome == records.RETAKE)
+
+    @property
+    def refers(self) -> int | None:
+        """Returns `patient_refer` of grades.csv."""
+        return {records.REFER: 1, records.CLEAR: 0}.get(self.outcome)
 
     def to_dict(self) -> dict[str, Any]:
         return self._asdict() | {"eyes": {side: eye._asdict() for side, eye in self.eyes.items()}}

@@ -85,6 +85,10 @@ class Visit(NamedTuple):
         """Returns it as `2025-03-01`, if the visit is named for one day beyond doubt."""
         return dates.sure_day(self.visit)
 
+    def dicom_uid(self, name: str) -> str:
+        """Returns a UID that is this visit's own, and the same for the same name."""
+        return f"2.25.{uuid.uuid5(uuid.UUID(self.uid), name).int}"
+
 
 def get(db: Db, number: int) -> Visit:
     found = where(db, "id = ?", [number])

@@ -46,6 +46,10 @@ class Tags(NamedTuple):
     refusal: str = ""  # Why it is no standard colour photograph
     size: tuple[int, int] = (0, 0)  # The width and the height
 
+    @property
+    def of_person(self) -> dict[str, str]:
+        return {"PatientName": self.name, "PatientBirthDate": self.birth_date, "PatientSex": self.sex}
+
 
 class Refused(Exception):
     """The file gives no photograph. The message is its status."""
