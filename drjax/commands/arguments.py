@@ -241,6 +241,8 @@ def serve() -> Parser:
     add("--dicom-host", metavar="HOST", help="to listen on (default: that of --host)")
     add("--dicom-without-tls", action="store_true", help="the cameras have a network of their own")
     add("--send-to", action=Once, metavar="TITLE@HOST:PORT", help="the archive that gets reports")
+    add("--send-ca", type=files.local, metavar="PEM", help="send by TLS, and trust this authority")
+    add("--send-without-tls", action="store_true", help="the network to the archive is trusted")
     return parser
 
 

@@ -31,7 +31,7 @@ def main(values: argparse.Namespace) -> None:
         0 < values.sample <= 1, f"--sample is {values.sample:g}; use a share above 0, such as 0.1"
     )
     web, dicom, watched = _web(values), _dicom(values), _watched(values)
-    archive = _archive(values.send_to) if values.send_to else None
+    archive = _archive(values)
     engine = _engine(values)
     warnings.filterwarnings("ignore", module=r"(highdicom|pynetdicom)\b")  # They quote names.
     earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -114,11 +114,40 @@ def _sender(text: str) -> Peer:
     )
 
 
-def _archive(text: str) -> Peer:
+def _archive(values: argparse.Namespace) -> Peer | None:
+    text, has_choice = values.send_to, values.send_ca or values.send_without_tls
+    if not text:
+        errors.require(not has_choice, "--send-ca and --send-without-tls need --send-to")
+        return None
     if not (match := _ARCHIVE.fullmatch(text.strip())):
         raise errors.DrjaxError(f"--send-to is {text!r}; write TITLE@HOST:PORT, as PACS@pacs:104")
     _check_port("--send-to", int(match["port"]))
-    return Peer(match["title"], match["host"], int(match["port"]))
+    errors.require(
+        not (values.send_ca and values.send_without_tls),
+        "give either --send-ca or --send-without-tls",
+    )
+    errors.require(
+        has_choice or _is_loopback(match["host"]),
+        f"the archive at {match['host']} is beyond this machine, and reports name patients; give "
+        "--send-ca for TLS, or --send-without-tls if the network to it is trusted",
+    )
+    return Peer(match["title"], match["host"], int(match["port"]), _tls_to_archive(values))
+
+
+def _tls_to_archive(values: argparse.Namespace) -> ssl.SSLContext | None:
+    """An archive that asks for a certificate gets the service's own."""
+    if not values.send_ca:
+        return None
+    try:
+        context = ssl.create_default_context(cafile=values.send_ca)
+    except OSError as error:
+        raise errors.DrjaxError(
+            f"cannot use --send-ca {values.send_ca} ({error.strerror}); give the certificate of "
+            "the archive, or of its authority, as a PEM file"
+        ) from error
+    if values.certificate:
+        context.load_cert_chain(values.certificate, values.key, password="")
+    return context
 
 
 def _watched(values: argparse.Namespace) -> running.Watched | None:

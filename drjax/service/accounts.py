@@ -3,13 +3,13 @@
 import functools
 import hashlib
 import secrets
-import sqlite3
 import threading
 import time
 from typing import NamedTuple
 
 import argon2
 
+from drjax.identity import words
 from drjax.service import log, refusals
 from drjax.service.store import Db, Store
 
@@ -17,6 +17,7 @@ ROLES = PHOTOGRAPHER, READER, ADMINISTRATOR = "photographer", "reader", "adminis
 TOKEN, SESSION, INVITATION = "token", "session", "invitation"
 SECONDS = {SESSION: 12 * 3600, INVITATION: 3 * 24 * 3600}  # A token lasts until it is revoked.
 MIN_PASSWORD, MAX_NAME = 12, 64
+_CHOSE_A_PASSWORD = "chose a password"
 _HASHER = argon2.PasswordHasher()
 _HASHING = threading.Semaphore(2)  # Each hash takes 64 MB.
 
@@ -46,22 +47,51 @@ def listed(db: Db) -> list[dict[str, object]]:
 
 
 def make_token(db: Db, actor: str, role: str, name: str = "") -> str:
+    """The name of a revoked token can be used again, but never that of a person."""
     name = name or f"token {secrets.token_hex(3)}"
-    account = _add(db, name, role)
+    known = _named(db, name)
+    query = """SELECT 1 FROM secrets WHERE account = ?
+        UNION ALL SELECT 1 FROM events WHERE actor = ? AND action = ?"""
+    if known and not db.execute(query, [known.id, known.name, _CHOSE_A_PASSWORD]).fetchone():
+        account: int | None = known.id
+        db.execute("UPDATE accounts SET role = ? WHERE id = ?", [role, account])
+    else:
+        account = _add(db, name, role)
     log.record(db, actor, f"gave {name} a token, as {role}")
     return _issue(db, TOKEN, account)
 
 
-def invite(db: Db, actor: str, name: str, role: str) -> str:
-    """Returns the secret with which a person chooses a password. Any that she had ends at once."""
-    if row := db.execute("SELECT id FROM accounts WHERE name = ?", [name.strip()]).fetchone():
-        account = row["id"]
-        revoke(db, actor, account)
-        db.execute("UPDATE accounts SET role = ? WHERE id = ?", [role, account])
-    else:
-        account = _add(db, name, role)
+def invite(db: Db, actor: str, name: str, role: str, must_be_new: bool = False) -> str:
+    """Returns the secret with which a person chooses a password.
+
+    Only with exactly her name and role is this taken for a reset of someone's password.
+    """
+    known = _named(db, name)
+    if known and (known.name, known.role) == (name, role) and not must_be_new:
+        return reset(db, actor, known.id)
+    account = _add(db, name, role)
     log.record(db, actor, f"invited {name}, as {role}")
     return _issue(db, INVITATION, account)
+
+
+def reset(db: Db, actor: str, number: int) -> str:
+    """Ends her password at once, and returns a new invitation. Her role stays."""
+    revoke(db, actor, number)
+    log.record(db, actor, f"invited {get(db, number).name} again")
+    return _issue(db, INVITATION, number)
+
+
+def set_role(db: Db, actor: str, number: int, role: str) -> None:
+    account = _of_another(db, actor, number)
+    db.execute("UPDATE accounts SET role = ? WHERE id = ?", [role, number])
+    log.record(db, actor, f"gave {account.name} the role {role}")
+
+
+def get(db: Db, number: int) -> Account:
+    row = db.execute("SELECT id, name, role FROM accounts WHERE id = ?", [number]).fetchone()
+    if not row:
+        raise refusals.NotFound("there is no such account")
+    return Account(*row)
 
 
 def invite_first(db: Db) -> str | None:
@@ -94,7 +124,7 @@ def accept(store: Store, invitation: str, name: str, password: str) -> str:
         account = known.id if known else _add(db, name, ADMINISTRATOR)
         forget(db, invitation)
         db.execute("UPDATE accounts SET password = ? WHERE id = ?", [hashed, account])
-        log.record(db, known.name if known else name, "chose a password")
+        log.record(db, known.name if known else name.strip(), _CHOSE_A_PASSWORD)
         return _issue(db, SESSION, account)
 
 
@@ -117,14 +147,10 @@ def sign_in(store: Store, name: str, password: str) -> str:
 
 def revoke(db: Db, actor: str, account: int) -> None:
     """The name stays, as readings bear it."""
-    row = db.execute("SELECT name FROM accounts WHERE id = ?", [account]).fetchone()
-    if not row:
-        raise refusals.NotFound("there is no such account")
-    if row["name"] == actor:
-        raise refusals.Conflict("that is your own account; ask another administrator")
+    name = _of_another(db, actor, account).name
     db.execute("DELETE FROM secrets WHERE account = ?", [account])
     db.execute("UPDATE accounts SET password = NULL WHERE id = ?", [account])
-    log.record(db, actor, f"revoked the access of {row['name']}")
+    log.record(db, actor, f"revoked the access of {name}")
 
 
 def forget(db: Db, secret: str) -> None:
@@ -140,11 +166,24 @@ def _add(db: Db, name: str, role: str) -> int | None:
     name = name.strip()
     if not (0 < len(name) <= MAX_NAME and name.isprintable()) or "\\" in name:
         raise refusals.Refusal(f"give a name of 1 to {MAX_NAME} characters, without a backslash")
-    try:
-        query = "INSERT INTO accounts (name, role, created) VALUES (?, ?, ?)"
-        return db.execute(query, [name, role, time.time()]).lastrowid
-    except sqlite3.IntegrityError as error:
-        raise refusals.Conflict(f"there is an account named {name}; choose another") from error
+    if known := _named(db, name):
+        raise refusals.Conflict(
+            f"there is an account named {known.name}, with the role {known.role}; choose another "
+            "name for a new person, or reset that account's password"
+        )
+    query = "INSERT INTO accounts (name, role, created) VALUES (?, ?, ?)"
+    return db.execute(query, [name, role, time.time()]).lastrowid
+
+
+def _named(db: Db, name: str) -> Account | None:
+    everyone = (Account(*row) for row in db.execute("SELECT id, name, role FROM accounts"))
+    return next((one for one in everyone if words.folded(one.name) == words.folded(name)), None)
+
+
+def _of_another(db: Db, actor: str, number: int) -> Account:
+    if (account := get(db, number)).name == actor:
+        raise refusals.Conflict("that is your own account; ask another administrator")
+    return account
 
 
 def _issue(db: Db, kind: str, account: int | None) -> str:

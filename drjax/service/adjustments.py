@@ -48,7 +48,9 @@ class Adjustment:
     def as_json(self) -> dict[str, Any]:
         """Returns the fields as the API shows them. The `fit` is without its long kernel."""
         fit = (self.calibration.scale, self.calibration.biases) if self.effect else None
-        fields = {name: getattr(self, name) for name in ("id", "effect", "state", "created", "moves")}
+        fields = {
+            name: getattr(self, name) for name in ("id", "effect", "state", "created", "moves")
+        }
         return fields | {"decision": self.decision._asdict(), "fit": fit}
 
 
@@ -95,8 +97,12 @@ def undo(db: Db, metadata: ModelMetadata, actor: str, number: int) -> None:
 
 def _move(db: Db, metadata: ModelMetadata, number: int, before: Sequence[str], after: str) -> None:
     query = "UPDATE adjustments SET state = ? WHERE id = ? AND model = ? AND state = ?"
-    if not db.executemany(query, [[after, number, metadata.digest, state] for state in before]).rowcount:
-        raise refusals.Conflict(f"this model has no {before[0]} adjustment {number}; reload the page")
+    if not db.executemany(
+        query, [[after, number, metadata.digest, state] for state in before]
+    ).rowcount:
+        raise refusals.Conflict(
+            f"this model has no {before[0]} adjustment {number}; reload the page"
+        )
 
 
 def _adjustment(row: sqlite3.Row) -> Adjustment:

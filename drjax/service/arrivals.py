@@ -18,7 +18,16 @@ from drjax.identity import candidates, dates, eyes, ids, record, sources, words
 from drjax.identity.record import Identity
 from drjax.screening import results, tables
 from drjax.screening.results import Result
-from drjax.service import backlog, corrections, judging, log, originals, photographs, refusals, visits
+from drjax.service import (
+    backlog,
+    corrections,
+    judging,
+    log,
+    originals,
+    photographs,
+    refusals,
+    visits,
+)
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db

@@ -116,10 +116,16 @@ def _agreement(found: labels.Labels, camera: str) -> dict[str, Any]:
     scores = scorecard.of_visits(sample if camera == ALL else scorecard.as_group(sample))
     for name in ("sensitivity", "specificity") if scores else ():
         assert scores
-        figures[name] = {"value": scores[name], **scores["intervals"][name], **scores["counts"][name]}
+        figures[name] = {
+            "value": scores[name],
+            **scores["intervals"][name],
+            **scores["counts"][name],
+        }
     eyes = referral.by_eye(sample.rows)
     eyes = eyes[(eyes["truth"] >= 0) & (eyes["grade"] >= 0)]
-    figures["same_grade"] = rates.Cases.of(eyes).share(*referral.definitions(eyes)["accuracy"])._asdict()
+    figures["same_grade"] = (
+        rates.Cases.of(eyes).share(*referral.definitions(eyes)["accuracy"])._asdict()
+    )
     return figures | {"blind_spot": "", "left_out": sorted(found.blind_spots)}
 
 

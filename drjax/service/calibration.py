@@ -54,7 +54,9 @@ def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str, dust_since: floa
     has_enough = np.sum(~sample.has_defect) >= MIN_FOR_ANCHORING
     if has_enough and (fit := fitting.anchored(sample, metadata.decision)):
         anchored = metadata._replace(decision=fit.decision)
-        after = [results.decide(anchored, *photographs.unadjusted_from_json(text)) for (text,) in rows]
+        after = [
+            results.decide(anchored, *photographs.unadjusted_from_json(text)) for (text,) in rows
+        ]
         moves = {"before": _counts(seen), "after": _counts(after)}
         number = adjustments.add(db, metadata, camera, Adjustment(fit, moves=moves))
         log.record(db, log.SERVICE, f"anchored the camera {camera}, as adjustment {number}")

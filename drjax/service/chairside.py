@@ -1,17 +1,15 @@
 """What a photographer needs to know of a visit: whether each eye is done. It tells no grade."""
 
-import time
 from typing import NamedTuple
 
 from drjax.identity import eyes
 from drjax.screening import blockers, groups, results
-from drjax.service import photographs, verdicts, visits
+from drjax.service import lists, photographs, verdicts, visits
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
 from drjax.service.visits import Visit
 
-DONE, WAITING, AGAIN, MISSING = "done", "waiting", "again", "missing"
-_RECENT_SECONDS = 24 * 3600  # Older visits are not a photographer's to see.
+DONE, WAITING, AGAIN, MISSING, CHECK = "done", "waiting", "again", "missing", "check"
 _NUM_SHOWN = 4
 
 
@@ -26,25 +24,25 @@ class Encounter(NamedTuple):
     visit: Visit
     eyes: list[Eye]  # The right one first, as one faces the patient
     others: list[Photograph]  # Which name no eye
+    withdrawn: list[Photograph]
 
 
 def recent(db: Db, patient: str | None = None) -> list[Encounter]:
     """Returns the patient's, or else those that the latest photographs are of."""
     if patient:
-        found = visits.latest(db, _NUM_SHOWN, patient=patient)
+        found = lists.of_patient(db, patient, _NUM_SHOWN, with_withdrawn=True)
     else:
         query = "SELECT visit FROM photographs ORDER BY id DESC LIMIT ?"
         numbers = dict.fromkeys(number for (number,) in db.execute(query, [10 * _NUM_SHOWN]))
         found = [visits.get(db, number) for number in list(numbers)[:_NUM_SHOWN]]
-    with_photographs = [(visit, photographs.of_visits(db, [visit.id])) for visit in found]
-    return [_encounter(visit, own) for visit, own in with_photographs if own and is_recent(own[-1])]
+    stored = [
+        (visit, photographs.of_visits(db, [visit.id], with_withdrawn=True)) for visit in found
+    ]
+    return [_encounter(visit, own) for visit, own in stored if own and own[-1].is_recent]
 
 
-def is_recent(photograph: Photograph) -> bool:
-    return time.time() - photograph.arrived < _RECENT_SECONDS
-
-
-def _encounter(visit: Visit, own: list[Photograph]) -> Encounter:
+def _encounter(visit: Visit, stored: list[Photograph]) -> Encounter:
+    own = [photograph for photograph in stored if not photograph.is_withdrawn]
     screened = groups.adopt_copies([photograph.result for photograph in own])
     by_side: dict[str, list[Photograph]] = {eyes.RIGHT: [], eyes.LEFT: [], "": []}
     for photograph, result in zip(own, screened, strict=True):
@@ -54,7 +52,7 @@ def _encounter(visit: Visit, own: list[Photograph]) -> Encounter:
     for side, of_side in by_side.items():
         state, advice = _state(visit, side, of_side, is_exhausted=side in exhausted)
         both.append(Eye(side, state, advice, of_side))
-    return Encounter(visit, both, others)
+    return Encounter(visit, both, others, [one for one in stored if one.is_withdrawn])
 
 
 def _state(visit: Visit, side: str, own: list[Photograph], is_exhausted: bool) -> tuple[str, str]:
@@ -67,9 +65,19 @@ def _state(visit: Visit, side: str, own: list[Photograph], is_exhausted: bool) -
     if is_being_graded or verdict.remedies.get(side) == results.remedy(results.COPYING):
         return WAITING, ""
     if not visit.patient:
-        return AGAIN, "it names no patient: enter the id, and take it again"
+        return CHECK, "it names no patient: move it to the right one"
     if is_exhausted:
         return DONE, "three tries are enough; a reader will look at this eye"
-    if side in verdict.remedies:
+    if side not in verdict.remedies:
+        return DONE, ""
+    if side in visit.unseen_eyes.split():
         return AGAIN, ": ".join(filter(None, [own[-1].result.fault, verdict.remedies[side]]))
-    return DONE, ""
+    # From here on the eye is seen well, so another photograph would not help.
+    if any(results.may_hide_disease(photograph.result.status) for photograph in own):
+        return CHECK, "one file cannot be read: withdraw it"
+    if verdict.conflicts:
+        return (
+            CHECK,
+            "the picture is good, but its record is in doubt: move or withdraw what is wrong",
+        )
+    return DONE, "a reader will look at the other picture of this eye"

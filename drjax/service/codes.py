@@ -86,7 +86,9 @@ def terms(is_signed: bool) -> Terms:
         return Code(name, OWN, f"{code.meaning}, unsigned")
 
     return Terms(
-        severity={side: private(f"severity-{side}", code) for side, code in _SIGNED.severity.items()},
+        severity={
+            side: private(f"severity-{side}", code) for side, code in _SIGNED.severity.items()
+        },
         grades=[private(f"grade-{grade}", code) for grade, code in enumerate(_SIGNED.grades)],
         oedema={side: private(f"oedema-{side}", code) for side, code in _SIGNED.oedema.items()},
     )

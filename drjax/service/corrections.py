@@ -66,13 +66,24 @@ def apply(db: Db, clinic: Clinic, actor: str, chosen: Sequence[Photograph], chan
     judging.after_change(db, clinic, chosen)
 
 
-def withdraw(db: Db, clinic: Clinic, account: Account, number: int) -> None:
-    photograph = photographs.get(db, number)
+def withdraw(db: Db, clinic: Clinic, account: Account, photograph: Photograph) -> None:
+    require_access(account, photograph)
     _check_taking_out(db, account, photograph)
     may_refer = photograph.result.refers or photograph.result.status == results.WAITING
     if may_refer and not account.may(READER):
         raise refusals.Forbidden(f"only a reader can withdraw this photograph; move it, or {_ASK}")
     set_withdrawn(db, clinic, account.name, photograph, True)
+
+
+def restore(db: Db, clinic: Clinic, account: Account, photograph: Photograph) -> None:
+    require_access(account, photograph)
+    _check_signature(db, account, photograph)
+    set_withdrawn(db, clinic, account.name, photograph, False)
+
+
+def require_access(account: Account, photograph: Photograph) -> None:
+    if not (account.may(READER) or photograph.is_recent):
+        raise refusals.Forbidden("a photographer sees only the last day's photographs")
 
 
 def set_withdrawn(
@@ -87,9 +98,12 @@ def set_withdrawn(
     judging.after_change(db, clinic, [photograph])
 
 
-def set_flag(db: Db, clinic: Clinic, account: Account, number: int, is_flagged: bool) -> None:
+def set_flag(
+    db: Db, clinic: Clinic, account: Account, photograph: Photograph, is_flagged: bool
+) -> None:
     """A photographer can take back only her own flag."""
-    photograph, own_flag = photographs.get(db, number), f"may be filed wrongly, says {account.name}"
+    require_access(account, photograph)
+    number, own_flag = photograph.id, f"may be filed wrongly, says {account.name}"
     if bool(photograph.flag) == is_flagged:
         return
     if not (is_flagged or photograph.flag == own_flag or account.may(READER)):
@@ -101,11 +115,10 @@ def set_flag(db: Db, clinic: Clinic, account: Account, number: int, is_flagged: 
 
 
 def _check(db: Db, account: Account, chosen: Sequence[Photograph], change: Change) -> None:
-    if not account.may(READER):
-        if change.tags or change.confirm:
-            raise refusals.Forbidden(f"only a reader can settle whose photograph it is; {_ASK}")
-        if not all(photograph.is_recent for photograph in chosen):
-            raise refusals.Forbidden("a photographer corrects only the last day's photographs")
+    if (change.tags or change.confirm) and not account.may(READER):
+        raise refusals.Forbidden(f"only a reader can settle whose photograph it is; {_ASK}")
+    for photograph in chosen:
+        require_access(account, photograph)
     if change.is_move:
         is_whole = len(chosen) == len(photographs.of_visits(db, [chosen[0].visit]))
         for photograph in chosen:
@@ -116,14 +129,18 @@ def _check_taking_out(
     db: Db, account: Account, photograph: Photograph, is_whole_visit: bool = False
 ) -> None:
     """With one try less, an eye that is referred as ungradable would only be one to take again."""
-    if readings.rest_on(db, photograph) and not account.may(ADMINISTRATOR):
-        raise refusals.Forbidden(
-            "a signed reading rests on this photograph, so only an administrator can move or "
-            "withdraw it; flag it meanwhile"
-        )
+    _check_signature(db, account, photograph)
     eye = visits.get(db, photograph.visit).by_grader.eyes.get(photograph.result.who.eye)
     if eye and eye.lack == verdicts.UNGRADABLE and not (is_whole_visit or account.may(READER)):
         raise refusals.Forbidden(f"a reader must look at this eye first; {_ASK}")
+
+
+def _check_signature(db: Db, account: Account, photograph: Photograph) -> None:
+    if readings.rest_on(db, photograph) and not account.may(ADMINISTRATOR):
+        raise refusals.Conflict(
+            "a signed reading rests on this photograph, so only an administrator can move, "
+            "withdraw or restore it; flag it meanwhile"
+        )
 
 
 def _with_patient(db: Db, visit: visits.Visit, change: Change) -> Change:
@@ -151,7 +168,9 @@ def _refile(db: Db, actor: str, photograph: Photograph, result: Result, change: 
     filings = {filing.who.patient_key: filing for filing in (*correction.earlier, old)}
     key = Identity(change.patient or "", scope=change.scope or "").patient_key
     is_as_it_is = not change.patient
-    new = filings.pop(old.who.patient_key if is_as_it_is else key, None) or _new_filing(db, old, change)
+    new = filings.pop(old.who.patient_key if is_as_it_is else key, None) or _new_filing(
+        db, old, change
+    )
     new = _changed(db, new, old.who, change)
     if new == old:
         return
@@ -209,7 +228,9 @@ def _actions(old: Filing, new: Filing, change: Change) -> list[str]:
     if new.who.eye != old.who.eye:
         actions.append(f"stated that {{}} shows the {new.who.eye} eye")
     if change.only_eye is not None and new.who.only_eye != old.who.only_eye:
-        actions.append(f"stated that {{}} shows {'the only eye' if change.only_eye else 'one of two eyes'}")
+        actions.append(
+            f"stated that {{}} shows {'the only eye' if change.only_eye else 'one of two eyes'}"
+        )
     if change.tags:
         actions.append("corrected the name, birth date or sex of {}")
     if change.confirm:

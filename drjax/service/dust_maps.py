@@ -9,7 +9,7 @@ from typing import NamedTuple
 from drjax import records
 from drjax.calibration import dust_survey
 from drjax.screening import dust
-from drjax.service import audit, log, originals, photographs
+from drjax.service import log, originals, photographs, visits
 from drjax.service.clinic import Clinic
 from drjax.service.store import Db
 
@@ -42,7 +42,7 @@ def of_camera(db: Db, camera: str) -> Mapped:
 def refresh(clinic: Clinic) -> None:
     """Maps a camera after 30 photographs, and then at gaps that double, up to a limit."""
     with clinic.store.reading() as db:
-        cameras = audit.cameras(db)
+        cameras = visits.cameras(db)
     for camera in cameras:
         query = "SELECT id FROM photographs WHERE camera = ? ORDER BY id DESC LIMIT ?"
         with clinic.store.reading() as db:

@@ -63,12 +63,6 @@ def erase(clinic: Clinic, actor: str, choice: Choice) -> Erased:
     return Erased(num_visits, len(erased), look_at, scrub(clinic))
 
 
-def recover(clinic: Clinic) -> None:
-    """At the start, removes what a crash has left half stored or half erased."""
-    originals.sweep(clinic.store)
-    scrub(clinic)
-
-
 def is_unscrubbed(db: Db) -> str:
     """Returns a mark of the last erasure, if the database has not been rewritten since."""
     row = db.execute("SELECT value FROM facts WHERE name = 'unscrubbed'").fetchone()

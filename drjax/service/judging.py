@@ -125,7 +125,9 @@ def update(db: Db, visit: Visit, passing_conflicts: Collection[str] = ()) -> Non
     visit = visit._replace(standing=verdict, review=review, is_withdrawn=not own)
     cited = [(one.id, one.result.who.person, one.correction and one.correction.tags) for one in own]
     report = files.digest_of([verdict.to_json(), visit.is_signed, visit.remarks, pictures, cited])
-    visit = visit._replace(place=lists.place(visit), report=report, words=lists.words_of(visit, own))
+    visit = visit._replace(
+        place=lists.place(visit), report=report, words=lists.words_of(visit, own)
+    )
     values = _computed(visit)
     if values == _computed(stored):
         return
@@ -158,12 +160,21 @@ def _with_verdict(
     waiting = sum(result.status in _UNDER_WAY for result in (*screened, *outsiders))
     if waiting:  # There is nothing to take again yet.
         verdict = verdict._replace(retake="")
-    unseen_eyes = " ".join(blockers.unseen_eyes(screened))
+    unseen_eyes = " ".join(blockers.unseen_eyes(screened)) if visit.patient else ""
     return visit._replace(by_grader=verdict, waiting=waiting, unseen_eyes=unseen_eyes)
 
 
 def _computed(visit: Visit) -> dict[str, object]:
-    plain = "chance", "is_drawn", "waiting", "is_withdrawn", "unseen_eyes", "place", "report", "words"
+    plain = (
+        "chance",
+        "is_drawn",
+        "waiting",
+        "is_withdrawn",
+        "unseen_eyes",
+        "place",
+        "report",
+        "words",
+    )
     as_json = {name: getattr(visit, name) for name in ("by_grader", "standing", "review")}
     return {
         **{name: getattr(visit, name) for name in plain},

@@ -63,7 +63,9 @@ def of_camera(db: Db, camera: str | None) -> Labels:
 
 def of_visits(db: Db, these: Sequence[Visit]) -> Labels:
     """A visit whose records conflict has no label, and nor has a picture that was taken again."""
-    sure = [one for one in these if one.patient and not (one.is_withdrawn or one.by_grader.conflicts)]
+    sure = [
+        one for one in these if one.patient and not (one.is_withdrawn or one.by_grader.conflicts)
+    ]
     weights = sampling.weights_of([visit for visit in sure if not visit.waiting])
     read = {visit.id: visit for visit in sure if visit.id in weights.by_visit}
     own = [photograph for photograph in photographs.of_visits(db, read) if photograph.has_picture]

@@ -38,7 +38,9 @@ def words_of(visit: Visit, own: Sequence[Photograph]) -> str:
     """A file's name is left out once it is corrected, as it may name another patient."""
     names = [photograph.result.who.person.get(record.PERSON_NAME, "") for photograph in own]
     images = [photograph.result.image for photograph in own if not photograph.correction]
-    return _plain(" ".join(dict.fromkeys([visit.patient, visit.scope, visit.visit, *names, *images])))
+    return _plain(
+        " ".join(dict.fromkeys([visit.patient, visit.scope, visit.visit, *names, *images]))
+    )
 
 
 def place(visit: Visit) -> int | None:
@@ -79,10 +81,12 @@ def latest(
     return visits.where(db, clauses, [are_withdrawn, before, *values, count])
 
 
-def of_patient(db: Db, patient: str, count: int, before: int = visits.LAST_ID) -> list[Visit]:
+def of_patient(
+    db: Db, patient: str, count: int, before: int = visits.LAST_ID, with_withdrawn: bool = False
+) -> list[Visit]:
     """Returns the latest visits under exactly this id."""
-    clauses = "folded = ? AND NOT is_withdrawn AND id < ? ORDER BY id DESC LIMIT ?"
-    return visits.where(db, clauses, [words.folded(patient), before, count])
+    clauses = "folded = ? AND (? OR NOT is_withdrawn) AND id < ? ORDER BY id DESC LIMIT ?"
+    return visits.where(db, clauses, [words.folded(patient), with_withdrawn, before, count])
 
 
 def _plain(text: str) -> str:

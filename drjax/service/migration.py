@@ -1,7 +1,12 @@
-"""Brings a service's database from version 1 to version 2. No visit's result changes."""
+"""Brings a service's database from an earlier version to the present one.
+
+The grader's verdicts and the readings stay as they are.
+"""
 
 import hashlib
 import json
+import re
+import sqlite3
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +15,13 @@ from drjax.data.images import photographs as reading
 from drjax.identity import candidates, eyes, ids, names, record, words
 from drjax.identity.record import Candidate, Identity
 from drjax.runtime import console, files
+from drjax.screening import blockers, groups
 from drjax.screening.results import Result
-from drjax.service import arrivals, photographs
+from drjax.service import arrivals, judging, photographs, readings, standing, visits
 from drjax.service.store import PHOTOGRAPHS, Db
+from drjax.service.verdicts import Verdict
 
-_TABLES = """
+_TO_VERSION_2 = """
 DROP TABLE ties;
 ALTER TABLE litter RENAME TO pending_deletes;
 ALTER TABLE visits ADD issuer TEXT NOT NULL DEFAULT '';
@@ -31,15 +38,80 @@ UPDATE readings SET last_photograph = (SELECT coalesce(max(id), 0) FROM photogra
     WHERE visit = readings.visit AND arrived < json_extract(verdict, '$.signed'));
 UPDATE photographs SET unadjusted = json_remove(json_set(unadjusted, '$.examined.defect',
     json_extract(unadjusted, '$.examined.flaw')), '$.examined.flaw')"""
+_TO_VERSION_3 = """
+CREATE TABLE old_visits AS SELECT id, state, sent, version, changed,
+    id IN (SELECT visit FROM outbox) AS is_unsent FROM visits;
+CREATE TABLE old_readings AS SELECT * FROM readings;
+CREATE INDEX old_readings_by_visit ON old_readings (visit);
+DROP TABLE readings;
+DELETE FROM audits;
+ALTER TABLE visits DROP state;
+ALTER TABLE visits DROP sent;
+ALTER TABLE visits ADD day TEXT NOT NULL DEFAULT '';
+ALTER TABLE visits ADD review TEXT;
+ALTER TABLE visits ADD is_withdrawn INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE visits ADD unseen_eyes TEXT NOT NULL DEFAULT '';
+ALTER TABLE visits ADD report TEXT NOT NULL DEFAULT '';
+ALTER TABLE visits ADD words TEXT NOT NULL DEFAULT '';
+ALTER TABLE photographs ADD is_withdrawn INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE photographs ADD flag TEXT NOT NULL DEFAULT '';
+ALTER TABLE photographs ADD correction TEXT;
+ALTER TABLE adjustments ADD moves TEXT"""
 
 
-def from_version_1(db: Db, folder: Path, schema: Sequence[str]) -> None:
-    """`schema` has the statements that make a new database. Every photograph is decoded once."""
-    for statement in _TABLES.split(";"):
+def upgrade(db: Db, folder: Path, version: int, schema: Sequence[str]) -> None:
+    """`schema` has the statements that make a new database."""
+    for statement in ";".join([_TO_VERSION_2, _TO_VERSION_3][version - 1 :]).split(";"):
         db.execute(statement)
     for statement in schema:
-        if any(f"CREATE {new}" in statement for new in ("INDEX", "TABLE watched", "TABLE dust")):
-            db.execute(statement.replace("CREATE INDEX", "CREATE INDEX IF NOT EXISTS"))
+        db.execute(re.sub("CREATE (TABLE|INDEX)", r"\g<0> IF NOT EXISTS", statement))
+    if version == 1:
+        _state_identities(db, folder)
+    old = db.execute("SELECT * FROM old_visits").fetchall()
+    for row in console.progress(old, "Upgrading", len(old), "visit"):
+        _compute_standing(db, row)
+    db.execute("DROP TABLE old_visits")
+    db.execute("DROP TABLE old_readings")
+
+
+def _compute_standing(db: Db, old: sqlite3.Row) -> None:
+    visit, own = visits.get(db, old["id"]), photographs.of_visits(db, [old["id"]])
+    day = visits.day_of(visit.visit, visit.arrived)
+    db.execute(
+        "UPDATE visits SET day = ?1, month = substr(?1, 1, 7) WHERE id = ?2", [day, visit.id]
+    )
+    screened = groups.adopt_copies([photograph.result for photograph in own])
+    unseen_eyes = " ".join(blockers.unseen_eyes(screened)) if own and visit.patient else ""
+    visit = visits.get(db, visit.id)._replace(unseen_eyes=unseen_eyes)
+    query = "SELECT * FROM old_readings WHERE visit = ? ORDER BY id"
+    signed = db.execute(query, [visit.id]).fetchall()
+    for row in signed:
+        state = old["state"] if row is signed[-1] else ""
+        holds = state and state != standing.REOPENED
+        seen = [one for one in own if holds or one.id <= row["last_photograph"]]
+        reading = standing.Reading(
+            verdict=Verdict.from_json(row["verdict"]),
+            pictures=set(readings.pictures(seen)),
+            doubts=judging.doubts(db, visit, own) if holds else set(),
+            is_second=state == standing.DISPUTED,
+            wants_second=state == standing.SECOND_READING,
+        )
+        readings.add(db, reading, seen)
+    if old["sent"] or old["is_unsent"]:
+        query = "INSERT INTO reports VALUES (NULL, ?, ?, '', ?, ?)"
+        db.execute(query, [visit.id, old["version"] - 1, old["sent"], bool(old["sent"])])
+    judging.update(db, visit)
+    query = "UPDATE visits SET version = ?, changed = ? WHERE id = ?"
+    db.execute(query, [old["version"], old["changed"], visit.id])
+    is_latest = visit.dicom_uid(f"version {visit.version}") in (old["sent"] or "")
+    now = visits.get(db, visit.id)
+    if is_latest and (now.standing, now.state) == (visit.standing, old["state"]):
+        db.execute("UPDATE reports SET digest = ? WHERE visit = ?", [now.report, visit.id])
+        db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
+
+
+def _state_identities(db: Db, folder: Path) -> None:
+    """Every photograph is decoded once, for its digest."""
     db.execute("INSERT INTO watched (stamp) SELECT stamp FROM taken")
     db.execute("DROP TABLE taken")
     for number, patient in db.execute("SELECT id, patient FROM visits").fetchall():

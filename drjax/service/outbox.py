@@ -29,7 +29,9 @@ def update(db: Db, visit: Visit) -> None:
     if is_known or visit.waiting or not visit.patient or (visit.is_withdrawn and not last):
         db.execute("DELETE FROM outbox WHERE visit = ?", [visit.id])
         return
-    quiet = RETAKE_SECONDS if visit.standing.outcome == records.RETAKE and not last else QUIET_SECONDS
+    quiet = (
+        RETAKE_SECONDS if visit.standing.outcome == records.RETAKE and not last else QUIET_SECONDS
+    )
     due = time.time() + (0 if visit.is_signed or visit.is_withdrawn else quiet)
     db.execute("REPLACE INTO outbox (visit, due) VALUES (?, ?)", [visit.id, due])
 

@@ -19,6 +19,7 @@ from drjax.service import (
     verdicts,
     visits,
 )
+from drjax.service.accounts import ADMINISTRATOR, Account
 from drjax.service.clinic import Clinic
 from drjax.service.photographs import Photograph
 from drjax.service.store import Db
@@ -77,20 +78,6 @@ def needs_another(visit: Visit, reader: str) -> bool:
     return is_waiting and reader in visit.review.readers
 
 
-def is_blind(visit: Visit, reader: str) -> bool:
-    """Returns whether she may be its second reader, who must not know the first one's grades."""
-    return visit.state == standing.SECOND_READING and reader not in visit.review.readers
-
-
-def blinded(visit: Visit, shows_grader: bool) -> Visit:
-    hidden = verdicts.HIDDEN._replace(conflicts=visit.by_grader.conflicts)
-    return visit._replace(
-        standing=verdicts.HIDDEN,
-        by_grader=visit.by_grader if shows_grader else hidden,
-        review=visit.review._replace(verdict=None),
-    )
-
-
 def sign(db: Db, clinic: Clinic, reader: str, number: int, findings: Findings) -> None:
     visit, own = _unchanged(db, number, findings.version), photographs.of_visits(db, [number])
     if visit.waiting:
@@ -127,10 +114,13 @@ def ask_for_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
     judging.recompute(db, clinic, [number])
 
 
-def cancel_second(db: Db, clinic: Clinic, reader: str, number: int) -> None:
-    if visits.get(db, number).state != standing.SECOND_READING:
+def cancel_second(db: Db, clinic: Clinic, account: Account, number: int) -> None:
+    visit = visits.get(db, number)
+    if visit.state != standing.SECOND_READING:
         raise refusals.Conflict("this visit does not wait for a second reading")
-    log.record(db, reader, "cancelled the second reading", number)
+    if account.name not in visit.review.readers and not account.may(ADMINISTRATOR):
+        raise refusals.Forbidden("only its first reader or an administrator can cancel that")
+    log.record(db, account.name, "cancelled the second reading", number)
     readings.want_second(db, number, False)
     judging.recompute(db, clinic, [number])
 

@@ -17,7 +17,18 @@ from drjax.data.images import photographs
 from drjax.identity import patterns
 from drjax.runtime import console
 from drjax.screening.engine import Engine
-from drjax.service import accounts, audit, dust_maps, erasure, log, outbox, receiver, watcher
+from drjax.service import (
+    accounts,
+    archive,
+    audit,
+    dust_maps,
+    erasure,
+    log,
+    originals,
+    outbox,
+    receiver,
+    watcher,
+)
 from drjax.service.clinic import TITLE, Clinic, Peer
 from drjax.service.grading import Grader
 from drjax.service.store import Store
@@ -52,16 +63,16 @@ def serve(
 ) -> None:
     """Serves until SIGINT or SIGTERM. The ports are taken before the slow opening of the model."""
     with _alone_in(clinic.store), _listening(web) as listener, contextlib.ExitStack() as parts:
-        erasure.recover(clinic)
+        parts.enter_context(clinic.store.holding_temporary_files())
+        recover(clinic)
         if dicom:
             parts.enter_context(_receiving(clinic, dicom))
         grader = Grader(clinic, engine)
         grader.prepare()
-        parts.enter_context(clinic.store.holding_temporary_files())
         parts.enter_context(background(clinic, grader, watched))
         _announce(clinic, web, listener.getsockname()[1])
         config = uvicorn.Config(
-            app.make(clinic, grader, is_secure=bool(web.tls or web.is_behind_proxy)),
+            app.make(clinic, grader, bool(web.tls), web.is_behind_proxy),
             ssl_certfile=web.tls and web.tls[0],
             ssl_keyfile=web.tls and web.tls[1],
             proxy_headers=web.is_behind_proxy,
@@ -74,6 +85,14 @@ def serve(
         uvicorn.Server(config).run([listener])
 
 
+def recover(clinic: Clinic) -> None:
+    """Makes up for a crash, or for a restored backup."""
+    originals.sweep(clinic.store)
+    erasure.scrub(clinic)
+    if outbox.resend_if_restored(clinic.store):
+        console.say("This folder was restored or copied, so each report will be sent again.")
+
+
 @contextlib.contextmanager
 def background(clinic: Clinic, grader: Grader, watched: Watched | None = None) -> Iterator[None]:
     """One grader more than cores keeps them busy while another waits for the disk."""
@@ -84,11 +103,12 @@ def background(clinic: Clinic, grader: Grader, watched: Watched | None = None) -
         _repeated("Mapping dust", dust_maps.refresh, clinic, _DUST_SECONDS, _MAX_BUSY_SHARE)
     )
     tasks.append(_repeated("Finishing an erasure", erasure.scrub, clinic, _SCRUB_SECONDS))
-    if archive := clinic.archive:
-        console.say(f"Sending reports to {archive.title} at {archive.host}, without encryption.")
+    if peer := clinic.archive:
+        how = "by TLS" if peer.tls else "without encryption"
+        console.say(f"Sending reports to {peer.title} at {peer.host}, {how}.")
         with clinic.store.writing() as db:
             outbox.retry_now(db)
-        tasks.append(_repeated("Sending", outbox.send_due, clinic, _OUTBOX_SECONDS))
+        tasks.append(_repeated("Sending", archive.send_due, clinic, _OUTBOX_SECONDS))
     if watched:
         tasks.append(watcher.Watcher(clinic, *watched).watch)
         console.say(f"Watching {watched.folder}.")
@@ -105,7 +125,7 @@ def background(clinic: Clinic, grader: Grader, watched: Watched | None = None) -
 
 
 def _repeated(
-    name: str, task: Callable[[Clinic], None], clinic: Clinic, pause: float, max_share: float = 0
+    name: str, task: Callable[[Clinic], object], clinic: Clinic, pause: float, max_share: float = 0
 ) -> Callable[[threading.Event], None]:
     def repeat(stop: threading.Event) -> None:
         while True:

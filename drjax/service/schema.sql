@@ -30,8 +30,8 @@ CREATE TABLE visits (
     arrived REAL NOT NULL,
     day TEXT NOT NULL,  -- The one that it is named for, or else that of its arrival
     month TEXT NOT NULL,
-    chance REAL NOT NULL DEFAULT 0,  -- Of being drawn for a reader; 0 until it is first cleared
-    is_drawn INTEGER NOT NULL DEFAULT 0,
+    chance REAL NOT NULL,  -- Of being drawn for a reader; 0 until it is first cleared
+    is_drawn INTEGER NOT NULL,
     version INTEGER NOT NULL DEFAULT 0,  -- Every change raises it.
     changed REAL NOT NULL,
     waiting INTEGER NOT NULL DEFAULT 0,  -- Its photographs that are not graded yet

@@ -46,7 +46,9 @@ class Review(NamedTuple):
     @classmethod
     def from_json(cls, text: str) -> "Review":
         stored = json.loads(text)
-        return cls(**stored | {"verdict": stored["verdict"] and Verdict.from_dict(stored["verdict"])})
+        return cls(
+            **stored | {"verdict": stored["verdict"] and Verdict.from_dict(stored["verdict"])}
+        )
 
 
 def of(

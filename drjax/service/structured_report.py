@@ -19,9 +19,7 @@ from drjax.service.store import Db, Store
 from drjax.service.verdicts import Eye, Verdict
 from drjax.service.visits import Visit
 
-TWO_PEOPLE = (
-    "its id has two people, so it has no report; correct the name, or move one of them to her own id"
-)
+TWO_PEOPLE = "its id has two people, so it has no report; correct the name, or move one of them to her own id"
 _COMMENT = Code("121106", codes.DICOM, "Comment")
 _SERIES_NUMBER = 900
 

@@ -84,12 +84,12 @@ WITHDRAWN = Verdict(
     eyes=dict.fromkeys(eyes.BOTH, Eye(lack=NO_RESULT)),
 )
 
-# What a second reader gets in the place of a result
+# It stands in the place of a result that someone may not see.
 HIDDEN = Verdict(
     outcome="",
     urgency="",
     grade=None,
-    reason="hidden until the second reading is signed",
+    reason="",
     eyes=dict.fromkeys(eyes.BOTH, Eye()),
 )
 

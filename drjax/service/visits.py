@@ -179,6 +179,8 @@ def find_or_open(db: Db, who: Identity, camera: str) -> int:
         "day": day_of(name, now),
         "month": day_of(name, now)[: len("2025-03")],
         "changed": now,
+        "chance": 0,
+        "is_drawn": False,
     }
     query = f"INSERT INTO visits ({', '.join(values)}) VALUES (:{', :'.join(values)})"
     number = db.execute(query, values).lastrowid

@@ -48,7 +48,11 @@ class Tags(NamedTuple):
 
     @property
     def of_person(self) -> dict[str, str]:
-        return {"PatientName": self.name, "PatientBirthDate": self.birth_date, "PatientSex": self.sex}
+        return {
+            "PatientName": self.name,
+            "PatientBirthDate": self.birth_date,
+            "PatientSex": self.sex,
+        }
 
 
 class Refused(Exception):

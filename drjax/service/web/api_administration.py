@@ -15,6 +15,7 @@ from drjax.service import (
     erasure,
     labels,
     log,
+    originals,
     outbox,
     refusals,
     visits,
@@ -31,26 +32,42 @@ class Proposal(pydantic.BaseModel, extra="forbid"):
     sensitivity: float = pydantic.Field(0.9, ge=0.5, lt=1)
 
 
-class Newcomer(pydantic.BaseModel, extra="forbid", str_strip_whitespace=True):
-    name: str
+class Role(pydantic.BaseModel, extra="forbid", str_strip_whitespace=True):
     role: Literal["photographer", "reader", "administrator"]
+
+
+class Newcomer(Role):
+    name: str
 
 
 @router.delete("/api/patients/{patient:path}")
 def erase(
+    response: Response,
     account: guards.Administrator,
     clinic: guards.Clinic,
     patient: str,
     scope: Annotated[list[str] | None, Query(description="If two people have the id")] = None,
+    visit: Annotated[list[int] | None, Query(description="Erase only these of its visits")] = None,
 ) -> rows.Row:
-    """Erases a patient for good. `look_at` lists other visits that may hold a picture of hers."""
-    return erasure.erase(clinic, account.name, patient, scope or ())
+    """Erases a patient for good. `look_at` lists other visits that may hold a picture of hers.
+
+    The status is 202 if traces stay in the database's file until it can be rewritten.
+    """
+    erased = erasure.erase(clinic, account.name, erasure.Choice(patient, scope or (), visit or ()))
+    response.status_code = 200 if erased.is_scrubbed else 202
+    return {"visits": erased.visits, "photographs": erased.photographs, "look_at": erased.look_at}
 
 
 @router.get("/api/audit")
 def figures(_: guards.Reader, clinic: guards.Clinic, until: Until = audit.LAST) -> list[rows.Row]:
     """Returns each camera's figures for twelve months. Shares come with their 95% intervals."""
-    return audit.shown(clinic, until)
+    return [row for row in audit.shown(clinic, until) if row["month"] and row["camera"]]
+
+
+@router.get("/api/audit/totals")
+def totals(_: guards.Reader, clinic: guards.Clinic, until: Until = audit.LAST) -> list[rows.Row]:
+    """Returns the same over all months or all cameras, for which `month` or `camera` is empty."""
+    return [row for row in audit.shown(clinic, until) if not (row["month"] and row["camera"])]
 
 
 @router.get("/api/labels", response_class=Response)
@@ -59,13 +76,15 @@ def export(
 ) -> Response:
     """Returns a zip file of the signed photographs, their labels, and the grader's own grades."""
     with clinic.store.reading() as db:
-        found, blind_spot = labels.of_camera(db, camera)
-    if not found:
+        found = labels.of_camera(db, camera)
+    if not found.all:
         raise refusals.NotFound("no visit has been signed, so there are no labels")
+    for label in found.all:
+        originals.require(clinic.store, label.photograph)
     with clinic.store.writing() as db:
-        log.record(db, account.name, f"exported {len(found)} photographs with their labels")
+        log.record(db, account.name, f"exported {len(found.all)} photographs with their labels")
     headers = {"Content-Disposition": 'attachment; filename="drjax-labels.zip"'}
-    content = labels.archive(clinic.store, found, blind_spot)
+    content = labels.archive(clinic.store, found)
     return responses.StreamingResponse(content, headers=headers, media_type="application/zip")
 
 
@@ -74,7 +93,7 @@ def cameras(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
     """Lists each camera with its dust, and its adjustments of the model, the latest first."""
     found = []
     with clinic.store.reading() as db:
-        for name in audit.cameras(db):
+        for name in visits.cameras(db):
             in_force = adjustments.in_force(db, clinic.metadata, name)
             own = adjustments.of_camera(db, clinic.metadata, name)
             removes_dust = in_force.allows_dust_removal(clinic.metadata)
@@ -119,10 +138,33 @@ def everyone(_: guards.Administrator, clinic: guards.Clinic) -> list[rows.Row]:
 
 
 @router.post("/api/invitations")
-def invite(account: guards.Administrator, clinic: guards.Clinic, new: Newcomer) -> dict[str, str]:
+def invite(
+    account: guards.Administrator,
+    clinic: guards.Clinic,
+    invited: Newcomer,
+    new: Annotated[bool, Query(description="Refuse a name that has an account")] = False,
+) -> dict[str, str]:
     """Gives the path at which a person chooses a password. Any that she had ends at once."""
     with clinic.store.writing() as db:
-        return {"path": f"/welcome/{accounts.invite(db, account.name, new.name, new.role)}"}
+        secret = accounts.invite(db, account.name, invited.name, invited.role, must_be_new=new)
+    return {"path": f"/welcome/{secret}"}
+
+
+@router.post("/api/accounts/{number}/reset")
+def reset(
+    account: guards.Administrator, clinic: guards.Clinic, number: guards.Number
+) -> dict[str, str]:
+    """Ends her password, and gives the path at which she chooses another. Her role stays."""
+    with clinic.store.writing() as db:
+        return {"path": f"/welcome/{accounts.reset(db, account.name, number)}"}
+
+
+@router.patch("/api/accounts/{number}", status_code=204)
+def set_role(
+    account: guards.Administrator, clinic: guards.Clinic, number: guards.Number, new: Role
+) -> None:
+    with clinic.store.writing() as db:
+        accounts.set_role(db, account.name, number, new.role)
 
 
 @router.post("/api/tokens")
@@ -156,6 +198,7 @@ def status(_: guards.Administrator, clinic: guards.Clinic) -> dict[str, Any]:
             "model": clinic.metadata.digest[:12],
             "ungraded": backlog.size(db),
             "unsent": outbox.size(db),
+            "is_erasing": bool(erasure.is_unscrubbed(db)),
             "failing": [dict(row) for row in outbox.failing(db, _NUM_LISTED)],
             "free_bytes": clinic.store.free_bytes(),
         }

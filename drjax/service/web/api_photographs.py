@@ -1,7 +1,9 @@
-"""The calls by which photographs come, are shown, and are withdrawn."""
+"""The calls by which photographs come, and are shown."""
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Annotated, Any
 
 import pydantic
@@ -12,21 +14,28 @@ from drjax.screening import results
 from drjax.service import (
     accounts,
     arrivals,
-    chairside,
-    erasure,
+    corrections,
     originals,
     photographs,
     pictures,
     refusals,
     store,
-    visits,
+    viewing,
 )
-from drjax.service.photographs import Photograph
 from drjax.service.web import guards, rows, shield
 
 router = APIRouter(tags=["photographs"])
 _WAIT_SECONDS = 60
 _MAX_FIELDS = 16
+MAX_ARRIVING, _MAX_DECODING = 100, 3
+
+
+class Uploads:
+    """Bounds the memory of uploads. Only one that is being decoded is whole in memory."""
+
+    def __init__(self) -> None:
+        self.arriving = asyncio.Semaphore(MAX_ARRIVING)
+        self.decoding = asyncio.Semaphore(_MAX_DECODING)
 
 
 class Fields(pydantic.BaseModel):
@@ -56,58 +65,50 @@ async def upload(
     wait: Annotated[bool, Query(description="Whether to wait for the result")] = True,
 ) -> rows.Row:
     """Stores a photograph and gives its row. The status is 202 if it is not graded yet."""
-    content, name, fields = await _form(request)  # Only now, so that no stranger's file is read.
+    viewer = viewing.Viewer(account, is_program=accounts.SESSION not in request.session)
 
-    def take() -> int:
-        arrival = arrivals.of_form(content, name, arrivals.Form(**fields.model_dump()))
-        is_from_a_page = accounts.SESSION in request.session
+    def take(file: datastructures.UploadFile, fields: Fields) -> int:
+        form = arrivals.Form(**fields.model_dump())
+        arrival = arrivals.of_form(file.file.read(), file.filename or "", form)
         return arrivals.take(
-            clinic, arrival, account.name, is_awaited=wait, is_chairside=is_from_a_page
+            clinic, arrival, account.name, is_awaited=wait, is_chairside=not viewer.is_program
         )
 
-    number = await concurrency.run_in_threadpool(take)
+    # The form is read only now, so that no stranger's file is. It waits on disk for its turn.
+    async with _form(request) as (file, fields), request.app.state.uploads.decoding:
+        number = await concurrency.run_in_threadpool(take, file, fields)
     if wait:
         graded = await concurrency.run_in_threadpool(request.app.state.grader.when_graded, number)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(asyncio.wrap_future(graded), _WAIT_SECONDS)
-    row = await concurrency.run_in_threadpool(_row, clinic, number)
+    row = await concurrency.run_in_threadpool(one, viewer, clinic, number)
     response.status_code = 202 if row["status"] == results.WAITING else 200
     return row
 
 
 @router.get("/api/photographs/{number}")
-def one(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
-    return _row(clinic, number)
-
-
-@router.delete("/api/photographs/{number}", status_code=204)
-def withdraw(account: guards.Anyone, clinic: guards.Clinic, number: guards.Number) -> None:
-    """Deletes a photograph that was filed wrongly, unless a signature rests on it."""
-    _allowed(clinic, account, number)
-    erasure.withdraw(
-        clinic, account.name, number, may_remove_a_referral=account.may(accounts.READER)
-    )
+def one(viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
+    with clinic.store.reading() as db:
+        return rows.of_stored(db, viewer, number)
 
 
 @router.get("/api/photographs/{number}/thumbnail", response_class=Response)
 def thumbnail(account: guards.Anyone, clinic: guards.Clinic, number: guards.Number) -> Response:
-    path = originals.path(clinic.store, _allowed(clinic, account, number).file)
-    return Response(pictures.thumbnail(path), media_type="image/jpeg")
+    return Response(pictures.thumbnail(_path(clinic, account, number)), media_type="image/jpeg")
 
 
 @router.get("/api/photographs/{number}/picture", response_class=Response)
 def picture(account: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
     """Returns the picture at full size, as JPEG or PNG."""
-    path = originals.path(clinic.store, _allowed(clinic, account, number).file)
-    content, media_type = pictures.full_size(path)
+    content, media_type = pictures.full_size(_path(clinic, account, number))
     return Response(content, media_type=media_type)
 
 
 @router.get("/api/photographs/{number}/marks", response_class=Response)
-def overlay(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
+def overlay(account: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
     """Returns the outlines of what the model took for lesions, to lay over the picture."""
+    path = _path(clinic, account, number)
     with clinic.store.reading() as db:
-        path = originals.path(clinic.store, photographs.get(db, number).file)
         return Response(pictures.overlay(db, number, path), media_type="image/png")
 
 
@@ -118,9 +119,13 @@ def specks(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> li
         return [speck._asdict() for speck in photographs.specks(db, number)]
 
 
-async def _form(request: Request) -> tuple[bytes, str, Fields]:
+@contextlib.asynccontextmanager
+async def _form(request: Request) -> AsyncIterator[tuple[datastructures.UploadFile, Fields]]:
+    arriving = request.app.state.uploads.arriving
+    if arriving.locked():
+        raise refusals.TooOften("too many photographs are arriving at once; try again in a moment")
     with store.needing_room():
-        async with request.form(max_files=1, max_fields=_MAX_FIELDS) as form:
+        async with arriving, request.form(max_files=1, max_fields=_MAX_FIELDS) as form:
             file = form.get("file")
             if not isinstance(file, datastructures.UploadFile):
                 raise refusals.Refusal("send a multipart form, with the photograph as `file`")
@@ -130,18 +135,11 @@ async def _form(request: Request) -> tuple[bytes, str, Fields]:
                 fields = Fields.model_validate(dict(form))
             except pydantic.ValidationError as error:
                 raise exceptions.RequestValidationError(error.errors()) from error
-            return await file.read(), file.filename or "", fields
+            yield file, fields
 
 
-def _row(clinic: guards.Clinic, number: int) -> rows.Row:
+def _path(clinic: guards.Clinic, account: accounts.Account, number: int) -> Path:
     with clinic.store.reading() as db:
         photograph = photographs.get(db, number)
-        return rows.of_photograph(photograph, visits.get(db, photograph.visit))
-
-
-def _allowed(clinic: guards.Clinic, account: accounts.Account, number: int) -> Photograph:
-    with clinic.store.reading() as db:
-        photograph = photographs.get(db, number)
-    if not account.may(accounts.READER) and not chairside.is_recent(photograph):
-        raise refusals.Forbidden("a photographer sees only the last day's photographs")
-    return photograph
+    corrections.require_access(account, photograph)
+    return originals.require(clinic.store, photograph)

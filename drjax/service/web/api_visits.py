@@ -8,11 +8,21 @@ from fastapi import APIRouter, Query, Request, Response, responses
 
 from drjax import records
 from drjax.identity import eyes
-from drjax.service import fhir, log, photographs, review, structured_report, verdicts, visits
+from drjax.service import (
+    fhir,
+    lists,
+    log,
+    outbox,
+    photographs,
+    readings,
+    review,
+    structured_report,
+    verdicts,
+    visits,
+)
 from drjax.service.web import guards, rows
 
 router = APIRouter(tags=["visits"])
-_Limit = Annotated[int, Query(ge=1, le=1000)]
 _Grade = Annotated[int, pydantic.Field(ge=0, lt=records.NUM_GRADES, strict=True)]
 
 
@@ -40,78 +50,109 @@ class Reading(pydantic.BaseModel, extra="forbid"):
 def listed(
     request: Request,
     response: Response,
-    _: guards.Reader,
+    viewer: guards.Viewer,
     clinic: guards.Clinic,
-    patient: str | None = None,
+    wanted: guards.Filter,
+    patient: Annotated[str | None, Query(description="A whole id, in place of the filters")] = None,
+    withdrawn: Annotated[bool, Query(description="List those without a photograph")] = False,
     before: guards.Before = visits.LAST_ID,
-    limit: _Limit = 100,
+    limit: guards.Limit = 100,
 ) -> list[rows.Row]:
     """Lists the latest first. If there are more, the header `Link` leads to the next page."""
     with clinic.store.reading() as db:
-        found = visits.latest(db, limit + 1, before, patient)
+        if patient is None:
+            found = lists.latest(db, limit + 1, before, wanted, withdrawn)
+        else:
+            found = lists.of_patient(db, patient, limit + 1, before, with_withdrawn=withdrawn)
     if len(found) > limit:
         following = request.url.include_query_params(before=found[limit - 1].id)
         response.headers["Link"] = f'<{following.path}?{following.query}>; rel="next"'
-    return list(map(rows.of_visit, found[:limit]))
+    return [rows.of_visit(viewer.sees(visit)) for visit in found[:limit]]
 
 
 @router.get("/api/queue")
-def queue(_: guards.Reader, clinic: guards.Clinic, limit: _Limit = 100) -> list[rows.Row]:
+def queue(
+    viewer: guards.Viewer, clinic: guards.Clinic, wanted: guards.Filter, limit: guards.Limit = 100
+) -> list[rows.Row]:
     """Returns the visits that wait for a reader, the most urgent first."""
     with clinic.store.reading() as db:
-        return list(map(rows.of_visit, review.queue(db, limit)))
+        return [rows.of_visit(viewer.sees(visit)) for visit in lists.queue(db, limit, 0, wanted)]
 
 
 @router.get("/api/visits/{number}")
-def one(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
+def one(viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
     """Returns the visit with its photographs, every reading, and who did what."""
     with clinic.store.reading() as db:
-        visit = visits.get(db, number)
+        visit = viewer.sees(visits.get(db, number))
+        stored = [
+            rows.of_photograph(photograph, visit, viewer.sees_grader(visit))
+            for photograph in photographs.of_visits(db, [number], with_withdrawn=True)
+        ]
+        signed = [] if viewer.is_blind(visit) else readings.of_visit(db, number)
         return rows.of_visit(visit) | {
-            "photographs": [
-                rows.of_photograph(photograph, visit)
-                for photograph in photographs.of_visits(db, [number])
-            ],
-            "readings": list(map(rows.of_verdict, visits.readings(db, number))),
+            "photographs": [row for row in stored if not row["is_withdrawn"]],
+            "withdrawn": [row for row in stored if row["is_withdrawn"]],
+            "readings": [rows.of_verdict(reading.verdict) for reading in signed],
             "history": list(map(rows.of_event, log.of_visit(db, number))),
+            "unsent": outbox.fault(db, number),
         }
 
 
 @router.post("/api/visits/{number}/readings")
 def sign(
-    reader: guards.Reader, clinic: guards.Clinic, number: guards.Number, reading: Reading
+    viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number, reading: Reading
 ) -> rows.Row:
     """Signs a visit. The status is 409 if it has changed since that `version`."""
-    by_side = {eyes.LEFT: reading.left.finding(), eyes.RIGHT: reading.right.finding()}
+    findings = review.Findings(
+        version=reading.version,
+        eyes={eyes.LEFT: reading.left.finding(), eyes.RIGHT: reading.right.finding()},
+        note=reading.note.strip(),
+        wants_second=reading.second_reading,
+    )
     with clinic.store.writing() as db:
-        seen = number, reading.version
-        review.sign(db, clinic, reader.name, seen, by_side, reading.note.strip())
-        if reading.second_reading and visits.get(db, number).is_signed:
-            review.ask_for_second(db, clinic, reader.name, number)
+        review.sign(db, clinic, viewer.account.name, number, findings)
         return rows.of_visit(visits.get(db, number))
 
 
 @router.post("/api/visits/{number}/second-reading")
-def ask_for_second(reader: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
+def ask_for_second(viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number) -> rows.Row:
     """Puts a signed visit back into the queue, for another reader."""
     with clinic.store.writing() as db:
-        review.ask_for_second(db, clinic, reader.name, number)
-        return rows.of_visit(visits.get(db, number))
+        review.ask_for_second(db, clinic, viewer.account.name, number)
+        return rows.of_visit(viewer.sees(visits.get(db, number)))
+
+
+@router.delete("/api/visits/{number}/second-reading", status_code=204)
+def cancel_second(account: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> None:
+    """Takes that request back. The first reader or an administrator may."""
+    with clinic.store.writing() as db:
+        review.cancel_second(db, clinic, account, number)
+
+
+@router.put("/api/visits/{number}/lock", status_code=204, include_in_schema=False)
+def lock(request: Request, account: guards.Reader, number: guards.Number) -> None:
+    request.app.state.locks.take(account.name, number)
+
+
+@router.delete("/api/visits/{number}/lock", status_code=204, include_in_schema=False)
+def unlock(request: Request, account: guards.Reader, number: guards.Number) -> None:
+    request.app.state.locks.release(account.name, number)
 
 
 @router.get("/api/visits/{number}/fhir")
-def as_fhir(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
+def as_fhir(viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number) -> Response:
     """Returns a FHIR R4 Bundle, with the DiagnosticReport and its Observations."""
     with clinic.store.reading() as db:
-        bundle = fhir.bundle(visits.get(db, number), len(visits.readings(db, number)) > 1)
+        bundle = fhir.bundle(viewer.require_result(visits.get(db, number)))
     return responses.JSONResponse(bundle, media_type=fhir.MEDIA_TYPE)
 
 
 @router.get("/api/visits/{number}/dicom", response_class=Response)
-def as_dicom(_: guards.Reader, clinic: guards.Clinic, number: guards.Number) -> Response:
+def as_dicom(viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number) -> Response:
     """Returns a DICOM structured report."""
     with clinic.store.reading() as db:
-        report = structured_report.of(db, clinic.store, visits.get(db, number))
+        visit = viewer.require_result(visits.get(db, number))
+        report = structured_report.of(db, clinic.store, visit)
     report.save_as(file := io.BytesIO(), enforce_file_format=True)
     headers = {"Content-Disposition": f'attachment; filename="visit-{number}.dcm"'}
     return Response(file.getvalue(), headers=headers, media_type="application/dicom")

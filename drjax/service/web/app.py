@@ -14,18 +14,27 @@ from drjax.service.clinic import Clinic
 from drjax.service.grading import Grader
 from drjax.service.web import (
     api_administration,
+    api_corrections,
+    api_follow_ups,
     api_photographs,
     api_visits,
     guards,
     pages,
+    reading_pages,
     rendering,
     shield,
     sign_in,
 )
 
+_HEADERS = {
+    refusals.Unknown.status: {"WWW-Authenticate": "Bearer"},
+    refusals.TooOften.status: {"Retry-After": "5"},
+}
 
-def make(clinic: Clinic, grader: Grader, is_secure: bool = False) -> FastAPI:
-    """`is_secure` says that browsers reach it by TLS."""
+
+def make(
+    clinic: Clinic, grader: Grader, has_tls: bool = False, is_behind_proxy: bool = False
+) -> FastAPI:
     app = FastAPI(
         title="drjax",
         version=drjax.__version__,
@@ -36,7 +45,9 @@ def make(clinic: Clinic, grader: Grader, is_secure: bool = False) -> FastAPI:
     )
     app.state.clinic, app.state.grader = clinic, grader
     app.state.locks, app.state.throttle = review.Locks(), sign_in.Throttle()
-    for module in api_photographs, api_visits, api_administration, sign_in, pages:
+    app.state.uploads, app.state.is_behind_proxy = api_photographs.Uploads(), is_behind_proxy
+    calls = api_photographs, api_corrections, api_visits, api_follow_ups, api_administration
+    for module in *calls, sign_in, pages, reading_pages:
         app.include_router(module.router)
 
     @app.get("/health", tags=["service"])
@@ -59,7 +70,7 @@ def make(clinic: Clinic, grader: Grader, is_secure: bool = False) -> FastAPI:
         # Cookies know no ports, so two services on one machine would overwrite each other's.
         session_cookie=f"drjax-{hashlib.sha256(key.encode()).hexdigest()[:8]}",
         max_age=accounts.SECONDS[accounts.SESSION],
-        https_only=is_secure,
+        https_only=has_tls or is_behind_proxy,
     )
     app.add_middleware(shield.Shield)
     return app
@@ -75,9 +86,8 @@ async def _refused(request: Request, error: Exception) -> Response:
     else:
         assert isinstance(error, refusals.Refusal)
         status, message = error.status, str(error)
-    if "text/html" not in request.headers.get("accept", "") or request.url.path.startswith("/api/"):
-        headers = {"WWW-Authenticate": "Bearer"} if status == refusals.Unknown.status else {}
-        return responses.JSONResponse({"detail": message}, status, headers)
+    if "text/html" not in request.headers.get("accept", "") or "authorization" in request.headers:
+        return responses.JSONResponse({"detail": message}, status, _HEADERS.get(status))
     if status == refusals.Unknown.status:
         query = urllib.parse.urlencode({"next": request.url.path})
         return responses.RedirectResponse(f"/sign-in?{query}", 303)

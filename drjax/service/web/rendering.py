@@ -9,7 +9,7 @@ import jinja2
 from fastapi import Request, responses
 
 from drjax import records, report
-from drjax.service import accounts, verdicts, visits
+from drjax.service import accounts, lists, standing, verdicts
 
 
 def page(request: Request, name: str, status: int = 200, **values: Any) -> responses.HTMLResponse:
@@ -42,7 +42,8 @@ def _environment() -> jinja2.Environment:
         "records": records,
         "accounts": accounts,
         "verdicts": verdicts,
-        "visits": visits,
+        "standing": standing,
+        "lists": lists,
     }
     return environment
 

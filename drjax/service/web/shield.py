@@ -1,17 +1,19 @@
 """What holds for every request: its size, its origin, and what a browser may do with the reply."""
 
+import asyncio
 import secrets
 import urllib.parse
 
-from starlette import datastructures, responses, types
+from starlette import datastructures, requests, responses, types
 
 from drjax.service import arrivals, log, refusals
 
 UPLOAD = "/api/photographs"
 MAX_BODY_BYTES = 64_000  # Of any other request
 MAX_UPLOAD_BYTES = arrivals.MAX_BYTES + MAX_BODY_BYTES
+SILENT_SECONDS = 60  # Within a request, after which its sender is taken for dead
 _POLICY = (
-    "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data:; "
+    "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data: blob:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {
@@ -29,7 +31,7 @@ class Shield:
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        nonce, has_started = secrets.token_hex(16), False
+        nonce, has_started, is_whole = secrets.token_hex(16), False, False
         scope.setdefault("state", {})["nonce"] = nonce
 
         async def send_guarded(message: types.Message) -> None:
@@ -39,9 +41,20 @@ class Shield:
                 headers.update(_HEADERS | {"Content-Security-Policy": _POLICY.format(nonce)})
             await send(message)
 
+        async def receive_in_time() -> types.Message:
+            nonlocal is_whole
+            try:
+                message = await asyncio.wait_for(receive(), None if is_whole else SILENT_SECONDS)
+            except TimeoutError:
+                return {"type": "http.disconnect"}
+            is_whole = is_whole or not message.get("more_body")
+            return message
+
         try:
             _check(scope)
-            return await self._app(scope, receive, send_guarded)
+            return await self._app(scope, receive_in_time, send_guarded)
+        except requests.ClientDisconnect:
+            status, message = 408, "the request broke off, so nothing was stored"
         except refusals.Refusal as refusal:
             status, message = refusal.status, str(refusal)
         except Exception as error:  # The server would log its words, which may name a patient.

@@ -16,7 +16,7 @@ from drjax.service.web import guards, rendering
 router = APIRouter(include_in_schema=False)
 _Field = Annotated[str, Form()]
 _Next = Annotated[str, Query(alias="next")]
-_OWN_PAGE = re.compile(r"(/[a-z0-9]+)+")
+_OWN_PAGE = re.compile(r"(/[a-z0-9-]+)+")
 WINDOW_SECONDS = 300
 MAX_FOR_A_NAME, MAX_FOR_AN_ADDRESS = 5, 50  # Failures within the window
 
@@ -33,9 +33,9 @@ class Throttle:
         with self._lock:
             while self._tries and self._tries[0][0] < now - WINDOW_SECONDS:
                 self._tries.popleft()
-            if (
-                sum(tried == name for _, tried, _ in self._tries) >= MAX_FOR_A_NAME
-                or sum(tried == address for _, _, tried in self._tries) >= MAX_FOR_AN_ADDRESS
+            if sum(tried == name for _, tried, _ in self._tries) >= MAX_FOR_A_NAME or (
+                address
+                and sum(tried == address for _, _, tried in self._tries) >= MAX_FOR_AN_ADDRESS
             ):
                 minutes = WINDOW_SECONDS // 60
                 raise refusals.TooOften(f"too many wrong passwords; try again in {minutes} minutes")
@@ -45,6 +45,11 @@ class Throttle:
             self._tries = collections.deque(
                 attempt for attempt in self._tries if attempt[1:] != (name, address)
             )
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            others = (attempt for attempt in self._tries if attempt[1] != name.strip().casefold())
+            self._tries = collections.deque(others)
 
 
 @router.get("/sign-in")
@@ -57,9 +62,7 @@ def sign_in(
     request: Request, clinic: guards.Clinic, name: _Field, password: _Field, wanted: _Next = "/"
 ) -> Response:
     try:
-        with request.app.state.throttle.attempt(
-            name, request.client.host if request.client else ""
-        ):
+        with request.app.state.throttle.attempt(name, _address(request)):
             session = accounts.sign_in(clinic.store, name, password)
     except refusals.Refusal as error:
         return rendering.page(request, "sign_in.html", error.status, message=str(error), typed=name)
@@ -83,9 +86,20 @@ def accept(
     request: Request, clinic: guards.Clinic, invitation: str, password: _Field, name: _Field = ""
 ) -> Response:
     try:
-        return _begin(request, accounts.accept(clinic.store, invitation, name, password), "/")
+        session = accounts.accept(clinic.store, invitation, name, password)
     except refusals.Refusal as refusal:
         return _welcome(request, clinic, invitation, refusal)
+    with clinic.store.reading() as db:
+        if account := accounts.known_by(db, accounts.SESSION, session):
+            request.app.state.throttle.forget(account.name)
+    return _begin(request, session, "/")
+
+
+def _address(request: Request) -> str:
+    """A proxy puts the sender's address last. Its own is everyone's, and so counts for nobody."""
+    if request.app.state.is_behind_proxy:
+        return ",".join(request.headers.getlist("x-forwarded-for")).rpartition(",")[2].strip()
+    return request.client.host if request.client else ""
 
 
 def _welcome(
