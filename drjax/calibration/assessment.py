@@ -116,6 +116,8 @@ def calibrate(
         new_visits, old_visits = referral.by_visit(after), referral.by_visit(before)
         changes = comparison.differences(new_visits, old_visits, comparison.REFERRAL)
         scores["change"] |= {_VISIT + name: change for name, change in changes.items()}
+    for name, paired in scores["change"].items():
+        scores["change"][name] = _change(scores["before"][name], scores["after"][name], paired)
     reached = {name: scores["after"][name]["value"] for name in comparison.REFERRAL}
     facts = {name: scores[name] for name in ("way", "count", CLEANED)}
     return fit._replace(origin={"site": facts | reached}), scores
@@ -159,6 +161,21 @@ def _scores(rows: pd.DataFrame, has_visits: bool) -> dict[str, Any]:
         shares = _shares(referral.by_visit(rows))
         found |= {_VISIT + name: shares[name]._asdict() for name in comparison.REFERRAL}
     return found
+
+
+def _change(
+    before: dict[str, Any], after: dict[str, Any], paired: dict[str, Any]
+) -> dict[str, Any]:
+    """Returns after less before. The `paired` change leaves out what is a retake on one side.
+
+    Its interval is widened by as much as those photographs add.
+    """
+    if None in (before["value"], after["value"], paired["low"]):
+        return paired
+    value = after["value"] - before["value"]
+    rest = value - paired["value"]
+    low, high = paired["low"] + min(rest, 0), paired["high"] + max(rest, 0)
+    return {"value": value, "low": max(low, -1.0), "high": min(high, 1.0)}
 
 
 def _shares(rows: pd.DataFrame) -> dict[str, rates.Share]:

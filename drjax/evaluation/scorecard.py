@@ -88,12 +88,13 @@ def of_grades(rows: pd.DataFrame, is_withheld: bool = False) -> dict[str, Any]:
 
 
 def by_group(sample: sampling.Sample, groups: pd.Series) -> dict[str, dict[str, Any]]:
-    """Scores the photographs and visits of each group that has a label, with the table's weights."""
-    scores = {}
+    """Scores the photographs and visits of each labelled group, with the table's weights."""
+    scores: dict[str, dict[str, Any]] = {}
     for name, rows in sample.rows.groupby(groups):
         if referral.has_label(rows).any():
             own = as_group(sample._replace(rows=rows))
-            scores[str(name)] = found = of_photographs(own) | {"by_patient": of_visits(own)}
+            scores[str(name)] = found = of_photographs(own)
+            found["by_patient"] = of_visits(own)
             if sample.is_weighted and groups.isna().any():  # Only the labels know their group.
                 found["retakes"] = None
                 found["intervals"]["retakes"] = {"low": None, "high": None}

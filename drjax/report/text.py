@@ -75,7 +75,8 @@ def visits_table(groups: Mapping[str, Any]) -> pd.DataFrame:
 
 def by_group(scores: Mapping[str, Any]) -> list[str]:
     """Returns tables for each `--by`, with the columns that fit a terminal."""
-    shown, tables = ("Labels", "Sensitivity", "Specificity", "QWK"), {}
+    shown = "Labels", "Sensitivity", "Specificity", "QWK"
+    tables: dict[str, pd.DataFrame] = {}
     for column, groups in scores.get("by", {}).items():
         tables |= {column: group_table(groups), f"visits by {column}": visits_table(groups)}
     return [

@@ -59,8 +59,8 @@ def _send(clinic: Clinic, association: pynetdicom.Association | None, visit: Vis
     with clinic.store.reading() as db:
         last = outbox.last_report(db, visit.id)
     if last and not (last["is_taken"] and last["digest"] == _IN_DOUBT.reason):
-        as_if_empty = {"standing": _IN_DOUBT, "review": Review(), "is_withdrawn": True}
-        _store(clinic, association, visit._replace(report=_IN_DOUBT.reason, **as_if_empty))
+        as_if_empty = visit._replace(standing=_IN_DOUBT, review=Review(), is_withdrawn=True)
+        _store(clinic, association, as_if_empty._replace(report=_IN_DOUBT.reason))
     raise refusals.Conflict(structured_report.TWO_PEOPLE)
 
 

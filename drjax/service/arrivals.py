@@ -205,8 +205,8 @@ def _take_again(clinic: Clinic, known: Photograph, arrival: Arrival, sender: str
         corrections.set_withdrawn(db, clinic, sender, photographs.get(db, known.id), False)
         corrections.apply(db, clinic, sender, [photographs.get(db, known.id)], change)
         if correction := photographs.get(db, known.id).correction:
-            said = {"only_eye": arrival.who.only_eye, "person": arrival.who.person}
-            as_sent = correction.as_sent._replace(**said)
+            who = arrival.who
+            as_sent = correction.as_sent._replace(only_eye=who.only_eye, person=who.person)
             photographs.store_correction(db, known.id, correction._replace(as_sent=as_sent))
 
 

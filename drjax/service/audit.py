@@ -150,7 +150,8 @@ def _summary(
 ) -> drift.Summary | None:
     query = f"""SELECT result, projection FROM visits
         CROSS JOIN photographs ON visits.id = photographs.visit
-        WHERE visits.camera = ? AND model = ? AND NOT photographs.is_withdrawn AND {clauses} LIMIT ?"""
+        WHERE visits.camera = ? AND model = ? AND NOT photographs.is_withdrawn
+        AND {clauses} LIMIT ?"""
     screened = []
     for text, projection in db.execute(query, [camera, metadata.digest, month, _MAX_FOR_DRIFT]):
         result = photographs.result_from_json(text)

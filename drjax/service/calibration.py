@@ -42,7 +42,7 @@ def anchor_if_due(db: Db, metadata: ModelMetadata, camera: str, dust_since: floa
     if camera == arrivals.UNNAMED or db.execute(query, values).fetchone():
         return
     query = """SELECT unadjusted FROM photographs WHERE camera = ? AND model = ? AND graded > ?
-        AND NOT is_withdrawn        AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
+        AND NOT is_withdrawn AND json_extract(row, '$.outcome') != ? ORDER BY id DESC LIMIT ?"""
     values = [camera, metadata.digest, dust_since, records.RETAKE, _MAX_FOR_ANCHORING]
     rows = db.execute(query, values).fetchall()
     if len(rows) < MIN_FOR_ANCHORING:

@@ -32,9 +32,9 @@ class FollowUp(NamedTuple):
     kind: str
     status: str
     due: str
-    done_at: float | None
-    done_by: str | None
     note: str
+    done_at: float | None = None
+    done_by: str | None = None
 
 
 def eyes_to_retake(visit: Visit) -> list[str]:
@@ -76,8 +76,10 @@ def listed(
     found, today = [], time.strftime("%Y-%m-%d")
     for row in db.execute(query, [kind, *values, count, skip]):
         own = OVERDUE if status == OPEN and row["due"] < today else status
-        ticked = [row["done_at"], row["done_by"]] if status == DONE else [None, None]
-        found.append(FollowUp(visits.of_row(row), kind, own, row["due"], *ticked, row["note"]))
+        follow_up = FollowUp(visits.of_row(row), kind, own, row["due"], row["note"])
+        if status == DONE:
+            follow_up = follow_up._replace(done_at=row["done_at"], done_by=row["done_by"])
+        found.append(follow_up)
     return found
 
 

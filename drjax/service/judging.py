@@ -58,7 +58,8 @@ def group(db: Db, these: Collection[Result]) -> set[int]:
 def with_copies(db: Db, these: Collection[Photograph]) -> list[Visit]:
     """Returns the other visits that hold one of these very pictures."""
     has_copy = """id IN (SELECT visit FROM photographs
-        WHERE digest IN (SELECT value FROM json_each(?)) AND NOT is_withdrawn) ORDER BY id LIMIT ?"""
+        WHERE digest IN (SELECT value FROM json_each(?)) AND NOT is_withdrawn)
+        ORDER BY id LIMIT ?"""
     digests = json.dumps([photograph.result.digest for photograph in these])
     own = {photograph.visit for photograph in these}
     found = visits.where(db, has_copy, [digests, _ENOUGH_COPIES])

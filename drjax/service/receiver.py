@@ -138,7 +138,7 @@ class Receiver:
 
 def _prefer_the_senders_syntax(event: evt.Event) -> None:
     """A sender names first the syntax that its file has, and may be unable to convert it."""
-    offered = event.assoc.requestor.primitive.presentation_context_definition_list
+    offered = event.assoc.requestor.requested_contexts
     supported = event.assoc.acceptor.supported_contexts
     for context in supported:
         own = [one for one in offered if one.abstract_syntax == context.abstract_syntax]

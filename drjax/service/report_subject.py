@@ -46,7 +46,8 @@ def of(
         for keyword in _PERSON:
             setattr(subject, keyword, headers[0][1].get(keyword, "") if headers else "")
     for photograph in own:
-        subject.update(photograph.correction.tags if photograph.correction else {})
+        for keyword, text in photograph.correction.tags.items() if photograph.correction else ():
+            setattr(subject, keyword, text)
     subject = _valid(subject)
     if "PatientID" not in subject:
         raise refusals.Conflict(
@@ -71,8 +72,9 @@ def _header(store: Store, visit: Visit, photograph: Photograph) -> Dataset | Non
 def _as_a_study(visit: Visit) -> Dataset:
     study = Dataset()
     with config.disable_value_validation():
-        study.update({"PatientID": visit.patient, "IssuerOfPatientID": visit.issuer})
-    study.update({keyword: visit.dicom_uid(keyword) for keyword in _REFERENCE})
+        study.PatientID, study.IssuerOfPatientID = visit.patient, visit.issuer
+    for keyword in _REFERENCE:
+        setattr(study, keyword, visit.dicom_uid(keyword))
     study.StudyDate = visit.stated_day.replace("-", "")
     return study
 

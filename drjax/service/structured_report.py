@@ -19,7 +19,10 @@ from drjax.service.store import Db, Store
 from drjax.service.verdicts import Eye, Verdict
 from drjax.service.visits import Visit
 
-TWO_PEOPLE = "its id has two people, so it has no report; correct the name, or move one of them to her own id"
+TWO_PEOPLE = (
+    "its id has two people, so it has no report; correct the name, or move one of them to her "
+    "own id"
+)
 _COMMENT = Code("121106", codes.DICOM, "Comment")
 _SERIES_NUMBER = 900
 
@@ -59,7 +62,7 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
     if not sources:  # highdicom lists the subject, which then stands for no image.
         report.pop("CurrentRequestedProcedureEvidenceSequence", None)
     _date(report, visit.changed)
-    report.SOPInstanceUID = visit.dicom_uid(report.to_json())
+    report.SOPInstanceUID = pydicom.uid.UID(visit.dicom_uid(report.to_json()))
     report.file_meta.MediaStorageSOPInstanceUID = report.SOPInstanceUID
     return report
 

@@ -69,7 +69,8 @@ class Verdict(NamedTuple):
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Verdict":
-        return cls(**stored | {"eyes": {side: Eye(**eye) for side, eye in stored["eyes"].items()}})
+        by_side = {side: Eye(**eye) for side, eye in stored["eyes"].items()}
+        return cls(**stored)._replace(eyes=by_side)
 
     @classmethod
     def from_json(cls, text: str) -> "Verdict":

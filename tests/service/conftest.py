@@ -10,7 +10,7 @@ import httpx
 import pytest
 import uvicorn
 
-from drjax.service import accounts, erasure, running
+from drjax.service import accounts, running
 from drjax.service.clinic import Clinic
 from drjax.service.grading import Grader
 from drjax.service.store import Store
@@ -26,7 +26,7 @@ class Service:
         self._seeds = itertools.count(100 + len(self.files()))
         self.store = parts.enter_context(contextlib.closing(Store(folder)))
         self.clinic = Clinic(self.store, self.engine.metadata, sample, archive)
-        erasure.recover(self.clinic)
+        running.recover(self.clinic)
         self.grader = Grader(self.clinic, self.engine)
         self.grader.prepare()
         if works:

@@ -4,7 +4,7 @@ import numpy as np
 
 from drjax.screening.engine import Answer
 from drjax.screening.examination import Examined
-from drjax.service import arrivals, review, verdicts, visits
+from drjax.service import arrivals, lists, review, verdicts
 from tests.service import stand_ins
 
 GRADABLE = Examined("ok", "", "macula")
@@ -26,10 +26,10 @@ def admit(service, patient, severity, camera="one", seed=0):
         service.grader._look_at = lambda *_: (GRADABLE, answer(severity))
         service.grader.grade_next()
     with service.store.reading() as db:
-        return visits.latest(db, 1)[0]
+        return lists.latest(db, 1)[0]
 
 
 def sign(service, visit, grade):
     both = dict.fromkeys(["left", "right"], verdicts.Eye(int(grade), False))
     with service.store.writing() as db:
-        review.sign(db, service.clinic, "Rita", (visit.id, visit.version), both)
+        review.sign(db, service.clinic, "Rita", visit.id, review.Findings(visit.version, both))

@@ -29,7 +29,7 @@ class OfVisit(pydantic.BaseModel, extra="forbid", str_strip_whitespace=True):
     confirm: bool = pydantic.Field(False, description="It is filed rightly, in spite of a doubt")
 
     def change(self) -> corrections.Change:
-        born = self.birth_date and self.birth_date.isoformat().replace("-", "")
+        born = None if self.birth_date is None else str(self.birth_date).replace("-", "")
         tags = {"PatientName": self.name, "PatientBirthDate": born, "PatientSex": self.sex}
         stated = self.model_dump(exclude={"name", "birth_date", "sex"})
         return corrections.Change(

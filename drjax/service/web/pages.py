@@ -30,7 +30,7 @@ def home(account: guards.Anyone) -> Response:
 @router.get("/chair")
 def chair(request: Request, _: guards.Photographer, clinic: guards.Clinic) -> Response:
     with clinic.store.reading() as db:
-        values = {"cameras": visits.cameras(db), "encounters": chairside.recent(db)}
+        values = {"cameras": visits.cameras(db), "encounters": chairside.recent(db), "named": ""}
     today, limit = time.strftime("%Y-%m-%d"), arrivals.MAX_BYTES
     return rendering.page(request, "chair.html", 200, today=today, max_bytes=limit, **values)
 
@@ -45,7 +45,7 @@ def encounters(
     for visit in (encounter.visit for encounter in found if patient and encounter.visit.waiting):
         with clinic.store.writing() as db:
             backlog.hurry(db, visit.id)
-    return rendering.page(request, "encounters.html", encounters=found)
+    return rendering.page(request, "encounters.html", encounters=found, named=patient)
 
 
 @router.get("/audit")

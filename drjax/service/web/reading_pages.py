@@ -59,7 +59,7 @@ def search(
         found = list(map(viewer.sees, lists.latest(db, _ROWS + 1, before, wanted, withdrawn)))
         values = _of_list(request, db, wanted, found, before=found[:_ROWS][-1].id if found else 1)
     locks = request.app.state.locks.of_others(viewer.account.name)
-    values |= {"locks": locks, "signed": None, "withdrawn": withdrawn}
+    values |= {"locks": locks, "withdrawn": withdrawn}
     return rendering.page(request, "list.html", tab="visits", **values)
 
 
@@ -170,5 +170,6 @@ def _of_list(
             tab: f"{n:,}{'+' if n == lists.MAX_COUNTED else ''}" for tab, n in counts.items()
         },
         "wanted": wanted,
+        "signed": None,
         "cameras": visits.cameras(db),
     }

@@ -13,7 +13,7 @@ MAX_BODY_BYTES = 64_000  # Of any other request
 MAX_UPLOAD_BYTES = arrivals.MAX_BYTES + MAX_BODY_BYTES
 SILENT_SECONDS = 60  # Within a request, after which its sender is taken for dead
 _POLICY = (
-    "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data: blob:; "
+    "default-src 'none'; script-src 'nonce-{}'; style-src 'unsafe-inline'; img-src 'self' data:; "
     "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 _HEADERS = {

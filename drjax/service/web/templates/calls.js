@@ -1,10 +1,9 @@
 // Calls the API, and throws its refusal as an Error.
 async function call(method, path, body) {
-  const isJson = body && !(body instanceof FormData);
   const reply = await fetch(path, {
     method,
-    body: isJson ? JSON.stringify(body) : body,
-    headers: isJson ? { "Content-Type": "application/json" } : {},
+    body: body && JSON.stringify(body),
+    headers: body ? { "Content-Type": "application/json" } : {},
   }).catch(() => {
     throw new Error("the service cannot be reached");
   });
@@ -13,15 +12,28 @@ async function call(method, path, body) {
   return content;
 }
 
-// Does the work, and shows a failure in the nearest alert.
-async function attempt(element, work) {
+const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+
+// Messages are about the last thing that she did, so each step first takes the earlier ones away.
+function clearMessages() {
+  for (const message of document.querySelectorAll("[role=alert], [role=status]")) message.textContent = "";
+}
+
+// Shows the text in the alert that is nearest to the element.
+function warn(element, text) {
   const alert = element.closest(":has([role=alert])").querySelector("[role=alert]");
-  alert.textContent = "";
+  alert.textContent = sentence(text);
+  alert.scrollIntoView({ block: "nearest" });
+}
+
+async function attempt(element, work) {
+  clearMessages();
+  // The element may be gone by the time that the work fails.
+  const near = element.closest(":has([role=alert])");
   try {
     await work();
   } catch ({ message }) {
-    alert.textContent = `${message[0].toUpperCase()}${message.slice(1)}.`;
-    alert.scrollIntoView({ block: "nearest" });
+    warn(near, message);
   }
 }
 
@@ -30,9 +42,8 @@ document.addEventListener("click", ({ target }) => {
   const button = target.closest("[data-call]");
   if (!button || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
   attempt(button, async () => {
-    await call(...button.dataset.call.split(" "));
-    if (button.dataset.then) location.assign(button.dataset.then);
-    else if (!("stay" in button.dataset)) location.reload();
+    await call(...button.dataset.call.split(" "), button.dataset.body && JSON.parse(button.dataset.body));
+    if (!("stay" in button.dataset)) location.reload();
   });
 });
 
@@ -50,6 +61,7 @@ function onSubmit(form, work) {
 function onKeys(actions) {
   document.addEventListener("keydown", (event) => {
     const { target, key } = event;
+    if (document.querySelector("dialog[open]")) return;
     const isTyping = target.matches("textarea, select, input:not([type=radio], [type=checkbox])");
     const isPressing = key === "Enter" && target.matches("a, button, summary");
     if (isTyping && key === "Escape") target.blur();

@@ -12,18 +12,42 @@ async function refresh() {
   if (html !== shown && patient === form.patient.value.trim()) encounters.innerHTML = shown = html;
 }
 
-function send(zone, file) {
+// Unlike fetch, XMLHttpRequest tells how much has been sent.
+function upload(body, progress) {
+  return new Promise((resolve, reject) => {
+    const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+    request.upload.onprogress = ({ loaded, total }) => (progress.value = loaded / total);
+    request.onerror = () => reject(new Error("the service cannot be reached"));
+    request.onload = () => {
+      if (request.status < 300) resolve();
+      else reject(new Error(request.response?.detail ?? `the service answered ${request.status}`));
+    };
+    request.open("POST", "/api/photographs");
+    request.send(body);
+  });
+}
+
+// Each upload has a line that names its patient, as it may end after the next one has sat down.
+async function send(zone, file) {
   if (!file || !form.reportValidity()) return;
-  const body = new FormData(form);
+  const body = new FormData(form), limit = Number(form.dataset.maxBytes);
   body.set("eye", zone.dataset.eye);
   body.set("file", file);
   localStorage.camera = form.camera.value;
-  attempt(form, async () => {
-    const limit = Number(form.dataset.maxBytes);
+  const which = `${zone.dataset.eye} eye of ${form.patient.value.trim()}`;
+  const line = document.createElement("p"), progress = document.createElement("progress");
+  line.append(`Sending the ${which}. `, progress);
+  clearMessages();
+  document.querySelector("#uploads").append(line);
+  try {
     if (file.size > limit) throw new Error(`a photograph may have ${limit / 1e6} MB at most`);
-    await call("POST", "/api/photographs", body);
+    await upload(body, progress);
     await refresh();
-  });
+    line.remove();
+  } catch ({ message }) {
+    line.setAttribute("role", "alert");
+    line.textContent = `The ${which} was not stored: ${message}.`;
+  }
 }
 
 for (const zone of form.querySelectorAll(".drop")) {
@@ -39,13 +63,32 @@ for (const zone of form.querySelectorAll(".drop")) {
   });
 }
 
+// The box also speaks for the photographs that she has sent already.
+form.only_eye.addEventListener("change", () => {
+  const sent = [...encounters.querySelectorAll("[data-visit-id]")].filter(
+    ({ dataset }) => dataset.day === form.visit.value && dataset.named === form.patient.value.trim(),
+  );
+  attempt(form, async () => {
+    if (sent.length > 1) throw new Error("this id has two visits on that day; use the button of the right one");
+    for (const { dataset } of sent) {
+      await call("PATCH", `/api/visits/${dataset.visitId}`, { only_eye: form.only_eye.checked });
+    }
+    await refresh();
+  });
+});
+encounters.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-has-two-eyes]")) form.only_eye.checked = false;
+});
+
 // Left open overnight, it would file the morning's patients under yesterday.
 const today = () => new Date().toLocaleDateString("sv");
 let day = today();
 
 document.querySelector("#next").addEventListener("click", () => {
   form.patient.value = "";
+  form.visit.value = today();
   form.only_eye.checked = false;
+  clearMessages();
   form.patient.focus();
 });
 form.patient.addEventListener("input", () => (form.only_eye.checked = false));
