@@ -11,12 +11,13 @@ from pathlib import Path
 import httpx
 
 from benchmarks.service import sending, served
-from drjax.service import store
+from drjax.service import store, visits
 
 _NUM_COPIES, _NUM_MONTHS, _NUM_ROUNDS = 100, 12, 15
 _PAGES = (
-    *("/chair", "/chair/encounters", "/queue", "/queue?show=incomplete", "/next", "/visits"),
-    *("/visits?patient=P3", "/visits/4", "/visits/4/report", "/audit", "/cameras"),
+    *("/chair", "/chair/encounters", "/queue", "/follow-ups/referral", "/follow-ups/retake"),
+    *("/next", "/visits", "/visits?search=P3"),
+    *("/api/visits?patient=P3", "/visits/4", "/visits/4/report", "/audit", "/cameras"),
     *("/administration", "/api/visits", "/api/visits/4/fhir"),
 )
 # What a copy has of its own. `n` counts the copies, and `step` is above every id.
@@ -26,6 +27,7 @@ _OF_A_COPY = {
         "uid": "lower(hex(randomblob(16)))",
         "patient": "patient || '-' || n",
         "folded": "folded || '-' || n",
+        "words": "folded || '-' || n || ' ' || words",
     },
     "photographs": {
         "id": "id + n * :step",
@@ -36,11 +38,10 @@ _OF_A_COPY = {
         "digest": "digest || n",
         "id_key": "id_key || ' ' || n",
     },
-    "readings": {
-        "id": "NULL",
-        "visit": "visit + n * :step",
-        "last_photograph": "last_photograph + n * :step",
-    },
+    "readings": {"id": "id + n * :step"},
+    "seen": {"photograph": "photograph + n * :step", "reading": "reading + n * :step"},
+    "follow_ups": {"visit": "visit + n * :step"},
+    "outbox": {"visit": "visit + n * :step"},
     "events": {"id": "NULL", "visit": "visit + n * :step"},
 }
 
@@ -96,7 +97,8 @@ def _spread_over_a_year(folder: Path) -> None:
         month = f"printf('2025-%02d', 1 + id / {sending.NUM_CAMERAS} % {_NUM_MONTHS})"
         db.execute(f"UPDATE visits SET month = {month}")
         db.execute("DELETE FROM audits")
-        db.execute("INSERT INTO audits (month, camera) SELECT DISTINCT month, camera FROM visits")
+        for visit in visits.where(db, "1 GROUP BY month, camera"):
+            visits.outdate_audit(db, visit)
 
 
 def _multiply(folder: Path) -> int:
@@ -122,4 +124,5 @@ def _wait_for_the_audit(folder: Path) -> None:
 @contextlib.contextmanager
 def _opened(folder: Path) -> Iterator[sqlite3.Connection]:
     with contextlib.closing(sqlite3.connect(folder / store.DATABASE)) as db, db:
+        db.row_factory = sqlite3.Row
         yield db

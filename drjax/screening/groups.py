@@ -13,7 +13,7 @@ from drjax import records
 from drjax.data.images import duplicates
 from drjax.identity import candidates, ids, record
 from drjax.identity.record import Identity
-from drjax.screening.results import Result
+from drjax.screening.results import WAITING, Result
 
 _MAX_COMPARED = 500  # Of one patient's photographs, the last so many are compared by their pixels.
 
@@ -95,7 +95,7 @@ def clashing_copies(screened: Sequence[Result]) -> dict[int, Result]:
     """
     by_digest, by_patient = collections.defaultdict(list), collections.defaultdict(list)
     for place, result in enumerate(screened):
-        if result.who.patient and result.status == records.OK:
+        if result.who.patient and result.status in (records.OK, WAITING):
             if result.digest:
                 by_digest[result.digest].append(place)
             if result.fingerprint:

@@ -163,7 +163,7 @@ def _insert(db: Db, clinic: Clinic, result: Result, camera: str, file: str, send
     number = db.execute(query, values).lastrowid
     assert number
     photographs.store_result(db, number, result)
-    originals.keep(db, file)
+    originals.keep(db, clinic.store, number, file)
     log.record(db, sender, f"sent photograph {number}", visit)
     judging.after_change(db, clinic, [photographs.get(db, number)])
     return number
@@ -192,7 +192,7 @@ def _take_again(clinic: Clinic, known: Photograph, arrival: Arrival, sender: str
             originals.adding(clinic.store, arrival.content, _suffix(arrival)) as file,
             clinic.store.writing() as db,
         ):
-            originals.replace(db, known, file)
+            originals.replace(db, clinic.store, known, file)
             log.record(db, sender, f"sent the lost file of photograph {known.id}", known.visit)
             if known.row and not known.has_picture and not arrival.status:
                 backlog.join(db, known.id, sender)

@@ -154,7 +154,10 @@ def _remove_tags(clinic: Clinic, photograph: Photograph) -> None:
     """Replaces a DICOM file by one that names only the patient under whom it is now filed."""
     path = originals.path(clinic.store, photograph.file)
     is_misnamed = photograph.as_sent.patient_key != photograph.result.who.patient_key
-    if not (is_misnamed and photograph.is_dicom and photograph.has_picture and path.exists()):
+    if not (is_misnamed and photograph.is_dicom and photograph.has_picture):
+        return
+    if originals.is_lost(clinic.store, photograph):
+        path.unlink(missing_ok=True)
         return
     image = pydicom.dcmread(path, force=True)
     del image[_PATIENT_GROUP << 16 : (_PATIENT_GROUP + 1) << 16]
@@ -165,7 +168,7 @@ def _remove_tags(clinic: Clinic, photograph: Photograph) -> None:
         originals.adding(clinic.store, content.getvalue(), path.suffix) as file,
         clinic.store.writing() as db,
     ):
-        originals.replace(db, photograph, file)
+        originals.replace(db, clinic.store, photograph, file)
     originals.delete(clinic.store, [photograph.file])
 
 

@@ -56,6 +56,7 @@ ALTER TABLE visits ADD words TEXT NOT NULL DEFAULT '';
 ALTER TABLE photographs ADD is_withdrawn INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE photographs ADD flag TEXT NOT NULL DEFAULT '';
 ALTER TABLE photographs ADD correction TEXT;
+ALTER TABLE photographs ADD size INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE adjustments ADD moves TEXT"""
 
 
@@ -67,6 +68,10 @@ def upgrade(db: Db, folder: Path, version: int, schema: Sequence[str]) -> None:
         db.execute(re.sub("CREATE (TABLE|INDEX)", r"\g<0> IF NOT EXISTS", statement))
     if version == 1:
         _state_identities(db, folder)
+    for number, file in db.execute("SELECT id, file FROM photographs").fetchall():
+        if (path := folder / PHOTOGRAPHS / file).is_file():
+            query = "UPDATE photographs SET size = ? WHERE id = ?"
+            db.execute(query, [path.stat().st_size, number])
     old = db.execute("SELECT * FROM old_visits").fetchall()
     for row in console.progress(old, "Upgrading", len(old), "visit"):
         _compute_standing(db, row)

@@ -21,14 +21,16 @@ def path(store: Store, file: str) -> Path:
 
 
 def is_lost(store: Store, photograph: Photograph) -> bool:
-    return not path(store, photograph.file).is_file()
+    """A file that has been cut short is lost too, although a browser would show its first rows."""
+    file = path(store, photograph.file)
+    return not file.is_file() or file.stat().st_size < photograph.size
 
 
 def require(store: Store, photograph: Photograph) -> Path:
     if is_lost(store, photograph):
         raise refusals.Conflict(
-            f"the file of photograph {photograph.id} is missing from the service's folder; send "
-            "it again, or copy it back from a backup"
+            f"the file of photograph {photograph.id} is missing from the service's folder, or cut "
+            "short; send it again, or copy it back from a backup"
         )
     return path(store, photograph.file)
 
@@ -57,15 +59,17 @@ def adding(store: Store, content: bytes, suffix: str) -> Iterator[str]:
         raise
 
 
-def keep(db: Db, file: str) -> None:
+def keep(db: Db, store: Store, photograph: int, file: str) -> None:
+    query = "UPDATE photographs SET file = ?, size = ? WHERE id = ?"
+    if not db.execute(query, [file, path(store, file).stat().st_size, photograph]).rowcount:
+        raise refusals.NotFound("this photograph has just been erased")
     db.execute("DELETE FROM pending_deletes WHERE file = ?", [file])
 
 
-def replace(db: Db, photograph: Photograph, file: str) -> None:
+def replace(db: Db, store: Store, photograph: Photograph, file: str) -> None:
     """Gives it a file that is being added, and condemns the one that it had."""
-    if db.execute("UPDATE photographs SET file = ? WHERE id = ?", [file, photograph.id]).rowcount:
-        keep(db, file)
-        condemn(db, [photograph.file])
+    keep(db, store, photograph.id, file)
+    condemn(db, [photograph.file])
 
 
 def condemn(db: Db, names: Iterable[str]) -> None:

@@ -116,21 +116,19 @@ def resend_if_restored(store: Store) -> bool:
         is_restored = bool(noted) and noted != found and not was_interrupted
         if is_restored:
             _resend_all(db)
-    if is_restored:
+    if is_restored or not noted:
         mark_sending(store)
     return is_restored
 
 
 def _resend_all(db: Db) -> None:
-    may_be_known = """patient != ''
-        AND (NOT is_withdrawn OR EXISTS (SELECT 1 FROM reports WHERE visit = visits.id))"""
-    query = f"""INSERT INTO reports (visit, version, digest)
-        SELECT id, version, '' FROM visits WHERE {may_be_known}"""
-    db.execute(query)
-    query = f"UPDATE visits SET version = version + ?, changed = ? WHERE {may_be_known}"
+    """A visit that is withdrawn here may have been restored and reported since."""
+    db.execute("""INSERT INTO reports (visit, version, digest)
+        SELECT id, version, '' FROM visits WHERE patient != '' """)
+    query = "UPDATE visits SET version = version + ?, changed = ? WHERE patient != ''"
     db.execute(query, [_LOST_VERSIONS, time.time()])
-    query = f"SELECT id, 0 FROM visits WHERE NOT waiting AND {may_be_known}"
-    db.execute(f"REPLACE INTO outbox (visit, due) {query}")
+    db.execute("""REPLACE INTO outbox (visit, due)
+        SELECT id, 0 FROM visits WHERE patient != '' AND NOT waiting""")
     log.record(db, log.SERVICE, "found the folder restored, so every report is to be sent again")
 
 

@@ -20,7 +20,7 @@ from drjax.service.store import Db
 _AMONG = "IN (SELECT value FROM json_each(?))"
 FAILED = "the grader failed on it"  # No other picture supersedes it, so its visit cannot be clear.
 _RECENT_SECONDS = 24 * 3600
-_COLUMNS = """id, visit, file, camera, arrived, result, row, adjustment, is_withdrawn, flag,
+_COLUMNS = """id, visit, file, size, camera, arrived, result, row, adjustment, is_withdrawn, flag,
     correction, overlay IS NOT NULL AS has_overlay,
     json_array_length(unadjusted, '$.examined.specks') AS num_specks"""
 
@@ -45,6 +45,7 @@ class Photograph(NamedTuple):
     id: int
     visit: int
     file: str
+    size: int
     camera: str
     arrived: float
     result: Result

@@ -53,7 +53,7 @@ class Receiver:
         self._lock = threading.Lock()
         self._entity = pynetdicom.AE(TITLE)
         self._entity.maximum_associations = MAX_ASSOCIATIONS
-        self._entity.network_timeout = _IDLE_SECONDS
+        self._entity.acse_timeout, self._entity.network_timeout = SILENT_SECONDS, _IDLE_SECONDS
         self._entity.maximum_pdu_size = _MAX_PDU_BYTES
         self._entity.require_calling_aet = [sender.title for sender in senders]
         self._entity.add_supported_context(sop_class.Verification)  # type: ignore[attr-defined]

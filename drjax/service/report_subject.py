@@ -75,6 +75,7 @@ def _as_a_study(visit: Visit) -> Dataset:
         study.PatientID, study.IssuerOfPatientID = visit.patient, visit.issuer
     for keyword in _REFERENCE:
         setattr(study, keyword, visit.dicom_uid(keyword))
+    study.SOPClassUID = pydicom.uid.SecondaryCaptureImageStorage  # highdicom needs a real one.
     study.StudyDate = visit.stated_day.replace("-", "")
     return study
 

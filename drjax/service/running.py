@@ -89,7 +89,7 @@ def recover(clinic: Clinic) -> None:
     """Makes up for a crash, or for a restored backup."""
     originals.sweep(clinic.store)
     erasure.scrub(clinic)
-    if outbox.resend_if_restored(clinic.store):
+    if outbox.resend_if_restored(clinic.store) and clinic.archive:
         console.say("This folder was restored or copied, so each report will be sent again.")
 
 

@@ -69,6 +69,7 @@ CREATE TABLE photographs (
     is_withdrawn INTEGER NOT NULL DEFAULT 0,
     flag TEXT NOT NULL DEFAULT '',  -- Why a reader must check whose it is
     correction TEXT,  -- Correction
+    size INTEGER NOT NULL DEFAULT 0,  -- Its file's bytes, or 0 if that was lost before an upgrade
     digest TEXT,  -- From here on, they are the keys by which `screening.groups` finds a group.
     id_key TEXT,
     study_key TEXT,

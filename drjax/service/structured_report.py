@@ -4,6 +4,8 @@ Its UID follows from its content, so no UID has two contents, and an archive tha
 twice keeps one.
 """
 
+import hashlib
+import io
 import time
 from collections.abc import Sequence
 
@@ -62,9 +64,15 @@ def of(db: Db, store: Store, visit: Visit) -> Dataset:
     if not sources:  # highdicom lists the subject, which then stands for no image.
         report.pop("CurrentRequestedProcedureEvidenceSequence", None)
     _date(report, visit.changed)
-    report.SOPInstanceUID = pydicom.uid.UID(visit.dicom_uid(report.to_json()))
+    content_digest = hashlib.sha256(as_file(report)).hexdigest()
+    report.SOPInstanceUID = pydicom.uid.UID(visit.dicom_uid(content_digest))
     report.file_meta.MediaStorageSOPInstanceUID = report.SOPInstanceUID
     return report
+
+
+def as_file(report: Dataset) -> bytes:
+    report.save_as(file := io.BytesIO(), enforce_file_format=True)
+    return file.getvalue()
 
 
 def header(report: Dataset) -> str:
@@ -79,6 +87,7 @@ def _date(report: Dataset, seconds: float) -> None:
     report.ContentDate, report.ContentTime = valuerep.DA(moment[:8]), valuerep.TM(moment[8:])
     for observer in report.get("VerifyingObserverSequence", ()):
         observer.VerificationDateTime = moment
+    report.pop("ContributingEquipmentSequence", None)
     for keyword in "InstanceCreationDate", "InstanceCreationTime", "SeriesDate", "SeriesTime":
         report.pop(keyword, None)
 

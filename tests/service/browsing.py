@@ -26,3 +26,10 @@ def opened(url, width=1280):
         page.on("dialog", lambda dialog: dialog.accept())
         yield page
     assert not faults
+
+
+def press(page, keys):
+    """Types as a reader does, who waits for each picture."""
+    for key in keys:
+        page.wait_for_function("() => !document.querySelector('#stage .sheet')?.hidden")
+        page.keyboard.type(key)

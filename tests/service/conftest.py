@@ -1,6 +1,7 @@
 """A service in this process, on a free port of loopback, and the people who use it."""
 
 import contextlib
+import dataclasses
 import itertools
 import socket
 import threading
@@ -10,18 +11,20 @@ import httpx
 import pytest
 import uvicorn
 
-from drjax.service import accounts, running
+from drjax.service import accounts, outbox, running
 from drjax.service.clinic import Clinic
 from drjax.service.grading import Grader
 from drjax.service.store import Store
 from drjax.service.web import app
-from tests.service import stand_ins
+from tests.service import archives, stand_ins
 
 
 class Service:
-    """Nothing runs in the background unless it `works`, so tests can grade step by step."""
+    """Tests can grade step by step unless it `works`, and send step by step unless it `sends`."""
 
-    def __init__(self, parts, folder, engine=None, sample=1.0, archive=None, works=True):
+    def __init__(
+        self, parts, folder, engine=None, sample=1.0, archive=None, works=True, sends=True
+    ):
         self.folder, self.engine = folder, engine or stand_ins.Engine()
         self._seeds = itertools.count(100 + len(self.files()))
         self.store = parts.enter_context(contextlib.closing(Store(folder)))
@@ -30,7 +33,8 @@ class Service:
         self.grader = Grader(self.clinic, self.engine)
         self.grader.prepare()
         if works:
-            parts.enter_context(running.background(self.clinic, self.grader))
+            clinic = self.clinic if sends else dataclasses.replace(self.clinic, archive=None)
+            parts.enter_context(running.background(clinic, self.grader))
         self.app, self._parts, self.stop = app.make(self.clinic, self.grader), parts, parts.close
         self.url = parts.enter_context(_serving(self.app))
         self.admin, self.reader = self.client("administrator"), self.client("reader")
@@ -69,6 +73,10 @@ class Service:
         reading = {"version": visit["version"], **eyes, **more}
         return (by or self.reader).post(f"/api/visits/{visit['id']}/readings", json=reading)
 
+    def store_dicom(self, *arguments, **tags):
+        data = stand_ins.dataset(*arguments, **tags)
+        return self.send(stand_ins.as_file(data)).raise_for_status().json()
+
     def queue(self):
         return [visit["patient"] for visit in self.reader.get("/api/queue").json()]
 
@@ -101,6 +109,15 @@ def start(tmp_path):
 @pytest.fixture
 def service(start):
     return start()
+
+
+@pytest.fixture
+def pacs(monkeypatch):
+    """An archive, for which no report waits."""
+    monkeypatch.setattr(outbox, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(outbox, "RETAKE_SECONDS", 0)
+    with archives.Archive() as archive:
+        yield archive
 
 
 @pytest.fixture(scope="session")

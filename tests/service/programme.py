@@ -15,10 +15,10 @@ def answer(severity):
     return Answer(np.float32(odds / odds.sum()))
 
 
-def admit(service, patient, severity, camera="one", seed=0):
+def admit(service, patient, severity, camera="one", seed=0, day="2026-03-01"):
     """A visit that the model takes for about that grade. The service must not work by itself."""
     for eye in "left", "right":
-        form = arrivals.Form(patient, "2026-03-01", eye, camera)
+        form = arrivals.Form(patient, day, eye, camera)
         arrival = arrivals.of_form(
             stand_ins.picture(eye, severity, seed, kind="JPEG"), "a.jpg", form
         )
@@ -29,7 +29,7 @@ def admit(service, patient, severity, camera="one", seed=0):
         return lists.latest(db, 1)[0]
 
 
-def sign(service, visit, grade):
-    both = dict.fromkeys(["left", "right"], verdicts.Eye(int(grade), False))
+def sign(service, visit, grade, oedema=False):
+    both = dict.fromkeys(["left", "right"], verdicts.Eye(int(grade), oedema))
     with service.store.writing() as db:
         review.sign(db, service.clinic, "Rita", visit.id, review.Findings(visit.version, both))

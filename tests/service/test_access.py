@@ -19,6 +19,9 @@ OPEN = {
 ANYONES = {
     *("GET /", "GET /openapi.json", "POST /sign-out"),
     *("GET /api/photographs/{number}/thumbnail", "DELETE /api/photographs/{number}"),
+    *("PATCH /api/photographs/{number}", "PATCH /api/visits/{number}"),
+    *("PUT /api/photographs/{number}/flag", "DELETE /api/photographs/{number}/flag"),
+    "POST /api/photographs/{number}/restore",
 }
 ALLOWED = {  # All other routes are an administrator's.
     "photographer": {"POST /api/photographs", "GET /chair", "GET /chair/encounters"},
@@ -34,6 +37,13 @@ ALLOWED = {  # All other routes are an administrator's.
             for page in ("api/visits", "api/queue", "api/audit", "queue", "next", "audit")
         ),
         *(f"GET /visits{ending}" for ending in ("", "/{number}", "/{number}/report")),
+        *("GET /api/audit/totals", "DELETE /api/visits/{number}/second-reading"),
+        *("GET /follow-ups/{kind}", "GET /api/follow-ups/{kind}", "GET /api/follow-ups/{kind}/csv"),
+        *(
+            f"{method} /api/visits/{{number}}/{ending}"
+            for method in ("PUT", "DELETE")
+            for ending in ("lock", "follow-ups/{kind}")
+        ),
     },
 }
 
@@ -66,7 +76,7 @@ def test_each_route_refuses_a_stranger_and_the_wrong_role(service):
     forged = service.client()
     forged.headers["Authorization"] = f"Bearer {'0' * 64}"
     for route in sorted(found - OPEN):
-        method, path = re.sub(r"\{.*\}", "99", route).split()
+        method, path = re.sub(r"\{.*?\}", "99", route).split()
         for client in service.stranger, forged:
             assert client.request(method, path).status_code == 401, route
         for role, allowed in ALLOWED.items():
@@ -120,7 +130,11 @@ def test_a_session_ends_by_signing_out_by_revoking_and_by_age(service, monkeypat
     assert browser.get("/queue").status_code == 401 and sign_in() is None
 
 
-def test_guessing_is_stopped_even_for_the_right_password(service):
+def account_of(service, name):
+    return next(row for row in service.admin.get("/api/accounts").json() if row["name"] == name)
+
+
+def test_guessing_is_stopped_even_for_the_right_password_until_a_reset(service):
     person(service, "Rita", "reader")
 
     def status(password):
@@ -129,6 +143,50 @@ def test_guessing_is_stopped_even_for_the_right_password(service):
 
     assert [status(f"guess {n}") for n in range(sign_in.MAX_FOR_A_NAME)] == [401] * 5
     assert status(PASSWORD) == 429
+    link = service.admin.post(f"/api/accounts/{account_of(service, 'Rita')['id']}/reset").json()
+    service.client().post(link["path"], data={"password": f"{PASSWORD}!"})
+    assert status(f"{PASSWORD}!") == 303 and account_of(service, "Rita")["role"] == "reader"
+
+
+def test_behind_a_proxy_each_user_is_throttled_alone(service):
+    person(service, "Rita", "reader")
+    service.app.state.is_behind_proxy = True
+
+    def status(name, password, address):
+        headers = {"X-Forwarded-For": f"192.0.2.99, {address}"}
+        fields = {"name": name, "password": password}
+        return service.stranger.post("/sign-in", data=fields, headers=headers).status_code
+
+    tries = range(sign_in.MAX_FOR_AN_ADDRESS + 1)
+    assert [status(f"name {n}", "guess", "192.0.2.1") for n in tries][-2:] == [401, 429]
+    assert status("Rita", PASSWORD, "192.0.2.2") == 303
+
+
+def test_a_newcomer_never_gets_another_persons_account(service):
+    maria = person(service, "Maria", "reader")
+    for name, role, query in [
+        ("maria", "reader", ""),
+        ("Maria", "photographer", ""),
+        ("Maria", "reader", "?new=true"),
+    ]:
+        refused = service.admin.post(f"/api/invitations{query}", json={"name": name, "role": role})
+        assert refused.status_code == 409 and "named Maria" in refused.json()["detail"]
+    assert maria.get("/queue").status_code == 200
+    service.admin.patch(
+        f"/api/accounts/{account_of(service, 'Maria')['id']}", json={"role": "photographer"}
+    )
+    assert maria.get("/queue").status_code == 403
+
+
+def test_a_revoked_tokens_name_can_be_used_again_and_a_persons_cannot(service):
+    old = service.client("reader", "camera")
+    person(service, "Rita", "reader")
+    for name, status in ("camera", 200), ("Rita", 409):
+        wish = {"name": name, "role": "photographer"}
+        assert service.admin.post("/api/tokens", json=wish).status_code == 409
+        service.admin.delete(f"/api/accounts/{account_of(service, name)['id']}")
+        assert service.admin.post("/api/tokens", json=wish).status_code == status
+    assert old.get("/api/queue").status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -148,17 +206,20 @@ def test_signing_in_leads_to_no_other_site(service):
 
 
 def test_a_photographer_sees_only_the_last_day(service):
-    service.photograph("P1", "left")
+    service.photograph("P1", "left", 4)
     assert service.photographer.get("/api/photographs/1/thumbnail").status_code == 200
     with service.store.writing() as db:
         db.execute("UPDATE photographs SET arrived = ?", [time.time() - 25 * 3600])
     assert service.photographer.get("/api/photographs/1/thumbnail").status_code == 403
     assert "P1" not in service.photographer.get("/chair/encounters?patient=P1").text
+    assert service.photographer.patch("/api/visits/1", json={"patient": "P2"}).status_code == 403
+    row = service.send(b"x", patient="P1", eye="left", visit="2026-03-01").json()
+    assert [row[key] for key in ("eye_grade", "patient_grade", "patient_refer")] == [None] * 3
 
 
 def test_a_failure_names_no_patient_and_the_folder_is_private(service, monkeypatch, capsys):
     service.visit("Roe1970")
-    monkeypatch.setattr(photographs, "of_visits", lambda db, _: {}["Roe" + "1970"])
+    monkeypatch.setattr(photographs, "of_visits", lambda *_, **__: {}["Roe" + "1970"])
     assert service.reader.get("/api/visits/1").status_code == 500
     printed = capsys.readouterr()
     assert "KeyError" in printed.out and "Roe1970" not in printed.out + printed.err

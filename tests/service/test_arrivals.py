@@ -68,14 +68,15 @@ def test_one_picture_under_two_patients_clears_neither_until_it_is_withdrawn(ser
             f'href="/visits/{3 - visit["id"]}"' in service.reader.get(f"/visits/{visit['id']}").text
         )
     assert service.photographer.delete(f"/api/photographs/{theirs['id']}").status_code == 204
-    assert service.get(ours["visit_id"])["outcome"] == "clear" and len(service.files()) == 3
+    assert service.get(ours["visit_id"])["outcome"] == "clear"
+    assert [row["id"] for row in service.get(theirs["visit_id"])["withdrawn"]] == [theirs["id"]]
 
 
 def test_a_photographer_cannot_withdraw_a_referral(service):
     row = service.photograph("P1", "left", 3)
     assert service.photographer.delete(f"/api/photographs/{row['id']}").status_code == 403
     assert service.reader.delete(f"/api/photographs/{row['id']}").status_code == 204
-    assert service.reader.get("/api/visits").json() == service.files() == []
+    assert service.reader.get("/api/visits").json() == []
 
 
 def test_dicom_tags_stand_in_for_the_form_and_may_contradict_it(service):

@@ -35,6 +35,9 @@ DICOM = "--dicom-port", 0, "--dicom-host", "0.0.0.0"
         ([*DICOM, "--dicom-from", "CAMERA"], "add each camera's address"),
         ([*DICOM, "--dicom-from", "CAMERA@127.0.0.1"], "--dicom-without-tls"),
         (["--send-to", "127.0.0.1:104"], "TITLE@HOST:PORT"),
+        (["--send-to", "PACS@192.0.2.7:104"], "--send-without-tls"),
+        (["--send-to", "PACS@127.0.0.1:104", "--send-ca", "a.pem"], "cannot use --send-ca"),
+        (["--send-without-tls"], "need --send-to"),
         (["--names", "{patient}"], "need --watch"),
         (["--watch", "absent"], "no folder absent"),
         (["--watch", "."], "lie in one another"),
@@ -83,7 +86,8 @@ def test_a_backup_taken_while_it_runs_restores(start, tmp_path, repository):
     commands = commands.replace("clinic", "data")
     subprocess.run(["sh", "-ec", commands], cwd=tmp_path, check=True)
     restored = start(tmp_path / "backup")
-    assert restored.get(1) == service.get(1)
+    assert restored.get(1)["version"] > service.get(1)["version"]
+    assert restored.get(1) | {"version": 0} == service.get(1) | {"version": 0}
     assert restored.reader.get("/api/photographs/2/picture").status_code == 200
 
 

@@ -58,7 +58,7 @@ def test_a_calibration_of_the_release_keeps_its_dust_and_an_anchoring_is_made_ag
     monkeypatch.setattr(calibration, "MIN_FOR_ANCHORING", 10)
     decision = '{"rule": "median", "threshold": 0.5}'
     with service.store.writing() as db:
-        query = "INSERT INTO adjustments VALUES (1, 'one', ?, 'accepted', 0, ?, 'null', ?)"
+        query = "INSERT INTO adjustments VALUES (1, 'one', ?, 'accepted', 0, ?, 'null', ?, NULL)"
         db.execute(query, [service.engine.metadata.digest, decision, '{"count": 100}'])
     assert grades(service, [30]) == [2]
     assert not service.admin.get("/api/cameras").json()[0]["dust"]["is_removed"]

@@ -1,10 +1,13 @@
 """dcmtk sends a visit, Chromium signs it by keyboard, and Orthanc receives the report.
 
+The visit is then amended, moved, and restored from a backup.
+
 Orthanc listens on every interface, so the test runs this file in a network namespace that has
 only loopback.
 """
 
 import contextlib
+import io
 import json
 import re
 import shutil
@@ -14,10 +17,11 @@ import time
 from pathlib import Path
 
 import httpx
+import pydicom
 import pytest
 
-from benchmarks.service import served
-from tests.service import stand_ins
+from benchmarks.service import sending, served
+from tests.service import archives, stand_ins
 
 ORTHANC_DICOM, ORTHANC_HTTP, DICOM_PORT = 4242, 8042, 11112
 MODEL = "--model", f"{stand_ins.__file__}:grade", "--image-size", stand_ins.SIDE
@@ -73,7 +77,7 @@ def sign_by_keyboard(server, folder):
         page.wait_for_url("**/queue")
         page.keyboard.press("n")
         page.wait_for_url("**/visits/1")
-        page.keyboard.type("1\n3\n")
+        browsing.press(page, "1\n3\n")
         sync_api.expect(page.get_by_text("Nothing waits for a reader")).to_be_visible()
 
 
@@ -92,12 +96,60 @@ def signed_report(archive):
     raise TimeoutError("Orthanc got no signed report")
 
 
+def standing_reports(archive):
+    """Returns each patient's latest report: its outcome, its flag, and whether it is amended."""
+    files = [
+        archive.get(f"/instances/{one}/file").content for one in archive.get("/instances").json()
+    ]
+    reports = [pydicom.dcmread(io.BytesIO(file)) for file in files]
+    reports.sort(key=lambda report: (report.ContentDate, report.ContentTime, report.InstanceNumber))
+    return {
+        report.PatientID: (
+            archives.outcome(report),
+            report.VerificationFlag,
+            "amended" in str(archives.values(report, "TextValue")),
+        )
+        for report in reports
+    }
+
+
+def expect_in(archive, client, **expected):
+    sending.wait_until(lambda: not client.get("/api/status").json()["unsent"])
+    assert standing_reports(archive) == expected, standing_reports(archive)
+
+
+def amend_move_and_restore(archive, server, flags, folder):
+    backup = archives.back_up(folder / "data", folder / "backup")
+    with server.client() as client:
+        reading = {"left": {"grade": 0}, "right": {"grade": 0}}
+        reading["version"] = client.get("/api/visits/1").json()["version"]
+        client.post("/api/visits/1/readings", json=reading).raise_for_status()
+        expect_in(archive, client, P17=("clear", "VERIFIED", True))
+        client.patch("/api/visits/1", json={"patient": "P71"}).raise_for_status()
+        of_p71 = "clear", "VERIFIED", True
+        expect_in(archive, client, P17=("retake", "UNVERIFIED", False), P71=of_p71)
+    with served.Server(backup, flags) as restored, restored.client() as client:
+        # The backup knows nothing of P71. What was done since has to be done again.
+        expect_in(archive, client, P17=("refer-urgent", "VERIFIED", False), P71=of_p71)
+        client.patch("/api/visits/1", json={"patient": "P71"}).raise_for_status()
+        expect_in(
+            archive,
+            client,
+            P17=("retake", "UNVERIFIED", False),
+            P71=("refer-urgent", "VERIFIED", False),
+        )
+
+
 def main(folder):
     flags = "--dicom-port", DICOM_PORT, "--dicom-from", "CAMERA"
-    flags += "--send-to", f"ORTHANC@127.0.0.1:{ORTHANC_DICOM}", *MODEL
-    with orthanc(folder) as archive, served.Server(folder / "data", flags) as server:
+    sending_flags = "--send-to", f"ORTHANC@127.0.0.1:{ORTHANC_DICOM}", *MODEL
+    with (
+        orthanc(folder) as archive,
+        served.Server(folder / "data", flags + sending_flags) as server,
+    ):
         sign_by_keyboard(server, folder)
         (folder / "report.dcm").write_bytes(signed_report(archive))
+        amend_move_and_restore(archive, server, sending_flags, folder)
     # dcmtk's reader is strict about what a report may hold.
     dump = ["dsrdump", "--print-all-codes", "--print-long-values", folder / "report.dcm"]
     (folder / "report.txt").write_bytes(subprocess.check_output(dump))

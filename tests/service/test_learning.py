@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from drjax import main
-from drjax.service import audit, calibration, labels
+from drjax.service import audit, calibration, sampling
 from tests.service import programme, stand_ins
 
 
@@ -41,15 +41,19 @@ def test_weights_undo_the_sampling_and_the_order_of_reading():
         types.SimpleNamespace(
             id=number,
             by_grader=types.SimpleNamespace(urgency="", outcome=kind),
-            **dict(zip(["chance", "is_drawn", "is_signed"], rest, strict=True)),
+            review=types.SimpleNamespace(verdict=is_signed),
+            camera="one",
+            chance=chance,
+            is_drawn=is_drawn,
         )
-        for number, (kind, *rest) in enumerate(rows)
+        for number, (kind, chance, is_drawn, is_signed) in enumerate(rows)
     ]
-    weights = labels.weights_of(found)
+    weights = sampling.weights_of(found)
     in_order = [weights.by_visit[number] for number in sorted(weights.by_visit)]
     assert in_order == pytest.approx([1] * 4 + [3] * 2 + [10] * 2 + [2] * 5 + [1, 1])
     unread = [visit for visit in found if not visit.is_drawn]
-    assert not weights.blind_spot and "cleared visits" in labels.weights_of(unread).blind_spot
+    assert not weights.blind_spots
+    assert "cleared visits" in sampling.weights_of(unread).blind_spots["one"]
 
 
 def test_the_audit_and_the_export_count_a_missed_eye_for_all_that_it_stands_for(start, tmp_path):
@@ -105,8 +109,14 @@ def test_a_camera_is_anchored_once_and_that_can_be_undone(start, monkeypatch):
     assert grades(1, 0.6, "other") == [1] and grades(1, 1.6, "pale") == [2]
     assert service.get(1)["grade"] == 1 and "Anchored" in service.admin.get("/cameras").text
     assert [service.get(n)["photographs"][0]["adjustment"] for n in (1, 8, 9)] == [None, 1, None]
+    moves = service.admin.get("/api/cameras").json()[1]["adjustments"][0]["moves"]
+    assert [moves[side]["grades"][:2] for side in ("before", "after")] == [[0, 12], [12, 0]]
+    page = service.admin.get("/cameras").text
+    assert "gives grade 0 more readily" in page and "log-odds" not in page
     service.admin.post("/api/adjustments/1/undo").raise_for_status()
     assert grades(2, 0.6, "pale") == [1, 1]
+    service.admin.post("/api/adjustments/1/accept").raise_for_status()
+    assert grades(1, 0.6, "pale") == [0]
 
 
 def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, tmp_path):
@@ -131,6 +141,7 @@ def test_a_calibration_holds_only_while_it_is_accepted_and_for_its_model(start, 
     by_command = json.loads((folder / "site/metrics.json").read_text())["calibration"]
     assert by_command["before"]["visit_sensitivity"]["value"] == before
     page = service.admin.get("/cameras").text
+    assert "for a sensitivity of 90%" in page and "where it was 50.0%" in page
     assert "cross-validated" in page and "is lower" not in page and outcome() == "clear"
     with service.store.writing() as db:
         db.execute("UPDATE adjustments SET effect = json_set(effect, '$.change.qwk.high', -0.1)")
@@ -155,15 +166,17 @@ def test_drift_is_told_against_a_cameras_own_first_month(start, monkeypatch):
     plain = programme.answer
     for month, mean in ("2026-01", 0), ("2026-02", 0), ("2026-03", 2):
         with monkeypatch.context() as patch:
-            patch.setattr("time.strftime", lambda form, month=month: month)
             patch.setattr(
                 programme,
                 "answer",
                 lambda seen, m=mean: plain(seen)._replace(projection=random.normal(m, 1, 32)),
             )
             for number in range(16):
-                programme.admit(service, f"P{month[-1]}n{number}", 0)
+                programme.admit(service, f"P{month[-1]}n{number}", 0, day=f"{month}-01")
     audit.refresh(service.clinic)
-    found = [row["drift"] and row["drift"]["signs"] for row in audit.shown(service.clinic)]
+    rows = service.reader.get("/api/audit").json()
+    found = [row["drift"] and row["drift"]["signs"] for row in rows]
     assert found == [["they look different to it"], [], None]
-    assert [row["month"] for row in audit.shown(service.clinic, "2026-01")] == ["2026-01"]
+    assert [row["month"] for row in service.reader.get("/api/audit?until=2026-01").json()] == [
+        "2026-01"
+    ]

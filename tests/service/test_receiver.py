@@ -1,6 +1,7 @@
 """Photographs that come by DICOM C-STORE."""
 
 import contextlib
+import socket
 
 import pynetdicom
 import pytest
@@ -11,6 +12,7 @@ from drjax.service.clinic import Peer
 from tests.service import stand_ins
 
 ECHO = "1.2.840.10008.1.1"
+PLAIN, JPEG = uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit
 
 
 @pytest.fixture
@@ -21,15 +23,16 @@ def camera(service):
     port = receiving.start("127.0.0.1", 0)
 
     @contextlib.contextmanager
-    def connect(title="CAMERA"):
+    def connect(title="CAMERA", together=()):
         entity = pynetdicom.AE(title)
         entity.add_requested_context(ECHO)
-        for syntax in uid.ExplicitVRLittleEndian, uid.JPEGBaseline8Bit:
+        for syntax in [together] if together else [PLAIN, JPEG]:
             entity.add_requested_context(uid.OphthalmicPhotography8BitImageStorage, syntax)
         association = entity.associate("127.0.0.1", port)
         yield association
         association.release()
 
+    connect.port = port
     yield connect
     receiving.stop()
 
@@ -72,3 +75,33 @@ def test_what_is_not_stored_is_not_acknowledged(service, camera, monkeypatch):
         data.PixelData = bytes(5 * 10**6)
         assert "Status" not in association.send_c_store(data)
     assert service.files() == []
+
+
+@pytest.mark.parametrize("offered", [[JPEG, PLAIN], [PLAIN, JPEG]])
+def test_a_sender_that_cannot_convert_gets_the_syntax_that_it_names_first(camera, offered):
+    data = stand_ins.dataset("P1", "left", is_jpeg=offered[0] == JPEG)
+    with camera(together=offered) as association:
+        assert association.send_c_store(data).Status == receiver.STORED
+
+
+def test_senders_that_die_within_a_message_free_their_slots(
+    request, monkeypatch, capsys, eventually
+):
+    monkeypatch.setattr(receiver, "SILENT_SECONDS", 1)
+    monkeypatch.setattr(receiver, "MAX_ASSOCIATIONS", 2)
+    camera = request.getfixturevalue("camera")
+
+    def is_answered():
+        with camera() as association:
+            return association.is_established and association.send_c_echo().Status == 0
+
+    with camera() as one, camera() as two:
+        assert not is_answered() and "2 connections are open" in capsys.readouterr().out
+        for association in one, two:
+            association.dul.socket.socket.sendall(b"\x04\x00\x00\x00\x10\x00half a PDU")
+        eventually(is_answered)
+    with contextlib.ExitStack() as connections:
+        for _ in range(2):  # These die within their first message.
+            dead = connections.enter_context(socket.create_connection(("127.0.0.1", camera.port)))
+            dead.sendall(b"\x01\x00\x00\x00\x10\x00half a PDU")
+        eventually(is_answered)

@@ -1,17 +1,14 @@
-"""FHIR, the DICOM report and the printable page say the same, and reach the archive."""
+"""FHIR, the DICOM report and the printable page say the same."""
 
-import contextlib
 import io
 
 import highdicom
-import pydicom
-import pynetdicom
+import pytest
 from fhir.resources.R4B import bundle as bundles
+from pydicom import config
 
 from drjax import records
 from drjax.screening import results
-from drjax.service import outbox, visits
-from drjax.service.clinic import Peer
 from tests.service import stand_ins
 
 LEFT, RIGHT, LEFT_OEDEMA = "71490-7", "71491-5", "71488-1"
@@ -56,11 +53,21 @@ def test_a_report_is_preliminary_until_it_is_signed(service):
         service.send(stand_ins.as_file(image)).raise_for_status()
     report, found = fhir(service)
     assert (report["status"], report["effectiveDateTime"]) == ("preliminary", "2026-03-01")
-    assert code(found[LEFT]["valueCodeableConcept"]) == "LA18645-4" and LEFT_OEDEMA not in found
-    assert [code(found[eye]["bodySite"]) for eye in (LEFT, RIGHT)] == ["7771000", "24028007"]
+    assert {name: code(one["valueCodeableConcept"]) for name, one in found.items()} == {
+        "severity-left": "grade-2",
+        "severity-right": "grade-0",
+    }
+    assert [code(one["bodySite"]) for one in found.values()] == ["8966001", "18944008"]
+    assert "loinc" not in service.reader.get("/api/visits/1/fhir").text
     unsigned, findings = structured(service)
     assert (unsigned.VerificationFlag, unsigned.PreliminaryFlag) == ("UNVERIFIED", "PRELIMINARY")
-    assert findings == {"Left": {LEFT: "LA18645-4"}, "Right": {RIGHT: "LA18643-9"}}
+    assert findings == {
+        "Left": {"severity-left": "grade-2"},
+        "Right": {"severity-right": "grade-0"},
+    }
+    assert "LN" not in [
+        x.value for x in unsigned.iterall() if x.keyword == "CodingSchemeDesignator"
+    ]
     assert "Preliminary" in service.reader.get("/visits/1/report").text
 
     rita = service.client("reader", "Rita Ørn")
@@ -68,6 +75,7 @@ def test_a_report_is_preliminary_until_it_is_signed(service):
     report, found = fhir(service)
     assert (report["status"], code(report["conclusionCode"][0])) == ("final", "refer-urgent")
     assert found[LEFT_OEDEMA]["valueCodeableConcept"]["text"] == "Suspected"
+    assert code(found[RIGHT]["valueCodeableConcept"]) == "LA18644-7" and found[RIGHT]["method"]
     signed, findings = structured(service)
     assert (signed.VerificationFlag, findings["Left"][LEFT]) == ("VERIFIED", "LA18646-2")
     assert signed.VerifyingObserverSequence[0].VerifyingObserverName.family_name == "Rita Ørn"
@@ -82,15 +90,46 @@ def test_a_report_is_preliminary_until_it_is_signed(service):
 
     service.sign(service.get(1), 2).raise_for_status()
     assert fhir(service)[0]["status"] == "amended"
+    for path in "/visits/1/report", "/api/visits/1/dicom":
+        assert b"result is amended" in service.reader.get(path).content
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value for VR", "ignore:The value length")
+@pytest.mark.parametrize(
+    ("keyword", "written", "copied"),
+    [
+        ("PatientSex", "U", ""),
+        ("PatientSex", "f", "F"),
+        ("PatientBirthDate", "00000000", ""),
+        ("PatientBirthDate", "00/00/0000", ""),
+        ("PatientBirthDate", "1950.02.03", "19500203"),
+        ("StudyTime", "10:15:00", "101500"),
+        ("StudyTime", "noon", ""),
+        ("AccessionNumber", "longer than sixteen letters", ""),
+    ],
+)
+def test_a_tag_that_is_not_to_the_standard_keeps_no_report_back(service, keyword, written, copied):
+    with config.disable_value_validation():
+        file = stand_ins.as_file(stand_ins.dataset("P1", "left", 3, **{keyword: written}))
+    service.send(file).raise_for_status()
+    assert str(structured(service)[0].get(keyword) or "") == copied
+
+
+def test_a_report_of_jpeg_files_cites_no_image(service):
+    service.visit("P1")
+    report, _ = structured(service)
+    assert not [
+        element for element in report.iterall() if element.keyword == "ReferencedSOPInstanceUID"
+    ]
 
 
 def test_an_eye_without_a_result_is_never_grade_0(service):
-    def check(reason):
+    def check(reason, left="severity-left"):
         _, found = fhir(service)
-        assert "valueCodeableConcept" not in found[LEFT]
-        assert found[LEFT]["dataAbsentReason"]["text"] == reason
+        assert "valueCodeableConcept" not in found[left]
+        assert found[left]["dataAbsentReason"]["text"] == reason
         report, findings = structured(service)
-        assert LEFT not in findings["Left"] and report.PatientID == "P1"
+        assert left not in findings["Left"] and report.PatientID == "P1"
         assert service.reader.get("/visits/1/report").text.count("(grade 0)") == 1
         return findings["Left"]
 
@@ -103,7 +142,7 @@ def test_an_eye_without_a_result_is_never_grade_0(service):
     service.send(b"damaged", patient="P1", eye="left", visit="2026-03-01")
     check("no result")
     service.sign(service.get(1), "ungradable").raise_for_status()
-    check("ungradable")
+    check("ungradable", LEFT)
 
 
 def test_two_people_under_one_id_get_no_dicom_report(service):
@@ -132,76 +171,3 @@ def test_an_unusual_retina_is_referred_with_its_reason_everywhere(start):
         *(f"/api/visits/1/{form}" for form in FORMS),
     ):
         assert results.UNUSUAL.encode() in service.reader.get(path).content, path
-
-
-@contextlib.contextmanager
-def archive(statuses):
-    """It answers with those statuses first, and then takes all."""
-    taken = []
-
-    def store(event):
-        if statuses:
-            return statuses.pop()
-        taken.append(event.dataset)
-        return 0
-
-    entity = pynetdicom.AE("PACS")
-    entity.add_supported_context(pydicom.uid.ComprehensiveSRStorage)
-    handlers = [(pynetdicom.evt.EVT_C_STORE, store)]
-    server = entity.start_server(("127.0.0.1", 0), block=False, evt_handlers=handlers)
-    yield Peer("PACS", *server.server_address), taken, entity
-    server.shutdown()
-
-
-def test_a_report_is_tried_again_after_a_restart(start, eventually, monkeypatch):
-    monkeypatch.setattr(visits, "QUIET_SECONDS", 0)
-    with archive([0xA700]) as (peer, taken, entity):
-        service = start(archive=peer, works=False)
-        service.photograph("P1", "left", 2, wait=False)
-        outbox.send_due(service.clinic)
-        assert service.admin.get("/api/status").json()["unsent"] == 0  # It is not graded yet.
-        service.grader.grade_next()
-        for allowed, words in (["OTHER"], "cannot be reached"), ([], "the status A700"):
-            entity.require_calling_aet = allowed
-            service.admin.post("/api/outbox/retry")
-            outbox.send_due(service.clinic)
-            (failing,) = service.admin.get("/api/status").json()["failing"]
-            assert words in failing["fault"] and words in service.admin.get("/administration").text
-        service.stop()
-
-        service = start(archive=peer)
-        eventually(lambda: not service.admin.get("/api/status").json()["unsent"])
-        service.sign(service.get(1), 2, "absent").raise_for_status()
-        eventually(lambda: len(taken) == 2)
-    assert [report.VerificationFlag for report in taken] == ["UNVERIFIED", "VERIFIED"]
-    (earlier,) = taken[1].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
-    assert earlier.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == taken[0].SOPInstanceUID
-
-
-def test_the_archive_is_told_when_a_clear_visit_was_someone_elses(start, monkeypatch):
-    monkeypatch.setattr(visits, "QUIET_SECONDS", 0)
-    with archive([]) as (peer, taken, _):
-        service = start(archive=peer, works=False)
-        for eye in "left", "right":
-            image = stand_ins.dataset("P1", eye, PatientName="Müller^Jörg")
-            service.send(stand_ins.as_file(image), wait=False).raise_for_status()
-            service.grader.grade_next()
-        outbox.send_due(service.clinic)
-        service.photograph("Mistyped", "left", wait=False)
-        for number in 1, 3, 2:
-            service.reader.delete(f"/api/photographs/{number}").raise_for_status()
-            if number == 2:
-                for page in "/visits", "/visits/1", "/visits/1/report":
-                    assert "were withdrawn" in service.reader.get(page).text
-                assert service.sign(service.get(1), "ungradable", "absent").status_code == 409
-                assert service.photographer.get("/chair/encounters?patient=P1").is_success
-            outbox.send_due(service.clinic)
-    outcomes = [
-        report.ContentSequence[-1].ContentSequence[0].ConceptCodeSequence[0] for report in taken
-    ]
-    assert [outcome.CodeValue for outcome in outcomes] == ["clear", "retake", "retake"]
-    for keyword in "PatientID", "PatientName", "StudyInstanceUID":
-        assert all(report.get(keyword) == image.get(keyword) for report in taken)
-    (earlier,) = taken[2].PredecessorDocumentsSequence[0].ReferencedSeriesSequence
-    assert earlier.ReferencedSOPSequence[0].ReferencedSOPInstanceUID == taken[1].SOPInstanceUID
-    assert service.reader.get("/api/visits").json() == []

@@ -1,14 +1,14 @@
 """The queue, signing, and what may and may not change a signed visit."""
 
 import io
+import re
 
 import numpy as np
 import pytest
 from PIL import Image
 from scipy import stats
 
-from drjax.identity import record
-from drjax.service import verdicts, visits
+from drjax.service import sampling, verdicts, visits
 from tests.service import stand_ins
 
 
@@ -16,21 +16,23 @@ def test_the_queue_is_by_urgency_and_then_by_waiting(service):
     for patient, grade in [("A1", 0), ("B1", 2), ("C1", 3), ("D1", 2), ("E1", 4)]:
         service.visit(patient, grade)
     service.photograph("F1", "left")
-    assert service.queue() == ["C1", "E1", "B1", "D1", "A1"]
-    assert "F1" in service.reader.get("/queue?show=incomplete").text
+    assert service.queue() == ["E1", "C1", "B1", "D1", "A1"]
+    assert "F1" in service.reader.get("/follow-ups/retake").text
     other = service.client("reader")
     led_to = [client.get("/next").headers["location"] for client in (service.reader, other)]
-    assert led_to == ["/visits/3", "/visits/5"]
+    assert led_to == ["/visits/5", "/visits/3"]
 
 
 def test_a_share_of_the_cleared_visits_is_drawn_and_every_referral(start):
     service = start(sample=1e-9)
-    service.visit("A1"), service.visit("B1", 2)
-    assert service.queue() == ["B1"]
-    with service.store.writing() as db:
-        for number in range(4000):
-            visits.find_or_open(db, record.Identity(f"P{number}"), "one", 0.1)
-        (drawn,) = db.execute("SELECT sum(is_drawn) FROM visits").fetchone()
+    for number in range(sampling.MIN_DRAWN + 1):
+        service.visit(f"A{number}")
+    service.visit("B1", 2), service.visit("C1", camera="two")
+    service.visit("D1", visit="2026-04-01")
+    assert service.queue() == ["B1", "A0", "A1", "A2", "A3", "A4", "C1", "D1"]
+    with service.store.reading() as db:
+        visit = visits.get(db, 6)
+        drawn = sum(sampling.drawn(db, visit, 0.1).is_drawn for _ in range(4000))
     assert stats.binomtest(drawn, 4000, 0.1).pvalue > 1e-9
 
 
@@ -102,6 +104,7 @@ def test_an_eye_that_was_not_seen_cannot_be_graded(service):
     visit = service.get(service.photograph("P1", "left")["visit_id"])
     for left, right in (0, 0), ("absent", "ungradable"), (5, "absent"), (True, "absent"):
         assert service.sign(visit, left, right).status_code == 422
+    assert service.sign(visit, 0, {"grade": "absent", "oedema": True}).status_code == 422
     service.send(b"damaged", patient="P1", eye="right", visit="2026-03-01").raise_for_status()
     visit = service.get(visit["id"])
     assert "no picture to see" in service.sign(visit, 0, 0).json()["detail"]
@@ -133,3 +136,58 @@ def test_a_reader_gets_every_pixel_and_marks_that_lie_on_the_eye(service):
     middle = np.argwhere(opacity).mean(0) / opacity.shape
     # The stand-in marks row 2 and column 5 of eight, and the eye fills the right half.
     np.testing.assert_allclose(middle, [2.5 / 8, 0.5 + 5.5 / 16], atol=0.015)
+
+
+def test_a_second_reader_sees_no_grade_until_she_asks_for_the_graders(service):
+    rita, sam = service.client("reader", "Rita"), service.client("reader", "Sam")
+    service.visit("P1", 3), service.visit("P1", visit="2027-03-01")
+    service.sign(service.get(1), 4, by=rita, second_reading=True, note="a blot").raise_for_status()
+    for path in (
+        *("/queue", "/visits", "/follow-ups/referral", "/visits/2", "/visits/1/report"),
+        *("/api/queue", "/api/visits", "/api/visits/1", "/api/photographs/1", "/api/visits/1/fhir"),
+        *("/api/follow-ups/referral", "/api/follow-ups/referral/csv", "/api/visits/1/dicom"),
+    ):
+        shown = sam.get(path).text.split("</style>")[-1]
+        assert not re.search(r'a blot|(severe|proliferative) ret|grade"?:? ?[34]|urgent', shown), (
+            path
+        )
+    assert not re.search(r"a blot|\(grade [34]\)", sam.get("/visits/1").text)
+    asked = sam.get("/api/visits/1?grader=true").json()
+    assert (asked["grader"]["left_grade"], asked["left_grade"], asked["readings"]) == (3, None, [])
+    assert rita.get("/api/visits/1").json()["left_grade"] == 4
+
+
+def test_a_dispute_is_a_third_persons(service):
+    rita, sam = service.client("reader", "Rita"), service.client("reader", "Sam")
+    visit = service.sign(service.visit("P1"), 4, by=rita, second_reading=True).json()
+    visit = service.sign(visit, 0, by=sam).json()
+    for reader in rita, sam:
+        assert reader.get("/next").headers["location"] == "/queue"
+        assert service.sign(visit, 0, by=reader).status_code == 409
+    assert (service.get(1)["urgency"], service.get(1)["left_grade"]) == ("urgent", 4)
+    assert service.reader.get("/next").headers["location"] == "/visits/1"
+
+
+def test_a_report_has_the_readers_findings_while_it_waits_for_another(start):
+    service = start(engine=stand_ins.Engine(scores={"oedema": 1.0}))
+    visit = service.visit("P1", 2)
+    assert visit["urgency"] == "urgent"
+    visit = service.sign(visit, 4, 0, second_reading=True, note="new vessels").json()
+    report = service.admin.get("/api/visits/1/fhir").text
+    assert "new vessels" in report and "proliferative" in report
+    assert service.sign(visit, 0, 3, by=service.client("reader")).json()["state"] == "disputed"
+
+
+def test_a_reading_that_was_amended_stays_retracted(service):
+    service.sign(service.visit("P1"), 3).raise_for_status()
+    service.sign(service.get(1), 0).raise_for_status()
+    service.photograph("P1", "left")
+    visit = service.get(1)
+    assert (visit["state"], visit["outcome"], visit["reader"]) == ("reopened", "clear", "")
+
+
+def test_a_second_reading_can_be_cancelled_by_her_who_asked_for_it(service):
+    service.sign(service.visit("P1"), 2, second_reading=True).raise_for_status()
+    assert service.client("reader").delete("/api/visits/1/second-reading").status_code == 403
+    service.reader.delete("/api/visits/1/second-reading").raise_for_status()
+    assert (service.get(1)["state"], service.queue()) == ("signed", [])

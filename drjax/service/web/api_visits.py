@@ -1,6 +1,5 @@
 """The calls that list visits, sign them, and give their reports."""
 
-import io
 from typing import Annotated, Literal
 
 import pydantic
@@ -153,6 +152,7 @@ def as_dicom(viewer: guards.Viewer, clinic: guards.Clinic, number: guards.Number
     with clinic.store.reading() as db:
         visit = viewer.require_result(visits.get(db, number))
         report = structured_report.of(db, clinic.store, visit)
-    report.save_as(file := io.BytesIO(), enforce_file_format=True)
     headers = {"Content-Disposition": f'attachment; filename="visit-{number}.dcm"'}
-    return Response(file.getvalue(), headers=headers, media_type="application/dicom")
+    return Response(
+        structured_report.as_file(report), headers=headers, media_type="application/dicom"
+    )

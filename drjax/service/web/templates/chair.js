@@ -44,6 +44,8 @@ async function send(zone, file) {
     await upload(body, progress);
     await refresh();
     line.remove();
+    const isSamePatient = body.get("patient") === form.patient.value;
+    if (isSamePatient && body.has("only_eye") !== form.only_eye.checked) stateOnlyEye();
   } catch ({ message }) {
     line.setAttribute("role", "alert");
     line.textContent = `The ${which} was not stored: ${message}.`;
@@ -64,7 +66,7 @@ for (const zone of form.querySelectorAll(".drop")) {
 }
 
 // The box also speaks for the photographs that she has sent already.
-form.only_eye.addEventListener("change", () => {
+function stateOnlyEye() {
   const sent = [...encounters.querySelectorAll("[data-visit-id]")].filter(
     ({ dataset }) => dataset.day === form.visit.value && dataset.named === form.patient.value.trim(),
   );
@@ -75,7 +77,8 @@ form.only_eye.addEventListener("change", () => {
     }
     await refresh();
   });
-});
+}
+form.only_eye.addEventListener("change", stateOnlyEye);
 encounters.addEventListener("click", ({ target }) => {
   if (target.matches("[data-has-two-eyes]")) form.only_eye.checked = false;
 });
