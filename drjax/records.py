@@ -46,6 +46,7 @@ class Batch(NamedTuple):
     masked: Any = None  # uint8 [M, H, W, 4]: other photographs, with a bit for each lesion's mask
     masked_maps: Any = None  # As `maps`, for those
     unlabelled: Any = None  # Another batch, without grades, if the method asks for one
+    teacher: Any = None  # float32 [B, 5]: the probabilities that distillation learns
 
 
 class Method(NamedTuple):

@@ -222,7 +222,9 @@ def absolute_paths(values: keys.Overlay) -> keys.Overlay:
             resolved[key] = _function(value) if ".py:" in value else _if_present(value)
         elif key in ("method.name", "network.backbone", "network.head"):
             resolved[key] = _function(value)
-        elif key == "grader.code":
+        elif key == "method.teacher" and values.get("method.name") == "distill":
+            resolved[key] = ",".join(map(_if_present, keys.between_commas(value)))
+        elif key == "grader.code" or (key, values.get("method.name")) == ("method.code", "distill"):
             names = map(_if_present, keys.between_commas(value))
             resolved[key] = ",".join(map(_function, names))
         elif key == "adapter":

@@ -27,6 +27,7 @@ class Examples(NamedTuple):
     grades: np.ndarray
     domains: np.ndarray
     oedema: np.ndarray | None = None  # As in a batch
+    teacher: np.ndarray | None = None  # As in a batch
 
 
 def batches(
@@ -54,7 +55,7 @@ def batches(
     rows = np.concatenate([part.rows for part in parts])
     grades = np.concatenate([part.grades for part in parts])
     domains = np.concatenate([part.domains for part in parts])
-    oedema = parts[0].oedema  # Only grading has it, and grading has one part.
+    oedema, teacher = parts[0].oedema, parts[0].teacher  # Only grading, with one part, has them.
     owners = np.repeat(np.arange(len(parts)), sizes)
 
     orders = [
@@ -77,8 +78,14 @@ def batches(
         image = at if stays else images(at)
         labels = grades[at].astype(np.int32), domains[at].astype(np.int32)
         stored = maps(image, step, places) if maps else None
-        batch = records.Batch(image, places < count, *labels, stored)
-        return batch if oedema is None else batch._replace(oedema=oedema[at].astype(np.int32))
+        return records.Batch(
+            image,
+            places < count,
+            *labels,
+            maps=stored,
+            oedema=None if oedema is None else oedema[at].astype(np.int32),
+            teacher=None if teacher is None else teacher[at],
+        )
 
     dataset = grain.MapDataset.range(start, stop).map(
         lambda step: mesh.read_split(padded, functools.partial(read, step))
@@ -101,7 +108,8 @@ def with_unlabelled(labelled: Batches, others: Examples, batch_size: int, seed: 
         # With the same seed, a pool of the training photographs would repeat their order.
         drawn = batches([others], batch_size, seed + 1, start, stop)
         for batch, other in zip(labelled(start, stop), drawn, strict=True):
-            yield batch._replace(unlabelled=records.Batch(other.image, other.valid))
+            unlabelled = records.Batch(other.image, other.valid, teacher=other.teacher)
+            yield batch._replace(unlabelled=unlabelled)
 
     return joined
 

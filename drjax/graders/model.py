@@ -143,6 +143,18 @@ def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifi
     )
 
 
+def without_extras(variables: Tree, spec: Spec) -> Tree:
+    """Returns the variables without any entries that a method has added for its own use."""
+
+    def keep(given: Tree, expected: Tree) -> Tree:
+        if not isinstance(expected, dict):
+            return given
+        return {name: keep(given[name], part) for name, part in expected.items()}
+
+    kept = keep(variables, classifier.variable_shapes(network(variables, spec)))
+    return {**variables, "batch_stats": {}, **kept}
+
+
 def logits(variables: Tree, images: Any, spec: Spec, valid: jax.Array | None = None) -> jax.Array:
     """Given `valid`, BatchNorm uses the statistics of those images in place of the stored ones."""
     return measure(spec, "float32", 0, variables, images, valid).logits

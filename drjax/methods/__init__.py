@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from drjax import errors, records
-from drjax.methods import baselines, dgadr, fishr, gdrnet, selfreg, vae_dg
+from drjax.methods import baselines, dgadr, distill, fishr, gdrnet, selfreg, vae_dg
 from drjax.runtime import user_code
 
 GRADING: dict[str, Callable[..., records.Method]] = {
     "dct": baselines.dct,
     "dgadr": dgadr.make,
+    "distill": distill.make,
     "drgen": fishr.make,  # Atwany and Yaqub 2022: its config adds SWAD to Fishr.
     "erm": baselines.erm,
     "fishr": fishr.make,

@@ -17,9 +17,9 @@ AfterStage = Callable[[int, jax.Array], jax.Array]  # From a stage and its maps,
 
 @dataclasses.dataclass(frozen=True)
 class NetworkSetup:
-    """A method may add entries of its own to `params` and `carry`.
+    """A method may add entries of its own to `params`, `frozen` and `carry`.
 
-    They are trained and checkpointed, and left out of the saved model.
+    They are left out of the saved model.
     """
 
     network: classifier.Classifier

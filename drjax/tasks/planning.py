@@ -8,19 +8,38 @@ from drjax.runtime import console
 from drjax.tasks import simclr, workdir, workload
 from drjax.tasks.adapt import run as adapt_task
 from drjax.tasks.grade import run as grade_task
+from drjax.tasks.grade import teaching
 
 STAGE_TITLES = {"simclr": "SimCLR", "draug": "DR-Aug"}
 
 
 def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     plans = {
-        "grade": grade_task.plan,
+        "grade": _grade,
         "simclr": simclr.plan,
         "draug": _draug,
         "adapt": adapt_task.plan,
         "pipeline": _pipeline,
     }
     return workdir.plan_unless_finished(plans[experiment.config.task], experiment, folder)
+
+
+def _grade(experiment: loading.Experiment, folder: Path) -> workload.Work:
+    """The demo of distillation first trains a teacher, in a subfolder."""
+    config, student = experiment.config, grade_task.plan(experiment, folder)
+    if not teaching.trains_its_own(config):
+        return student
+    domains = {"data.sources": config.data.sources, "data.target": config.data.target}
+    place = folder / "teacher"
+
+    def run() -> None:
+        with workdir.claim(folder, config, {}):
+            console.say("No teacher was given, so the demo first trains one.")
+            plan(loading.load("erm", domains), place)()
+        console.say("Now the student learns from that teacher.")
+        grade_task.plan(experiment, folder, demo_teacher=str(place))()
+
+    return workload.Work(run, student.stages)
 
 
 def _draug(experiment: loading.Experiment, folder: Path) -> workload.Work:

@@ -19,6 +19,7 @@ from drjax.models import weights
 from drjax.runtime import console
 from drjax.tasks import inputs, networks, workdir
 from drjax.tasks.adapt import assembly
+from drjax.tasks.grade import teaching
 
 Check = Callable[[], object]
 DataSets = Callable[[ConfigDict, list[str]], list[str]]  # That a sweep needs, given those present
@@ -80,6 +81,8 @@ def _checks(config: ConfigDict, data_sets: DataSets | None) -> Iterator[tuple[st
         else:
             backbone, depth = config.network.backbone, config.network.depth
             yield "network.backbone", lambda: weights.load(backbone, depth)
+    if config.task == "grade":
+        yield "method.teacher", lambda: teaching.load(config)
     if config.task == "draug":
         from drjax.diffusion import loading as diffusion  # Importing diffusers takes seconds.
 

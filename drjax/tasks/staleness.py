@@ -25,6 +25,7 @@ _CODE = "method.name", "network.head", "model", "adapter"
 _FILES = (
     "network.backbone",
     "network.start",
+    "method.teacher",
     "findings.oedema",
     "findings.lesions",
     "screening.quality_labels",
@@ -137,7 +138,7 @@ def _named_inputs(config: ConfigDict) -> Iterator[tuple[str, str]]:
         if user_code.is_reference(reference) and (digest := user_code.digest(reference)):
             yield reference, digest
     for key in _FILES:
-        for path in map(Path, keys.between_commas(values.get(key, ""))):
+        for path in map(Path, keys.between_commas(str(values.get(key, "")))):
             if path.is_file():
                 yield str(path), files.digest(path)
             elif path.is_dir() and key != "network.backbone":  # That would be a run of its own.

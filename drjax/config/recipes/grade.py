@@ -123,7 +123,7 @@ _TRAIN = {
     "batch_size": Key(128, "Over all devices, whose number must divide it", keys.at_least(2)),
     "unlabelled_batch_size": Key(
         0,
-        "The unlabelled photographs that a method of your own gets in each step",
+        "The unlabelled photographs that `distill` or a method of your own gets in each step",
         keys.NOT_NEGATIVE,
     ),
     "sampler": Key(

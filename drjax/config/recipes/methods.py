@@ -18,6 +18,16 @@ _FISHR = {
 OPTIONS = {
     "dgadr": _TRIPLET,
     "dct": _TRIPLET,
+    "distill": {
+        "teacher": Key(
+            "",
+            "Models, between commas, whose mean the student learns. By default it is the built-in "
+            "grader, and the demo trains its own",
+        ),
+        "code": Key("", "Your files that a teacher's network needs, between commas"),
+        "weight": Key(0.8, "The teacher's share of the loss. The grades have the rest", keys.SHARE),
+        "temperature": Key(2.0, "Softens both models' probabilities", keys.POSITIVE),
+    },
     "fishr": _FISHR,
     "drgen": _FISHR,
     "gdrnet": {

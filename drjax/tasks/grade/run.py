@@ -25,18 +25,22 @@ from drjax.screening import tables as screening_tables
 from drjax.tasks import inputs, networks, workdir, workload
 from drjax.tasks.grade import (
     assembly,
-    finding_labels,
     first_weights,
     head_distillation,
     insights,
     post_training,
+    teaching,
     training_data,
 )
 from drjax.training import loop
 
 
 def plan(
-    experiment: loading.Experiment, folder: Path, backbone_name: str = "", images_path: str = ""
+    experiment: loading.Experiment,
+    folder: Path,
+    backbone_name: str = "",
+    images_path: str = "",
+    demo_teacher: str = "",
 ) -> workload.Work:
     """A pipeline passes its earlier stages in place of `network.backbone` and `data.synthetic`."""
     config = experiment.config
@@ -46,18 +50,18 @@ def plan(
     images = synthetic.load(Path(images_path)) if images_path else None
     start = first_weights.load(config, backbone_name or config.network.backbone)
     post_training.require_fit(config.screening, assembly.spec(config, start.backbone))
-    data = training_data.prepare(config, listings, images, start)
+    teacher = teaching.load(config, demo_teacher)
+    data = training_data.prepare(config, listings, images, start, teacher)
     prepared, pixels = data.prepared, data.prepared.train.pixels
     maps = assembly.stored_maps(config, start.backbone, data.labels.outputs)
-    job = assembly.job(
-        config,
-        start.backbone,
-        train=finding_labels.with_oedema(data.labels, prepared),
-        validation=prepared.validation,
-        maps=maps,
-        labels=data.labels,
-        unlabelled=data.pool.examples if data.pool else None,
-    )
+
+    def make_job(asks_teacher: bool) -> loop.Job:
+        train, unlabelled = training_data.examples(config, data, asks_teacher)
+        return assembly.job(
+            config, start.backbone, train, prepared.validation, maps, data.labels, unlabelled
+        )
+
+    planned = make_job(asks_teacher=False)
     screening = first_weights.screening(config)
     sources = post_training.plan(screening, prepared)
     untrained = assembly.untrained(config, start.backbone, data.labels.outputs, maps)
@@ -70,6 +74,7 @@ def plan(
     def run() -> None:
         with workdir.claim(folder, config, data.tables):
             if not (folder / run_folder.MODEL).exists():
+                job = make_job(asks_teacher=True) if teaching.is_distillation(config) else planned
                 grader = _train(job, untrained, prepared, shown, folder)
                 if config.network.start:
                     first = first_weights.first_model(config.network)
@@ -80,7 +85,7 @@ def plan(
             grader = dataclasses.replace(grader, frozen_maps=maps, precision=untrained.precision)
             _score(experiment.name, config, grader, listings, prepared, folder)
 
-    return workload.Work(run, lambda: _stages(job, untrained, prepared, len(shown)))
+    return workload.Work(run, lambda: _stages(planned, untrained, data, len(shown)))
 
 
 def _origin(
@@ -96,6 +101,7 @@ def _origin(
         "declared_domains": keys.between_commas(config.network.seen),
         "diffusion_domains": list(data.images.seen.domains) if data.images else [],
         "unlabelled_domains": list(data.pool.table["domain"].unique()) if data.pool else [],
+        "teacher_domains": list(data.teacher.seen.domains) if data.teacher else [],
         "components": {
             "TrivialAugment": config.augment.trivial,
             "DR-Aug": bool(data.images),
@@ -123,14 +129,17 @@ def _save(
         seen.append(start.seen)
     if data.images:
         seen.append(data.images.seen)
+    if data.teacher:
+        seen.append(data.teacher.seen)
     with files.atomic(folder / run_folder.MODEL) as partial:
         storage.write_into(grader, partial)
         provenance.save(partial / provenance.OF_MODEL, provenance.joined(*seen), {})
 
 
 def _stages(
-    job: loop.Job, untrained: model.Grader, prepared: inputs.Inputs, num_stored_views: int
+    job: loop.Job, untrained: model.Grader, data: training_data.Data, num_stored_views: int
 ) -> list[workload.Stage]:
+    prepared = data.prepared
     num_graded = len(prepared.validation.rows) + int((prepared.targets["row"] >= 0).sum())
     if untrained.frozen_maps:
         title = "The frozen stages, once for each photograph"
@@ -139,10 +148,11 @@ def _stages(
         title = "Validation and the targets, by photograph"
         num_graded += (job.num_steps - 1) // job.validate_every * len(prepared.validation.rows)
     training = workload.training(f"Training {untrained.origin['method']}", job)
-    return [
-        training,
-        workload.Stage(title, num_graded, workload.grading_operations(untrained.spec)),
-    ]
+    grading = workload.Stage(title, num_graded, workload.grading_operations(untrained.spec))
+    if not data.teacher:
+        return [training, grading]
+    num_taught = len({*prepared.train.rows, *(data.pool.examples.rows if data.pool else ())})
+    return [workload.Stage("The teacher, once for each photograph", num_taught), training, grading]
 
 
 def _graded_views(
@@ -174,6 +184,7 @@ def _train(
     workdir.write_history(folder, history)
     origin = {**origin, "step": int(chosen.step), "devices": mesh.describe()}
     variables = network.variables(chosen.params, frozen, chosen.carry)
+    variables = model.without_extras(variables, grader.spec)
     return dataclasses.replace(grader, variables=variables, origin=origin)
 
 

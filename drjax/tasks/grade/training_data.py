@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict
 
@@ -9,10 +10,10 @@ from drjax import errors, records
 from drjax.config import keys
 from drjax.config.recipes import grade
 from drjax.data import loader, splits, synthetic
-from drjax.data.images import crop
+from drjax.data.images import crop, photographs
 from drjax.runtime import console, mesh, run_folder, user_code
 from drjax.tasks import inputs, unlabelled
-from drjax.tasks.grade import finding_labels, first_weights
+from drjax.tasks.grade import finding_labels, first_weights, teaching
 
 _COLUMNS = ["domain", "image", "sha256"]
 
@@ -31,6 +32,8 @@ class Data(NamedTuple):
     images: synthetic.Images | None
     pool: Pool | None
     tables: dict[str, pd.DataFrame]  # What the run's folder records of them, by file
+    teacher: teaching.Teacher | None
+    files: list[photographs.Source]  # Of the training split, in its order
 
 
 def prepare(
@@ -38,6 +41,7 @@ def prepare(
     listings: inputs.Listings,
     images: synthetic.Images | None,
     start: first_weights.Start,
+    teacher: teaching.Teacher | None,
 ) -> Data:
     """Crops, audits and splits the photographs, and refuses whatever has seen a target."""
     size = crop.side(config.network.image_size)
@@ -45,17 +49,46 @@ def prepare(
     if start.seen:
         what = f"the {'model' if config.network.start else 'backbone'} {start.name}"
         prepared = inputs.require_unseen(prepared, start.seen, what, config.data)
+    if teacher:
+        what = f"the teacher {teacher.name}"
+        prepared = inputs.require_unseen(prepared, teacher.seen, what, config.data)
     prepared = inputs.state_declared(prepared, keys.between_commas(config.network.seen), start.name)
     labels, prepared = finding_labels.read(config.findings, prepared, size)
     tables = {run_folder.SPLIT: prepared.split}
+    files = list(prepared.sources["source"][prepared.sources["split"] == splits.TRAIN])
     if images:
         what = f"the diffusion model behind {images.folder}"
         prepared = inputs.require_unseen(prepared, images.seen, what, config.data)
-        prepared, tables[run_folder.SYNTHETIC_USED] = inputs.add_synthetic(prepared, images, size)
+        prepared, listed = inputs.add_synthetic(prepared, images, size)
+        tables[run_folder.SYNTHETIC_USED] = listed
+        files += [images.folder / name for name in listed["image"][listed["status"] == records.OK]]
     if pool := _unlabelled_pool(config, listings, prepared, size):
         tables[run_folder.UNLABELLED_USED] = pool.table[_COLUMNS]
         prepared = prepared._replace(notes=[*prepared.notes, pool.note])
-    return Data(prepared, labels, images, pool, tables)
+    return Data(prepared, labels, images, pool, tables, teacher, files)
+
+
+def examples(
+    config: ConfigDict, data: Data, asks_teacher: bool
+) -> tuple[loader.Examples, loader.Examples | None]:
+    """Returns the training split and any unlabelled photographs, as the loader takes them.
+
+    A plan needs only the shape of a teacher's probabilities, so it does not wait for them.
+    """
+
+    def taught(own: loader.Examples, files: list[photographs.Source]) -> loader.Examples:
+        if not teaching.is_distillation(config):
+            return own
+        if not asks_teacher:
+            return own._replace(teacher=np.zeros((len(files), records.NUM_GRADES), np.float32))
+        if not data.teacher:
+            raise errors.DrjaxError("there is no teacher; set method.teacher to a run's folder")
+        return own._replace(teacher=teaching.probabilities(data.teacher, files))
+
+    train = taught(finding_labels.with_oedema(data.labels, data.prepared), data.files)
+    if not data.pool:
+        return train, None
+    return train, taught(data.pool.examples, list(data.pool.table["source"]))
 
 
 def _unlabelled_pool(
@@ -68,7 +101,7 @@ def _unlabelled_pool(
             console.say("Warning: data.unlabelled is not used: train.unlabelled_batch_size is 0.")
         return None
     errors.require(
-        user_code.is_reference(config.method.name),
+        user_code.is_reference(config.method.name) or teaching.is_distillation(config),
         f"{config.method.name} uses no unlabelled photographs; unset train.unlabelled_batch_size",
     )
     errors.require(
