@@ -29,6 +29,7 @@ COLLECTIVES = "all-reduce", "all-gather", "reduce-scatter", "all-to-all", "colle
 _STEPS = full_size_steps.STEPS | full_size_steps.SMALL_STEPS
 # The whole of DreamBooth is not for a T4, and its LoRA preset is for one device.
 _NOT_MEANT = {("dreambooth", "t4"), ("lora", "8xh100")}
+_NOT_MEANT |= {("large_input", "t4"), ("large_input", "8xh100")}  # Its micro-batch is one H100's.
 _OPTIONS = {
     # On a card, XLA tries Triton's tilings beside cuBLAS and drops those that fail. Without one it
     # takes the first tiling, and stops if that fails. So every multiplication goes to cuBLAS.

@@ -37,12 +37,14 @@ STABLE_DIFFUSION = components.Networks(
     schedule=tiny.SCHEDULE,
 )
 DEIT_BASE = vit.Architecture(768, 12, 12, 3072, 16, 14, 2, False, 1e-6)  # GUES's source model
+DINOV2_LARGE = vit.Architecture(1024, 24, 16, 4096, 14, 37, 1, True, 1e-6)
+LARGE_INPUT = {"network.image_size": 1022, "train.micro_batch_size": 4}
 _RESNET_50 = weights.Backbone("resnet50", {})
 Traced = jax.stages.Traced
 
 
-def dgadr(backbone: weights.Backbone = _RESNET_50) -> Traced:
-    config = _config("dgadr")
+def dgadr(backbone: weights.Backbone = _RESNET_50, **overrides: Any) -> Traced:
+    config = _config("dgadr", **overrides)
     numbers = np.arange(config.train.batch_size)
     examples = loader.Examples(np.empty(0), numbers, numbers % records.NUM_GRADES, numbers % 3)
     job = assembly.job(config, backbone, examples, examples)
@@ -111,6 +113,7 @@ STEPS: dict[str, Callable[[], Traced]] = {
     "inversion": functools.partial(tuning, "draug", "inversion"),
     "lora": functools.partial(tuning, "draug:lora", "dreambooth"),
     "dreambooth": functools.partial(tuning, "draug", "dreambooth"),
+    "large_input": lambda: dgadr(weights.Backbone(DINOV2_LARGE, {}), **LARGE_INPUT),
 }
 # For the tests
 SMALL_STEPS: dict[str, Callable[[], Traced]] = {

@@ -1,6 +1,6 @@
 """drjax's pieces, for a training loop of your own. docs/python.md describes them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import grain
@@ -16,12 +16,13 @@ from drjax.data.images import crop as cropping
 from drjax.data.images import photographs
 from drjax.data.labels import columns
 from drjax.evaluation import metrics
-from drjax.models import classifier, imagenet, stages, weights
+from drjax.graders import model, model_folder, storage
+from drjax.models import classifier, imagenet, low_rank, stages, weights
 from drjax.runtime import console, files, platforms
 from drjax.screening import intake, items
 from drjax.tasks import inputs
 
-__all__ = ["augment", "backbone", "crop", "plain", "prepare", "scores"]
+__all__ = ["augment", "backbone", "crop", "grader", "plain", "prepare", "scores"]
 
 
 class Data(NamedTuple):
@@ -59,6 +60,28 @@ def backbone(name: str, *, seed: int = 0) -> tuple[Backbone, records.Tree]:
     if not loaded.variables:
         return module, jax.jit(module.init)(jax.random.key(seed), jnp.zeros((1, 32, 32, 3)))
     return module, {group: {"backbone": tree} for group, tree in loaded.variables.items()}
+
+
+def grader(name: files.PathLike | None = None, *, code: Sequence[str] = ()) -> Callable[..., Any]:
+    """Returns a saved model, by default the built-in, as a pure function for use under `jit`.
+
+    It gives probabilities [B, 5] in float32, for uint8 crops [B, S, S, 3] or for views in [0, 1],
+    of any size. It is also a pytree of its weights, so a compiled function can take it as an
+    argument. Dust removal, anchoring and the checks of `drjax predict` are no part of it.
+    """
+    platforms.start()
+    saved = storage.load(model_folder.named(name), code)
+    spec, size = saved.spec, saved.spec.image_size
+
+    def probabilities(variables: records.Tree, images: Any) -> jax.Array:
+        if jnp.issubdtype(images.dtype, jnp.floating):
+            resized = jax.image.resize(images, (len(images), size, size, 3), "bilinear")
+        else:
+            resized = plain(images, size)
+        measures = model.measure_views(spec, "float32", 0, variables, imagenet.normalize(resized))
+        return jax.nn.softmax(measures.logits)
+
+    return jax.tree_util.Partial(probabilities, low_rank.folded(saved.variables))
 
 
 def augment(key: jax.Array, images: Any, size: int = 224, **changes: Any) -> jax.Array:

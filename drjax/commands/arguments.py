@@ -8,7 +8,7 @@ from typing import NoReturn
 from drjax import errors
 from drjax.runtime import files
 
-_MODEL = "a run's folder, a model's, or an exported .onnx file (default: the built-in grader)"
+_MODEL = "a run's folder, a model's, hf:OWNER/NAME or an exported .onnx file (default: builtin)"
 _COLUMNS = "the labels' headings, if unusual, and scale: image=Photo,grade=Stage,scale=1-5"
 _UNWEIGHTED = "count each label once, even if the share labelled differs by outcome"
 
@@ -184,25 +184,61 @@ def export() -> Parser:
 
 
 def importing() -> Parser:
-    parser = Parser("import", "Convert a PyTorch checkpoint, without running its code.")
-    parser.add_argument("checkpoint", type=files.local, metavar="CHECKPOINT.pth")
+    parser = Parser("import", "Convert another grader or backbone, without running its code.")
+    parser.add_argument(
+        "checkpoint",
+        type=files.local,
+        metavar="CHECKPOINT",
+        help="a PyTorch or safetensors file, or a Hugging Face folder",
+    )
     parser.add_argument(
         "--out",
         required=True,
         type=files.local,
         help="a new folder; or a .safetensors file, for the backbone alone",
     )
-    parser.add_argument("--head", type=files.local, help="a second file, with the five-grade head")
+    parser.add_argument("--head", type=files.local, help="a second file, with the head")
+    parser.add_argument(
+        "--outputs",
+        default="",
+        choices=["softmax", "cumulative", "regression"],
+        help="what the head gives, if the file does not say: one output for each grade, one for "
+        "each 'at least this grade', or the grade as a number",
+    )
     parser.add_argument(
         "--classes",
         default="",
         metavar="NAMES",
-        help="the head's outputs in their order, if the file does not name them: 0,1,2,3,4, or "
+        help="a softmax's outputs in their order, if the file does not name them: 0,1,2,3,4, or "
         "Mild,Moderate,No_DR,Proliferate_DR,Severe",
+    )
+    parser.add_argument(
+        "--cuts", default="", help="where a regression's grades begin (default: 0.5,1.5,2.5,3.5)"
+    )
+    parser.add_argument(
+        "--pooling", default="", choices=["token", "mean"], help="what a transformer's head reads"
+    )
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="tensors that grading does not use",
     )
     parser.add_argument("--part", default="", help="only the tensors under this name, as teacher")
     parser.add_argument("--image-size", type=int, help="at which it graded (default: 224)")
     parser.add_argument("--seen", default="", help="the domains it was trained on, between commas")
+    return parser
+
+
+def publish() -> Parser:
+    parser = Parser("publish", "Upload a model and its card to the Hugging Face hub.")
+    parser.add_argument("model", metavar="RUN", help="a run's folder, or a model's")
+    parser.add_argument(
+        "--to", action=Once, required=True, metavar="OWNER/NAME", help="the repository"
+    )
+    parser.add_argument("--public", action="store_true", help="let anyone download it")
+    _add_code(parser)
     return parser
 
 
@@ -295,6 +331,7 @@ COMMANDS: dict[str, Callable[[], Parser]] = {
     "evaluate": evaluate,
     "export": export,
     "import": importing,
+    "publish": publish,
     "serve": serve,
     "token": token,
 }

@@ -20,7 +20,8 @@ _USAGE = """drjax --config FILE[:PRESET] [--config.KEY=VALUE ...] [--workdir DIR
        drjax calibrate PHOTOS [--labels labels.csv] [--model RUN] --out DIR
        drjax evaluate grades.csv --labels labels.csv --out DIR
        drjax export [RUN] --out model.onnx
-       drjax import CHECKPOINT.pth --out DIR"""
+       drjax import CHECKPOINT --outputs KIND --out DIR
+       drjax publish RUN --to OWNER/NAME"""
 _EXAMPLES = """examples:
   drjax predict photos/ --out grades.csv --report
   drjax --config=configs/dgadr.py        a demo on phantom eyes, with no data or network
@@ -52,7 +53,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--plan",
         action="store_true",
-        help="train nothing: check the config and its data, and estimate the device hours",
+        help="train nothing: check the config and its data, and estimate hours and memory",
     )
     keys = {match[1] for word in arguments if (match := re.match(r"--config\.([^=]+)", word))}
     for key in sorted(keys):

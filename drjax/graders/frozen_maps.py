@@ -17,7 +17,7 @@ import numpy as np
 
 from drjax.augment import views
 from drjax.graders import batching
-from drjax.models import classifier, families, imagenet, stages
+from drjax.models import classifier, imagenet, stages
 from drjax.models.families import family
 from drjax.records import Tree
 from drjax.runtime import batches, console, files, mesh
@@ -80,8 +80,8 @@ class FrozenMaps:
         settings = network.architecture, num_stages, image_size, is_pooled
         # The folders of version 1 are named without the fields that were added, at their defaults.
         key = repr(settings) + self.arithmetic
-        for added in ("antialias=False", "pools_first=False", "corners=True", "two_depths=False"):
-            key = key.replace(f", {added}", "")
+        for field, default in getattr(network.architecture, "_field_defaults", {}).items():
+            key = key.replace(f", {field}={default!r}", "")
         digest = hashlib.sha256(key.encode())
         for weight in jax.tree.leaves(frozen):
             digest.update(np.ascontiguousarray(weight).data)
@@ -174,7 +174,7 @@ def _of_views(
     maps = network.maps(view, stages.ALL[:num_stages])
     if is_pooled:  # All that is read of the patches is their mean, so one patch stands for them.
         cells = network.cells(maps)
-        if not families.of(architecture).has_class_token:
+        if maps.ndim == 4:  # A transformer has tokens, some of which are no cells.
             return cells.mean((1, 2), keepdims=True)
         leading = maps[:, : -cells.shape[1] * cells.shape[2]]
         maps = jnp.concatenate([leading, cells.mean((1, 2))[:, None]], 1)

@@ -106,7 +106,8 @@ class Grader:
     @property
     def has_linear_head(self) -> bool:
         """Whether the logits are linear in the embedding."""
-        return classifier.ENCODER not in self.variables["params"] and not self.spec.head_code
+        layers = self.variables["params"].keys()
+        return not (self.spec.head_code or layers & {classifier.ENCODER, classifier.CUMULATIVE})
 
     @property
     def crop_size(self) -> int:
@@ -139,7 +140,13 @@ class Grader:
 def network(variables: Tree, spec: Spec, precision: str = "float32") -> classifier.Classifier:
     has_encoder = classifier.ENCODER in variables["params"]
     return classifier.Classifier(
-        spec.architecture, precision, has_encoder, spec.pooling, spec.findings, spec.head_code
+        spec.architecture,
+        precision,
+        has_encoder,
+        spec.pooling,
+        spec.findings,
+        spec.head_code,
+        is_cumulative=classifier.CUMULATIVE in variables["params"],
     )
 
 

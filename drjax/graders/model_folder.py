@@ -15,6 +15,7 @@ FORMAT_VERSION = 5
 WEIGHTS, DESCRIPTION = "model.safetensors", "model.json"
 CHECKS, SUMMARIES = "checks", "summaries"  # Among the weights
 BUILT_IN_NAME = "builtin"
+ON_HUB = "hf:"  # Before a model's name
 BUILT_IN = Path(__file__).parents[1] / "builtin"
 # What earlier versions had no entries for
 _EARLIER: dict[str, Any] = {
@@ -33,6 +34,12 @@ def named(name: files.PathLike | None) -> Path:
     """Returns the path that a user means. A folder of that name beats the built-in grader."""
     if name is None or (name == BUILT_IN_NAME and not Path(name).exists()):
         return BUILT_IN
+    if isinstance(name, str) and name.startswith(ON_HUB):
+        from drjax.models import (
+            hub,
+        )  # Its client takes longer to import than a photograph to grade.
+
+        return hub.folder(name.removeprefix(ON_HUB), DESCRIPTION, WEIGHTS)
     return files.local(name)
 
 
@@ -55,6 +62,11 @@ def description(path: Path) -> dict[str, Any]:
     errors.require(
         len(missing) < 2,
         f"there is no model in {path}; give the folder of a finished run, or its model folder",
+    )
+    errors.require(
+        missing != [DESCRIPTION],
+        f"{folder / DESCRIPTION} is missing. A backbone cannot grade, and another library's model "
+        "needs drjax import first; if this was a drjax model, copy it again",
     )
     if missing:
         raise errors.DrjaxError(f"{folder / missing[0]} is missing; copy the model again")

@@ -131,6 +131,8 @@ def _assemble(
     oedema, lesions = (values["findings"][name] for name in classifier.Findings._fields)
     values["findings"] = classifier.Findings(oedema, tuple(lesions))
     if reference := description["backbone"]:
+        if weights.is_code(reference["name"]):  # A model may come from anyone.
+            raise ValueError(reference["name"])
         backbone = weights.load(reference["name"], getattr(architecture, "depth", 0))
         errors.require(
             backbone.path and files.digest(backbone.path) == reference["sha256"],

@@ -49,13 +49,16 @@ def _directions(cells: Any) -> Any:
 
 
 def _bank(cells: np.ndarray) -> np.ndarray:
-    """Returns the centres of clusters, from which no photograph can be recovered."""
+    """Returns the centres of clusters. One that a single photograph fills could recognize it."""
     from sklearn import cluster  # Grading needs only `distance`, and should not wait for this.
 
     patches = _directions(cells).reshape(-1, cells.shape[2])
-    patches = np.random.default_rng(0).permutation(patches)[:_CLUSTERED]
+    chosen = np.random.default_rng(0).permutation(len(patches))[:_CLUSTERED]
+    patches, owners = patches[chosen], chosen // cells.shape[1]
     count = min(_PATCHES_PER_CAMERA, len(patches) // 4)
     means = cluster.KMeans(count, init="random", n_init=1, max_iter=10, random_state=0)
-    centres = means.fit(patches).cluster_centers_
+    labels = means.fit_predict(patches)
+    is_shared = [len(set(owners[labels == label])) > 1 for label in range(count)]
+    centres = means.cluster_centers_[is_shared]
     unit = centres / (np.linalg.norm(centres, axis=1, keepdims=True) + 1e-12)
     return np.ascontiguousarray(unit.T, np.float32)

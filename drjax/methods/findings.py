@@ -14,7 +14,6 @@ import optax
 from drjax import errors
 from drjax.augment import views
 from drjax.methods import network
-from drjax.models import imagenet, stages
 from drjax.records import Batch, Loss, Method, Scalars, Tree
 
 _OEDEMA, _FALSE_LESIONS, _MASKS = "oedema_loss", "false_mark_loss", "mask_loss"
@@ -52,9 +51,8 @@ def add(
         if outputs.oedema:
             total += oedema_weight * scalars[_OEDEMA]
         if outputs.lesions:
-            variables = network.variables(params, frozen, carry)
             mask_key = jax.random.fold_in(key, len(batch.valid))
-            scalars = {**scalars, _MASKS: _mask_loss(setup, variables, batch, mask_key)}
+            scalars = {**scalars, _MASKS: _mask_loss(setup, params, frozen, carry, batch, mask_key)}
             lesion_loss = scalars[_MASKS] + _FALSE_LESION_WEIGHT * scalars[_FALSE_LESIONS]
             total += lesion_weight * lesion_loss
         return total, (new_carry, scalars)
@@ -75,20 +73,24 @@ def in_cells(masks: jax.Array, side: int) -> jax.Array:
 
 
 def _mask_loss(
-    setup: network.NetworkSetup, variables: Tree, batch: Batch, key: jax.Array
+    setup: network.NetworkSetup,
+    params: Tree,
+    frozen: Tree,
+    carry: Tree,
+    batch: Batch,
+    key: jax.Array,
 ) -> jax.Array:
     size, policy = setup.image_size, dataclasses.replace(setup.policy, erase=0.0)
     if batch.masked_maps is not None:  # They are those of the plain view.
         policy = views.Policy()
     unpacked = unpack(batch.masked, len(setup.network.findings.lesions))
     masks = views.masks(key, unpacked, size, policy)
-    bound = setup.network.bind(variables)  # So few images must not set BatchNorm's statistics.
-    if batch.masked_maps is None:
-        images = views.random(key, batch.masked[..., :3], size, policy)
-        maps = bound.maps(imagenet.normalize(images), stages.ALL)
-    else:
-        maps = bound.maps(batch.masked_maps, stages.ALL[setup.frozen_stages :])
-    _, logits = bound.find(maps)
+    x, first = batch.masked_maps, setup.frozen_stages
+    if x is None:
+        x, first = views.random(key, batch.masked[..., :3], size, policy), 0
+    # So few images must not set BatchNorm's statistics.
+    maps, _ = setup.maps(params, frozen, carry, x, jnp.ones(len(x), bool), first, train=False)
+    _, logits = setup.network.bind(network.variables(params, frozen, carry)).find(maps)
     assert logits is not None
     losses = optax.sigmoid_binary_cross_entropy(logits, in_cells(masks, logits.shape[1]))
     return losses.sum(-1).mean()

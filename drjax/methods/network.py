@@ -1,13 +1,15 @@
 """The classifier as a method trains it: its three trees, and its pass over augmented images."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
 
 from drjax import records
 from drjax.augment import views
+from drjax.methods import micro_batches
 from drjax.models import classifier, families, imagenet, low_rank, own, stages
 from drjax.records import Batch, Tree
 from drjax.runtime import platforms
@@ -29,6 +31,7 @@ class NetworkSetup:
     policy: views.Policy
     rank: int = dataclasses.field(default=0, kw_only=True)  # Of low-rank tuning; 0 tunes in full.
     heads: Tree = dataclasses.field(default=None, kw_only=True)  # Those of a warm start
+    micro_batch_size: int = dataclasses.field(default=0, kw_only=True)  # 0 for the whole batch
 
     def init(self, key: jax.Array, batch: Batch) -> tuple[Tree, Tree, Tree]:
         del batch
@@ -70,28 +73,37 @@ class NetworkSetup:
         first: int,
         key: jax.Array | None = None,
         after_stage: AfterStage | None = None,
+        train: bool = True,
     ) -> tuple[jax.Array, Tree]:
-        """Returns the backbone's maps and the new carry, in training mode.
+        """Returns the backbone's maps and the new carry, by default in training mode.
 
         `x` is images in [0, 1], or if `first` is not 0, what the stages before it give. The key is
-        for any dropout in the user's own network.
+        for stochastic depth, and for any dropout in the user's own network.
         """
 
-        def through(network: classifier.Classifier, x: jax.Array) -> jax.Array:
-            if not after_stage:
-                return network.maps(x, stages.ALL[first:], True, valid)
-            for stage in stages.ALL[first:]:
-                x = after_stage(stage, network.maps(x, [stage], True, valid))
-            return x
+        def through(
+            chosen: Sequence[int], statistics: Tree, x: jax.Array, valid: jax.Array, key: Tree
+        ) -> tuple[Tree, jax.Array]:
+            maps, changed = self.network.apply(
+                variables(params, frozen, {"batch_stats": statistics}),
+                imagenet.normalize(x) if 0 in chosen else x,
+                chosen,
+                train,
+                valid,
+                rngs=key,
+                method="maps",
+                mutable=["batch_stats"],
+            )
+            return changed["batch_stats"], maps
 
-        maps, statistics = self.network.apply(
-            variables(params, frozen, carry),
-            x if first else imagenet.normalize(x),
-            rngs=key,
-            method=through,
-            mutable=["batch_stats"],
-        )
-        return maps, {**carry, **statistics}
+        statistics, remaining = carry["batch_stats"], stages.ALL[first:]
+        for chosen in [[stage] for stage in remaining] if after_stage else [remaining]:
+            statistics, x = micro_batches.scan(
+                functools.partial(through, chosen), self.micro_batch_size, statistics, x, valid, key
+            )
+            if after_stage:
+                x = after_stage(chosen[0], x)
+        return x, {**carry, "batch_stats": statistics}
 
 
 def variables(params: Tree, frozen: Tree, carry: Tree) -> Tree:

@@ -32,7 +32,8 @@ def create(setup: network.NetworkSetup, *, temperature: float, projection_size: 
         params: Tree, frozen: Tree, carry: Tree, batch: Batch, key: jax.Array, step: jax.Array
     ) -> Loss:
         twice = Batch(jnp.repeat(batch.image, 2, 0), jnp.repeat(batch.valid, 2))
-        maps, carry = setup.maps(params, frozen, carry, setup.view(twice, key), twice.valid, 0)
+        images = setup.view(twice, key)
+        maps, carry = setup.maps(params, frozen, carry, images, twice.valid, 0, key)
         _, features = setup.network.bind(network.variables(params, frozen, carry)).read_out(maps)
         projected = jnp.asarray(projection.apply(params["projection"], features))
         pairs = projected.reshape(len(batch.image), 2, -1)

@@ -8,11 +8,12 @@ import jax
 import jax.numpy as jnp
 
 from drjax import records
-from drjax.models import families, imagenet, own, stages
+from drjax.models import blocks, families, imagenet, own, stages
 from drjax.models.families import family
 from drjax.runtime import platforms
 
 ENCODER = "latent_encoder"  # Among the weights, it shows that a classifier has one.
+CUMULATIVE = "cumulative_head"  # Likewise. Only an imported model has one.
 ABOVE_BACKBONE = ("attention", ENCODER, own.HEAD, "head", "oedema_head", "lesion_head")
 _NO_LESION = -30.0  # The logit of a place that the backbone does not read
 
@@ -82,13 +83,16 @@ class Classifier(nn.Module):
     # The user's module, from features to logits. The linear head then reads those logits, and only
     # calibration changes it from the identity.
     head_code: own.Code | None = None
+    training: blocks.Training = blocks.PLAIN
+    is_cumulative: bool = False  # As with `head_code`, for a layer of "at least this grade" logits
 
     def setup(self) -> None:
-        self.backbone = families.of(self.architecture).module(self.architecture)
+        self.backbone = families.of(self.architecture).module(self.architecture, self.training)
         self.attention = Attention()
         self.latent_encoder = LatentEncoder()
         if self.head_code:
             self.own_head = self.head_code.build(parent=None)
+        self.cumulative_head = dense(records.NUM_GRADES - 1)
         self.head = dense(records.NUM_GRADES)
         self.oedema_head = OedemaHead()
         self.lesion_head = LesionHead(len(self.findings.lesions))
@@ -134,7 +138,7 @@ class Classifier(nn.Module):
     def summary(self, maps: jax.Array) -> jax.Array:
         """Returns the mean of the cells, after any class token."""
         mean = self.cells(maps).mean((1, 2), dtype=jnp.float32)
-        if families.of(self.architecture).has_class_token:
+        if families.of(self.architecture).has_class_token(self.architecture):
             return jnp.concatenate([maps[:, 0], mean], 1)
         return mean
 
@@ -146,6 +150,8 @@ class Classifier(nn.Module):
         code = self.latent_encoder(features)[0] if self.has_encoder else features
         if self.head_code:
             code = self.own_head(code).astype(jnp.float32)
+        if self.is_cumulative:
+            code = log_probabilities(self.cumulative_head(code))
         return self.head(code), features
 
     def find(self, maps: jax.Array) -> tuple[jax.Array | None, jax.Array | None]:
@@ -157,6 +163,18 @@ class Classifier(nn.Module):
         )
 
 
+def log_probabilities(cumulative: jax.Array) -> jax.Array:
+    """Returns each grade's [B, 5], from the logits [B, 4] of the grade being at least 1 to 4.
+
+    Nothing makes such logits fall from first to last, so they are sorted. That keeps the number
+    which are positive, and that is the grade which their authors give.
+    """
+    at_least = jax.nn.sigmoid(jax.lax.top_k(cumulative, cumulative.shape[1])[0])
+    ones = jnp.ones_like(at_least[:, :1])
+    each = jnp.concatenate([ones, at_least], 1) - jnp.concatenate([at_least, 0 * ones], 1)
+    return jnp.log(jnp.maximum(each, 1e-7))
+
+
 def dense(width: int) -> nn.Dense:
     init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")  # As in PyTorch.
     return nn.Dense(width, kernel_init=init, precision="highest")
@@ -164,7 +182,7 @@ def dense(width: int) -> nn.Dense:
 
 def num_features(network: Classifier) -> int:
     """Returns the width of the pooled features."""
-    plain = network.clone(has_encoder=False, head_code=None)
+    plain = network.clone(has_encoder=False, head_code=None, is_cumulative=False)
     return variable_shapes(plain)["params"]["head"]["kernel"].shape[0]
 
 

@@ -1,6 +1,8 @@
-"""Files from the Hugging Face hub, by a name such as `owner/model` or `owner/model@REVISION`."""
+"""Files to and from the Hugging Face hub, by a name such as `owner/model[@REVISION]`."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import httpx
@@ -10,6 +12,7 @@ import huggingface_hub.errors
 from drjax import errors
 
 NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*)?")
+_FAILURES = OSError, ValueError, httpx.HTTPError, httpx.InvalidURL
 
 
 def fetch(name: str, *alternatives: str, remedy: str) -> Path | None:
@@ -31,13 +34,61 @@ def fetch(name: str, *alternatives: str, remedy: str) -> Path | None:
             return Path(huggingface_hub.hf_hub_download(model, file, revision=revision))
         except huggingface_hub.errors.RemoteEntryNotFoundError:
             continue
-        except (OSError, ValueError, httpx.HTTPError, httpx.InvalidURL) as error:
+        except _FAILURES as error:
             raise errors.DrjaxError(
                 f"cannot fetch {name} from the Hugging Face hub ({file}: {type(error).__name__}); "
                 "check the name, the network and any proxy; offline, copy HF_HOME from another "
                 f"machine, or {remedy}"
             ) from error
     return None
+
+
+def folder(name: str, first: str, *others: str) -> Path:
+    """Returns the cache's folder with these files, all from one commit.
+
+    Unless the name has its commit, the hub is asked for the latest, as a model may be replaced.
+    """
+    errors.require(NAME.fullmatch(name), f"hf:{name} is no name; use hf:OWNER/NAME[@COMMIT]")
+    model, _, revision = name.partition("@")
+    with _failing_as(
+        f"fetch {name}", "check the name, the network, and for a private model HF_TOKEN"
+    ):
+        try:
+            path = Path(huggingface_hub.hf_hub_download(model, first, revision=revision or None))
+            for file in others:
+                huggingface_hub.hf_hub_download(model, file, revision=path.parent.name)
+        except huggingface_hub.errors.RemoteEntryNotFoundError:
+            raise errors.DrjaxError(
+                f"drjax did not publish {name}; download it, and convert it with drjax import"
+            ) from None
+    return path.parent
+
+
+def upload(source: Path, name: str, is_public: bool) -> tuple[str, bool]:
+    """Uploads a folder as one commit. Returns that, and whether the repository is public."""
+    with _failing_as(f"publish to {name}", "check the network, and that HF_TOKEN may write there"):
+        client = huggingface_hub.HfApi()
+        client.create_repo(name, private=not is_public, exist_ok=True)
+        is_private = client.model_info(name).private
+        errors.require(
+            is_private or is_public,
+            f"{name} exists and is public; add --public, or choose another name",
+        )
+        commit = client.upload_folder(
+            repo_id=name, folder_path=source, commit_message="Publish with drjax"
+        )
+    return commit.oid, not is_private
+
+
+@contextlib.contextmanager
+def _failing_as(action: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.DrjaxError:
+        raise
+    except _FAILURES as error:
+        message = f"cannot {action} on the Hugging Face hub ({type(error).__name__}); {remedy}"
+        raise errors.DrjaxError(message) from error
 
 
 def pinned(name: str, file: Path) -> str:

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from drjax.models import cpu, onnx_ops
 from drjax.runtime import platforms
 
+ATTENTION_SCORES = "attention_scores"  # Marks in a traced program what cuDNN would not store
 _LAYOUT = "NHWC", "HWIO", "NHWC"
 _MAX_FUSED_HEAD_WIDTH = 128  # cuDNN's limit before Hopper
 
@@ -64,9 +65,20 @@ def linear(x: jax.Array, kernel: jax.Array) -> jax.Array:
 def gelu(x: jax.Array) -> jax.Array:
     """Uses the exact form. On a CPU, `jax.nn.gelu` takes three times as long."""
     if platforms.current().kernels == "onnx":
-        return onnx_ops.gelu(x, platforms.current().int8)
+        return onnx_ops.gelu(x, approximates=platforms.current().int8)
     y = x.astype(jnp.float32)
     return (0.5 * y * (1 + jax.lax.erf(y * 0.5**0.5))).astype(x.dtype)
+
+
+def gelu_tanh(x: jax.Array) -> jax.Array:
+    """Uses the approximation with tanh, as SigLIP does."""
+    if platforms.current().kernels == "onnx":
+        return onnx_ops.gelu(x, approximates=True)
+    return jax.nn.gelu(x.astype(jnp.float32)).astype(x.dtype)
+
+
+def silu(x: jax.Array) -> jax.Array:
+    return x * jax.lax.logistic(x)
 
 
 def max_pool(x: jax.Array) -> jax.Array:
@@ -90,7 +102,8 @@ def attention(q: jax.Array, k: jax.Array, v: jax.Array, recompute: bool = False)
     if kernels == "onnx":
         return onnx_ops.attention(q, k, v, platforms.current().int8)
     attend = cpu.attention if kernels == "cpu" else jax.nn.dot_product_attention
-    return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
+    with jax.named_scope(ATTENTION_SCORES):
+        return jax.checkpoint(attend)(q, k, v) if recompute else attend(q, k, v)
 
 
 def _fused_attention(q: jax.Array, k: jax.Array, v: jax.Array) -> jax.Array:

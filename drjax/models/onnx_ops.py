@@ -38,9 +38,9 @@ def layer_norm(x: jax.Array, scale: Any, bias: Any, epsilon: float) -> jax.Array
     return _call("LayerNormalization", x.shape, x, scale, bias, epsilon=epsilon)
 
 
-def gelu(x: jax.Array, int8: bool) -> jax.Array:
+def gelu(x: jax.Array, approximates: bool) -> jax.Array:
     """The form with tanh takes half the time, and is off by far less than an int8 step."""
-    return _call("Gelu", x.shape, x, approximate="tanh" if int8 else "none")
+    return _call("Gelu", x.shape, x, approximate="tanh" if approximates else "none")
 
 
 def linear(x: jax.Array, kernel: np.ndarray, bias: np.ndarray, int8: bool) -> jax.Array:

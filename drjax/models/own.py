@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from drjax import errors, records
-from drjax.models import stages
+from drjax.models import blocks, stages
 from drjax.records import Tree
 from drjax.runtime import user_code
 
@@ -38,6 +38,7 @@ class Backbone(nn.Module):
     """Calls the user's module as drjax calls any backbone, and gives a map [B, H, W, C]."""
 
     architecture: Architecture
+    training: blocks.Training = blocks.PLAIN  # Unused, as drjax cannot see the module's blocks
 
     @nn.compact
     def __call__(

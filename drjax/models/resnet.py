@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from drjax.models import kernels, stages
+from drjax.models import blocks, kernels, stages
 
 
 class Layout(NamedTuple):
@@ -78,6 +78,7 @@ class Block(nn.Module):
     width: int
     stride: int
     bottleneck: bool
+    drop_rate: float = 0.0
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool, valid: jax.Array) -> jax.Array:
@@ -91,13 +92,14 @@ class Block(nn.Module):
         if self.stride > 1 or x.shape != y.shape:
             x = Conv(y.shape[-1], 1, self.stride, name="downsample_0")(x)
             x = BatchNorm(name="downsample_1")(x, train, valid)
-        return nn.relu(x + y)
+        return nn.relu(x + blocks.drop_path(y, self.drop_rate))
 
 
 class ResNet(nn.Module):
     """Maps normalized images [B, H, W, 3] to the last feature map [B, H/32, W/32, C]."""
 
     architecture: str
+    training: blocks.Training = blocks.PLAIN
 
     @nn.compact
     def __call__(
@@ -110,10 +112,12 @@ class ResNet(nn.Module):
             x = BatchNorm(name="bn1")(x, train, valid)
             # ReLU commutes with the maximum, and has a quarter of the work after it.
             x = nn.relu(kernels.max_pool(x))
-        for stage, depth in enumerate(depths, 1):
-            for i in range(depth if stage in chosen else 0):
-                stride = 2 if stage > 1 and i == 0 else 1
-                name = f"layer{stage}_{i}"
-                block = Block(width * 2 ** (stage - 1), stride, bottleneck, name=name)
-                x = block(x, train, valid)
+        names, block = blocks.names(depths), self.training.block(Block, static_argnums=(2,))
+        for name in names:
+            stage, number = stages.place(name)
+            if stage in chosen:
+                stride = 2 if stage > 1 and number == 0 else 1
+                rate = self.training.drop_rate(name, names, train)
+                layer = block(width * 2 ** (stage - 1), stride, bottleneck, rate, name=name)
+                x = layer(x, train, valid)
         return x

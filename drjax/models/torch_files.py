@@ -23,7 +23,6 @@ class Checkpoint(NamedTuple):
 
 
 def read(path: Path) -> Checkpoint:
-    errors.require(path.is_file(), f"there is no file {path}; check the path")
     try:
         import torch
     except ImportError:

@@ -14,7 +14,7 @@ _RECORD = f"{tensor_files.RECORD}."  # The prefix of the tensors that drjax adds
 _RANDOM = "random:"
 PICKLES = ".pt", ".pth", ".bin", ".ckpt", ".tar"
 FILE_NAME = "model.safetensors"
-_KNOWN = "a ResNet, ViT, DeiT, DINOv2, ConvNeXt or EfficientNet, as timm names its tensors"
+_KNOWN = "a ResNet, ViT, DeiT, DINOv2, DINOv3, SigLIP, ConvNeXt or EfficientNet from timm"
 
 
 class Backbone(NamedTuple):
@@ -100,9 +100,9 @@ def take(
     return Backbone(architecture, variables, tuple(sorted(tensors)), path)
 
 
-def settings_beside(path: Path) -> dict[str, Any]:
-    """Reads the `config.json` of timm or transformers, if there is one beside the file."""
-    beside = path.with_name("config.json")
+def settings_beside(path: Path, name: str = "config.json") -> dict[str, Any]:
+    """Reads a JSON file of timm or transformers, if there is one beside the file."""
+    beside = path.with_name(name)
     return read_settings(beside) if beside.exists() else {}
 
 
@@ -117,14 +117,15 @@ def read_settings(
 
 def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, str]:
     """Returns the family of the file's one backbone, its signature, and its names' prefix."""
-    matches = [
-        (member, signature, key.removesuffix(signature))
+    # The later family wins, as transformers gives ConvNeXt's stem the name of DINOv3's.
+    matches = {
+        key.removesuffix(signature): (member, signature)
         for member in families.ALL
         for signature in member.signatures
         for key in tensors
         if key.endswith(signature)
-    ]
-    prefixes = tuple(prefix for *_, prefix in matches) or ""
+    }
+    prefixes = tuple(matches) or ""
     every_name = "\n".join(key for key in tensors if key.startswith(prefixes))
     for title, pattern in families.LACKING.items():
         if re.search(pattern, every_name):
@@ -135,7 +136,7 @@ def _recognize(tensors: family.Tensors, name: str) -> tuple[family.Family, str, 
         f"{name} holds {len(matches)} backbones, under {' and '.join(map(repr, prefixes))}; it "
         "must hold one, which drjax import --part can take out",
     )
-    return matches[0]
+    return *matches[prefixes[0]], prefixes[0]
 
 
 def _local(name: str) -> Path | None:

@@ -48,9 +48,12 @@ class Table(NamedTuple):
         return (len(self.header) - self.num_labels) // len(self.spans)
 
 
+def escape_markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
+
+
 def markdown(board: Board) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(text.split()))
+    escape = escape_markdown
 
     def line(row: Row) -> str:
         cells = (f"**{escape(text)}**" if is_bold else escape(text) for text, is_bold in row)

@@ -145,7 +145,7 @@ def _prefer_the_senders_syntax(event: evt.Event) -> None:
         own.sort(key=lambda one: len(one.transfer_syntax) == 1)  # These leave no choice.
         wanted = dict.fromkeys(syntax for one in own for syntax in one.transfer_syntax)
         if known := [syntax for syntax in wanted if syntax in context.transfer_syntax]:
-            context.transfer_syntax = known
+            context.transfer_syntax = [*known]
 
 
 def _hang_up(association: pynetdicom.Association) -> None:

@@ -66,15 +66,15 @@ CREATE TABLE photographs (
     unadjusted TEXT,  -- Examined, and the model's own Answer
     projection BLOB,
     overlay TEXT,
-    is_withdrawn INTEGER NOT NULL DEFAULT 0,
-    flag TEXT NOT NULL DEFAULT '',  -- Why a reader must check whose it is
-    correction TEXT,  -- Correction
-    size INTEGER NOT NULL DEFAULT 0,  -- Its file's bytes, or 0 if that was lost before an upgrade
-    digest TEXT,  -- From here on, they are the keys by which `screening.groups` finds a group.
+    digest TEXT,  -- This and the next four are the keys by which `screening.groups` finds a group.
     id_key TEXT,
     study_key TEXT,
     person_key TEXT,
-    candidates TEXT  -- A list of the keys of the patients whose it may be
+    candidates TEXT,  -- A list of the keys of the patients whose it may be
+    is_withdrawn INTEGER NOT NULL DEFAULT 0,
+    flag TEXT NOT NULL DEFAULT '',  -- Why a reader must check whose it is
+    correction TEXT,  -- Correction
+    size INTEGER NOT NULL DEFAULT 0  -- Its file's bytes, or 0 if that was lost before an upgrade
 );
 CREATE INDEX photographs_by_visit ON photographs (visit);
 CREATE INDEX photographs_by_camera ON photographs (camera, model);

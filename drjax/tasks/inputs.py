@@ -20,11 +20,13 @@ from drjax.data import (
     splits,
     synthetic,
 )
+from drjax.data.images import crop, photographs
 from drjax.data.labels import columns
 from drjax.evaluation import scoring
 from drjax.runtime import console, hosts
 
 _SPLIT_COLUMNS = ["domain", "image", "grade", "patient", "eye", "sha256", "status", "split"]
+_NUM_MEASURED = 5  # Of a domain's photographs, to tell their size
 
 
 class Listings(NamedTuple):
@@ -155,6 +157,22 @@ def add_synthetic(
     )
     joined = inputs._replace(train=train, notes=[*inputs.notes, note])
     return joined, table[["image", "domain", "parent", "seed", "status"]]
+
+
+def warn_if_enlarged(table: pd.DataFrame, image_size: int) -> None:
+    """Names the domains whose retinas are smaller than the network's input."""
+
+    def diameter(source: photographs.Source) -> float:
+        return crop.place(photographs.original(source)[0])[2]
+
+    for name, rows in table[table["status"] == records.OK].groupby("domain"):
+        sample = rows["source"].sample(min(len(rows), _NUM_MEASURED), random_state=0)
+        usual = round(np.median(list(photographs.in_parallel(diameter, sample))))
+        if usual < image_size:
+            console.say(
+                f"Warning: the retinas of {name} are about {usual} px wide, so "
+                f"network.image_size={image_size} enlarges them, which adds cost and no detail."
+            )
 
 
 def left_out(table: pd.DataFrame) -> str:

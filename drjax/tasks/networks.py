@@ -9,15 +9,23 @@ from drjax import errors
 from drjax.augment import views
 from drjax.data import provenance
 from drjax.methods import network
-from drjax.models import classifier, families, own, stages, vit, weights
+from drjax.models import blocks, classifier, families, own, stages, vit, weights
 from drjax.runtime import console, mesh, platforms, user_code
 
+_MAX_LISTED = 6  # Of the tensors in a file that are no part of the backbone
 
-def check_batch_size(batch_size: int) -> None:
+
+def check_batch_sizes(plan: ConfigDict) -> None:
+    for key in "batch_size", "micro_batch_size":
+        errors.require(
+            plan[key] == mesh.round_up(plan[key]),
+            f"train.{key} is {plan[key]}, which {jax.device_count()} devices do not divide; "
+            f"use --config.train.{key}={mesh.round_up(plan[key])}",
+        )
     errors.require(
-        batch_size == mesh.round_up(batch_size),
-        f"train.batch_size is {batch_size}, which {jax.device_count()} devices do not divide; "
-        f"use --config.train.batch_size={mesh.round_up(batch_size)}",
+        not plan.micro_batch_size or plan.batch_size % plan.micro_batch_size == 0,
+        f"train.micro_batch_size is {plan.micro_batch_size}, which does not divide the batch of "
+        f"{plan.batch_size}; change one of them",
     )
 
 
@@ -26,8 +34,10 @@ def load_backbone(
 ) -> tuple[weights.Backbone, provenance.Seen | None]:
     """Returns the backbone that the network's `settings` want, and what drjax pretrained it on."""
     backbone = fitted(name, weights.load(name, settings.depth), settings)
-    dropped = f"; not used: {', '.join(backbone.dropped)}" if backbone.dropped else ""
-    console.say(f"Backbone {name}{dropped}.")
+    unused = ", ".join(backbone.dropped[:_MAX_LISTED])
+    if len(backbone.dropped) > _MAX_LISTED:
+        unused += f" and {len(backbone.dropped) - _MAX_LISTED} more"
+    console.say(f"Backbone {name}; not used: {unused}." if unused else f"Backbone {name}.")
     record = provenance.read(backbone.path) if backbone.path else None
     return backbone, record[0] if record else None
 
@@ -46,7 +56,7 @@ def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weigh
         f"{member.size_multiple}",
     )
     errors.require(
-        member.has_class_token or settings.get("pooling") != "token",
+        member.has_class_token(backbone.architecture) or settings.get("pooling") != "token",
         f"network.pooling is token, and {name} has no class token; use mean or attention",
     )
     errors.require(
@@ -76,6 +86,11 @@ def fitted(name: str, backbone: weights.Backbone, settings: ConfigDict) -> weigh
 
 
 def _fitted_own(backbone: weights.Backbone, settings: ConfigDict) -> weights.Backbone:
+    errors.require(
+        not settings.remat and not settings.drop_path,
+        "network.remat and network.drop_path need blocks that drjax knows; unset them, and use "
+        "nn.remat or nn.Dropout in your own network",
+    )
     architecture = backbone.architecture._replace(image_size=settings.image_size)
     own.check_backbone(architecture, backbone.variables)
     if 0 < settings.frozen_stages < len(stages.ALL):
@@ -117,6 +132,9 @@ def setup(
             pooling=config.network.get("pooling", "mean"),
             findings=findings,
             head_code=backbone.head_code,
+            training=blocks.Training(
+                config.network.remat, config.network.drop_path, config.network.frozen_stages
+            ),
         ),
         pretrained=backbone.variables,
         frozen_stages=config.network.frozen_stages,
@@ -124,4 +142,5 @@ def setup(
         policy=views.Policy(**config.augment),
         rank=config.network.get("low_rank", 0),
         heads=backbone.heads,
+        micro_batch_size=config.train.micro_batch_size,
     )

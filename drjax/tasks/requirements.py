@@ -73,8 +73,8 @@ def _checks(config: ConfigDict, data_sets: DataSets | None) -> Iterator[tuple[st
     if config.data.root and config.task in ("grade", "draug", "sweep"):
         yield from (("data.root", check) for check in _of_domains(config, data_sets))
     if config.task in ("grade", "simclr"):
-        size, start = config.train.batch_size, config.network.get("start")
-        yield "train.batch_size", lambda: networks.check_batch_size(size)
+        start = config.network.get("start")
+        yield "train.batch_size", lambda: networks.check_batch_sizes(config.train)
         if start:
             code = networks.named_code(config.network)
             yield "network.start", lambda: storage.load(model_folder.named(start), code)

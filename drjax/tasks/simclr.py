@@ -11,7 +11,7 @@ from drjax.methods import network, simclr
 from drjax.models import weights
 from drjax.report import contact_sheet, curves
 from drjax.runtime import console, mesh, platforms, run_folder
-from drjax.tasks import networks, unlabelled, workdir, workload
+from drjax.tasks import inputs, networks, unlabelled, workdir, workload
 from drjax.training import loop, optim
 
 _COLUMNS = ["domain", "image", "sha256", "status"]
@@ -23,7 +23,7 @@ _PANELS = {
 
 def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
     config = experiment.config
-    networks.check_batch_size(config.train.batch_size)
+    networks.check_batch_sizes(config.train)
     errors.require(
         not weights.is_code(config.network.backbone),
         "SimCLR cannot store a network of your own; use another network.backbone, or in a "
@@ -64,7 +64,11 @@ def plan(experiment: loading.Experiment, folder: Path) -> workload.Work:
             facts = unlabelled.describe(table)
             workdir.finish_stage(folder, experiment, facts, made, {"count": len(used), **last})
 
-    return workload.Work(run, lambda: [workload.training("SimCLR", job)])
+    def stages() -> list[workload.Stage]:
+        inputs.warn_if_enlarged(used, config.network.image_size)
+        return [workload.training("SimCLR", job, config)]
+
+    return workload.Work(run, stages)
 
 
 def _train(job: loop.Job, backbone: weights.Backbone, seen: provenance.Seen, folder: Path) -> None:

@@ -8,22 +8,51 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.extend import core
+from ml_collections import ConfigDict
 
 from drjax.graders import model
 from drjax.models import classifier
 from drjax.runtime import platforms
-from drjax.training import loop, step
+from drjax.training import loop, memory, step
 
-# The operations a second that the estimate assumes. A GPU's is about a tenth of its peak. A TPU's
-# is a fifth of its eight chips' peak, and has not been measured.
-_RATES = {"a TPU v5e-8": 8 * 40e12, "an H100": 100e12, "a T4": 7e12, "two CPU cores": 0.1e12}
+
+class Device(NamedTuple):
+    rate: float  # The operations a second that the estimate assumes
+    memory: float = 0  # The bytes that JAX takes of each chip; 0 if it is not known
+    num_chips: int = 1
+    has_fused_attention: bool = False
+
+
+# A GPU's rate is about a tenth of its peak. A TPU's is a fifth, and has not been measured.
+_DEVICES = {
+    "a TPU v5e-8": Device(8 * 40e12, 15 * 2**30, num_chips=8),
+    "an H100": Device(100e12, 59.3 * 2**30, has_fused_attention=True),
+    "a T4": Device(7e12, 11.1 * 2**30),
+    "two CPU cores": Device(0.1e12),
+}
+_HEADROOM = 0.7  # The share of the free memory that a suggested micro-batch aims to fill
+
+
+class Footprint(NamedTuple):
+    """A training step's memory, and the settings that gave it."""
+
+    need: memory.Need
+    micro_batch_size: int  # The batch's size, if it is not split
+    has_remat: bool
+    is_half: bool
+
+    def on(self, device: Device) -> float:
+        """Returns the bytes on each chip."""
+        is_fused = device.has_fused_attention and self.is_half
+        activations = self.need.without_scores if is_fused else self.need.activations
+        return self.need.state + activations / device.num_chips
 
 
 class Stage(NamedTuple):
     title: str
     num_steps: int | None  # None if it follows from a run that is yet to be done
     step_operations: float | None = None  # None if it is not counted
+    footprint: Footprint | None = None
 
     @property
     def num_operations(self) -> float:
@@ -41,10 +70,19 @@ class Work:
         self.run()
 
 
-def training(title: str, job: loop.Job) -> Stage:
+def training(title: str, job: loop.Job, config: ConfigDict) -> Stage:
     (batch,) = job.batches(0, 1)
-    each = operations(lambda: step.trace(job.method, job.optimizer, batch))
-    return Stage(f"{title}, in batches of {len(batch.image)}", job.num_steps, each)
+    with platforms.assume(platforms.STOCK):
+        traced = step.trace(job.method, job.optimizer, batch)
+    is_half = config.network.precision != "float32"  # On an accelerator, `auto` is half.
+    footprint = Footprint(
+        need=memory.of(traced, is_half),
+        micro_batch_size=config.train.micro_batch_size or config.train.batch_size,
+        has_remat=config.network.remat,
+        is_half=is_half,
+    )
+    title = f"{title}, in batches of {len(batch.image)}"
+    return Stage(title, job.num_steps, _count(traced.jaxpr), footprint)
 
 
 def describe(stages: Sequence[Stage]) -> str:
@@ -55,15 +93,43 @@ def describe(stages: Sequence[Stage]) -> str:
     lines = [f"{title:<{width}}  {steps:>10}  {count:>11}" for title, steps, count in rows]
     total = sum(stage.num_operations for stage in stages)
     lines.append(f"In all {total:.1e} operations from the start, which take about:")
-    for device, rate in _RATES.items():
-        hours = _hours(total / rate / 3600)
-        lines.append(f"  {hours} hours on {device}, at an assumed {rate / 1e12:g} TFLOP/s")
+    footprints = [stage.footprint for stage in stages if stage.footprint]
+    for name, device in _DEVICES.items():
+        hours = _hours(total / device.rate / 3600)
+        line = f"  {hours} hours on {name}, at an assumed {device.rate / 1e12:g} TFLOP/s"
+        if footprints and device.memory:
+            largest = max(footprints, key=lambda footprint: footprint.on(device))
+            needed = largest.on(device)
+            room = f"about {needed / 2**30:.1f} of {device.memory / 2**30:.0f} GiB"
+            if needed <= device.memory:
+                line += f"; a step fits, with {room}"
+            else:
+                line = f"  On {name} a step does not fit, as it needs {room}; "
+                line += _remedy(largest, device)
+        lines.append(line)
     lines.append(
         "Only matrix multiplications and convolutions count, and an accelerator's rate is for "
         "half precision. Preparing, compiling, saving and small batches add to the time, and "
-        "several devices share it."
+        "several devices share it. Memory is estimated only for training a grader and for SimCLR."
     )
     return "\n".join(lines)
+
+
+def _remedy(footprint: Footprint, device: Device) -> str:
+    """Takes the activations to shrink with the micro-batch, which most of them do."""
+    state, size = footprint.need.state, footprint.micro_batch_size
+    if state >= _HEADROOM * device.memory:
+        return "use a smaller backbone, or tune less of it with network.low_rank"
+    largest = size * _HEADROOM * (device.memory - state) / (footprint.on(device) - state)
+    smaller = [n for n in range(device.num_chips, size, device.num_chips) if size % n == 0]
+    if fitting := [n for n in smaller if n <= largest]:
+        return f"plan again with --config.train.micro_batch_size={fitting[-1]}"
+    flags = [f"--config.train.micro_batch_size={smaller[0]}"] if smaller else []
+    if not footprint.has_remat:
+        flags.append("--config.network.remat=true")
+    if flags:
+        return f"plan again with {' '.join(flags)}"
+    return "lower network.image_size or train.batch_size"
 
 
 def _cells(stage: Stage) -> tuple[str, str, str]:
@@ -116,5 +182,4 @@ def _of_equation(equation: Any) -> float:
     if name == "cond":
         return max(map(_count, settings["branches"]))
     # A loop of unknown length counts once.
-    inner = [part for part in settings.values() if isinstance(part, core.Jaxpr | core.ClosedJaxpr)]
-    return settings.get("length", 1) * sum(map(_count, inner))
+    return settings.get("length", 1) * sum(map(_count, memory.inner_programs(equation)))

@@ -46,6 +46,13 @@ def test_a_transformers_step_compiles_for_eight_h100s_with_fused_attention(tmp_p
 
 
 @pytest.mark.cuda
+@pytest.mark.full
+def test_dinov2_large_at_1022_px_and_batch_128_fits_one_h100(tmp_path):
+    found = full_size.record("large_input", "h100", tmp_path)
+    assert found.get("fits"), found
+
+
+@pytest.mark.cuda
 def test_sharded_dreambooth_moves_weights_and_no_activations(tmp_path):
     found = full_size.record("small_dreambooth", "8xh100", tmp_path)
     assert found.get("fits"), found

@@ -32,6 +32,7 @@ KEY, SIZE = jax.random.key(0), 48
 LABELS = np.arange(SIZE, dtype=np.int32)
 IMAGES = np.zeros((SIZE, 32, 32, 3), np.uint8)
 BATCH = records.Batch(IMAGES, np.ones(SIZE, bool), LABELS % 5, LABELS % 2)
+BATCH = BATCH._replace(teacher=np.full((SIZE, 5), 0.2, np.float32))
 COUNTS = np.full((2, 5), 10)
 
 

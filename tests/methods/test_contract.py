@@ -25,7 +25,8 @@ KEY, STEPS = jax.random.key(0), 40
 GRADES, DOMAINS = np.int32(np.arange(16) % 4), np.int32(np.arange(16) // 8)
 RANDOM = np.random.default_rng(0)
 IMAGES = np.uint8(RANDOM.integers(0, 156, (16, 18, 18, 3)) + 100 * np.eye(4, 3)[GRADES, None, None])
-BATCH = records.Batch(IMAGES, np.ones(16, bool), GRADES, DOMAINS)
+TAUGHT = np.float32(0.96 * np.eye(5)[GRADES] + 0.008)
+BATCH = records.Batch(IMAGES, np.ones(16, bool), GRADES, DOMAINS, teacher=TAUGHT)
 COUNTS = np.array([[40, 10, 20, 10, 0], [5, 5, 5, 20, 5]])
 ONE_BLOCK = mock.patch.dict(resnet.ARCHITECTURES, small=resnet.Layout((1,), False, 8))
 

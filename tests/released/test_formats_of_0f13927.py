@@ -46,6 +46,9 @@ def test_every_visit_has_its_results_readings_and_history(top, service):
     for visit in before:
         now = service.get(visit["id"])
         assert {row.pop("scope") for row in now["photographs"]} == {visit["scope"]}
+        assert not any(now.pop(key) for key in ("is_withdrawn", "unsent", "withdrawn"))
+        for row in now["photographs"]:
+            assert row.pop("flag") == "" and row.pop("correction") is None
         assert without_times(now) == without_times(visit)
     report = service.reader.get(f"/api/visits/{visit_of(service, 'D1')['id']}/fhir").text
     assert "North" in report

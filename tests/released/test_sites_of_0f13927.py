@@ -33,6 +33,8 @@ def test_a_services_adjustments_stay_in_force(top, start):  # noqa: F811
         json.loads((top / "clinic.json").read_text()),
     )
     cameras = service.admin.get("/api/cameras").json()
+    for camera in cameras:
+        assert all(adjustment.pop("moves") is None for adjustment in camera["adjustments"])
     assert cameras == [{**camera, "dust": None} for camera in known["cameras"]]
     page = service.admin.get("/cameras").text
     assert "Calibrated" in page and "Anchored" in page

@@ -18,6 +18,6 @@ def test_users_text_stays_text_and_the_page_needs_nothing_else():
     groups = {name: scorecard.by_group(sample, rows["patient"])}
     scores = scorecard.score(sample) | {"read": name, "by": groups}
     html = page.render(name, {name: scores}, training)
-    assert "<script" not in html and html.count("&lt;script") == 9
+    assert "<script" not in html and html.count("&lt;script") == 10
     assert [url[:11] for url in re.findall(r'(?:src|href)="([^"]*)', html)] == ["data:image/"]
     assert re.findall("<td><b>(.*?)</b>", html) == ["66.7", "n/a", "66.7", "40.0", "n/a"]

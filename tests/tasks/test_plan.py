@@ -5,8 +5,11 @@ import shutil
 
 import pytest
 
+from benchmarks import full_size_steps
 from drjax import main
+from drjax.runtime import platforms
 from drjax.tasks import workload
+from drjax.training import memory
 
 
 @pytest.fixture
@@ -27,7 +30,7 @@ def test_the_steps_are_those_of_the_run(plan, flags, tmp_path):
     printed = plan(*flags(tmp_path / "run", {"train.num_steps": 0, "train.num_epochs": 4}, "erm"))
     assert steps(printed, "Training erm, in batches of 16") == 4 * 60 / 16
     assert steps(printed, "Validation and the targets") == 2 * 30 + 30
-    assert "hours on an H100, at an assumed 100 TFLOP/s" in printed
+    assert "hours on an H100, at an assumed 100 TFLOP/s" in printed and "enlarges" not in printed
 
 
 def test_all_that_is_missing_is_listed_at_once(plan, flags, data_root, tmp_path):
@@ -47,6 +50,24 @@ def test_all_that_is_missing_is_listed_at_once(plan, flags, data_root, tmp_path)
     expected = "amber", "pale", "'rose'?", "weights.safetensors", "masks", "more", "models/sd/v1"
     assert len(faults) == len(expected), printed
     assert all(any(word in fault for fault in faults) for word in expected), printed
+
+
+def test_a_step_that_does_not_fit_gets_no_hours_and_a_remedy_that_works(plan, flags, tmp_path):
+    large = {"network.backbone": "random:tiny_vit", "network.image_size": 1024}
+    printed = plan(*flags(tmp_path / "run", large, "erm"))
+    assert "hours on a T4" not in printed and "hours on an H100" in printed
+    assert re.search(r"retinas of amber are about \d+ px wide, so .*1024 enlarges", printed)
+    remedy = re.search("On a T4 a step does not fit.*plan again with (.*)", printed)[1]
+    printed = plan(*flags(tmp_path / "run", large, "erm"), *remedy.split())
+    assert re.search("hours on a T4.*a step fits", printed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "compiled_gib"), [("dgadr", 5.1), ("simclr", 10.2)])
+def test_the_estimate_is_near_what_xla_assigns_on_an_h100(name, compiled_gib):
+    with platforms.assume(platforms.STOCK):
+        need = memory.of(full_size_steps.STEPS[name](), is_half=True)
+    assert (need.state + need.without_scores) / 2**30 == pytest.approx(compiled_gib, rel=0.25)
 
 
 def test_a_finished_run_has_nothing_left(plan, flags, finished_run):

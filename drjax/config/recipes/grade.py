@@ -71,6 +71,15 @@ _NETWORK = {
     "store_backbone": Key(
         True, "Whether `model/` holds the weights of a frozen or low-rank transformer"
     ),
+    "remat": Key(
+        False, "Computes each block again in the backward pass, to save memory", may_change=True
+    ),
+    "drop_path": Key(
+        0.0,
+        "Stochastic depth: the probability that an image skips the last block. Earlier blocks are "
+        "skipped less often",
+        keys.SHARE_UNDER_1,
+    ),
     "precision": Key(
         "auto",
         "The activations' type in training; `auto` is the fastest",
@@ -121,6 +130,12 @@ _OPTIMIZER = {
 }
 _TRAIN = {
     "batch_size": Key(128, "Over all devices, whose number must divide it", keys.at_least(2)),
+    "micro_batch_size": Key(
+        0,
+        "If not 0, the backbone takes so many images at a time, over all devices, to save memory. "
+        "The loss still sees the whole batch",
+        keys.NOT_NEGATIVE,
+    ),
     "unlabelled_batch_size": Key(
         0,
         "The unlabelled photographs that `distill` or a method of your own gets in each step",

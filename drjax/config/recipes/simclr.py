@@ -5,7 +5,7 @@ from drjax.config.keys import Key
 from drjax.config.recipes import grade
 
 _DATA = ["data.root", "data.target", "data.sources", "data.keep_published_overlap"]
-_NETWORK = ["backbone", "image_size", "depth", "frozen_stages", "precision"]
+_NETWORK = ["backbone", "image_size", "depth", "frozen_stages", "remat", "drop_path", "precision"]
 _SHARED = ["seed", *_DATA] + [f"network.{name}" for name in _NETWORK]
 _AS_IN_GRADING = {
     "augment": {
@@ -26,6 +26,7 @@ _AS_IN_GRADING = {
     },
     "train": {
         "batch_size": 128,
+        "micro_batch_size": 0,
         "num_epochs": 200,
         "num_steps": 0,
         "log_every_steps": 50,

@@ -21,14 +21,12 @@ ALL = (
 LACKING = {
     "a Swin transformer": r"layers[._]0\.blocks\.0\.att|features\.1\.0\.attn\.",
     "a BEiT": r"relative_position_bias",
-    "a ConvNeXt V2": r"\.grn\.",
     "an EfficientNetV2": r"\.conv_exp\.",
     "a DenseNet": r"denseblock1\.",
     "an Inception network": r"[Mm]ixed_5b\.",
     "a RegNet": r"s1\.b1\.conv1\.",
     "a ConvNeXt in torchvision's layout": r"features\.1\.0\.layer_scale",
     "a MobileNet": r"features\.1\.(block|conv)\.",
-    "a ConvNeXt in transformers' layout": r"layers\.0\.pwconv1\.",
     "a VGG": r"features\.0\.weight",
 }
 

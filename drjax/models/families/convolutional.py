@@ -1,7 +1,7 @@
 """What the convolutional families share: PyTorch's tensors, and the sizes of their maps."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -55,6 +55,13 @@ def take(file: family.File, module: nn.Module, layout: Layout) -> Tree:
                 f"{name} has the tensor {key}, which {layout.title} lacks; {layout.remedy}"
             )
     return traverse_util.unflatten_dict(variables)
+
+
+def rename(file: family.File, replacements: Mapping[str, str]) -> None:
+    """Gives the backbone's tensors other names, as `family.renamed` does."""
+    for key in [key for key in file.tensors if key.startswith(file.prefix)]:
+        name = family.renamed(key.removeprefix(file.prefix), replacements)
+        file.tensors[file.prefix + name] = file.tensors.pop(key)
 
 
 def to_tensors(variables: Tree, layout: Layout) -> family.Tensors:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from drjax import errors
-from drjax.models import kernels, resnet, stages
+from drjax.models import blocks, kernels, resnet, stages
 from drjax.models.families import convolutional, family
 from drjax.records import Tree
 
@@ -76,6 +76,7 @@ class Block(nn.Module):
     sizes: Sizes
     stride: int
     head_width: int  # The last block ends with the head's convolution. For the others it is 0.
+    drop_rate: float = 0.0
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool, valid: jax.Array) -> jax.Array:
@@ -88,7 +89,8 @@ class Block(nn.Module):
         y = Gate(squeezed, name="se")(nn.silu(norm("bn2" if group else "bn1", y)))
         y = resnet.Conv(width, 1, name="conv_pwl" if group else "conv_pw")(y)
         y = norm("bn3" if group else "bn2", y)
-        x = x + y if self.stride == 1 and x.shape[-1] == width else y
+        is_residual = self.stride == 1 and x.shape[-1] == width
+        x = x + blocks.drop_path(y, self.drop_rate) if is_residual else y
         if self.head_width:
             x = nn.silu(norm("bn_head", resnet.Conv(self.head_width, 1, name="conv_head")(x)))
         return x
@@ -98,21 +100,23 @@ class EfficientNet(nn.Module):
     """Maps normalized images [B, H, W, 3] to the last feature map [B, H/32, W/32, C]."""
 
     architecture: Architecture
+    training: blocks.Training = blocks.PLAIN
 
     @nn.compact
     def __call__(
         self, x: jax.Array, train: bool, valid: jax.Array, chosen: Sequence[int] = stages.ALL
     ) -> jax.Array:
-        stem_width, blocks, head_width = self.architecture
+        stem_width, sizes, head_width = self.architecture
         if 0 in chosen:
             x = resnet.Conv(stem_width, 3, 2, name="conv_stem")(x)
             x = nn.silu(resnet.BatchNorm(name="bn1")(x, train, valid))
-        places = _places(self.architecture)
+        places, block = _places(self.architecture), self.training.block(Block, static_argnums=(2,))
         for number, (name, (group, index)) in enumerate(places.items()):
             if stages.of(name) in chosen:
                 stride = _STRIDES[group] if index == 0 else 1
-                ending = head_width if number == len(blocks) - 1 else 0
-                x = Block(blocks[number], stride, ending, name=name)(x, train, valid)
+                ending = head_width if number == len(sizes) - 1 else 0
+                rate = self.training.drop_rate(name, list(places), train)
+                x = block(sizes[number], stride, ending, rate, name=name)(x, train, valid)
         return x
 
 

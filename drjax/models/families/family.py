@@ -1,5 +1,6 @@
 """All that the rest of drjax needs to know of a family of backbones."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from drjax.models import imagenet
+from drjax.models import blocks, imagenet
 from drjax.records import Tree
 
 Architecture = Any  # One member of a family: a hashable value of the family's `architecture_type`
@@ -41,7 +42,7 @@ class Family(NamedTuple):
 
     # Building. The module is called with `(x, train, valid, stages)`, and gives the maps. Its
     # layers are named as `drjax.models.stages` says.
-    module: Callable[[Architecture], nn.Module]
+    module: Callable[[Architecture, blocks.Training], nn.Module]
     has_batch_statistics: bool  # Then an image's maps depend on its batch, in training.
     normalization_layers: tuple[str, ...]  # How their names start
 
@@ -53,12 +54,20 @@ class Family(NamedTuple):
 
     # Most families leave these as they are.
     size_multiple: int = 1  # The input's side must be a multiple of it.
-    has_class_token: bool = False  # It is then the first of the maps.
+    # Whether there is one, which is then the first of the maps
+    has_class_token: Callable[[Architecture], bool] = lambda _: False
     low_rank_layers: tuple[str, ...] = ()  # Those that can take low-rank factors
     # From the maps to their part that is [B, H, W, C]
     cells: Callable[[jax.Array, Architecture], jax.Array] = lambda maps, _: maps
     # From values for the `cells` to a map that covers the image, with a number for any gaps
     in_place: Callable[[jax.Array, Architecture, float], jax.Array] = lambda values, *_: values
+
+
+def renamed(key: str, replacements: Mapping[str, str]) -> str:
+    """Returns a tensor's name with each pattern replaced, in order."""
+    for pattern, replacement in replacements.items():
+        key = re.sub(pattern, replacement, key)
+    return key
 
 
 def pixel_statistics(settings: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -1,7 +1,5 @@
 """ResNets, with the tensors of timm, torchvision and transformers. An architecture is a name."""
 
-import re
-
 from drjax import errors
 from drjax.models import resnet
 from drjax.models.families import convolutional, family
@@ -38,11 +36,7 @@ def _rename(file: family.File) -> None:
         and file.settings.get("hidden_act", "relu") == "relu",
         f"{file.name} is no ResNet v1.5, as its config.json shows; {_REMEDY}",
     )
-    for key in [key for key in file.tensors if key.startswith(file.prefix)]:
-        name = key.removeprefix(file.prefix)
-        for pattern, replacement in _RENAMED.items():
-            name = re.sub(pattern, replacement, name)
-        file.tensors[file.prefix + name] = file.tensors.pop(key)
+    convolutional.rename(file, _RENAMED)
 
 
 def _layout(architecture: str) -> convolutional.Layout:

@@ -158,7 +158,7 @@ def _keep_apart(
         status=sources["status"].mask(leaves, IN_MASK_TEST), split=sources["split"].mask(leaves, "")
     )
     stays = ~np.isin(prepared.train.rows, sources["row"][leaves])
-    pixels, rows, grades, domains, _ = prepared.train
+    pixels, rows, grades, domains, *_ = prepared.train
     note = (
         f"Lesions: {is_trained.sum()} photographs with masks to train on and "
         f"{masked.is_test.sum()} to test on. Left out: {(~masked.is_test & ~is_trained).sum()} "

@@ -68,6 +68,8 @@ def _backbone_of(grader: model.Grader, config: ConfigDict) -> weights.Backbone:
         settings.head or not grader.spec.head_code,
         f"{settings.start} has a head of your own; name that as network.head",
     )
+    if classifier.CUMULATIVE in params:
+        console.say(f"The head of {settings.start} is no softmax, so a new one is trained.")
     if grader.spec.findings.lesions and not config.findings.lesions:
         console.say(
             "Warning: the new model will have no output for lesions, as tuning would degrade one "

@@ -44,7 +44,7 @@ def plan(
 ) -> workload.Work:
     """A pipeline passes its earlier stages in place of `network.backbone` and `data.synthetic`."""
     config = experiment.config
-    networks.check_batch_size(config.train.batch_size)
+    networks.check_batch_sizes(config.train)
     listings = inputs.survey(config.data)
     images_path = images_path or config.data.synthetic
     images = synthetic.load(Path(images_path)) if images_path else None
@@ -85,7 +85,7 @@ def plan(
             grader = dataclasses.replace(grader, frozen_maps=maps, precision=untrained.precision)
             _score(experiment.name, config, grader, listings, prepared, folder)
 
-    return workload.Work(run, lambda: _stages(planned, untrained, data, len(shown)))
+    return workload.Work(run, lambda: _stages(config, planned, untrained, data, len(shown)))
 
 
 def _origin(
@@ -137,9 +137,14 @@ def _save(
 
 
 def _stages(
-    job: loop.Job, untrained: model.Grader, data: training_data.Data, num_stored_views: int
+    config: ConfigDict,
+    job: loop.Job,
+    untrained: model.Grader,
+    data: training_data.Data,
+    num_stored_views: int,
 ) -> list[workload.Stage]:
     prepared = data.prepared
+    inputs.warn_if_enlarged(prepared.sources, config.network.image_size)
     num_graded = len(prepared.validation.rows) + int((prepared.targets["row"] >= 0).sum())
     if untrained.frozen_maps:
         title = "The frozen stages, once for each photograph"
@@ -147,7 +152,7 @@ def _stages(
     else:
         title = "Validation and the targets, by photograph"
         num_graded += (job.num_steps - 1) // job.validate_every * len(prepared.validation.rows)
-    training = workload.training(f"Training {untrained.origin['method']}", job)
+    training = workload.training(f"Training {untrained.origin['method']}", job, config)
     grading = workload.Stage(title, num_graded, workload.grading_operations(untrained.spec))
     if not data.teacher:
         return [training, grading]

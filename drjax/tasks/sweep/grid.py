@@ -196,7 +196,7 @@ def _training(method: _Method, split: protocols.Split, seed: int, folder: Path) 
     experiment = loading.load(method.reference, method.overrides | of_run)
     config = experiment.config
     place = _folder(folder, method.name, split.name, method.seed_folder(seed))
-    networks.check_batch_size(config.train.batch_size)
+    networks.check_batch_sizes(config.train)
     if config.task == "grade":
         return Run(experiment._replace(name=method.name), place)
     errors.require(

@@ -289,4 +289,7 @@ def _total(title: str, parts: list[workload.Stage]) -> workload.Stage:
     title = f"{title} (x {len(parts)})"
     if not num_steps or any(part.step_operations is None for part in parts):
         return workload.Stage(title, num_steps or None)
-    return workload.Stage(title, num_steps, sum(part.num_operations for part in parts) / num_steps)
+    each = sum(part.num_operations for part in parts) / num_steps
+    footprints = [part.footprint for part in parts if part.footprint]
+    largest = max(footprints, key=lambda footprint: footprint.need.activations, default=None)
+    return workload.Stage(title, num_steps, each, largest)
