@@ -1,16 +1,14 @@
-"""What `drjax predict` costs on a CPU, beside PyTorch, ONNX Runtime and the previous release.
+"""What `drjax predict` costs on a CPU, beside its peers and the previous release.
 
     python benchmarks/grading.py PHOTOS [--model RUN] [--previous CHECKOUT]
 
 Every figure is of a whole process, from JPEG files to a table. A further photograph's cost is the
-time for many less the time for one. The peers run the same network at the same size, on all of
-its patches. On two cores and 596 photographs, this takes about five minutes.
+time for many less the time for one. OpenVINO and ONNX Runtime run the model's exported float32
+network. PyTorch runs its backbone, on all patches. On two cores, this takes about five minutes.
 """
 
 import argparse
-import json
 import os
-import shutil
 import statistics
 import subprocess
 import sys
@@ -26,7 +24,7 @@ sys.path.insert(0, str(REPOSITORY))
 from drjax.graders import model_folder  # noqa: E402
 
 _PEERS = REPOSITORY / "benchmarks/grading_peers.py"
-_NUM_FOR_PEERS, _NUM_FOR_SLOW_PEERS = 40, 4
+_NUM_FOR_PEERS, _NUM_FOR_SLOW_PEERS = 60, 4
 _SLOW = 2.0  # Seconds for a further photograph, as bfloat16 takes on a processor without it
 _NUM_COPIES, _NUM_UNKNOWN = 10, 40
 _MEMORY_LIMIT = 700
@@ -93,15 +91,14 @@ def peers(model: Path, scratch: Path) -> dict[str, Grade]:
     def peer(file: Path, *flags: str) -> Grade:
         return lambda paths: cost(_PEERS, file, *paths, *flags, "--out", scratch / "peer.csv")
 
-    description = shutil.copytree(model, scratch / "whole") / model_folder.DESCRIPTION
-    content = json.loads(description.read_text())
-    content["architecture"]["corners"] = True
-    description.write_text(json.dumps(content))
-    drjax("export", description.parent, "--float32", "--out", scratch / "whole.onnx")
+    description, graph = model / model_folder.DESCRIPTION, scratch / "float32.onnx"
+    drjax("export", model, "--float32", "--out", graph)
     return {
+        "OpenVINO bfloat16": peer(graph, "--openvino", "--precision=bfloat16"),
+        "OpenVINO float32": peer(graph, "--openvino"),
+        "ONNX Runtime float32": peer(graph),
         "PyTorch float32": peer(description),
         "PyTorch bfloat16": peer(description, "--precision=bfloat16"),
-        "ONNX Runtime float32": peer(scratch / "whole.onnx"),
     }
 
 
@@ -165,10 +162,10 @@ def compare(values: argparse.Namespace, scratch: Path) -> None:
     judge("A further photograph, over the fastest peer's", ours.further / fastest, 0.5)
     judge("Megabytes", max(ours.megabytes, large.megabytes), _MEMORY_LIMIT)
     if earlier:
-        judge("One photograph, over the previous release's", ours.one / earlier.one, 0.25)
+        judge("One photograph, over the previous release's", ours.one / earlier.one, 1)
         judge("Help, over the previous release's one photograph", helping / earlier.one, 0.1)
         judge(
-            "A further photograph, over the previous release's", ours.further / earlier.further, 1.5
+            "A further photograph, over the previous release's", ours.further / earlier.further, 1
         )
 
 

@@ -1,4 +1,4 @@
-"""Grades JPEG files with PyTorch or ONNX Runtime, as a careful user of either would.
+"""Grades JPEG files with PyTorch, ONNX Runtime or OpenVINO, as a careful user of each would.
 
 Each uses drjax's crop on all cores, and looks for no defects.
 """
@@ -15,6 +15,7 @@ import numpy as np
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from drjax.data.images import photographs
+from drjax.engines import openvino_runtime
 from drjax.runtime import batches
 
 _TORCH_BATCH_SIZE = 2  # The fastest on two cores
@@ -35,6 +36,23 @@ def with_onnx(model: Path, paths: list[Path]) -> Iterator[np.ndarray]:
     size = session.get_inputs()[0].shape[1]
     return photographs.in_parallel(
         lambda path: session.run(None, {"crops": crop(path, size)[None]})[0][0], paths
+    )
+
+
+def with_openvino(model: Path, paths: list[Path], precision: str) -> Iterator[np.ndarray]:
+    """It has a fixed shape, a stream for each core, and its cache of compiled models."""
+    core = openvino_runtime.load().Core()
+    graph = core.read_model(model)
+    size = graph.input().get_partial_shape()[1].get_length()
+    graph.reshape([1, size, size, 3])
+    settings = {
+        "INFERENCE_PRECISION_HINT": {"float32": "f32", "bfloat16": "bf16"}[precision],
+        "NUM_STREAMS": photographs.num_cores(),
+        "CACHE_DIR": str(model.with_suffix("")),
+    }
+    compiled = core.compile_model(graph, "CPU", settings)
+    return photographs.in_parallel(
+        lambda path: compiled.create_infer_request().infer([crop(path, size)[None]])[0][0], paths
     )
 
 
@@ -67,10 +85,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path, help="an .onnx file, or for PyTorch a model.json")
     parser.add_argument("photographs", nargs="+", type=Path)
-    parser.add_argument("--precision", default="float32", help="for PyTorch")
+    parser.add_argument("--precision", default="float32", help="for PyTorch and OpenVINO")
+    parser.add_argument("--openvino", action="store_true")
     parser.add_argument("--out", type=Path, required=True)
     values = parser.parse_args()
-    if values.model.suffix == ".onnx":
+    if values.openvino:
+        rows = with_openvino(values.model, values.photographs, values.precision)
+    elif values.model.suffix == ".onnx":
         rows = with_onnx(values.model, values.photographs)
     else:
         rows = with_torch(values.model, values.photographs, values.precision)

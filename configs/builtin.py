@@ -1,4 +1,4 @@
-"""The built-in grader: configs/best.py quantized to int8, with all of a grader's checks.
+"""The built-in grader: configs/best.py with all of a grader's checks, for OpenVINO on a CPU.
 
 drjax/builtin/README.md has the command and the scores. The run's `model` folder is what ships.
 """
@@ -14,7 +14,7 @@ def get_config() -> ConfigDict:
     # Only these two domains' terms allow weights to be passed on.
     config.data.update(sources="idrid,deepdrid", validation_fraction=0.2)
     config.network.store_backbone = False
-    config.screening.update(eight_bits=True, unusual_share=0.05)
+    config.screening.update(openvino=True, unusual_share=0.05)
     config.screening.update(fundus_margin=1.35, fundus_directions=32)
     # A new camera may make sick eyes look milder, as DeepDRiD does to a grader from IDRiD.
     config.screening.sensitivity = 0.95

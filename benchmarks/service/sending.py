@@ -26,8 +26,10 @@ class Photographs:
         """Decoders ignore what follows a picture's end."""
         return self._paths[number % len(self._paths)].read_bytes() + str(number).encode()
 
-    def send(self, client: httpx.Client, number: int, wait: bool = True) -> httpx.Response:
-        patient, side = divmod(number, 2)
+    def send(
+        self, client: httpx.Client, number: int, wait: bool = True, patient: int | None = None
+    ) -> httpx.Response:
+        patient, side = number // 2 if patient is None else patient, number % 2
         form = {"patient": f"P{patient}", "visit": "2026-03-01", "eye": ["left", "right"][side]}
         form["camera"] = f"room {patient % NUM_CAMERAS}"
         files = {"file": ("eye.jpg", self.content(number))}

@@ -13,7 +13,8 @@ from drjax.runtime import console, files, user_code
 from drjax.screening.engine import Engine, ModelMetadata
 
 DEMO = "This demo model has seen only phantom eyes; it cannot grade real ones."
-JAX, ONNX = "jax", "onnx"
+JAX, ONNX, OPENVINO = "jax", "onnx", "openvino"
+_PACKAGES = {ONNX: onnx_engine.ONNX_RUNTIME, OPENVINO: onnx_engine.OPENVINO}
 _PLUGINS = "jax_plugins", "libtpu"  # Without one of these, JAX has only the CPU.
 
 
@@ -59,15 +60,17 @@ def open_model(
 def of_folder(
     folder: Path, precision: str = "float32", runtime: str = "", code: Sequence[str] = ()
 ) -> Engine:
-    """Unless the `runtime` is given, a CPU runs the built-in grader and int8 ones as graphs."""
+    """Unless the `runtime` is given, a CPU uses the one that the model was made for."""
     description = model_folder.description(folder)
     needed = model_folder.needed_code(folder, description, code)
     metadata = model_folder.metadata(folder, description)._replace(code=tuple(needed.values()))
-    prefers_onnx = description["eight_bits"] or folder == model_folder.BUILT_IN
-    if (runtime or choose_engine(prefers_onnx, precision)) == ONNX:
-        return onnx_engine.OnnxEngine(
-            metadata, lambda: onnx_engine.cached_session(metadata, description)
-        )
+    on_cpu = JAX
+    if description["eight_bits"]:
+        on_cpu = ONNX
+    elif metadata.origin.get("screening", {}).get("openvino"):
+        on_cpu = OPENVINO
+    if (chosen := runtime or choose_engine(on_cpu, precision)) != JAX:
+        return onnx_engine.of_folder(metadata, description, _PACKAGES[chosen])
     return jax_engine.JaxEngine(metadata, choose_precision(precision))
 
 
@@ -85,16 +88,17 @@ def of_function(reference: str, image_size: int, flag: str) -> Engine:
     return engine
 
 
-def choose_engine(prefers_onnx: bool, precision: str) -> str:
-    """`DRJAX_ENGINE`, if that is set. Accelerators keep JAX, and so does half precision."""
+def choose_engine(on_cpu: str, precision: str) -> str:
+    """Returns any `DRJAX_ENGINE`. Else accelerators keep JAX, and so does a half `precision`."""
     wanted = os.environ.get("DRJAX_ENGINE")
-    if wanted and wanted not in (JAX, ONNX):
-        raise errors.unknown("DRJAX_ENGINE", wanted, [JAX, ONNX])
+    if wanted and wanted not in (JAX, *_PACKAGES):
+        raise errors.unknown("DRJAX_ENGINE", wanted, [JAX, *_PACKAGES])
     is_half = precision not in ("float32", "auto")
     errors.require(
-        wanted != ONNX or not is_half, f"only JAX grades in {precision}; unset DRJAX_ENGINE"
+        wanted not in _PACKAGES or not is_half,
+        f"only JAX grades in {precision}; unset DRJAX_ENGINE",
     )
-    return wanted or (ONNX if prefers_onnx and not is_half and not _has_accelerator() else JAX)
+    return wanted or (JAX if on_cpu == JAX or is_half or _has_accelerator() else on_cpu)
 
 
 def choose_precision(setting: str) -> str:

@@ -19,10 +19,11 @@ _TOLERANCE = 1e-4
 _INT8_TOLERANCE = 0.3  # Of the features' length. Rounding moves DINOv2's by under a tenth.
 
 
-def write(grader: model.Grader, path: Path) -> float:
+def write(grader: model.Grader, path: Path, for_one_crop: bool = False) -> float:
     """Writes the file only if it agrees with the grader on three phantom eyes.
 
-    Returns by how much their outputs differ, before any int8 quantization.
+    Returns by how much their outputs differ, before any int8 quantization. A graph
+    `for_one_crop` has a fixed shape, for which OpenVINO compiles faster kernels.
     """
     crops = _phantoms(grader.crop_size)
     measures = batching.join(grader.measure_by_batch(crops))
@@ -43,6 +44,8 @@ def write(grader: model.Grader, path: Path) -> float:
         exact, rounded = expected[engine.EMBEDDING], _run(graph, crops)[engine.EMBEDDING]
         shift = np.linalg.norm(rounded - exact) / np.linalg.norm(exact)
         _require_close(float(shift), _INT8_TOLERANCE)
+    if for_one_crop:
+        graph.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
     side = grader.crop_size
     graph.doc_string = (
         f"Diabetic retinopathy grades 0 to 4 for uint8 RGB [batch, {side}, {side}, 3]: each "

@@ -76,7 +76,8 @@ def answers(eyes):
     ("engine", "tolerance"),
     [
         ("jax", 0.02),  # Only the order of float32 sums differs between machines.
-        ("onnx", 1.0),  # int8 quantization, which the pins lack, moves them by up to 0.75.
+        ("onnx", 0.02),
+        ("openvino", 0.3),  # The pins lack its rounding to bfloat16.
     ],
 )
 def test_the_shipped_grader_gives_its_pinned_answers(monkeypatch, eyes, engine, tolerance):

@@ -3,6 +3,7 @@
 import flax.linen as nn
 import jax
 import numpy as np
+import optax
 import pytest
 
 from drjax import methods, records
@@ -20,12 +21,12 @@ COUNTS = np.full((2, 5), 10)
 TINY_VIT = vit.ARCHITECTURES["tiny_vit"]
 
 
-def method_of(name, architecture=TINY_VIT, micro_batch_size=0, **training):
+def method_of(name, architecture=TINY_VIT, micro_batch_size=0, size=32, **training):
     config = loading.load(name, {"data.root": "unused"}).config
     network = classifier.Classifier(architecture, training=blocks.Training(**training))
     loss = grading.grade_loss(COUNTS, **config.loss) if "loss" in config else None
     setup = grading.GradingSetup(
-        network, {}, 0, 32, views.Policy(), loss, COUNTS, 100, micro_batch_size=micro_batch_size
+        network, {}, 0, size, views.Policy(), loss, COUNTS, 100, micro_batch_size=micro_batch_size
     )
     return (simclr.create if name == "simclr" else methods.build)(setup, **config.method)
 
@@ -38,9 +39,9 @@ def gradient(method):
 def test_four_micro_batches_have_the_whole_batchs_gradient(name):
     trees = method_of(name).init(KEY, BATCH)
     whole = gradient(method_of(name))(*trees)
-    assert max(abs(leaf).max() for leaf in jax.tree.leaves(whole["backbone"])) > 0.01
+    size = optax.tree.norm(whole["backbone"])
     in_parts = gradient(method_of(name, micro_batch_size=4, remat=True))(*trees)
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5, rtol=0), in_parts, whole)
+    assert size > 0.01 and optax.tree.norm(optax.tree.sub(in_parts, whole)) < 1e-5 * size
 
 
 def test_each_part_sees_only_itself_and_the_statistics_move_once_for_each():
@@ -59,7 +60,7 @@ def test_both_ways_lower_the_memory_of_every_family(name):
     architecture = weights.load(f"random:{name}").architecture
 
     def needed(**settings):
-        method = method_of("erm", architecture, drop_path=0.1, **settings)
+        method = method_of("erm", architecture, size=256, drop_path=0.1, **settings)
         with platforms.assume(platforms.STOCK):
             traced = gradient(method).trace(*jax.eval_shape(method.init, KEY, BATCH))
         return memory.of(traced, is_half=False).activations

@@ -219,6 +219,11 @@ _SCREENING = {
         "For a transformer: fits the threshold and the checks, and scores the targets, with int8 "
         "quantization on the CPU. The model then grades so on any CPU, about 1.6 times as fast",
     ),
+    "openvino": Key(
+        False,
+        "Whether a CPU grades the saved model with OpenVINO, which uses bfloat16 where the "
+        "processor has it. That is as fast as `eight_bits`, and changes far fewer grades",
+    ),
 }
 _KEYS = {
     "seed": Key(0, "Seeds the new weights, the order of photographs and all noise", keys.SEED),

@@ -39,12 +39,17 @@ def is_grey(fingerprint: bytes) -> bool:
 
 def compare(fingerprints: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns two bool [N, M]: whether each pair shows one retina, and whether it is a copy."""
-    views = np.stack([_mirrored(fingerprints, axes) for axes in _FLIPS])[:, :, None]
-    patterns, tones = np.split(others, [_PATTERN_BYTES], -1)
-    shares = np.bitwise_count(views[..., :_PATTERN_BYTES] ^ patterns).mean(-1) / 8
-    gaps = np.abs(views[..., _PATTERN_BYTES:].astype(np.int16) - tones).mean(-1)
-    is_close = (shares <= _CLOSE_PATTERN) & patterns.any(-1)
-    is_copy = is_close & ((gaps <= _CLOSE_TONES) | (shares <= _SAME_PATTERN))
+    views = np.stack([_mirrored(fingerprints, axes) for axes in _FLIPS])
+    ours, theirs = (
+        np.ascontiguousarray(rows[..., :_PATTERN_BYTES]).view(np.uint64) for rows in (views, others)
+    )
+    num_bits = np.bitwise_count(ours[:, :, None] ^ theirs).sum(-1, np.uint16)
+    shares = num_bits / (8 * _PATTERN_BYTES)
+    is_close = (shares <= _CLOSE_PATTERN) & theirs.any(-1)
+    flip, row, column = np.nonzero(is_close)  # They are few, and only their tones matter.
+    gaps = views[flip, row, _PATTERN_BYTES:].astype(np.int16) - others[column, _PATTERN_BYTES:]
+    is_copy = is_close & (shares <= _SAME_PATTERN)
+    is_copy[flip, row, column] |= np.abs(gaps).mean(-1) <= _CLOSE_TONES
     return is_close.any(0), is_copy.any(0)
 
 

@@ -60,6 +60,10 @@ def require_fit(settings: ConfigDict, spec: model.Spec) -> None:
         not settings.eight_bits or isinstance(spec.architecture, vit.Architecture),
         "screening.eight_bits is for a transformer, and this backbone is none; unset it",
     )
+    errors.require(
+        not (settings.eight_bits and settings.openvino),
+        "screening.eight_bits and screening.openvino name two engines; unset one of them",
+    )
 
 
 def has_checks(settings: ConfigDict) -> bool:
@@ -131,6 +135,8 @@ def calibrate(
         bank = _unusual_check(grader, all_rows, pixels, settings.unusual_share)
         variables.setdefault(model.CHECKS, {})[engine.UNUSUAL] = bank
         facts["unusual_share"] = settings.unusual_share
+    if settings.openvino:
+        facts["openvino"] = True
     if labels.test_masks is not None:
         facts["lesions"] = finding_labels.score_lesions(grader, labels.test_masks)
     origin = {**grader.origin, "screening": facts}
