@@ -51,8 +51,12 @@ def with_openvino(model: Path, paths: list[Path], precision: str) -> Iterator[np
         "CACHE_DIR": str(model.with_suffix("")),
     }
     compiled = core.compile_model(graph, "CPU", settings)
+
+    def run(crops: np.ndarray) -> dict[str, np.ndarray]:
+        return {"first": compiled.create_infer_request().infer([crops])[0]}
+
     return photographs.in_parallel(
-        lambda path: compiled.create_infer_request().infer([crop(path, size)[None]])[0][0], paths
+        lambda path: openvino_runtime.first_alone(run, crop(path, size)[None])["first"][0], paths
     )
 
 

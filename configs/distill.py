@@ -4,7 +4,7 @@ python -m drjax.main --config=configs/distill.py --config.data.root=DATA --confi
 
 The teacher is the built-in grader, unless `--config.method.teacher=RUN,RUN` names others.
 `--config.data.unlabelled=FOLDER` adds photographs without grades. Preset: `:cpu`, whose student is
-a ResNet-18. Definition: docs/methods.md. Scores: docs/results.md.
+a ResNet-18. Definition: docs/sharing.md. Scores: docs/results.md.
 """
 
 from ml_collections import ConfigDict

@@ -4,7 +4,7 @@ python -m drjax.main --config=configs/draug.py --config.data.root=DATA --config.
 
 Any grading config then takes --config.data.synthetic=runs/draug-idrid.
 Presets: `configs/draug.py:lora` is for one device, `:scratch` trains a small model from nothing on
-a CPU, and `:paper` is as published. See docs/draug.md.
+a CPU, and `:paper` is as published. See docs/pipeline.md.
 """
 
 from ml_collections import ConfigDict

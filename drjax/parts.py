@@ -53,7 +53,11 @@ def crop(item: items.Item, size: int = 256) -> np.ndarray:
 
 
 def backbone(name: str, *, seed: int = 0) -> tuple[Backbone, records.Tree]:
-    """Returns a Flax module and its variables, for any value of `network.backbone`."""
+    """Returns a Flax module and its variables, for any value of `network.backbone`.
+
+    `module.apply(variables, images, train=False)` maps `[B, H, W, 3]` in [0, 1] to `[B, C]`. To
+    train one that has BatchNorm, add `mutable=["batch_stats"]`.
+    """
     platforms.start()
     loaded = weights.load(str(name))
     module = Backbone(loaded.architecture)
@@ -119,7 +123,11 @@ def prepare(
     image_size: int = 224,
     **changes: Any,
 ) -> Data:
-    """Crops, audits and splits a folder as a run does, or phantoms. `changes` are `data` keys."""
+    """Crops, audits and splits a folder as a run does, or without a `root` the phantoms.
+
+    `changes` are `data` keys. The result has `train`, `validation` and, by name, `targets`. Each is
+    a grain dataset of `image`, `grade` and `domain`. `sources` has the domains' names.
+    """
     given = {"root": root, "target": target, **changes}
     overrides = {f"data.{name}": value for name, value in given.items() if value is not None}
     data = loading.load(settings.defaults(), overrides).config.data

@@ -103,7 +103,11 @@ class Predictor:
         return np.stack([missing if row is None else row for row in rows])
 
     def explain(self, paths: items.Items) -> list[Explanation | None]:
-        """Where the grader looked. A photograph that cannot be read has None."""
+        """Returns what the grader saw in each photograph, or None for one that cannot be read.
+
+        Each has the `crop`, Grad-CAM as `heat`, a map of probabilities for each of the model's
+        `lesions`, and the `picture` that a report would show.
+        """
         metadata = self._engine.metadata
         errors.require(not metadata.members, "explain shows one model's view; load it alone")
         errors.require(metadata.folder, "explain needs a model's weights; load its folder")

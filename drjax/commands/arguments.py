@@ -177,7 +177,7 @@ def export() -> Parser:
     parser.add_argument(
         "--float32",
         action="store_true",
-        help="leave out 8-bit products, which only ONNX Runtime has",
+        help="leave out any int8 quantization, which only ONNX Runtime has",
     )
     _add_code(parser)
     return parser

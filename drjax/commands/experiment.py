@@ -31,7 +31,7 @@ _EXAMPLES = """examples:
 drjax is research software, not a medical device."""
 
 
-def main(arguments: list[str]) -> None:
+def make_parser() -> Parser:
     parser = Parser(
         "", "Train a diabetic retinopathy grader, or adapt a stream of photographs to one."
     )
@@ -55,6 +55,11 @@ def main(arguments: list[str]) -> None:
         action="store_true",
         help="train nothing: check the config and its data, and estimate hours and memory",
     )
+    return parser
+
+
+def main(arguments: list[str]) -> None:
+    parser = make_parser()
     keys = {match[1] for word in arguments if (match := re.match(r"--config\.([^=]+)", word))}
     for key in sorted(keys):
         parser.add_argument(f"--config.{key}", dest=f"config.{key}")

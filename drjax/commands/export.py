@@ -20,7 +20,7 @@ def main(values: argparse.Namespace) -> None:
     difference, side = onnx_export.write(grader, out), grader.crop_size
     remark = ""
     if grader.eight_bits:
-        remark = ", before rounding to the 8 bits that it was validated with"
+        remark = ", before the int8 quantization that it was validated with"
     console.say(
         f"Wrote {out}, which takes crops of the field of view as uint8 RGB [N, {side}, {side}, 3]. "
         f"On three phantom eyes, ONNX Runtime's outputs differ by at most {difference:.1g}{remark}."

@@ -1,4 +1,4 @@
-"""Prints the manual's page of keys: `python -m drjax.config.reference > docs/keys.md`."""
+"""The manual's page of keys, which `docs/generate.py` writes."""
 
 from collections.abc import Mapping
 
@@ -7,8 +7,8 @@ from drjax.config.recipes import methods
 
 _INTRODUCTION = """# Config keys
 
-This page is made by `python -m drjax.config.reference`. [Configuration](configuration.md) says how
-to set a key, and what the presets change. A key marked * may change when a run resumes."""
+Set a key with `--config.KEY=VALUE`, as [Training](training.md#configs-and-presets) shows. This page
+is made from the code. A key with a star may change when a run resumes."""
 _TASKS = {
     "grade": ("Grading", "The defaults are those of `configs/erm.py`."),
     "simclr": ("SimCLR", "In `configs/pipeline.py`, these keys start with `simclr.`."),
@@ -53,7 +53,3 @@ def _shown(value: object) -> str:
     if isinstance(value, str):
         return f"`{value}`" if value else ""
     return f"{value:g}"
-
-
-if __name__ == "__main__":
-    print(page())

@@ -3,7 +3,9 @@
 On such a processor that is as fast as int8 quantization, and five times as close to float32.
 """
 
+import functools
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from drjax.data.images import photographs
 
 Run = Callable[[np.ndarray], dict[str, np.ndarray]]  # From one crop [1, S, S, 3] to all outputs
 _CONVERTER = "openvino.tools.ovc"
+_FIRST_CALL, _HAS_RUN = threading.Lock(), threading.Event()
 
 
 def load() -> Any:
@@ -53,4 +56,17 @@ def open_graph(path: Path) -> Run:
         found = compiled.create_infer_request().infer([crops])
         return {name: values for output, values in found.items() for name in output.get_names()}
 
-    return run
+    return functools.partial(first_alone, run)
+
+
+def first_alone(run: Run, crops: np.ndarray) -> dict[str, np.ndarray]:
+    """Calls `run`, but holds other threads back until the process's first call has ended.
+
+    That call fills tables in OpenVINO's bindings, and two threads that do so at once deadlock.
+    """
+    with _FIRST_CALL:
+        if not _HAS_RUN.is_set():
+            outputs = run(crops)
+            _HAS_RUN.set()
+            return outputs
+    return run(crops)

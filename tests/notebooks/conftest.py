@@ -9,7 +9,7 @@ import nbclient
 import nbformat
 import pytest
 
-COLAB_PACKAGES = "jax==0.7.2", "numpy==2.1.3", "pandas", "ipykernel", "pip"
+COLAB_PACKAGES = "jax==0.11.1", "numpy==2.1.3", "pandas", "ipykernel", "pip"
 # The demos compile as they do for users.
 COMMON = """
 import os

@@ -1,4 +1,4 @@
-"""The three notebooks as on Colab, and what their demos have learned."""
+"""The notebooks as on Colab, and what their demos have learned."""
 
 import json
 
@@ -58,6 +58,12 @@ def test_dgadr_learns(run_as_on_colab):
     runs, printed = run_as_on_colab("dgadr")
     print(printed)
     assert json.loads((runs / "dgadr/metrics.json").read_text())["targets"]["rose"]["qwk"] >= 0.6
+
+
+def test_the_sweep_shows_its_table_and_figures(run_as_on_colab):
+    runs, _ = run_as_on_colab("sweep")
+    assert "DG-ADR (loss only)" in (runs / "sweep/table.md").read_text()
+    assert list(runs.glob("sweep/figures/*.png"))
 
 
 def test_the_generator_of_gues_beats_a_flat_output(run_as_on_colab):

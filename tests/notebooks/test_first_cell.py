@@ -35,12 +35,12 @@ def write_program(path, text):
 @pytest.mark.parametrize(
     ("tpu", "card", "extras"),
     [
-        ("1", None, "onnx,tpu"),
-        ("", "echo 580.82.07, 7.5", "onnx,cuda"),
-        ("", "echo 550.54.15, 8.0", "onnx,cuda12"),
-        ("", "echo 580.82.07, 7.0", "onnx,cuda12"),
-        ("", "exit 9", "onnx"),
-        ("", None, "onnx"),
+        ("1", None, "tpu"),
+        ("", "echo 580.82.07, 7.5", "cuda"),
+        ("", "echo 550.54.15, 8.0", "cuda12"),
+        ("", "echo 580.82.07, 7.0", "cuda12"),
+        ("", "exit 9", ""),
+        ("", None, ""),
     ],
 )
 def test_the_runtime_chooses_the_extra(cell, programs, monkeypatch, capsys, tpu, card, extras):
@@ -55,6 +55,14 @@ def test_the_runtime_chooses_the_extra(cell, programs, monkeypatch, capsys, tpu,
     exec(cell, {})
     wanted = f"drjax[{extras}] @ file://{programs}/drjax%20%281%29.zip"
     assert capsys.readouterr().out.endswith(f"drjax-venv/bin/python {wanted}\n")
+
+
+def test_a_git_url_needs_no_upload(cell, programs, monkeypatch, capsys):
+    write_program(programs / "python", 'echo "$@"')
+    monkeypatch.setattr(sys, "executable", str(programs / "python"))
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    exec(cell.replace('GIT_URL = ""', 'GIT_URL = "file:///drjax@v1"'), {})
+    assert capsys.readouterr().out.endswith("drjax[] @ git+file:///drjax@v1\n")
 
 
 @pytest.mark.full
