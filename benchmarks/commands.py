@@ -171,7 +171,9 @@ def _config(name: str, folder: Path, values: dict[str, object], *flags: str) -> 
 @functools.cache
 def _tiny_grader(data: Path) -> Path:
     folder = Path(os.environ["DRJAX_CACHE"]).with_name("grader")
-    values = {"data.root": domain(data / "idrid", folder / "data/idrid", 100).parent}
+    values: dict[str, object] = {
+        "data.root": domain(data / "idrid", folder / "data/idrid", 100).parent
+    }
     values |= {"network.backbone": "random:tiny", "network.frozen_stages": 0, "train.num_steps": 2}
     _config("erm.py:cpu", folder, values | {"report.photographs_per_domain": 0})
     return folder / "run"

@@ -24,7 +24,7 @@ class Training(NamedTuple):
         """Returns a block's rate, which rises evenly from 0 at the first of all the `names`."""
         if not train or stages.of(name) < self.frozen_stages:
             return 0.0
-        return self.drop_path * names.index(name) / (len(names) - 1)
+        return self.drop_path * names.index(name) / max(len(names) - 1, 1)
 
 
 PLAIN = Training()

@@ -25,11 +25,9 @@ CREATE TABLE visits (
     patient TEXT NOT NULL,
     folded TEXT NOT NULL,  -- The patient, as `words.folded` gives it
     visit TEXT NOT NULL,
-    issuer TEXT NOT NULL,  -- Of the id, by DICOM tags. A scope may be a folder instead.
     camera TEXT NOT NULL,  -- Its first photograph's
-    arrived REAL NOT NULL,
-    day TEXT NOT NULL,  -- The one that it is named for, or else that of its arrival
     month TEXT NOT NULL,
+    arrived REAL NOT NULL,
     chance REAL NOT NULL,  -- Of being drawn for a reader; 0 until it is first cleared
     is_drawn INTEGER NOT NULL,
     version INTEGER NOT NULL DEFAULT 0,  -- Every change raises it.
@@ -37,10 +35,12 @@ CREATE TABLE visits (
     waiting INTEGER NOT NULL DEFAULT 0,  -- Its photographs that are not graded yet
     by_grader TEXT,  -- Verdict
     standing TEXT,  -- Verdict: the one that is reported
+    place INTEGER,  -- In the readers' queue
+    issuer TEXT NOT NULL,  -- Of the id, by DICOM tags. A scope may be a folder instead.
+    day TEXT NOT NULL,  -- The one that it is named for, or else that of its arrival
     review TEXT,  -- Review
     is_withdrawn INTEGER NOT NULL DEFAULT 0,  -- All its photographs were withdrawn or moved.
     unseen_eyes TEXT NOT NULL DEFAULT '',  -- Those that need another photograph, between spaces
-    place INTEGER,  -- In the readers' queue
     report TEXT NOT NULL DEFAULT '',  -- A digest of what its report says
     words TEXT NOT NULL DEFAULT ''  -- What a search looks through
 );

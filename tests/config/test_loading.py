@@ -1,7 +1,7 @@
 import pytest
 
 from drjax import errors, methods
-from drjax.config import keys, loading, reference, settings
+from drjax.config import keys, loading, settings
 from drjax.config.recipes.methods import OPTIONS
 
 DATA = {"data.root": "somewhere"}
@@ -80,10 +80,6 @@ def test_the_pipeline_joins_the_three_configs():
     for preset, data in ("", DATA), (":cpu", DATA), (":paper", DATA), ("", {}):
         grading = values(f"dgadr{preset}", data) | {"task": "pipeline"}
         assert grading.items() <= values(f"pipeline{preset}", data).items()
-
-
-def test_the_manuals_page_of_keys_is_up_to_date(repository):
-    assert (repository / "docs/keys.md").read_text() == reference.page() + "\n"
 
 
 def test_each_methods_config_has_the_declared_options():

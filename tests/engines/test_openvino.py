@@ -12,7 +12,6 @@ import pytest
 import drjax
 from drjax import records
 from drjax.engines import opening, openvino_runtime
-from tests.conftest import NO_NETWORK, REPOSITORY
 
 GRADES = """
 import sys, drjax
@@ -40,14 +39,15 @@ def test_the_first_call_is_alone_and_the_others_are_not(monkeypatch):
 
 @pytest.mark.slow
 def test_a_model_made_for_it_grades_near_float32_and_offline(
-    small, data_root, tmp_path, monkeypatch
+    small, data_root, tmp_path, monkeypatch, offline_path, repository
 ):
     values = {"network.backbone": "random:tiny_vit", "screening.openvino": True}
     drjax.run("erm", workdir=tmp_path, overrides=small | values | {"train.num_steps": 2})
     assert opening.open_model(tmp_path).runtime.startswith("openvino")
     found = drjax.load(tmp_path).predict(data_root / "rose")[records.PROBABILITY_COLUMNS]
-    command = sys.executable, "-c", NO_NETWORK + GRADES, tmp_path, data_root / "rose"
-    subprocess.run(command, cwd=REPOSITORY, check=True, timeout=300)
+    command = sys.executable, "-c", GRADES, tmp_path, data_root / "rose"
+    monkeypatch.setenv("PYTHONPATH", str(offline_path))
+    subprocess.run(command, cwd=repository, check=True, timeout=300)
     monkeypatch.setenv("DRJAX_ENGINE", "jax")
     exact = drjax.load(tmp_path).predict(data_root / "rose")[records.PROBABILITY_COLUMNS]
     assert exact.notna().any(axis=None)

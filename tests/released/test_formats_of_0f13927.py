@@ -48,7 +48,7 @@ def test_every_visit_has_its_results_readings_and_history(top, service):
         assert {row.pop("scope") for row in now["photographs"]} == {visit["scope"]}
         assert not any(now.pop(key) for key in ("is_withdrawn", "unsent", "withdrawn"))
         for row in now["photographs"]:
-            assert row.pop("flag") == "" and row.pop("correction") is None
+            assert row.pop("flag") == "" and row.pop("is_withdrawn") is False
         assert without_times(now) == without_times(visit)
     report = service.reader.get(f"/api/visits/{visit_of(service, 'D1')['id']}/fhir").text
     assert "North" in report
