@@ -172,7 +172,7 @@ def _config(name: str, folder: Path, values: dict[str, object], *flags: str) -> 
 def _tiny_grader(data: Path) -> Path:
     folder = Path(os.environ["DRJAX_CACHE"]).with_name("grader")
     values: dict[str, object] = {
-        "data.root": domain(data / "idrid", folder / "data/idrid", 100).parent
+        "data.root": domain(data / "deepdrid", folder / "data/deepdrid", 300).parent
     }
     values |= {"network.backbone": "random:tiny", "network.frozen_stages": 0, "train.num_steps": 2}
     _config("erm.py:cpu", folder, values | {"report.photographs_per_domain": 0})
@@ -203,8 +203,9 @@ def main() -> None:
             with tempfile.TemporaryDirectory(dir=top) as folder:
                 return row.seconds(data, Path(folder), count)
 
-        print("row,unit,small,seconds,large,seconds,ratio")
-        print(f"first use,photographs,1,{timed(ROWS['embed'], 1):.1f},,,", flush=True)
+        print("row,unit,small,seconds for the small,large,seconds for the large,ratio")
+        if options.only == list(ROWS):
+            print(f"first use,photographs,1,{timed(ROWS['embed'], 1):.1f},,,", flush=True)
         for name in options.only:
             row = ROWS[name]
             large = timed(row, _FACTOR * row.small)  # It goes first, and so pays for any compiling.

@@ -2,7 +2,7 @@
 
     python -m benchmarks.model_card DATA RFMID2
 
-DATA holds the domains rahim, idrid and deepdrid. It takes about a quarter of an hour on two cores.
+DATA holds the domains rahim, idrid and deepdrid. It takes about twenty minutes on two cores.
 """
 
 import argparse
