@@ -16,7 +16,7 @@ from drjax.evaluation import scoring
 from drjax.graders import model, model_folder, storage
 from drjax.models import hub, weights
 from drjax.report import model_card
-from drjax.runtime import console, files, mesh, platforms, run_folder
+from drjax.runtime import console, files, platforms, run_folder
 from drjax.tasks import workdir
 
 
@@ -44,8 +44,7 @@ def _without_local_paths(grader: model.Grader) -> model.Grader:
     if reference and not weights.is_hub_name(reference["name"]):
         reference = None
     origin = {key: _shown(value) for key, value in grader.origin.items()}
-    variables = mesh.get(grader.variables)
-    return dataclasses.replace(grader, variables=variables, reference=reference, origin=origin)
+    return dataclasses.replace(grader, reference=reference, origin=origin)
 
 
 def _shown(value: Any) -> Any:

@@ -84,8 +84,6 @@ def upload(source: Path, name: str, is_public: bool) -> tuple[str, bool]:
 def _failing_as(action: str, remedy: str) -> Iterator[None]:
     try:
         yield
-    except errors.DrjaxError:
-        raise
     except _FAILURES as error:
         message = f"cannot {action} on the Hugging Face hub ({type(error).__name__}); {remedy}"
         raise errors.DrjaxError(message) from error

@@ -53,10 +53,11 @@ def escape_markdown(text: str) -> str:
 
 
 def markdown(board: Board) -> str:
-    escape = escape_markdown
-
     def line(row: Row) -> str:
-        cells = (f"**{escape(text)}**" if is_bold else escape(text) for text, is_bold in row)
+        cells = (
+            f"**{escape_markdown(text)}**" if is_bold else escape_markdown(text)
+            for text, is_bold in row
+        )
         return f"| {' | '.join(cells)} |"
 
     parts = _notices(board)
@@ -67,7 +68,7 @@ def markdown(board: Board) -> str:
             titles[first] = f"{span}: {titles[first]}"
         header = line([Cell(text) for text in titles]), "|---" * len(titles) + "|"
         body = (line(row) for group in table.groups for row in group)
-        parts += [escape(table.caption), "\n".join([*header, *body])]
+        parts += [escape_markdown(table.caption), "\n".join([*header, *body])]
     return "\n\n".join(parts) + "\n"
 
 
