@@ -11,7 +11,12 @@ import urllib.parse
 
 
 class Server(http.server.ThreadingHTTPServer):
-    """Every bucket exists. `before_upload` may hold an object's upload up, or refuse it."""
+    """Every bucket exists. `before_upload` may hold an object's upload up, or refuse it.
+
+    `before_request` may change the objects, as another machine would.
+    """
+
+    request_queue_size = 128  # TensorStore opens many connections at once.
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -28,6 +33,7 @@ class Server(http.server.ThreadingHTTPServer):
     def reset(self):
         self.objects, self.uploads = {}, {}
         self.before_upload = lambda path: True
+        self.before_request = lambda: None
 
     def put(self, path, content):
         self.objects[path] = content, next(self.numbers)
@@ -56,6 +62,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
     def handle_request(self):
+        self.server.before_request()
         url = urllib.parse.urlsplit(self.path)
         self.query = dict(urllib.parse.parse_qsl(url.query))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))

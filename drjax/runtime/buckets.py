@@ -26,21 +26,23 @@ class RunCopy:
 
     def __init__(self, url: str, folder: Path, only: Collection[str] = ()) -> None:
         self._url, self._folder = url.rstrip("/"), folder
-        names = []
         with _connect(self._url) as (store, top):
-            self._exists = store.exists(f"{top}/{_CONTENTS}")
-            errors.require(
-                self._exists or all(path.endswith("/") for path in store.find(top)),
-                f"{url} holds files that are no run of drjax's; choose another --workdir",
-            )
-            if self._exists:
+
+            def listed() -> list[str]:
                 contents = json.loads(store.cat_file(f"{top}/{_CONTENTS}"))
                 files.check_version(url, contents["format_version"], FORMAT_VERSION)
-                names = contents["files"]
+                return contents["files"]
+
+            self._exists = _has_begun(url, _CONTENTS, "run")
+            names = listed() if self._exists else []
             names = [name for name in names if run_folder.CHECKPOINTS not in name.split("/")[:-1]]
             names = [name for name in names if name in only or not only]
             for name in console.progress(names, "Downloading", len(names), "file"):
-                _download(store, top, name, folder)
+                try:
+                    _download(store, top, name, folder)
+                except FileNotFoundError:
+                    if name in listed():  # If not, the run's own machine has just removed it.
+                        raise
         self._uploaded = self._stamps()
 
     def upload(self) -> None:
@@ -77,16 +79,11 @@ class SweepCopy:
 
     def __init__(self, url: str, folder: Path) -> None:
         self._url, self._folder = url.rstrip("/"), folder
-        with _connect(self._url) as (store, top):
-            if store.exists(f"{top}/{run_folder.CONFIG}"):
+        if _has_begun(url, run_folder.CONFIG, "sweep"):
+            with _connect(self._url) as (store, top):
                 kept = store.find(f"{top}/{run_folder.RESAMPLES}")
                 for name in run_folder.CONFIG, *(posixpath.relpath(path, top) for path in kept):
                     _download(store, top, name, folder)
-            else:
-                errors.require(
-                    all(path.endswith("/") for path in store.find(top)),
-                    f"{url} holds files that are no sweep of drjax's; choose another --workdir",
-                )
         self._uploaded = self._stamps()
 
     def upload(self) -> None:
@@ -140,6 +137,20 @@ def copy_folders(url: str, marker: str) -> Path | None:
     return copy
 
 
+def _has_begun(url: str, first_file: str, kind: str) -> bool:
+    """Returns whether there is a run or a sweep at `url`, and refuses any other files there."""
+    with _connect(url.rstrip("/")) as (store, top):
+        if store.exists(f"{top}/{first_file}"):
+            return True
+        if all(path.endswith("/") for path in store.find(top)):  # Markers of folders
+            return False
+        errors.require(
+            store.exists(f"{top}/{first_file}"),  # Another machine may have begun it meanwhile.
+            f"{url} holds files that are no {kind} of drjax's; choose another --workdir",
+        )
+        return True
+
+
 def _download(store: Any, top: str, name: str, folder: Path) -> None:
     target = (folder / name).resolve()
     errors.require(target.is_relative_to(folder.resolve()), f"{name} leaves {top}; remove it")
@@ -153,9 +164,7 @@ def _connect(url: str) -> Iterator[tuple[Any, str]]:
     import fsspec
 
     try:
-        store, path = fsspec.url_to_fs(url)
-        store.invalidate_cache()  # Others may have changed the bucket since this process looked.
-        yield store, path
+        yield fsspec.url_to_fs(url, use_listings_cache=False)  # Others change the bucket too.
     except errors.DrjaxError:
         raise
     except Exception as error:  # Those of gcsfs, aiohttp and google-auth share no base.

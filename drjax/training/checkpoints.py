@@ -76,7 +76,9 @@ class Checkpoints:
                 primary_host=host, active_processes={host}, barrier_sync_key_prefix=f"host{host}"
             )
         with self._explained("open"):
-            if files.is_bucket(self._place):  # orbax's client would list it as it last saw it.
+            if files.is_bucket(self._place):
+                # Other threads and hosts write there, so orbax's client must not keep a listing.
+                backend.fsspec_backend.fs(self._place).dircache.use_listings_cache = False
                 backend.fsspec_backend.fs(self._place).invalidate_cache()
             self._manager = ocp.CheckpointManager(self._place, options=options)
 

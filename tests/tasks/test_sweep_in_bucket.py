@@ -55,7 +55,8 @@ def test_two_machines_share_the_runs_and_one_stage(command, bucket, spawn, tmp_p
         for n in range(2)
     ]
     printed, failed = zip(*(machine.communicate() for machine in machines), strict=True)
-    assert [machine.returncode for machine in machines] == [0, 0], failed
+    for machine, said in zip(machines, failed, strict=True):
+        assert machine.returncode == 0, said[-2000:]
     assert [said.count("Training simclr") for said in printed] == [1, 0]
     assert [said.count("Training dgadr") for said in printed] == [1, 1]
     table = results(bucket)
