@@ -1,5 +1,6 @@
 """The command line: chooses the command, and turns a failure into one line and a status."""
 
+import gc
 import importlib
 import sys
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             elif arguments[0].startswith("-"):
                 _run_config(arguments, may_restart=argv is None)
             else:
-                _run_command(arguments[0], arguments[1:])
+                _run_command(arguments[0], arguments[1:], is_program=argv is None)
     except (errors.DrjaxError, OSError) as error:
         print("drjax: error:", *str(error).splitlines(), file=sys.stderr)
         return 1
@@ -40,13 +41,19 @@ def _run_config(arguments: list[str], may_restart: bool) -> None:
     experiment.main(arguments)
 
 
-def _run_command(name: str, arguments: list[str]) -> None:
+def _run_command(name: str, arguments: list[str], is_program: bool) -> None:
     """Imports only the command that is called, and only once its arguments are found right."""
     if name not in subcommands.COMMANDS:
         raise errors.unknown("command", name, [*subcommands.COMMANDS, "--config"])
     make_parser = subcommands.COMMANDS[name]
     values = make_parser().parse_intermixed_args(arguments)
-    importlib.import_module(f"drjax.commands.{make_parser.__name__}").main(values)
+    if is_program:  # Looking for garbage among what is imported takes a tenth of a short command.
+        gc.disable()
+    command = importlib.import_module(f"drjax.commands.{make_parser.__name__}")
+    if is_program:
+        gc.freeze()
+        gc.enable()
+    command.main(values)
 
 
 if __name__ == "__main__":

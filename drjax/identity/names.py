@@ -53,7 +53,7 @@ def read(path: str, spellings: eyes.Spellings = eyes.USUAL, known_id: str = "") 
 def read_folders(path: str, spellings: eyes.Spellings, known_id: str) -> Identity:
     """Returns the eye that the file's own folder is named for, and the day in any of them."""
     above = path.rpartition("/")[0]
-    if known_id:  # Patient 10's folder `March 2024` is not of the tenth.
+    if known_id and known_id in above:  # Patient 10's folder `March 2024` is not of the tenth.
         above = re.sub(rf"(?<![^/]){re.escape(known_id)}/(?=[^\W\d])", "/", above)
     eye = spellings.of_folder(above.rpartition("/")[2])
     return Identity(eye=eye, visit=latest_day(above, known_id), source=record.FOLDER)

@@ -111,6 +111,7 @@ def clashing_copies(screened: Sequence[Result]) -> dict[int, Result]:
         recent = places[-_MAX_COMPARED:]
         own = [screened[place] for place in recent]
         is_one_retina, is_one_picture = _compare(own)
+        np.fill_diagonal(is_one_retina, False)
         for a, b in zip(*np.nonzero(is_one_retina), strict=True):
             # One retina may well be seen at two visits, but is never both eyes.
             are_two_eyes = _are_two_eyes(own[a].who, own[b].who)

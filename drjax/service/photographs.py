@@ -1,5 +1,6 @@
 """A photograph's row in the database, to and from the screening core's records."""
 
+import functools
 import json
 import sqlite3
 import time
@@ -170,6 +171,7 @@ def _where(db: Db, condition: str, numbers: Iterable[int]) -> list[Photograph]:
     return list(map(_photograph, db.execute(query, [json.dumps(list(numbers))])))
 
 
+@functools.lru_cache(maxsize=1024)  # Each arrival reads all photographs of its visit several times.
 def _photograph(stored: sqlite3.Row) -> Photograph:
     correction = None
     if stored["correction"]:

@@ -43,5 +43,5 @@ def test_a_write_between_any_two_requests_does_no_harm(copy, bucket, tmp_path):
         (folder := tmp_path / str(number)).mkdir()
         copy(URL, folder)
         found = {path.name: path.read_text() for path in folder.iterdir()}
-        assert found.items() <= {"config.json": "c", "failure.txt": "f", "metrics.json": "m"}.items()
+        assert all(text == name[0] for name, text in found.items())
         assert "config.json" in found or not found

@@ -43,7 +43,9 @@ def compare(fingerprints: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, n
     ours, theirs = (
         np.ascontiguousarray(rows[..., :_PATTERN_BYTES]).view(np.uint64) for rows in (views, others)
     )
-    num_bits = np.bitwise_count(ours[:, :, None] ^ theirs).sum(-1, np.uint16)
+    num_bits = np.zeros((*ours.shape[:2], len(theirs)), np.uint16)
+    for word, of_theirs in enumerate(theirs.T.copy()):
+        num_bits += np.bitwise_count(ours[:, :, word, None] ^ of_theirs)
     shares = num_bits / (8 * _PATTERN_BYTES)
     is_close = (shares <= _CLOSE_PATTERN) & theirs.any(-1)
     flip, row, column = np.nonzero(is_close)  # They are few, and only their tones matter.
