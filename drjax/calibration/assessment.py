@@ -89,8 +89,7 @@ def calibrate(
             new = sample.take(held).decided(decision, chosen.held_out[held])
             grades[held], flags[held] = new.grades, new.refers
     tables = {
-        wanted: sample._replace(grades=grades, refers=flags).as_table()
-        for wanted, flags in refers.items()
+        wanted: sample.with_results(grades, flags).as_table() for wanted, flags in refers.items()
     }
     before, after, has_visits = sample.as_table(), tables[sensitivity], bool(any(sample.patients))
     fit = fitting.fit(sample, tried, sensitivity)

@@ -60,9 +60,9 @@ def warning(
     if not count:
         return ""
     return (
-        f"Dust: these photographs share {count} dark speck{'s' if count > 1 else ''}, which a "
-        "grader may take for lesions. Clean the camera. To remove the dust from these photographs, "
-        "run drjax calibrate PHOTOS --out site/, which needs no labels."
+        f"Dust: these photographs share at least {count} dark speck{'s' if count > 1 else ''}, "
+        "which a grader may take for lesions. Clean the camera. To remove the dust from these "
+        "photographs, run drjax calibrate PHOTOS --out site/, which needs no labels."
     )
 
 

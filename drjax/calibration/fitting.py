@@ -35,8 +35,9 @@ class Sample(NamedTuple):
     visits: np.ndarray  # Text, as are the eyes. Either may be empty.
     eyes: np.ndarray
     weights: np.ndarray  # How many of the site's photographs each stands for
-    grades: np.ndarray  # This and the next are the grader's results before calibration.
+    grades: np.ndarray  # This and the next two are the grader's results before calibration.
     refers: np.ndarray
+    retakes: np.ndarray
     logits: np.ndarray  # From here on, they are without dust and without any shift by anchoring.
     has_findings: np.ndarray  # Such as oedema, for which the grader refers at any threshold
     has_defect: np.ndarray  # It is then a retake, unless it is referred.
@@ -51,7 +52,7 @@ class Sample(NamedTuple):
 
     def as_table(self) -> pd.DataFrame:
         """Returns the rows that `evaluation` scores."""
-        outcomes = [records.REFER, records.CLEAR]
+        outcomes = [records.REFER, records.RETAKE]
         columns = {
             "image": np.arange(len(self.truth)).astype(str),
             "patient": bootstrap.owners(self.patients).astype(str),
@@ -60,7 +61,7 @@ class Sample(NamedTuple):
             "truth": self.truth,
             "weight": self.weights,
             "grade": self.grades,
-            "outcome": np.select([self.refers, ~self.has_defect], outcomes, records.RETAKE),
+            "outcome": np.select([self.refers, self.retakes], outcomes, records.CLEAR),
         }
         return pd.DataFrame(columns)
 
@@ -69,10 +70,13 @@ class Sample(NamedTuple):
         return special.softmax(calibration.logits(self.logits, self.embeddings), 1)
 
     def decided(self, decision: Decision, unshifted: np.ndarray) -> Self:
-        """Returns the sample with the grades and referrals that those probabilities give."""
+        """Returns the sample with the grades and outcomes that those probabilities give."""
         shifted = np.where(self.has_findings[:, None], unshifted, decision.anchored(unshifted))
         refers = decision.refers(shifted) | self.has_findings
-        return self._replace(grades=decision.grades(shifted), refers=refers)
+        return self.with_results(decision.grades(shifted), refers)
+
+    def with_results(self, grades: np.ndarray, refers: np.ndarray) -> Self:
+        return self._replace(grades=grades, refers=refers, retakes=self.has_defect & ~refers)
 
     def under(self, calibration: Calibration) -> Self:
         return self.decided(calibration.decision, self.unshifted(calibration))

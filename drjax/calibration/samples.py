@@ -124,6 +124,7 @@ def of_rows(rows: pd.DataFrame, floor: float = calibrated.FLOOR) -> fitting.Samp
         logits=np.log(np.maximum(probabilities, floor)).reshape(-1, records.NUM_GRADES),
         grades=rows["grade"].to_numpy(int),
         refers=(rows["outcome"] == records.REFER).to_numpy(),
+        retakes=(rows["outcome"] == records.RETAKE).to_numpy(),
         has_findings=np.array([bool(results.other_findings(answer)) for answer in answers], bool),
         has_defect=rows["has_defect"].to_numpy(bool),
         embeddings=np.array([answer.embedding if has_embeddings else [] for answer in answers]),

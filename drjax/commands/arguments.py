@@ -106,7 +106,7 @@ def predict() -> Parser:
 
 
 def calibrate() -> Parser:
-    parser = Parser("calibrate", "Fit a grader to a site: by anchoring, or from about 100 labels.")
+    parser = Parser("calibrate", "Fit a grader to a camera, with or without labels.")
     parser.add_argument(
         "photos",
         nargs="+",

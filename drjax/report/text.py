@@ -11,8 +11,8 @@ from drjax.evaluation import bootstrap, comparison, metrics, referral
 NO_TARGET = "No labelled domain was held out, so there are no target scores."
 _RATES = "sensitivity", "specificity", "retakes"
 UNLABELLED = (
-    "There are no labels, so nothing shows whether adaptation helps. Label a sample, and score the "
-    "grades with drjax evaluate."
+    "No labels were given, so nothing shows whether adaptation helps. Label a sample, and score "
+    "the grades with drjax evaluate."
 )
 UNGRADED = (
     "No grader was called. Have the originals and the adapted photographs graded, and compare the "

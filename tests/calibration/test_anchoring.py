@@ -41,6 +41,7 @@ def sample_of(rows, probabilities, decision):
         refers=decision.refers(probabilities),
         has_findings=nothing,
         has_defect=nothing,
+        retakes=nothing,
         embeddings=logits[:, :0],
     )
 

@@ -50,6 +50,7 @@ def simulate(count, seed, shift=0.8, num_features=0):
         refers=PRESENT.refers(probabilities),
         has_findings=np.zeros(count, bool),
         has_defect=np.zeros(count, bool),
+        retakes=np.zeros(count, bool),
         embeddings=embeddings,
     )
 
@@ -75,6 +76,17 @@ def test_a_hundred_labels_mend_the_grades_and_give_the_sensitivity(wanted):
     by_grade = np.mean([(others.under(fit).grades >= 2)[others.truth >= 2].mean() for fit in fits])
     # A referable grade always refers, and more is taken where it costs no specificity.
     assert wanted - 0.02 < reached < max(wanted, by_grade) + 0.06
+
+
+def test_the_scores_before_count_the_retakes_before():
+    """Removing dust can change whether a photograph counts as poor."""
+    sample = simulate(200, 0, shift=0)
+    healthy = np.flatnonzero(~sample.refers & (sample.truth == 0))
+    sample.has_defect[healthy[:5]], sample.retakes[healthy[5:7]] = True, True
+    _, scores = assessment.calibrate(sample, fitting.candidates(sample, PRESENT), 0.9)
+    num_healthy = np.sum(sample.truth < 2)
+    assert scores["before"]["specificity"]["total"] == num_healthy - 2
+    assert scores["after"]["specificity"]["total"] == num_healthy - 5
 
 
 def reviewed_site(folder, seed, **review):

@@ -175,7 +175,7 @@ def test_calibrate_stores_a_functions_map_and_predict_tells_only_of_new_dust(tmp
     more = dusty.write(tmp_path / "more", range(100, 132), (*dusty.SPECKS, (120, 90), (160, 120)))
     for _ in "as new", "from the result cache":
         said = predict(more)[1]
-        assert "share 2 dark specks" in said and "drjax calibrate PHOTOS" in said
+        assert "share at least 2 dark specks" in said and "drjax calibrate PHOTOS" in said
 
 
 @pytest.mark.slow

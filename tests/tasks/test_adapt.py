@@ -69,7 +69,7 @@ def test_labels_and_names_change_no_grade(data_root, photos, tmp_path):
     moved = np.sum(unlabelled["grade"] != unlabelled["unadapted_grade"])
     assert results["targets"] == {}
     assert results["changes"]["up"] + results["changes"]["down"] == moved
-    assert "There are no labels" in (tmp_path / "b/report.html").read_text()
+    assert "No labels were given" in (tmp_path / "b/report.html").read_text()
 
 
 @pytest.mark.parametrize("adapter", ["gues+prevalence", "tent+gues"])

@@ -43,7 +43,7 @@ def compare(fingerprints: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, n
     ours, theirs = (
         np.ascontiguousarray(rows[..., :_PATTERN_BYTES]).view(np.uint64) for rows in (views, others)
     )
-    num_bits = np.zeros((*ours.shape[:2], len(theirs)), np.uint16)
+    num_bits: np.ndarray = np.zeros((*ours.shape[:2], len(theirs)), np.uint16)
     for word, of_theirs in enumerate(theirs.T.copy()):
         num_bits += np.bitwise_count(ours[:, :, word, None] ^ of_theirs)
     shares = num_bits / (8 * _PATTERN_BYTES)
