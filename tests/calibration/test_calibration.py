@@ -117,7 +117,10 @@ def test_labels_of_every_referral_and_a_tenth_of_the_rest_give_the_sensitivity(
         site = reviewed_site(tmp_path, seed, by_visit=by_visit)
         assert "weighted by the inverse" in site.notes[0]
         fit = fitted(site.sample, 0.95, Decision())
-        reached.append(programmes.true_rates(others, new.under(fit).refers)["sensitivity"])
+        graded = others.assign(refers=new.under(fit).refers)
+        if by_visit:  # The wanted sensitivity is then that of visits.
+            graded = graded.groupby("patient")[["truth", "refers"]].max()
+        reached.append(programmes.true_rates(graded, graded["refers"])["sensitivity"])
     standard_error = np.std(reached) / count**0.5
     assert 0.95 - 2 * standard_error < np.mean(reached) < 0.995
 
