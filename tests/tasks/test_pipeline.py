@@ -274,7 +274,8 @@ def test_eight_devices_with_sharding_and_rematerialization_give_the_same(
     out, err = process.communicate()
     assert process.returncode == 0, err
     assert "on 8 x cpu" in out and "deprecat" not in err.lower()
-    for name in ("simclr", *(f"draug/models/all-grades/{stage}" for stage in finetune.STAGES)):
+    tuned = "draug/models/all-grades"
+    for name in "simclr", f"{tuned}/dreambooth", f"{tuned}/inversion":
         np.testing.assert_allclose(losses(tmp_path / name), losses(run / name), rtol=2e-3)
     for name in images(run / "draug/synthetic"):
         eight, one = (

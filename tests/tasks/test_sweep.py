@@ -217,7 +217,7 @@ def test_published_figures_stand_only_beside_the_papers_protocol(tmp_path):
 def test_the_demo_is_killed_and_goes_on_offline(spawn, run_offline, tmp_path):
     flags = "--config=configs/sweep.py", "--config.methods=erm", f"--workdir={tmp_path}"
     with spawn(flags) as process:
-        while len(list(tmp_path.glob("runs/**/config.json"))) < 3:
+        while len(list(tmp_path.glob("runs/*/*/*/config.json"))) < 3:
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.1)
         process.kill()
