@@ -64,6 +64,9 @@ ARMS: dict[str, dict[str, Any]] = {
     "Ten blocks tuned, DG-ADR's loss": _ALL_TUNED | _DGADR,
     "Five blocks tuned": _ERM,
     CHOSEN: _DGADR,
+    # These cost half as much to run as the chosen one. They have not been scored.
+    "Only five blocks, two of them tuned": _DGADR | {"network.depth": 5},
+    "Only five blocks, all tuned": _DGADR | {"network.depth": 5, "network.frozen_stages": 1},
 }
 
 

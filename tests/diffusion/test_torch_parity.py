@@ -236,7 +236,7 @@ def compare_runs(pipeline, model, parents, scheduler, strength, from_noise):
 
 @pytest.mark.full
 def test_the_true_sizes_of_version_1_4(no_gradients, tmp_path):
-    """It takes 15 GB of memory. The images have 128 px, and the run has two steps."""
+    """It takes 23 GB of memory. The images have 128 px, and the run has two steps."""
     pipeline = random_pipeline(VERSION_1_4)
     pipeline.save_pretrained(tmp_path)
     model, images = loading.load(str(tmp_path)), IMAGES.repeat(4, 1).repeat(4, 2)
