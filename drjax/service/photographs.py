@@ -149,6 +149,7 @@ def delete(db: Db, these: Sequence[Photograph]) -> None:
     query = """DELETE FROM readings
         WHERE id = ? AND NOT EXISTS (SELECT 1 FROM seen WHERE reading = id)"""
     db.executemany(query, read)
+    _photograph.cache_clear()  # What is erased stays in no cache either.
 
 
 def result_from_json(text: str) -> Result:
