@@ -22,6 +22,7 @@ import numpy as np
 import optax
 import pandas as pd
 
+from benchmarks.search.arms import HOSPITALS
 from drjax import records
 from drjax.augment import views
 from drjax.data.images import photographs
@@ -32,7 +33,6 @@ from drjax.models import classifier, stages, vit, weights
 from drjax.runtime import platforms
 from drjax.screening.decision import Decision
 
-HOSPITALS = "idrid", "deepdrid"
 _CROP_SIZE, _BATCH_SIZE, _NUM_STEPS, _NUM_SEEDS = 512, 32, 400, 3
 _CAMERA = views.Policy(horizontal_flip=True, camera=True)
 _SCORES = "accuracy", "qwk", "referable_auc"

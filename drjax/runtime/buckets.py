@@ -33,7 +33,7 @@ class RunCopy:
                 files.check_version(url, contents["format_version"], FORMAT_VERSION)
                 return contents["files"]
 
-            self._exists = _has_begun(url, _CONTENTS, "run")
+            self._exists = _has_begun(store, top, url, _CONTENTS, "run")
             names = listed() if self._exists else []
             names = [name for name in names if run_folder.CHECKPOINTS not in name.split("/")[:-1]]
             names = [name for name in names if name in only or not only]
@@ -79,8 +79,8 @@ class SweepCopy:
 
     def __init__(self, url: str, folder: Path) -> None:
         self._url, self._folder = url.rstrip("/"), folder
-        if _has_begun(url, run_folder.CONFIG, "sweep"):
-            with _connect(self._url) as (store, top):
+        with _connect(self._url) as (store, top):
+            if _has_begun(store, top, url, run_folder.CONFIG, "sweep"):
                 kept = store.find(f"{top}/{run_folder.RESAMPLES}")
                 for name in run_folder.CONFIG, *(posixpath.relpath(path, top) for path in kept):
                     _download(store, top, name, folder)
@@ -137,18 +137,17 @@ def copy_folders(url: str, marker: str) -> Path | None:
     return copy
 
 
-def _has_begun(url: str, first_file: str, kind: str) -> bool:
+def _has_begun(store: Any, top: str, url: str, first_file: str, kind: str) -> bool:
     """Returns whether there is a run or a sweep at `url`, and refuses any other files there."""
-    with _connect(url.rstrip("/")) as (store, top):
-        if store.exists(f"{top}/{first_file}"):
-            return True
-        if all(path.endswith("/") for path in store.find(top)):  # Markers of folders
-            return False
-        errors.require(
-            store.exists(f"{top}/{first_file}"),  # Another machine may have begun it meanwhile.
-            f"{url} holds files that are no {kind} of drjax's; choose another --workdir",
-        )
+    if store.exists(f"{top}/{first_file}"):
         return True
+    if all(path.endswith("/") for path in store.find(top)):  # Markers of folders
+        return False
+    errors.require(
+        store.exists(f"{top}/{first_file}"),  # Another machine may have begun it meanwhile.
+        f"{url} holds files that are no {kind} of drjax's; choose another --workdir",
+    )
+    return True
 
 
 def _download(store: Any, top: str, name: str, folder: Path) -> None:
