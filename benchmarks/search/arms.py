@@ -26,6 +26,7 @@ def shipped_config(name: str) -> ConfigDict:
 
 _COMMON = {
     "data.validation_fraction": 0.2,
+    "network.precision": "bfloat16",
     "train.num_steps": 400,
     "train.validate_every_epochs": 1000,
     "screening.precision": "auto",

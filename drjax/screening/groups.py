@@ -5,6 +5,7 @@ those of the same pixels, and those that may be its patient's.
 """
 
 import collections
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -69,29 +70,35 @@ def adopt_copies(screened: Sequence[Result]) -> list[Result]:
 
     Equal pixels show a copy anywhere, and a fingerprint among the patients whose it may be.
     """
+    has_tags = any(result.who.source == record.TAGS for result in screened)
+    may_be_spare = {
+        place: result
+        for place, result in enumerate(screened)
+        if result.digest
+        and (not result.who.patient or (has_tags and result.who.source == record.NAME))
+    }
+    adopted = list(screened)
+    if not may_be_spare:
+        return adopted
     by_key = collections.defaultdict(list)
     for result in sorted(screened, key=lambda result: result.who.source != record.TAGS):
         if result.who.patient and result.digest:
             for key in known_by(result):
                 by_key[key].append(result)
-    has_tags = any(result.who.source == record.TAGS for result in screened)
-    adopted = list(screened)
-    for place, result in enumerate(screened):
-        who = result.who
-        if not result.digest or (who.patient and not (has_tags and who.source == record.NAME)):
-            continue
+    for place, result in may_be_spare.items():
         near = [other for key in sorted(bears_on(result)) for other in by_key.get(key, ())]
-        near = [other for other in near if _says_more(other.who, who)][-_MAX_COMPARED:]
+        near = [other for other in near if _says_more(other.who, result.who)][-_MAX_COMPARED:]
         equal = (other for other in near if other.digest == result.digest)
         if original := next(equal, None) or _reencoded(result, near):
             adopted[place] = result._replace(who=original.who, digest=original.digest)
     return adopted
 
 
-def clashing_copies(screened: Sequence[Result]) -> dict[int, Result]:
+def clashing_copies(screened: Sequence[Result], wanted: set[int]) -> dict[int, Result]:
     """Returns the other picture, by the place of each that stands for two eyes, visits or patients.
 
     Between patients only equal pixels count, and within one also re-encoded or mirrored ones.
+    Only the `wanted` places are looked into, though any picture may be their other one.
     """
     by_digest, by_patient = collections.defaultdict(list), collections.defaultdict(list)
     for place, result in enumerate(screened):
@@ -102,21 +109,25 @@ def clashing_copies(screened: Sequence[Result]) -> dict[int, Result]:
                 by_patient[result.who.patient_key].append(place)
     found = {}
     for places in by_digest.values():
+        if not (sought := sorted(wanted.intersection(places))):
+            continue
         copies = [screened[place] for place in places]
         distinct = {(copy.who.visit_key, copy.who.eye): copy for copy in copies}.values()
-        for place, copy in zip(places, copies, strict=True):
-            if other := next((other for other in distinct if _clash(copy.who, other.who)), None):
+        for place in sought:
+            who = screened[place].who
+            if other := next((other for other in distinct if _clash(who, other.who)), None):
                 found[place] = other
     for places in by_patient.values():
         recent = places[-_MAX_COMPARED:]
-        own = [screened[place] for place in recent]
-        is_one_retina, is_one_picture = _compare(own)
-        np.fill_diagonal(is_one_retina, False)
+        if not (sought := sorted(wanted.intersection(recent))):
+            continue
+        these, others = ([screened[place] for place in some] for some in (sought, recent))
+        is_one_retina, is_one_picture = _compare(these, others)
         for a, b in zip(*np.nonzero(is_one_retina), strict=True):
             # One retina may well be seen at two visits, but is never both eyes.
-            are_two_eyes = _are_two_eyes(own[a].who, own[b].who)
-            if are_two_eyes or (is_one_picture[a, b] and _clash(own[a].who, own[b].who)):
-                found.setdefault(recent[a], own[b])
+            are_two_eyes = _are_two_eyes(these[a].who, others[b].who)
+            if are_two_eyes or (is_one_picture[a, b] and _clash(these[a].who, others[b].who)):
+                found.setdefault(sought[a], others[b])
     return found
 
 
@@ -156,16 +167,16 @@ def _reencoded(result: Result, near: Sequence[Result]) -> Result | None:
     others = [other for other in near if other.fingerprint]
     if not (result.fingerprint and others):
         return None
-    _, is_one_picture = _compare([result, *others])
-    return next(
-        (other for other, is_copy in zip(others, is_one_picture[0, 1:], strict=True) if is_copy),
-        None,
-    )
+    _, (is_one_picture,) = _compare([result], others)
+    return next(itertools.compress(others, is_one_picture), None)
 
 
-def _compare(results: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
-    rows = [np.frombuffer(bytes.fromhex(result.fingerprint), np.uint8) for result in results]
-    return duplicates.compare(np.array(rows), np.array(rows))
+def _compare(these: Sequence[Result], others: Sequence[Result]) -> tuple[np.ndarray, np.ndarray]:
+    return duplicates.compare(_fingerprints(these), _fingerprints(others))
+
+
+def _fingerprints(these: Sequence[Result]) -> np.ndarray:
+    return np.array([np.frombuffer(bytes.fromhex(one.fingerprint), np.uint8) for one in these])
 
 
 def _clash(a: Identity, b: Identity) -> bool:

@@ -42,7 +42,10 @@ def visits(screened: Sequence[Result]) -> list[Visit]:
     for result in screened:
         by_patient[result.who.patient_key].append(result)
     two_people = {key: blockers.two_people(own) for key, own in by_patient.items() if key[1]}
-    encounters, copies = groups.encounters(screened), groups.clashing_copies(screened)
+    encounters = groups.encounters(screened)
+    # A visit with too many photographs has a conflict anyway, so no time is spent on its copies.
+    plausible = [members for members in encounters if len(members) <= blockers.MAX_PHOTOGRAPHS]
+    copies = groups.clashing_copies(screened, {place for some in plausible for place in some})
     found = []
     for members, outsiders in zip(encounters, groups.outsiders(screened, encounters), strict=True):
         visit = [screened[place] for place in members]

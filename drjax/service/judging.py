@@ -95,8 +95,10 @@ def after_change(db: Db, clinic: Clinic, before: Collection[Photograph]) -> None
 
 def recompute(db: Db, clinic: Clinic, numbers: Collection[int]) -> None:
     """Gives these visits the grader's verdict on what they hold now, and all that follows."""
-    own = [photograph.result for photograph in photographs.of_visits(db, numbers)]
-    stored = photographs.of_visits(db, group(db, own) | set(numbers))
+    stored = photographs.of_visits(db, numbers)
+    own = [photograph.result for photograph in stored]
+    stored += photographs.of_visits(db, group(db, own) - set(numbers))
+    stored.sort(key=lambda photograph: photograph.id)
     screened = [photograph.result for photograph in stored] + clinic.incoming.bearing_on(own)
     screened, emptied = groups.adopt_copies(screened), set(numbers)
     for judged in screening.visits(screened):

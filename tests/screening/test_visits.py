@@ -12,7 +12,7 @@ import pytest
 from drjax import errors
 from drjax.data import domains, manifest
 from drjax.identity import record, sources
-from drjax.screening import intake, visits
+from drjax.screening import blockers, intake, visits
 from tests.screening.clinics import Clinic, result_of
 
 
@@ -485,6 +485,15 @@ def test_one_file_is_not_two_eyes_or_two_people(screen):
     found, notes = screen(pairs(1, 2, 3, 4) | {"4_left (2).jpg": "well"}, digests=copies)
     assert found == ["1 retake", "2 retake", "3 retake", "4 clear"]
     assert "2_left.jpg is the same picture as 3_left.jpg" in notes
+
+
+def test_an_overfull_visit_is_not_clear_and_neither_is_a_copy_of_one_of_its_pictures(screen):
+    crowd = {f"1_left_{number}.jpg": "well" for number in range(blockers.MAX_PHOTOGRAPHS)}
+    copies = {"1_left_7.jpg": "a", "2_left.jpg": "a"}
+    found, notes = screen(crowd | pairs(1, 2, 3), digests=copies)
+    assert found == ["1 retake", "2 retake", "3 clear"]
+    assert "102 photographs are too many" in notes
+    assert "2_left.jpg is the same picture as 1_left_7.jpg" in notes
 
 
 CLEAN = "clean the lens; if it stays so, the eye needs an examination"
