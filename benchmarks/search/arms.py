@@ -1,4 +1,4 @@
-"""The arms of the search, which are ordinary runs and need a GPU.
+"""The arms of the search, which are ordinary runs. On two CPU cores, one takes about an hour.
 
 Each is configs/best.py with other values, and sets a fifth of its source aside for the temperature.
 """
@@ -65,7 +65,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "Ten blocks tuned, DG-ADR's loss": _ALL_TUNED | _DGADR,
     "Five blocks tuned": _ERM,
     CHOSEN: _DGADR,
-    # These cost half as much to run as the chosen one. They have not been scored.
+    # These cost half as much to run as the chosen one.
     "Only five blocks, two of them tuned": _DGADR | {"network.depth": 5},
     "Only five blocks, all tuned": _DGADR | {"network.depth": 5, "network.frozen_stages": 1},
 }
