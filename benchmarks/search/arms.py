@@ -1,4 +1,4 @@
-"""The arms of the search, which are ordinary runs. On two CPU cores, one takes about an hour.
+"""The arms of the search, which are ordinary runs. On two CPU cores, they take hours.
 
 Each is configs/best.py with other values, and sets a fifth of its source aside for the temperature.
 """
